@@ -1,0 +1,1 @@
+"""Buffers, ops and programs, and the two executors that run them."""

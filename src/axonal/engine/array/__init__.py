@@ -1,0 +1,1 @@
+"""The executor on whole arrays: the readable definition of every op."""

@@ -1,0 +1,97 @@
+"""Buffers: what ops read and write, and how they are laid out in a block of memory."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+ROWS = -1
+"""In a shape: as many rows as the current batch has."""
+
+LINE_BYTES = 64
+WIDEST_VECTOR = 16
+
+
+class Role(Enum):
+    SCRATCH = auto()  # Lives for one step.
+    CONSTANT = auto()
+    PARAMETER = auto()
+    STATE = auto()  # Lives as long as the parameters, as an optimiser's moments do.
+    FEED = auto()  # The user's array: a batch is some of its rows.
+    SPARSE_FEED = auto()  # The same in CSR form, as the left side of a product.
+    SETTING = auto()  # One number a step, such as the learning rate.
+    TOTAL = auto()  # Adds up all that is written to it during a run.
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Names an array of the program's type. An executor decides where it lives."""
+
+    shape: Shape
+    role: Role = Role.SCRATCH
+    values: Array | float = 0.0
+    """A constant's content, broadcast to its shape."""
+
+    @property
+    def batched(self) -> bool:
+        return ROWS in self.shape
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    """NumPy's rule for matrices and single numbers, where a size may be `ROWS`."""
+    sizes = [set(axis) - {1} for axis in zip(*filter(None, shapes), strict=True)]
+    if any(len(axis) > 1 for axis in sizes):
+        raise ValueError(f"Shapes {' and '.join(map(describe, shapes))} do not fit together.")
+    return tuple(axis.pop() if axis else 1 for axis in sizes)
+
+
+def describe(shape: Shape) -> str:
+    return str(shape).replace(str(ROWS), "rows")
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def padded(width: int) -> int:
+    """Whole vectors, but no multiple of 64: rows that far apart evict each other from the cache."""
+    width = round_up(width, WIDEST_VECTOR)
+    return width + WIDEST_VECTOR if width > 64 and width % 64 == 0 else width
+
+
+def contiguous_axis(shape: Shape) -> int:
+    """A tall matrix narrower than a vector is kept by columns, so that few lanes are padding."""
+    return 0 if shape[1] < min(WIDEST_VECTOR, shape[0]) else 1
+
+
+def allocate_block(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:
+    """Zeroed C-ordered arrays in one block, each on a cache line, with guard zones between."""
+    line = LINE_BYTES // np.dtype(dtype).itemsize
+    # Three lines also keep equal arrays from starting at one offset in their pages.
+    guard = 3 * line
+    spans = [round_up(math.prod(shape), line) + guard for shape in shapes]
+    block = np.zeros(sum(spans) + guard + line, dtype)
+    start = -block.ctypes.data % LINE_BYTES // block.itemsize + guard
+    arrays = []
+    for shape, span in zip(shapes, spans, strict=True):
+        arrays.append(block[start : start + math.prod(shape)].reshape(shape))
+        start += span
+    return arrays
+
+
+def allocate_matrices(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:
+    """Zeroed matrices with the strides that executors expect of parameters and state."""
+    axes = [contiguous_axis(shape) for shape in shapes]
+    stored = [(shape[1 - axis], shape[axis]) for shape, axis in zip(shapes, axes, strict=True)]
+    arrays = allocate_block([(outer, padded(inner)) for outer, inner in stored], dtype)
+    return [
+        array[:, :inner] if axis else array[:, :inner].T
+        for array, (_, inner), axis in zip(arrays, stored, axes, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""The fast executor. Raw addresses and LLVM stay inside this folder."""

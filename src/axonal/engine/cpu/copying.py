@@ -1,0 +1,132 @@
+"""Kernels that move numbers: gathering a batch, transposing, and rounding to bfloat16 pairs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from axonal.engine.cpu.elementwise import origin
+from axonal.engine.cpu.emitter import Emitter, Variable
+from axonal.engine.cpu.records import WORD, WORD_BYTES, Feed, Frame, Operand
+from axonal.engine.cpu.values import Value
+
+
+class Transfer(NamedTuple):
+    """A copy, whose rectangle is the source's. Each side's place is a `Feed` record."""
+
+    source: int
+    source_offset: int
+    source_chunk_stride: int
+    source_is_feed: int
+    output: int
+    output_offset: int
+    output_chunk_stride: int
+    output_is_feed: int
+    transposed: int
+
+
+# Up to this many rows or columns, moving numbers one by one beats transposing a square.
+_NARROW = 2
+
+
+def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value) -> None:
+    op, frame = emitter.read(Transfer, arguments), emitter.read(Frame, frame_address)
+    source, output = emitter.read(Feed, op.source), emitter.read(Feed, op.output)
+    size = emitter.size
+    first = source.address.pointer() + op.source_offset + frame.chunk * op.source_chunk_stride
+    first += frame.inner * size
+    skipped = frame.outer + op.source_is_feed * frame.first_row
+    ordered = (op.source_is_feed != 0) & (frame.order != 0)
+
+    def source_row(outer: Value) -> Value:
+        position = skipped + outer
+        entry = ordered.choose(frame.order + position * WORD_BYTES, arguments)
+        row = ordered.choose(emitter.load_one(entry.pointer(), WORD), position)
+        return first + row * source.row_stride
+
+    corner = output.address.pointer() + op.output_offset + frame.chunk * op.output_chunk_stride
+    stride = output.row_stride
+    corner += op.output_is_feed * frame.first_row * stride
+    narrow = frame.inners.minimum(frame.outers) <= _NARROW
+    with emitter.when(op.transposed == 0):
+        for outer in emitter.range(0, frame.outers):
+            row = source_row(outer)
+            target = corner + (frame.outer + outer) * stride + frame.inner * size
+            for offset, mask in emitter.vectors(frame.inners):
+                emitter.store(target + offset, emitter.load(row + offset, mask), mask)
+    corner += frame.inner * stride + frame.outer * size
+    with emitter.when((op.transposed != 0) & narrow):
+        for inner in emitter.range(0, frame.inners):
+            for outer in emitter.range(0, frame.outers):
+                number = emitter.load_one(source_row(outer) + inner * size)
+                emitter.store(corner + inner * stride + outer * size, number)
+    with emitter.when((op.transposed != 0) & (narrow == 0)):
+        _emit_transposition(emitter, frame, source_row, corner, stride)
+
+
+def _emit_transposition(
+    emitter: Emitter, frame: Any, source_row: Callable[[Value], Value], corner: Value, stride: Value
+) -> None:
+    lanes = emitter.lanes
+    for outer in emitter.range(0, frame.outers, lanes):
+        rows = [source_row((frame.outers - 1).minimum(outer + n)) for n in range(lanes)]
+        row_mask = emitter.first_lanes(frame.outers - outer)
+        target = Variable(corner + outer * emitter.size)
+        for offset, mask in emitter.vectors(frame.inners):
+            columns = _transposed([emitter.load(row + offset, mask) for row in rows])
+            for index, column in enumerate(columns):
+                if mask is None:
+                    emitter.store(target.value, column, row_mask)
+                else:
+                    with emitter.when((frame.inners & (lanes - 1)) > index):
+                        emitter.store(target.value, column, row_mask)
+                target.value += stride
+
+
+def _transposed(rows: list[Value]) -> list[Value]:
+    """Swaps the off-diagonal corners of squares of side 2, then 4, and so on."""
+    lanes = len(rows)
+    side = 1
+    while side < lanes:
+        upper = [lanes + lane - side if lane & side else lane for lane in range(lanes)]
+        lower = [lanes + lane if lane & side else lane + side for lane in range(lanes)]
+        rows = [
+            rows[n - side].shuffle(rows[n], lower)
+            if n & side
+            else rows[n].shuffle(rows[n + side], upper)
+            for n in range(lanes)
+        ]
+        side *= 2
+    return rows
+
+
+def emit_pairs(emitter: Emitter, arguments: Value, frame_address: Value, along_inner: bool) -> None:
+    """Rounds float32 to bfloat16 and puts neighbours in one word. An odd last one pairs with 0."""
+    frame = emitter.read(Frame, frame_address)
+    source, output = (emitter.read(Operand, arguments, index) for index in range(2))
+    first, lanes = origin(emitter, source, frame), emitter.lanes
+
+    def paired(low: Value, high: Value) -> Value:
+        low, high = (number.convert("bitcast", emitter.bits) + 0x8000 for number in (low, high))
+        return (low >> 16) | (high & -0x10000)
+
+    if along_inner:
+        words = origin(emitter, output, frame._replace(inner=frame.inner >> 1))
+        for outer in emitter.range(0, frame.outers):
+            row = first + outer * source.outer_stride
+            for inner in emitter.range(0, frame.inners, 2 * lanes):
+                a, b = (
+                    emitter.load(row + start * 4, emitter.first_lanes(frame.inners - start))
+                    for start in (inner, inner + lanes)
+                )
+                pairs = paired(*(a.shuffle(b, range(n, 2 * lanes, 2)) for n in range(2)))
+                mask = emitter.first_lanes((frame.inners - inner + 1) >> 1)
+                emitter.store(words + outer * output.outer_stride + inner * 2, pairs, mask)
+    else:
+        words = origin(emitter, output, frame._replace(outer=frame.outer >> 1))
+        for outer in emitter.range(0, frame.outers, 2):
+            has_partner = outer + 1 < frame.outers
+            row = first + outer * source.outer_stride
+            partner = has_partner.choose(row + source.outer_stride, row)
+            for offset, mask in emitter.vectors(frame.inners):
+                high = has_partner.choose(emitter.load(partner + offset, mask), 0)
+                pairs = paired(emitter.load(row + offset, mask), high)
+                emitter.store(words + (outer >> 1) * output.outer_stride + offset, pairs, mask)

@@ -1,0 +1,111 @@
+"""The one matrix product: tiles fill a block on the stack, and the epilogue takes it while hot."""
+
+from typing import NamedTuple
+
+from axonal.engine.buffers import LINE_BYTES, ROWS, round_up
+from axonal.engine.cpu.records import Frame, call, on_stack, read, stack_bytes
+from axonal.engine.cpu.target import instruction_set
+from axonal.engine.cpu.tiles import DOT_ROWS, Sides, Tile, dot_columns
+
+BLOCK_BYTES = 16384
+"""A block leaves half of the smallest first-level cache to the two sides."""
+_ROW_BYTES = 1024
+# Shallow tiles share a call of the epilogue, until their depths add up to this.
+_BLOCK_DEPTH = 256
+
+
+class Product(NamedTuple):
+    left: int
+    right: int
+    sides: int
+    depth: int
+    pair_shift: int  # 1 if each step of the sum takes two terms.
+    itemsize: int
+    tile_kernel: int
+    tile_outers: int
+    tile_inners: int
+    block_outers: int
+    block_inners: int
+    block_stride: int
+    epilogue: int
+    epilogue_arguments: int
+
+
+class Blocking(NamedTuple):
+    tile_outers: int
+    tile_inners: int
+    block_outers: int
+    block_inners: int
+    block_stride: int
+
+
+def choose_blocking(outers: int, inners: int, depth: int, itemsize: int, dot: bool) -> Blocking:
+    target = instruction_set()
+    lanes = target.vector_bytes // itemsize
+    if dot:
+        tile_outers = min(outers, DOT_ROWS)
+        tile_inners = dot_columns(tile_outers)
+    else:
+        # Few rows leave registers for a wider tile. Equal widths avoid a slow, narrow last one.
+        widths = range(target.tile_vectors, target.widest_tile + 1)
+        widest = max((w for w in widths if target.tile_rows(w) >= outers), default=widths[0])
+        vectors = -(-inners // lanes)
+        width = -(-vectors // -(-vectors // widest))
+        tile_outers, tile_inners = target.tile_rows(width), width * lanes
+    block_inners = min(
+        round_up(inners, tile_inners), _ROW_BYTES // itemsize // tile_inners * tile_inners
+    )
+    stride = round_up(block_inners * itemsize, LINE_BYTES) + 2 * LINE_BYTES * dot
+    tiles = min(BLOCK_BYTES // stride // tile_outers, -(-_BLOCK_DEPTH // depth))
+    return Blocking(tile_outers, tile_inners, tiles * tile_outers, block_inners, stride)
+
+
+def multiply(arguments: int, frame_address: int) -> int:
+    op = read(Product, arguments, 0)
+    sides = read(Sides, op.sides, 0)
+    frame = read(Frame, frame_address, 0)
+    depth = ((frame.rows if op.depth == ROWS else op.depth) + op.pair_shift) >> op.pair_shift
+    left = op.left + frame.chunk * sides.left_chunk_stride
+    right = op.right + frame.chunk * sides.right_chunk_stride
+    block = stack_bytes(BLOCK_BYTES)
+    outer_end, inner_end = frame.outer + frame.outers, frame.inner + frame.inners
+    inner = frame.inner
+    while inner < inner_end:
+        inners = min(op.block_inners, inner_end - inner)
+        outer = frame.outer
+        while outer < outer_end:
+            outers = min(op.block_outers, outer_end - outer)
+            row = 0
+            while row < outers:
+                column = 0
+                while column < inners:
+                    tile = Tile(
+                        left + (outer + row) * sides.left_outer_stride,
+                        right + (inner + column) * sides.right_inner_stride,
+                        block + row * op.block_stride + column * op.itemsize,
+                        op.block_stride,
+                        min(op.tile_outers, outers - row),
+                        min(op.tile_inners, inners - column),
+                        depth,
+                    )
+                    call(op.tile_kernel, op.sides, on_stack(tile))
+                    column += op.tile_inners
+                row += op.tile_outers
+            finished = Frame(
+                outer,
+                outers,
+                inner,
+                inners,
+                frame.rows,
+                frame.first_row,
+                frame.chunk,
+                frame.order,
+                frame.settings,
+                frame.total,
+                block,
+                op.block_stride,
+            )
+            call(op.epilogue, op.epilogue_arguments, on_stack(finished))
+            outer += outers
+        inner += inners
+    return 0

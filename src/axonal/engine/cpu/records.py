@@ -1,0 +1,130 @@
+"""How kernels pass arguments: as the address of a named tuple of 64-bit integers.
+
+Every address and stride is in bytes.
+"""
+
+import array
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+WORD = ir.IntType(64)
+WORD_BYTES = 8
+
+
+class Frame(NamedTuple):
+    """Where in the run a kernel is called, and on which rectangle of its operands.
+
+    The inner axis is the contiguous one, along which vectors lie.
+    """
+
+    outer: int
+    outers: int
+    inner: int
+    inners: int
+    rows: int  # In this chunk, or in all chunks for work that is not split by rows.
+    first_row: int
+    chunk: int
+    order: int  # The row numbers to read from the feeds, or 0 for all in turn.
+    settings: int
+    total: int
+    product: int  # For an epilogue: the block of the product, and its stride.
+    product_stride: int
+
+
+class Operand(NamedTuple):
+    address: int
+    outer_stride: int
+    chunk_stride: int
+
+
+class Feed(NamedTuple):
+    """A user's array. A sparse one also has CSR's two index arrays, of `index_bytes` an entry."""
+
+    address: int
+    row_stride: int
+    columns: int = 0
+    row_starts: int = 0
+    index_bytes: int = 0
+
+
+class Records:
+    """Keeps records at fixed addresses for as long as it lives."""
+
+    def __init__(self) -> None:
+        self._kept: list[array.array[Any]] = []
+
+    def add(self, *records: Iterable[float], typecode: str = "q") -> int:
+        self._kept.append(array.array(typecode, [field for record in records for field in record]))
+        return self._kept[-1].buffer_info()[0]
+
+
+@intrinsic
+def read(typing: Any, record_class: Any, address: Any, index: Any) -> Any:
+    """The record at `index` in the array of them at `address`."""
+    fields = record_class.instance_class._fields
+    record = types.NamedUniTuple(types.int64, len(fields), record_class.instance_class)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.inttoptr(arguments[1], context.get_value_type(record).as_pointer())
+        return builder.load(builder.gep(first, [arguments[2]]))
+
+    return record(record_class, types.int64, types.int64), emit
+
+
+@intrinsic
+def write(typing: Any, address: Any, record: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], arguments[1].type.as_pointer()))
+        return context.get_dummy_value()
+
+    return types.none(types.int64, record), emit
+
+
+@intrinsic
+def on_stack(typing: Any, record: Any) -> Any:
+    """The address of a copy of the record, good until this line runs again."""
+    assert all(types.unliteral(field) == types.int64 for field in record)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once_value(builder, arguments[0]), WORD)
+
+    return types.int64(record), emit
+
+
+@intrinsic(prefer_literal=True)
+def stack_bytes(typing: Any, size: Any) -> Any:
+    """The address of uninitialised memory on the stack, starting on a cache line."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            memory = builder.alloca(ir.ArrayType(ir.IntType(8), size.literal_value))
+        memory.align = 64
+        return builder.ptrtoint(memory, WORD)
+
+    return types.int64(size), emit
+
+
+@intrinsic
+def pointer_to(typing: Any, number_class: Any, address: Any) -> Any:
+    pointer = types.CPointer(number_class.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[1], context.get_value_type(pointer))
+
+    return pointer(number_class, types.int64), emit
+
+
+@intrinsic
+def call(typing: Any, kernel: Any, arguments: Any, frame: Any) -> Any:
+    """Calls the kernel at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = builder.inttoptr(values[0], ir.FunctionType(WORD, [WORD, WORD]).as_pointer())
+        return builder.call(function, values[1:])
+
+    return types.int64(types.int64, types.int64, types.int64), emit

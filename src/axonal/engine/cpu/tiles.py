@@ -1,0 +1,134 @@
+"""The register tiles: `output[outer, inner] = Σ_k left[outer, k] * right[k, inner]`.
+
+The sum runs in segments, because a sum over a batch's rows crosses its chunks.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import binding, ir
+
+from axonal.engine.cpu.emitter import Emitter, Variable
+from axonal.engine.cpu.target import instruction_set
+from axonal.engine.cpu.values import Value
+
+
+class Sides(NamedTuple):
+    """What all tiles of a product share."""
+
+    left_outer_stride: int
+    left_depth_stride: int
+    left_chunk_stride: int
+    right_inner_stride: int
+    right_depth_stride: int
+    right_chunk_stride: int
+    segment: int
+    prefetch_offset: int  # From the left side, to what a later tile will read.
+    prefetch_stride: int
+
+
+class Tile(NamedTuple):
+    left: int
+    right: int
+    output: int
+    output_stride: int
+    outers: int
+    inners: int
+    depth: int
+
+
+DOT_ROWS = 4
+
+
+def dot_columns(rows: int) -> int:
+    """Half of the registers hold sums, and eight addresses fit the integer registers."""
+    return min(8, instruction_set().registers // 2 >> (rows - 1).bit_length())
+
+
+def _segments(emitter: Emitter, sides: Any, tile: Any) -> Iterator[tuple[Value, Value, Value]]:
+    left, right = Variable(tile.left.pointer()), Variable(tile.right.pointer())
+    for done in emitter.range(0, tile.depth, sides.segment):
+        yield left.value, right.value, sides.segment.minimum(tile.depth - done)
+        left.value += sides.left_chunk_stride
+        right.value += sides.right_chunk_stride
+
+
+def emit_broadcast_tile(
+    emitter: Emitter, sides_address: Value, tile_address: Value, bfloat16: bool
+) -> None:
+    """For a right side that is contiguous along `inner`. The left may have any strides.
+
+    It reads and writes whole vectors: both the right side and the output are padded.
+    """
+    sides, tile = emitter.read(Sides, sides_address), emitter.read(Tile, tile_address)
+    target = instruction_set()
+    widths = range(1, target.widest_tile + 1)
+    shapes = [(rows, width) for width in widths for rows in range(1, target.tile_rows(width) + 1)]
+    vectors = (tile.inners + (emitter.lanes - 1)) >> (emitter.lanes.bit_length() - 1)
+    keys = {rows * len(widths) + width: (rows, width) for rows, width in shapes}
+    add_product = _add_pair_products if bfloat16 else lambda total, a, b: total + a * b
+    for key in emitter.cases(tile.outers * len(widths) + vectors, list(keys)):
+        rows, width = keys[key]
+        offsets = [n * emitter.vector_bytes for n in range(width)]
+        sums = [[Variable(emitter.constant(0)) for _ in offsets] for _ in range(rows)]
+        for left, right, count in _segments(emitter, sides, tile):
+            for k in emitter.range(0, count):
+                if rows > 1:
+                    emitter.prefetch(left + sides.prefetch_offset + k * sides.prefetch_stride)
+                columns = [emitter.load(right + k * sides.right_depth_stride + o) for o in offsets]
+                for row, totals in enumerate(sums):
+                    number = left + k * sides.left_depth_stride + row * sides.left_outer_stride
+                    factor = emitter.splat(emitter.load_one(number))
+                    for total, column in zip(totals, columns, strict=True):
+                        total.value = add_product(total.value, factor, column)
+        for row, totals in enumerate(sums):
+            for offset, total in zip(offsets, totals, strict=True):
+                emitter.store(
+                    tile.output.pointer() + row * tile.output_stride + offset, total.value
+                )
+
+
+def _add_pair_products(total: Value, a: Value, b: Value) -> Value:
+    """Each lane of `a` and `b` holds two bfloat16 numbers, a type that llvmlite cannot spell."""
+    binding.initialize_native_asmparser()
+    signature = ir.FunctionType(total.type, [total.type] * 3)
+    arguments = [total.raw, a.raw, b.raw]
+    raw = total.builder.asm(signature, "vdpbf16ps $3, $2, $0", "=v,0,v,v", arguments, False)
+    return Value(total.builder, raw)
+
+
+def emit_dot_tile(emitter: Emitter, sides_address: Value, tile_address: Value) -> None:
+    """For two sides that are contiguous along the sum, as in a narrow layer's gradient.
+
+    It may write up to two vectors past the tile's last column.
+    """
+    sides, tile = emitter.read(Sides, sides_address), emitter.read(Tile, tile_address)
+    for rows in emitter.cases(tile.outers, range(1, DOT_ROWS + 1)):
+        columns = [
+            (tile.inners - 1).minimum(column) * sides.right_inner_stride
+            for column in range(dot_columns(rows))
+        ]
+        sums = [[Variable(emitter.constant(0)) for _ in columns] for _ in range(rows)]
+        for left, right, count in _segments(emitter, sides, tile):
+            for offset, mask in emitter.vectors(count):
+                factors = [
+                    emitter.load(left + offset + row * sides.left_outer_stride, mask)
+                    for row in range(rows)
+                ]
+                for index, column in enumerate(columns):
+                    other = emitter.load(right + offset + column, mask)
+                    for totals, factor in zip(sums, factors, strict=True):
+                        totals[index].value += factor * other
+        for row, totals in enumerate(sums):
+            output = tile.output.pointer() + row * tile.output_stride
+            for index, vector in enumerate(_sum_each(emitter, [total.value for total in totals])):
+                emitter.store(output + index * emitter.vector_bytes, vector)
+
+
+def _sum_each(emitter: Emitter, vectors: Sequence[Value]) -> Sequence[Value]:
+    """Vectors whose n-th lane, counted through them all, is the sum of the n-th vector given."""
+    evens, odds = (range(start, 2 * emitter.lanes, 2) for start in (0, 1))
+    for _ in range(emitter.lanes.bit_length() - 1):
+        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        vectors = [a.shuffle(b, evens) + a.shuffle(b, odds) for a, b in pairs]
+    return vectors

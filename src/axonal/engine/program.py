@@ -1,0 +1,48 @@
+"""A program is the ops of one step. An executor repeats it over the batches of a run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from axonal.engine.buffers import Array, Buffer
+from axonal.engine.ops import Op
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    ops: Sequence[Op]
+    dtype: np.dtype[Any]
+    batch_size: int
+    feeds: Sequence[Buffer]
+    settings: Sequence[Buffer] = ()
+    bfloat16: bool = False
+    """Whether an executor may round the two sides of a float32 product to bfloat16."""
+
+
+class Executor(ABC):
+    """Runs one program, for one caller at a time.
+
+    It is made from the program and an array for each parameter and state buffer, which it reads
+    and changes in place. Those come from `allocate_matrices`.
+    """
+
+    @abstractmethod
+    def run(
+        self,
+        feeds: Sequence[Any],
+        order: Array | None = None,
+        settings: Array | None = None,
+        threads: int = 1,
+    ) -> float:
+        """Takes one step for each batch of the feeds' rows, and returns the program's total.
+
+        `order` lists the rows to read, by default all. `settings` has a row for each step and a
+        column for each setting. The result does not depend on `threads`, an upper limit.
+        """
+
+    def transform(self, source: Array, output: Array) -> float:
+        """`run((source, output))` for a few rows, with as little overhead as possible."""
+        return self.run((source, output))

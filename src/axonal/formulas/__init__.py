@@ -1,0 +1,1 @@
+"""Activations, losses, update rules and schedules, as plain NumPy beside their derivatives."""

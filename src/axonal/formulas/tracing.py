@@ -1,0 +1,118 @@
+"""Records what an element-wise NumPy function does, so that an executor can compile it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Values: TypeAlias = Any
+"""What a formula computes on: an array, a number, or a `Symbol` while it is traced."""
+
+PRIMITIVES = frozenset(
+    {"add", "subtract", "multiply", "divide", "negative", "absolute", "maximum", "minimum"}
+    | {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "where"}
+    | {"bitwise_and", "bitwise_or", "invert", "noise"}
+    | {"sqrt", "exp", "expm1", "log", "log1p", "tanh", "erf"}
+)
+
+
+class Step(NamedTuple):
+    """A primitive of earlier steps, or the "input" or "constant" with the given index."""
+
+    name: str
+    arguments: tuple[int, ...]
+
+
+class Formula(NamedTuple):
+    """A traced function. Its constants are kept apart, so that one kernel serves any values."""
+
+    steps: tuple[Step, ...]
+    results: tuple[int, ...]
+
+    def evaluate(
+        self,
+        inputs: Sequence[Values],
+        constants: Sequence[Values],
+        primitives: Mapping[str, Callable[..., Values]],
+    ) -> list[Values]:
+        leaves = {"input": inputs, "constant": constants}
+        values: list[Values] = []
+        for name, arguments in self.steps:
+            if name in leaves:
+                values.append(leaves[name][arguments[0]])
+            else:
+                values.append(primitives[name](*(values[index] for index in arguments)))
+        return [values[index] for index in self.results]
+
+
+class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
+    """Stands in for an array, and remembers the operation that made it."""
+
+    def __init__(self, name: str, *arguments: Values) -> None:
+        self.name = name
+        self.arguments = arguments
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Values, **_: Any) -> Values:
+        return _record(ufunc.__name__ if method == "__call__" else method, inputs)
+
+    def __array_function__(self, function: Any, _: Any, inputs: Any, named: Any) -> Values:
+        return _record(function.__name__, (*inputs, *named.values()))
+
+    def __bool__(self) -> bool:
+        raise TypeError("A formula cannot branch on a value: use numpy.where instead of `if`.")
+
+
+def _power(base: Values, exponent: Values) -> Values:
+    if isinstance(exponent, Symbol) or exponent != int(exponent):
+        return np.exp(exponent * np.log(base))
+    if exponent <= 0:
+        return 1 / _power(base, -exponent) if exponent else 1.0
+    return base if exponent == 1 else base * _power(base, exponent - 1)
+
+
+_COMPOSITES: dict[str, Callable[..., Values]] = {
+    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "expit": lambda x: 1 / (1 + np.exp(-x)),
+    "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
+    "ones_like": lambda _: 1.0,
+    "power": _power,
+    "sign": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)),
+    "square": lambda x: x * x,
+    "zeros_like": lambda _: 0.0,
+}
+
+
+def _record(name: str, inputs: Sequence[Values]) -> Values:
+    if name in _COMPOSITES:
+        return _COMPOSITES[name](*inputs)
+    if name not in PRIMITIVES:
+        known = ", ".join(sorted({*PRIMITIVES, *_COMPOSITES}))
+        raise TypeError(f"A formula cannot use {name!r}. It can use: {known}.")
+    return Symbol(name, *inputs)
+
+
+def flatten(results: Sequence[Values]) -> tuple[Formula, list[Any], list[float]]:
+    """The formula behind `results`, the keys of the `Symbol("input", key)` used, the constants."""
+    steps: list[Step] = []
+    keys: list[Any] = []
+    constants: list[float] = []
+    seen: dict[int, int] = {}
+
+    def visit(value: Values) -> int:
+        if not isinstance(value, Symbol):
+            if np.ndim(value):
+                raise TypeError(f"A formula's constants must be numbers, not {value!r}.")
+            steps.append(Step("constant", (len(constants),)))
+            constants.append(float(value))
+            return len(steps) - 1
+        if id(value) not in seen:
+            if value.name == "input":
+                steps.append(Step("input", (len(keys),)))
+                keys.append(value.arguments[0])
+            else:
+                steps.append(Step(value.name, tuple(map(visit, value.arguments))))
+            seen[id(value)] = len(steps) - 1
+        return seen[id(value)]
+
+    indices = tuple(map(visit, results))
+    return Formula(tuple(steps), indices), keys, constants

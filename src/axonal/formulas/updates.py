@@ -1,0 +1,84 @@
+"""Update rules: pure functions from a weight, its gradient and its state to their next values."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from axonal.formulas.tracing import Values
+
+
+@dataclass(frozen=True)
+class SGD:
+    """Gradient descent, with classical or Nesterov momentum."""
+
+    momentum: float = 0.0
+    nesterov: bool = False
+
+    @property
+    def state_count(self) -> int:
+        return 1 if self.momentum else 0
+
+    def step_size(self, rate: Values, step: Values) -> Values:
+        return rate
+
+    def apply(self, weight: Values, gradient: Values, size: Values, *state: Values) -> Values:
+        descent = size * gradient
+        if not state:
+            return (weight - descent,)
+        velocity = self.momentum * state[0] - descent
+        change = self.momentum * velocity - descent if self.nesterov else velocity
+        return weight + change, velocity
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Adam, with the bias correction in the step size and epsilon on the uncorrected root."""
+
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+
+    @property
+    def state_count(self) -> int:
+        return 2
+
+    def step_size(self, rate: Values, step: Values) -> Values:
+        """`step` counts from 1."""
+        return rate * (1 - self.beta_2**step) ** 0.5 / (1 - self.beta_1**step)
+
+    def apply(self, weight: Values, gradient: Values, size: Values, *state: Values) -> Values:
+        mean = self.beta_1 * state[0] + (1 - self.beta_1) * gradient
+        square = self.beta_2 * state[1] + (1 - self.beta_2) * gradient * gradient
+        return weight - size * mean / (np.sqrt(square) + self.epsilon), mean, square
+
+
+@dataclass(frozen=True)
+class KeepGradient:
+    """Leaves the weight alone and keeps its gradient as the state, for an outside optimiser."""
+
+    @property
+    def state_count(self) -> int:
+        return 1
+
+    def step_size(self, rate: Values, step: Values) -> Values:
+        return rate
+
+    def apply(self, weight: Values, gradient: Values, size: Values, *state: Values) -> Values:
+        return weight, gradient
+
+
+UpdateRule: TypeAlias = SGD | Adam | KeepGradient
+
+
+def l2_penalty(weight: Values, strength: Values) -> Values:
+    return 0.5 * strength * weight * weight
+
+
+def l2_gradient(weight: Values, strength: Values) -> Values:
+    return strength * weight
+
+
+def decayed(weight: Values, rate: Values, decay: Values) -> Values:
+    """Decoupled weight decay. Before Adam's step, it makes AdamW."""
+    return weight * (1 - rate * decay)

@@ -1,0 +1,64 @@
+"""Class labels to and from the numbers that a network trains on, for every classifier."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from axonal.engine.buffers import Array
+from axonal.nn import ops
+from axonal.nn.layers import Activation
+from axonal.nn.ops import Tensor
+
+
+def checked_labels(y: Any) -> Any:
+    """A vector of labels, or a matrix of 0 and 1 with a column for each label."""
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU":
+        return y
+    y = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = column_or_1d(y, warn=True)
+    check_classification_targets(y)
+    if y.ndim == 2 and not np.isin(y.data if sparse.issparse(y) else y, (0, 1)).all():
+        raise ValueError("With several columns, y must hold only 0 and 1: one column a label.")
+    return y
+
+
+def class_numbers(classes: Array, labels: Array) -> Array:
+    """Where each label stands in the sorted classes."""
+    try:
+        numbers = classes.searchsorted(labels)
+        if (classes.take(numbers, mode="clip") == labels).all():
+            return numbers
+    except TypeError:
+        pass  # Text against numbers.
+    raise ValueError(
+        f"`y` has classes not in `self.classes_`. `self.classes_` has {classes}. "
+        f"'y' has {np.unique(labels)}."
+    )
+
+
+def with_class_weights(
+    class_weight: Any, classes: Array, numbers: Array, weights: Array | None
+) -> Array | None:
+    if class_weight is None:
+        return weights
+    factors = compute_class_weight(
+        class_weight, classes=classes, y=classes[numbers], sample_weight=weights
+    )
+    return factors[numbers] * (1 if weights is None else weights)
+
+
+def probabilities(logits: Tensor, link: str) -> Tensor:
+    """One logistic output stands for two classes."""
+    p = Activation(link).forward(logits)
+    return ops.concatenate(1 - p, p) if p.width == 1 else p
+
+
+def log_loss_cap(dtype: np.dtype[Any]) -> float:
+    """scikit-learn clips probabilities at the type's epsilon when it reports the loss."""
+    return -math.log(np.finfo(dtype).eps)

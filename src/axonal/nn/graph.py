@@ -1,0 +1,162 @@
+"""The computational graph: it records ops going forward, and their gradients on the way back."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape, broadcast, describe
+from axonal.engine.ops import Copy, Map, MatMul, Op, Reduce, RowNumbers
+from axonal.engine.program import Program
+from axonal.formulas.noise import NOISE_RANGE, noise
+from axonal.formulas.tracing import Values
+
+Initializer: TypeAlias = Callable[[np.random.RandomState, Shape], Array | float]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    name: str
+    buffer: Buffer
+    initializer: Initializer
+    penalised: bool
+    """Whether L2 and weight decay apply: to weights, as a rule, and not to biases."""
+    rate_factor: float = 1.0
+
+
+class Graph:
+    """Collects a program. Its methods on buffers append one op each, with no gradient."""
+
+    def __init__(self, training: bool) -> None:
+        self.training = training
+        self.ops: list[Op] = []
+        self.feeds: list[Buffer] = []
+        self.settings: dict[str, Buffer] = {}
+        self.parameters: dict[Hashable, Parameter] = {}
+        self.total = Buffer((), Role.TOTAL)
+        self._tape: list[tuple[Buffer, Buffer, Callable[[Buffer], Buffer]]] = []
+        self._learned: set[Buffer] = set()
+        self._noise_counters = 0
+
+    def program(self, dtype: np.dtype[Any], batch_size: int, bfloat16: bool = False) -> Program:
+        sparse = {feed for feed in self.feeds if feed.role is Role.SPARSE_FEED}
+        if any(sparse & {*op.reads[isinstance(op, MatMul) :]} for op in self.ops):
+            raise ValueError("Sparse input can only go straight into a Dense layer.")
+        settings = list(self.settings.values())
+        return Program(self.ops, dtype, batch_size, self.feeds, settings, bfloat16)
+
+    def read_feed(self, width: int, sparse: bool = False) -> Buffer:
+        self.feeds.append(Buffer((ROWS, width), Role.SPARSE_FEED if sparse else Role.FEED))
+        return self.feeds[-1] if sparse else self.columns(self.feeds[-1], 0, width)
+
+    def write_feed(self, source: Buffer) -> None:
+        self.feeds.append(Buffer(source.shape, Role.FEED))
+        self.ops.append(Copy(self.feeds[-1], source))
+
+    def setting(self, name: str) -> Buffer:
+        return self.settings.setdefault(name, Buffer((), Role.SETTING))
+
+    def parameter(self, key: Hashable, wanted: Parameter) -> Buffer:
+        """The parameter first registered under `key`: asking twice shares it."""
+        buffer = self.parameters.setdefault(key, wanted).buffer
+        if buffer.shape != wanted.buffer.shape:
+            raise ValueError(
+                f"{wanted.name} is shared, but needs the shape {describe(buffer.shape)} in one "
+                f"place and {describe(wanted.buffer.shape)} in another."
+            )
+        self._learned.add(buffer)
+        return buffer
+
+    def map(self, function: Callable[..., Values], *inputs: Buffer) -> Buffer:
+        output = Buffer(broadcast(*(buffer.shape for buffer in inputs)))
+        self.ops.append(Map(function, inputs, (output,)))
+        return output
+
+    def add_to_total(self, function: Callable[..., Values], *inputs: Buffer) -> None:
+        self.ops.append(Map(function, inputs, (self.total,)))
+
+    def matmul(
+        self,
+        left: Buffer,
+        right: Buffer,
+        transpose_left: bool = False,
+        transpose_right: bool = False,
+    ) -> Buffer:
+        rows, depth = left.shape[:: -1 if transpose_left else 1]
+        right_depth, columns = right.shape[:: -1 if transpose_right else 1]
+        if depth != right_depth or columns == ROWS:
+            shapes = describe((rows, depth)), describe((right_depth, columns))
+            raise ValueError("Cannot multiply matrices of shapes {} and {}.".format(*shapes))
+        output = Buffer((rows, columns))
+        self.ops.append(MatMul(output, left, right, transpose_left, transpose_right))
+        return output
+
+    def reduce(self, kind: Any, source: Buffer) -> Buffer:
+        output = Buffer((source.shape[0], 1))
+        self.ops.append(Reduce(output, source, kind))
+        return output
+
+    def columns(self, source: Buffer, start: int, width: int) -> Buffer:
+        output = Buffer((source.shape[0], width))
+        self.ops.append(Copy(output, source, source_start=start))
+        return output
+
+    def concatenate(self, *parts: Buffer) -> Buffer:
+        (rows,) = broadcast(*(part.shape[:1] for part in parts))
+        if any(part.shape[0] != rows for part in parts):
+            raise ValueError("Only tensors with the same rows can be concatenated.")
+        output, start = Buffer((rows, sum(part.shape[1] for part in parts))), 0
+        for part in parts:
+            self.ops.append(Copy(output, part, output_start=start))
+            start += part.shape[1]
+        return output
+
+    def sum_to(self, source: Buffer, shape: Shape) -> Buffer:
+        """Undoes broadcasting, for a gradient."""
+        if source.shape[1] != shape[1]:
+            source = self.reduce("sum", source)
+        if source.shape[0] != shape[0]:
+            ones = Buffer((source.shape[0], 1), Role.CONSTANT, 1.0)
+            source = self.matmul(ones, source, transpose_left=True)
+        return source
+
+    def uniform(self, width: int) -> Buffer:
+        """Numbers in [0, 1), new for each step, row and call."""
+        first, self._noise_counters = self._noise_counters, self._noise_counters + width
+        counters = Buffer((1, width), Role.CONSTANT, np.arange(first, first + width) % NOISE_RANGE)
+        return self.map(lambda a, b: noise(a, b) * (1 / NOISE_RANGE), self._row_seeds, counters)
+
+    @cached_property
+    def _row_seeds(self) -> Buffer:
+        numbers = Buffer((ROWS, 1))
+        self.ops.append(RowNumbers(numbers))
+        return self.map(noise, self.setting("noise_key"), numbers)
+
+    def on_backward(self, output: Buffer, source: Buffer, pull: Callable[[Buffer], Buffer]) -> None:
+        """`pull` turns the gradient of `output` into its share of the gradient of `source`."""
+        if source in self._learned:
+            self._learned.add(output)
+            self._tape.append((output, source, pull))
+
+    def watch(self, buffer: Buffer) -> None:
+        """Asks for the gradient of something that is no parameter, before it is used."""
+        self._learned.add(buffer)
+
+    def backward(self, output: Buffer, gradient: Buffer) -> Callable[[Buffer], Buffer | None]:
+        """Backpropagation: the tape in reverse. Gives a way to look up any buffer's gradient."""
+        shares: defaultdict[Buffer, list[Buffer]] = defaultdict(list, {output: [gradient]})
+
+        def gradient_of(buffer: Buffer) -> Buffer | None:
+            if not shares[buffer]:
+                return None
+            shares[buffer] = [reduce(lambda a, b: self.map(operator.add, a, b), shares[buffer])]
+            return shares[buffer][0]
+
+        for result, source, pull in reversed(self._tape):
+            if (upstream := gradient_of(result)) is not None:
+                shares[source].append(pull(upstream))
+        return gradient_of

@@ -1,0 +1,139 @@
+"""Layers describe a network. They hold no weights, so one list can serve many models."""
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+
+from axonal.engine.buffers import Array, Buffer, Role, Shape
+from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
+from axonal.nn import ops
+from axonal.nn.graph import Initializer, Parameter
+from axonal.nn.ops import Tensor
+
+
+class Layer(ABC):
+    """Write `forward` in terms of `axonal.nn.ops`, and the gradients follow.
+
+    To be saved, a layer keeps each argument of its constructor in an attribute of the same name,
+    as a dataclass does. One layer object used in two places shares its parameters.
+    """
+
+    @abstractmethod
+    def forward(self, x: Tensor) -> Tensor: ...
+
+    def parameter(
+        self,
+        x: Tensor,
+        name: str,
+        shape: Shape,
+        initial: Initializer | float = 0.0,
+        *,
+        penalised: bool = False,
+        rate_factor: float = 1.0,
+    ) -> Tensor:
+        """A learned matrix, which starts as a number or as `initial(random_state, shape)`."""
+        label = f"{type(self).__name__}.{name}"
+        if len(shape) != 2 or not all(isinstance(n, Integral) and n > 0 for n in shape):
+            raise ValueError(f"{label} needs a shape of two positive whole numbers, not {shape}.")
+        buffer = Buffer(tuple(map(int, shape)), Role.PARAMETER)
+        initializer = initial if callable(initial) else lambda random, shape: initial
+        wanted = Parameter(label, buffer, initializer, penalised, rate_factor)
+        return Tensor(x.graph, x.graph.parameter((id(self), name), wanted))
+
+    def __sklearn_clone__(self) -> Self:
+        # A copy for each place in a list would end the sharing.
+        return self
+
+
+def apply(layers: "Layer | Sequence[Layer]", x: Tensor) -> Tensor:
+    """Sends `x` through a layer, or through a list of them in turn."""
+    if isinstance(layers, Layer):
+        return layers.forward(x)
+    if not isinstance(layers, list | tuple):
+        raise TypeError(f"Expected a layer or a list of layers, not {layers!r}.")
+    for layer in layers:
+        x = apply(layer, x)
+    return x
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Layer):
+    """`x @ weights + bias`. Both start uniform within ±sqrt(spread / (inputs + units))."""
+
+    units: int
+    bias: bool = True
+    spread: float = 6.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        def glorot(random: np.random.RandomState, shape: Shape) -> Array:
+            bound = math.sqrt(self.spread / (x.width + self.units))
+            return random.uniform(-bound, bound, shape)
+
+        y = x @ self.parameter(x, "weights", (x.width, self.units), glorot, penalised=True)
+        return y + self.parameter(x, "bias", (1, self.units), glorot) if self.bias else y
+
+
+@dataclass(frozen=True, eq=False)
+class Activation(Layer):
+    """An activation function of your own, or one by name."""
+
+    function: str | ActivationFunction
+
+    def forward(self, x: Tensor) -> Tensor:
+        if isinstance(self.function, ActivationFunction):
+            return ops.activate(x, self.function)
+        if self.function == "softmax":
+            return ops.softmax(x)
+        if self.function not in ACTIVATIONS:
+            known = ", ".join([*ACTIVATIONS, "softmax"])
+            raise ValueError(f"Unknown activation {self.function!r}. Choose from: {known}.")
+        return ops.activate(x, ACTIVATIONS[self.function])
+
+
+@dataclass(frozen=True, eq=False)
+class Dropout(Layer):
+    """In training, zeroes each value with probability `rate`, and scales the others up to match."""
+
+    rate: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not 0 <= self.rate < 1:
+            raise ValueError(f"A dropout rate must be at least 0 and below 1, not {self.rate}.")
+        if not (x.training and self.rate):
+            return x
+        scale = 1 / (1 - self.rate)
+        mask = x.graph.map(lambda u: np.where(u < self.rate, 0.0, scale), ops.uniform(x).buffer)
+        return x * Tensor(x.graph, mask)
+
+
+@dataclass(frozen=True, eq=False)
+class Add(Layer):
+    """The sum of branches on one input. An empty branch is the input: `Add([block, []])`."""
+
+    branches: Sequence[Layer | Sequence[Layer]]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return reduce(operator.add, _branch_outputs(self.branches, x))
+
+
+@dataclass(frozen=True, eq=False)
+class Concatenate(Layer):
+    """The outputs of branches on one input, side by side."""
+
+    branches: Sequence[Layer | Sequence[Layer]]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.concatenate(*_branch_outputs(self.branches, x))
+
+
+def _branch_outputs(branches: Sequence[Layer | Sequence[Layer]], x: Tensor) -> list[Tensor]:
+    if not isinstance(branches, list | tuple) or not branches:
+        raise ValueError(f"Expected a list of one or more branches, not {branches!r}.")
+    return [apply(branch, x) for branch in branches]

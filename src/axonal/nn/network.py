@@ -1,0 +1,76 @@
+"""Layers together with their weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from axonal.engine.buffers import Array, Buffer, allocate_matrices
+from axonal.nn.graph import Graph
+from axonal.nn.layers import Layer, apply
+from axonal.nn.ops import Tensor
+
+
+class Network:
+    """`weights` has a matrix for each of `parameters`, in the order in which layers ask for them.
+
+    Executors work on those very arrays, so change them in place or through `assign`.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        inputs: int,
+        dtype: DTypeLike,
+        weights: Sequence[ArrayLike] | None = None,
+    ) -> None:
+        self.layers = layers
+        self.inputs = inputs
+        self.dtype = np.dtype(dtype)
+        if self.dtype not in (np.float32, np.float64):
+            raise ValueError(f"A network computes in float32 or float64, not {self.dtype}.")
+        graph = Graph(training=True)
+        output = apply(layers, Tensor(graph, graph.read_feed(inputs)))
+        if not output.buffer.batched:
+            raise ValueError("The network's output does not depend on its input.")
+        self.outputs = output.width
+        self._parameters_by_key = graph.parameters
+        self.parameters = list(graph.parameters.values())
+        self.shapes = [parameter.buffer.shape for parameter in self.parameters]
+        if weights is not None:
+            self._check_shapes(weights)
+        self.weights = allocate_matrices(self.shapes, self.dtype)
+        self.size = sum(weights.size for weights in self.weights)
+        if weights is not None:
+            self.assign(weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self.layers, self.inputs, self.dtype, self.weights)
+
+    def initialize(self, random: np.random.RandomState) -> None:
+        for parameter, weights in zip(self.parameters, self.weights, strict=True):
+            weights[...] = parameter.initializer(random, weights.shape)
+
+    def assign(self, values: Sequence[ArrayLike]) -> None:
+        self._check_shapes(values)
+        for weights, value in zip(self.weights, values, strict=True):
+            weights[...] = value
+
+    def _check_shapes(self, values: Sequence[ArrayLike]) -> None:
+        given = [np.atleast_2d(value).shape for value in values]
+        if given != self.shapes:
+            raise ValueError(f"The layers need weights of shapes {self.shapes}, not {given}.")
+
+    def arrays(self) -> dict[Buffer, Array]:
+        return {p.buffer: w for p, w in zip(self.parameters, self.weights, strict=True)}
+
+    def forward(self, graph: Graph, x: Buffer) -> Tensor:
+        graph.parameters.update(self._parameters_by_key)
+        output = apply(self.layers, Tensor(graph, x))
+        if len(graph.parameters) != len(self.parameters):
+            raise ValueError(
+                "A layer asked for a new parameter on a later pass. Make sub-layers once, in the "
+                "constructor, and not in `forward`."
+            )
+        return output

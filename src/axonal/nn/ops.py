@@ -1,0 +1,169 @@
+"""The differentiable operations that layers are written in, each with its gradient."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from axonal.engine.buffers import Buffer, Role, Shape
+from axonal.formulas.activations import ActivationFunction, softmax_gradient, softmax_numerator
+from axonal.formulas.tracing import Values
+from axonal.nn.graph import Graph
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A matrix in a graph: a batch of rows, a parameter or a constant.
+
+    `+`, `-`, `*` and `/` work element by element and broadcast. `@` is the matrix product.
+    """
+
+    graph: Graph
+    buffer: Buffer
+
+    __array_ufunc__ = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.buffer.shape
+
+    @property
+    def width(self) -> int:
+        return self.buffer.shape[1]
+
+    @property
+    def training(self) -> bool:
+        return self.graph.training
+
+    def __add__(self, other: "Tensor | float") -> "Tensor":
+        return _binary(operator.add, (None, None), self, other)
+
+    def __sub__(self, other: "Tensor | float") -> "Tensor":
+        return _binary(operator.sub, (None, lambda a, b, y: -1.0), self, other)
+
+    def __mul__(self, other: "Tensor | float") -> "Tensor":
+        return _binary(operator.mul, (lambda a, b, y: b, lambda a, b, y: a), self, other)
+
+    def __truediv__(self, other: "Tensor | float") -> "Tensor":
+        slopes = lambda a, b, y: 1 / b, lambda a, b, y: -y / b
+        return _binary(operator.truediv, slopes, self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __rsub__(self, other: float) -> "Tensor":
+        return constant(self, other) - self
+
+    def __rtruediv__(self, other: float) -> "Tensor":
+        return constant(self, other) / self
+
+    def __neg__(self) -> "Tensor":
+        return self * -1.0
+
+    def __matmul__(self, other: "Tensor") -> "Tensor":
+        return matmul(self, other)
+
+
+Slope = Callable[..., Values] | None
+
+
+def _binary(
+    function: Callable[..., Values], slopes: Sequence[Slope], a: Tensor, b: Tensor | float
+) -> Tensor:
+    return elementwise(function, slopes, a, b if isinstance(b, Tensor) else constant(a, b))
+
+
+def constant(like: Tensor, values: ArrayLike) -> Tensor:
+    """A number, a row or a matrix that is not learned, in the same graph as `like`."""
+    matrix = np.atleast_2d(np.asarray(values, float))
+    return Tensor(like.graph, Buffer(matrix.shape, Role.CONSTANT, matrix))
+
+
+def uniform(like: Tensor) -> Tensor:
+    """Random numbers in [0, 1) for each row and column of a batch, new at each training step."""
+    if not like.training:
+        raise ValueError("Random numbers exist only in training: check `x.training` first.")
+    return Tensor(like.graph, like.graph.uniform(like.width))
+
+
+def elementwise(
+    function: Callable[..., Values], slopes: Sequence[Slope], *inputs: Tensor
+) -> Tensor:
+    """`y = function(*inputs)` in NumPy, with a `slope(*inputs, y)` for each input; None means 1."""
+    graph, sources = inputs[0].graph, [tensor.buffer for tensor in inputs]
+    output = graph.map(function, *sources)
+
+    def pull(source: Buffer, slope: Slope, gradient: Buffer) -> Buffer:
+        if slope is not None:
+            gradient = graph.map(lambda g, *values: g * slope(*values), gradient, *sources, output)
+        return graph.sum_to(gradient, source.shape)
+
+    for source, slope in zip(sources, slopes, strict=True):
+        graph.on_backward(output, source, partial(pull, source, slope))
+    return Tensor(graph, output)
+
+
+def activate(x: Tensor, activation: ActivationFunction) -> Tensor:
+    return elementwise(activation.function, [activation.derivative], x)
+
+
+def matmul(x: Tensor, weights: Tensor, transpose: bool = False) -> Tensor:
+    """`x @ weights`, or `x @ weights.T`."""
+    graph, left, right = x.graph, x.buffer, weights.buffer
+    if right.batched:
+        raise ValueError("The right side of a product cannot be a batch: rows would mix.")
+    output = graph.matmul(left, right, transpose_right=transpose)
+    graph.on_backward(output, left, lambda g: graph.matmul(g, right, transpose_right=not transpose))
+    graph.on_backward(
+        output, right, lambda g: graph.matmul(*((g, left) if transpose else (left, g)), True)
+    )
+    return Tensor(graph, output)
+
+
+def row_sum(x: Tensor) -> Tensor:
+    """One column, with the sum of each row."""
+    graph = x.graph
+    output = graph.reduce("sum", x.buffer)
+    graph.on_backward(output, x.buffer, lambda g: graph.map(lambda g, _: g, g, x.buffer))
+    return Tensor(graph, output)
+
+
+def softmax(x: Tensor) -> Tensor:
+    graph = x.graph
+    numerators = graph.map(softmax_numerator, x.buffer, graph.reduce("max", x.buffer))
+    output = graph.map(operator.truediv, numerators, graph.reduce("sum", numerators))
+
+    def pull(gradient: Buffer) -> Buffer:
+        row_mean = graph.reduce("sum", graph.map(operator.mul, output, gradient))
+        return graph.map(softmax_gradient, output, gradient, row_mean)
+
+    graph.on_backward(output, x.buffer, pull)
+    return Tensor(graph, output)
+
+
+def concatenate(*parts: Tensor) -> Tensor:
+    """The columns of all parts, side by side."""
+    graph = parts[0].graph
+    output = graph.concatenate(*(part.buffer for part in parts))
+    for part, end in zip(parts, accumulate(part.width for part in parts), strict=True):
+        pull = partial(graph.columns, start=end - part.width, width=part.width)
+        graph.on_backward(output, part.buffer, pull)
+    return Tensor(graph, output)
+
+
+def columns(x: Tensor, start: int, stop: int) -> Tensor:
+    """`x[:, start:stop]`"""
+    if not 0 <= start < stop <= x.width:
+        raise ValueError(f"Columns {start} to {stop} are not within the {x.width} there are.")
+    graph = x.graph
+    output = graph.columns(x.buffer, start, stop - start)
+
+    def pull(gradient: Buffer) -> Buffer:
+        before, after = (Buffer((x.shape[0], n), Role.CONSTANT) for n in (start, x.width - stop))
+        return graph.concatenate(*(part for part in (before, gradient, after) if part.shape[1]))
+
+    graph.on_backward(output, x.buffer, pull)
+    return Tensor(graph, output)

@@ -1,0 +1,1 @@
+"""Training and prediction: builds programs from networks and runs them on an executor."""

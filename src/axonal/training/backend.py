@@ -1,0 +1,50 @@
+"""Which executor runs a program, and on how many threads."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import joblib
+
+from axonal.engine.array.executor import ArrayExecutor
+from axonal.engine.buffers import Array, Buffer
+from axonal.engine.cpu.executor import CpuExecutor
+from axonal.engine.program import Executor
+from axonal.nn.graph import Graph
+from axonal.nn.network import Network
+
+EXECUTORS = {"cpu": CpuExecutor, "array": ArrayExecutor}
+
+# joblib sets these in its worker processes, to share the cores between them.
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+# Below this many multiplications, a job is over before the cores are counted.
+_SMALL_JOB = 10_000_000
+
+
+class Backend(NamedTuple):
+    executor: str = "cpu"
+    bfloat16: bool = False
+
+    def build(
+        self,
+        graph: Graph,
+        network: Network,
+        batch_size: int,
+        state: Mapping[Buffer, Array] | None = None,
+    ) -> Executor:
+        program = graph.program(network.dtype, batch_size, self.bfloat16)
+        return EXECUTORS[self.executor](program, {**network.arrays(), **(state or {})})
+
+
+def thread_count(n_jobs: int | None, multiplications: float = _SMALL_JOB) -> int:
+    """`None` is every core that this process should use, and -2 all but one of them.
+
+    joblib's count of cores knows about CPU affinity and container quotas.
+    """
+    if n_jobs == 1 or multiplications < _SMALL_JOB:
+        return 1
+    cores = joblib.cpu_count()
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, cores)
+    limits = [int(value) for value in map(os.getenv, _THREAD_LIMITS) if value and value.isdigit()]
+    return max(1, min([cores, *filter(None, limits)]) + 1 + (n_jobs or -1))

@@ -1,0 +1,130 @@
+"""Runs a network forward, on one row or on millions, for any number of callers at once."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from axonal.engine.buffers import Array, round_up
+from axonal.engine.program import Executor
+from axonal.nn.graph import Graph
+from axonal.nn.network import Network
+from axonal.nn.ops import Tensor
+from axonal.training.backend import Backend, thread_count
+from axonal.training.rows import as_feed, finite_feed
+
+# Up to this many rows go one by one. Any more fill the lanes of a vector better.
+_FEW_ROWS = 3
+_BATCH = 64
+# A block bounds the memory for converting input, and the wait for Ctrl-C.
+_BLOCK_VALUES = 1 << 20
+_BLOCK_MULTIPLICATIONS = 1 << 30
+_QUICK_MULTIPLICATIONS = 1 << 24
+
+
+class Predictor:
+    """`head` turns the network's raw output into the prediction."""
+
+    def __init__(
+        self, network: Network, head: Callable[[Tensor], Tensor], backend: Backend
+    ) -> None:
+        self.network = network
+        self._head = head
+        self._backend = backend
+        self._size = max(1, network.size)
+        self.width = self._forward(Graph(training=False)).width
+        self._idle: defaultdict[tuple[int, bool], list[Executor]] = defaultdict(list)
+
+    def __call__(self, inputs: Any, n_jobs: int | None = 1) -> Array:
+        """`inputs` is a dense or sparse matrix of the network's width."""
+        rows, dtype = inputs.shape[0], self.network.dtype
+        outputs = np.empty((rows, self.width), dtype)
+        if (
+            type(inputs) is np.ndarray
+            and rows * self._size < _QUICK_MULTIPLICATIONS
+            and inputs.dtype == dtype
+            and inputs.flags.carray
+        ):
+            key = (1 if rows <= _FEW_ROWS else _BATCH), False
+            executor = self._borrow(key)
+            check = executor.transform(inputs, outputs)
+            self._idle[key].append(executor)
+        else:
+            check = self._in_blocks(inputs, outputs, n_jobs)
+        if check != 0:
+            self._explain(inputs)
+        return outputs
+
+    def _in_blocks(self, inputs: Any, outputs: Array, n_jobs: int | None) -> float:
+        rows, dense = len(outputs), isinstance(inputs, np.ndarray)
+        inputs = inputs if dense else inputs.tocsr()
+        threads = thread_count(n_jobs, rows * self._size / 4)
+        most = min(_BLOCK_VALUES // inputs.shape[1], _BLOCK_MULTIPLICATIONS // self._size)
+        length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), _BATCH)
+        key = (1 if rows <= _FEW_ROWS else _BATCH), not dense
+        starts = iter(range(0, rows, length))
+
+        def work() -> float:
+            executor, check = self._borrow(key), 0.0
+            for start in starts:
+                block = as_feed(inputs[start : start + length], self.network.dtype)
+                check += executor.run((block, outputs[start : start + length]))
+                if not dense:
+                    check += (0 * block.data).sum()
+            self._idle[key].append(executor)
+            return check
+
+        if threads == 1 or length >= rows:
+            return work()
+        with ThreadPoolExecutor(threads - 1) as pool:
+            helpers = [pool.submit(work) for _ in range(threads - 1)]
+            try:
+                return work() + sum(helper.result() for helper in helpers)
+            finally:
+                list(starts)  # After an error or Ctrl-C, this leaves the helpers no more blocks.
+
+    def _borrow(self, key: tuple[int, bool]) -> Executor:
+        try:
+            return self._idle[key].pop()
+        except IndexError:
+            batch_size, sparse = key
+            graph = Graph(training=False)
+            graph.write_feed(self._forward(graph, sparse).buffer)
+            return self._backend.build(graph, self.network, batch_size)
+
+    def _forward(self, graph: Graph, sparse: bool = False) -> Tensor:
+        """The total stays 0 as long as all inputs and predictions are finite."""
+        x = graph.read_feed(self.network.inputs, sparse)
+        if not sparse:
+            graph.add_to_total(lambda value: 0 * value, x)
+        prediction = self._head(self.network.forward(graph, x))
+        graph.add_to_total(lambda value: 0 * value, prediction.buffer)
+        return prediction
+
+    def _explain(self, inputs: Any) -> None:
+        finite_feed(inputs, self.network.dtype, "X")
+        if not all(np.isfinite(weights).all() for weights in self.network.weights):
+            raise ValueError("The model's weights are not finite: training diverged. Fit it again.")
+        raise ValueError(
+            f"The prediction overflows {self.network.dtype}: X has values far larger than the "
+            "model was trained on."
+        )
+
+    def jacobian(self, inputs: Array) -> Array:
+        """Each prediction's derivative in each input: (rows, predictions, inputs)."""
+        network, graph = self.network, Graph(training=False)
+        inputs = finite_feed(inputs, network.dtype, "X")
+        x = graph.read_feed(network.inputs)
+        graph.watch(x)
+        prediction = self._head(network.forward(graph, x))
+        gradient = graph.backward(prediction.buffer, graph.read_feed(self.width))(x)
+        result = np.zeros((len(inputs), self.width, network.inputs), network.dtype)
+        if gradient is not None:
+            graph.write_feed(gradient)
+            executor = self._backend.build(graph, network, _BATCH)
+            for column, unit in enumerate(np.eye(self.width, dtype=network.dtype)):
+                seeds = np.broadcast_to(unit, (len(inputs), self.width))
+                executor.run((inputs, seeds, result[:, column]))
+        return result

@@ -1,0 +1,27 @@
+"""The progress bar."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+
+def progress_bar(total: int, wanted: bool) -> AbstractContextManager[Callable[[], None]]:
+    """Gives a function to call, from any thread, after each of `total` steps.
+
+    The bar goes to standard error if that is a terminal, or into a notebook.
+    """
+    return _rich_bar(total) if wanted else nullcontext(lambda: None)
+
+
+@contextmanager
+def _rich_bar(total: int) -> Iterator[Callable[[], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    visible = console.is_jupyter or sys.stderr.isatty()
+    with Progress(
+        console=console, transient=True, disable=not visible, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("Training", total=total)
+        yield lambda: bar.advance(task)

@@ -1,0 +1,67 @@
+"""Rows of numbers in the form that executors read, checked on the way in."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from axonal.engine.buffers import Array
+
+
+class Examples(NamedTuple):
+    """Feeds of one type. The targets and the weights are matrices too."""
+
+    inputs: Any
+    targets: Array
+    weights: Array | None = None
+
+    @property
+    def feeds(self) -> tuple[Any, ...]:
+        return self[:2] if self.weights is None else self
+
+    def take(self, rows: Array) -> "Examples":
+        weights = None if self.weights is None else self.weights[rows]
+        return Examples(self.inputs[rows], self.targets[rows], weights)
+
+
+def as_feed(matrix: Any, dtype: DTypeLike) -> Any:
+    """CSR, or an array with contiguous rows. It copies only a matrix that is neither."""
+    if isinstance(matrix, np.ndarray):
+        if matrix.dtype == dtype and matrix.strides[1] == matrix.itemsize:
+            return matrix
+        with np.errstate(over="ignore"):
+            return np.ascontiguousarray(matrix, dtype)
+    rows = matrix.tocsr()
+    parts = (
+        as_feed(rows.data[None], dtype)[0],
+        *map(np.ascontiguousarray, (rows.indices, rows.indptr)),
+    )
+    feed = sparse.csr_array(parts, rows.shape)
+    feed.check_format()  # Kernels trust the indices.
+    return feed
+
+
+def finite_feed(matrix: Any, dtype: DTypeLike, name: str) -> Any:
+    feed = as_feed(matrix, dtype)
+    values = feed if isinstance(feed, np.ndarray) else feed.data
+    if _all_finite(values):
+        return feed
+    given = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr().data
+    if np.isnan(values).any():
+        raise ValueError(
+            f"Input {name} contains NaN, in {np.isnan(values).sum()} of its values. Fill or drop them; "
+            "TabularClassifier and TabularRegressor accept missing inputs."
+        )
+    if not _all_finite(given):
+        raise ValueError(f"Input {name} contains infinity.")
+    raise ValueError(
+        f"Input {name} contains a value too large for {feed.dtype}, which turns it into infinity: "
+        f"{np.abs(given).max():g}. Scale it down."
+    )
+
+
+def _all_finite(values: Array) -> bool:
+    if values.size < 10_000:
+        return bool(np.isfinite(values).all())
+    return bool(np.isfinite(values.max()) and np.isfinite(values.min()))  # With no copy.

@@ -1,0 +1,1 @@
+"""Times Axonal beside its peers. `python -m benchmarks --help` lists the suites."""

@@ -1,0 +1,47 @@
+"""The machine's peak: the engine's register tile on data in the first-level cache."""
+
+import time
+
+import numpy as np
+
+from axonal.engine.buffers import allocate_block
+from axonal.engine.cpu import compiler
+from axonal.engine.cpu.records import Records, call, read
+from axonal.engine.cpu.runner import Call
+from axonal.engine.cpu.target import instruction_set
+from axonal.engine.cpu.tiles import Sides, Tile, emit_broadcast_tile
+
+_DEPTH, _SEGMENTS = 64, 100
+
+
+def _repeat(arguments: int, count: int) -> int:
+    work = read(Call, arguments, 0)
+    for _ in range(count):
+        call(work.kernel, work.arguments, work.outer)
+    return 0
+
+
+def flops_per_core(bfloat16: bool = False) -> float:
+    target, records = instruction_set(), Records()
+    bfloat16 &= target.has_bfloat16
+    rows, row_bytes = target.tile_rows(target.tile_vectors), target.tile_vectors * target.vector_bytes
+    arrays = allocate_block([(_DEPTH, row_bytes // 4)] * 3, np.float32)
+    random = np.random.default_rng(0)
+    for array in arrays:
+        array[:] = random.standard_normal(array.shape)  # Zeros would draw less power.
+    left, right, output = (array.ctypes.data for array in arrays)
+    # Chunk strides of 0 make each segment of the sum read the same data again.
+    sides = Sides(**dict.fromkeys(Sides._fields, 0))._replace(
+        left_outer_stride=4 * _DEPTH, left_depth_stride=4, right_depth_stride=row_bytes, segment=_DEPTH
+    )
+    tile = Tile(**dict.fromkeys(Tile._fields, 0))._replace(
+        left=left, right=right, output=output, output_stride=row_bytes, outers=rows, inners=row_bytes // 4, depth=_DEPTH * _SEGMENTS
+    )
+    kernel = compiler.vector_kernel(emit_broadcast_tile, np.dtype(np.float32), bfloat16)
+    work = records.add(Call(kernel, records.add(sides), records.add(tile), 0, 0, 0))
+    repeat, count, seconds = compiler.kernel(_repeat).ctypes, 1000, []
+    for _ in range(9):
+        start = time.perf_counter()
+        repeat(work, count)
+        seconds.append(time.perf_counter() - start)
+    return 2 * (1 + bfloat16) * rows * tile.inners * tile.depth * count / float(np.median(seconds))

@@ -27,7 +27,9 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", help=f"by default all: {', '.join(suites(0))}")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--workloads", nargs="+", help="only these workloads")
-    parser.add_argument("--without", nargs="+", default=[], help="skip peers with these in their name")
+    parser.add_argument(
+        "--without", nargs="+", default=[], help="skip peers with these in their name"
+    )
     parser.add_argument("--seed", type=int, default=0, help="for the random networks")
     parser.add_argument("--avx2", action="store_true", help="hold all contenders to AVX2")
     options = parser.parse_args()
@@ -38,8 +40,12 @@ def main() -> None:
     for name in options.suites or known:
         suite = known[name]
         workloads = [w for w in suite.workloads if w.name in (options.workloads or [w.name])]
-        peers = {n: c for n, c in suite.contenders.items() if not any(w in n for w in options.without)}
-        results.append(measure(replace(suite, workloads=workloads, contenders=peers), options.rounds))
+        peers = {
+            n: c for n, c in suite.contenders.items() if not any(w in n for w in options.without)
+        }
+        results.append(
+            measure(replace(suite, workloads=workloads, contenders=peers), options.rounds)
+        )
     sys.exit(not all(results))
 
 

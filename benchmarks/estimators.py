@@ -35,7 +35,9 @@ def _fit_trial(model: Any, inputs: Any, labels: np.ndarray) -> Trial:
     return Trial(lambda: model.fit(inputs, labels).t_, lambda: model.score(inputs, labels))
 
 
-def training(library: str, workload: Workload, dtype: str = "float32", **settings: Any) -> Trial | None:
+def training(
+    library: str, workload: Workload, dtype: str = "float32", **settings: Any
+) -> Trial | None:
     if library == SCIKIT_LEARN and workload.activation not in _SCIKIT_LEARN_ACTIVATIONS:
         return None
     return _fit_trial(classifier(library, workload, **settings), *workload.data(dtype))
@@ -45,7 +47,9 @@ def sparse_training(library: str, workload: Workload) -> Trial:
     """Fifty entries a row."""
     random = np.random.default_rng(0)
     shape = workload.rows, workload.sizes[0]
-    inputs = sparse.random_array(shape, density=50 / shape[1], format="csr", dtype=np.float32, rng=random)
+    inputs = sparse.random_array(
+        shape, density=50 / shape[1], format="csr", dtype=np.float32, rng=random
+    )
     labels = (inputs @ random.standard_normal((shape[1], workload.sizes[-1]))).argmax(1)
     return _fit_trial(classifier(library, workload), inputs, labels)
 
@@ -73,7 +77,9 @@ def partial_fit(library: str, workload: Workload) -> Trial:
     model = classifier(library, workload).set_params(batch_size="auto")
     model.partial_fit(inputs[:1], labels[:1], classes=np.unique(labels))
     rows = [(inputs[n : n + 1], labels[n : n + 1]) for n in range(2000)]
-    return Trial(lambda: len([model.partial_fit(*row) for row in rows]), lambda: model.score(inputs, labels))
+    return Trial(
+        lambda: len([model.partial_fit(*row) for row in rows]), lambda: model.score(inputs, labels)
+    )
 
 
 def prediction(library: str, workload: Workload, rows: int) -> Trial:

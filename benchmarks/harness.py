@@ -74,7 +74,9 @@ def measure(suite: Suite, rounds: int) -> bool:
                 pool.submit(_prepare, contender, workload).result()
                 for pool, contender in zip(pools, suite.contenders.values(), strict=True)
             ]
-            rates: dict[Any, list[float]] = {p: [] for p, w in zip(pools, warm_ups, strict=True) if w}
+            rates: dict[Any, list[float]] = {
+                p: [] for p, w in zip(pools, warm_ups, strict=True) if w
+            }
             for _ in range(rounds):
                 for pool, measured in rates.items():
                     time.sleep(_SETTLE_SECONDS)
@@ -83,7 +85,9 @@ def measure(suite: Suite, rounds: int) -> bool:
             ours, *peers = medians.values()
             ratios.append(ours / max(peers))
             cells = [
-                f"{medians[p]:,.{int(medians[p] < 100)}f} ({p.submit(_quality).result():.3f}; {w:.1f})" if w else ""
+                f"{medians[p]:,.{int(medians[p] < 100)}f} ({p.submit(_quality).result():.3f}; {w:.1f})"
+                if w
+                else ""
                 for p, w in zip(pools, warm_ups, strict=True)
             ]
             _print_row([workload.name, *cells, f"{ratios[-1]:.2f}", suite.aside(workload, ours)])

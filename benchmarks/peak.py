@@ -24,7 +24,10 @@ def _repeat(arguments: int, count: int) -> int:
 def flops_per_core(bfloat16: bool = False) -> float:
     target, records = instruction_set(), Records()
     bfloat16 &= target.has_bfloat16
-    rows, row_bytes = target.tile_rows(target.tile_vectors), target.tile_vectors * target.vector_bytes
+    rows, row_bytes = (
+        target.tile_rows(target.tile_vectors),
+        target.tile_vectors * target.vector_bytes,
+    )
     arrays = allocate_block([(_DEPTH, row_bytes // 4)] * 3, np.float32)
     random = np.random.default_rng(0)
     for array in arrays:
@@ -32,10 +35,19 @@ def flops_per_core(bfloat16: bool = False) -> float:
     left, right, output = (array.ctypes.data for array in arrays)
     # Chunk strides of 0 make each segment of the sum read the same data again.
     sides = Sides(**dict.fromkeys(Sides._fields, 0))._replace(
-        left_outer_stride=4 * _DEPTH, left_depth_stride=4, right_depth_stride=row_bytes, segment=_DEPTH
+        left_outer_stride=4 * _DEPTH,
+        left_depth_stride=4,
+        right_depth_stride=row_bytes,
+        segment=_DEPTH,
     )
     tile = Tile(**dict.fromkeys(Tile._fields, 0))._replace(
-        left=left, right=right, output=output, output_stride=row_bytes, outers=rows, inners=row_bytes // 4, depth=_DEPTH * _SEGMENTS
+        left=left,
+        right=right,
+        output=output,
+        output_stride=row_bytes,
+        outers=rows,
+        inners=row_bytes // 4,
+        depth=_DEPTH * _SEGMENTS,
     )
     kernel = compiler.vector_kernel(emit_broadcast_tile, np.dtype(np.float32), bfloat16)
     work = records.add(Call(kernel, records.add(sides), records.add(tile), 0, 0, 0))

@@ -36,7 +36,9 @@ def _peak(bfloat16: bool) -> float:
 
 def _share_of_peak(workload: Workload, rate: float, bfloat16: bool = False) -> str:
     flops = rate * workload.flops_per_row
-    return f"{flops / 1e9:.0f} GFLOP/s, {flops / _peak(bfloat16):.0%} of {_peak(bfloat16) / 1e9:.0f}"
+    return (
+        f"{flops / 1e9:.0f} GFLOP/s, {flops / _peak(bfloat16):.0%} of {_peak(bfloat16) / 1e9:.0f}"
+    )
 
 
 def _both(trial: object, **settings: object) -> dict[str, Contender]:
@@ -58,7 +60,14 @@ def suites(seed: int) -> dict[str, Suite]:
         Workload("100,000 columns", (100_000, 100, 2), 200, rows=2_000),
     ]
     return {
-        "float32": Suite("Training in float32, rows a second", _ALL, ours | _FLOAT32_PEERS, 2.5, 1.5, _share_of_peak),
+        "float32": Suite(
+            "Training in float32, rows a second",
+            _ALL,
+            ours | _FLOAT32_PEERS,
+            2.5,
+            1.5,
+            _share_of_peak,
+        ),
         "bfloat16": Suite(
             "Training in bfloat16, rows a second",
             _LARGE,
@@ -67,7 +76,13 @@ def suites(seed: int) -> dict[str, Suite]:
             1.5,
             partial(_share_of_peak, bfloat16=True),
         ),
-        "float64": Suite("Training in float64, rows a second", _ALL, _both(estimators.training, dtype="float64"), 2.5, 2.5),
+        "float64": Suite(
+            "Training in float64, rows a second",
+            _ALL,
+            _both(estimators.training, dtype="float64"),
+            2.5,
+            2.5,
+        ),
         "lbfgs": Suite(
             "L-BFGS in float64, gradients a second",
             [replace(w, rows=min(w.rows, 10_000)) for w in _ALL],
@@ -75,9 +90,31 @@ def suites(seed: int) -> dict[str, Suite]:
             1.5,
             1,
         ),
-        "partial_fit": Suite("partial_fit on one row, calls a second", _ALL[1:2], _both(estimators.partial_fit), 20, 20),
-        "sparse": Suite("Sparse training, rows a second", sparse, _both(estimators.sparse_training), 3, 3),
-        "predict_one": Suite("predict_proba on one row, calls a second", _PREDICTED, _prediction(1), 1, 1),
-        "predict_many": Suite("predict_proba on 100,000 rows, rows a second", _PREDICTED, _prediction(100_000), 1.5, 1.5),
-        "random": Suite("Random networks in float32, rows a second", random_workloads(20, seed), ours | eager_peers, 1, 1),
+        "partial_fit": Suite(
+            "partial_fit on one row, calls a second",
+            _ALL[1:2],
+            _both(estimators.partial_fit),
+            20,
+            20,
+        ),
+        "sparse": Suite(
+            "Sparse training, rows a second", sparse, _both(estimators.sparse_training), 3, 3
+        ),
+        "predict_one": Suite(
+            "predict_proba on one row, calls a second", _PREDICTED, _prediction(1), 1, 1
+        ),
+        "predict_many": Suite(
+            "predict_proba on 100,000 rows, rows a second",
+            _PREDICTED,
+            _prediction(100_000),
+            1.5,
+            1.5,
+        ),
+        "random": Suite(
+            "Random networks in float32, rows a second",
+            random_workloads(20, seed),
+            ours | eager_peers,
+            1,
+            1,
+        ),
     }

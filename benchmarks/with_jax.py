@@ -37,7 +37,8 @@ def training(workload: Workload, bfloat16: bool = False) -> Trial:
         layers, means, squares, count = state
         value, gradients = jax.value_and_grad(loss)(layers, x[rows], y[rows])
         gradients = [
-            (dw + L2 / workload.batch * w, db) for (dw, db), (w, _) in zip(gradients, layers, strict=True)
+            (dw + L2 / workload.batch * w, db)
+            for (dw, db), (w, _) in zip(gradients, layers, strict=True)
         ]
         if workload.solver == "sgd":
             return (jax.tree.map(lambda w, g: w - RATE * g, layers, gradients), *state[1:]), value
@@ -45,7 +46,9 @@ def training(workload: Workload, bfloat16: bool = False) -> Trial:
         size = RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
         means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, means, gradients)
         squares = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, squares, gradients)
-        layers = jax.tree.map(lambda w, m, v: w - size * m / (jnp.sqrt(v) + 1e-8), layers, means, squares)
+        layers = jax.tree.map(
+            lambda w, m, v: w - size * m / (jnp.sqrt(v) + 1e-8), layers, means, squares
+        )
         return (layers, means, squares, count), value
 
     @partial(jax.jit, donate_argnums=0)

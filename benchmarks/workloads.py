@@ -64,7 +64,9 @@ def random_workloads(count: int, seed: int) -> list[Workload]:
         sizes, batch = (size(3, 2000), *hidden, size(2, 30)), size(1, 4096)
         activation = str(random.choice(activations))
         weights = sum(inputs * units for inputs, units in pairwise(sizes))
-        steps = max(1, min(3e9 // (weights * (batch + 30)), 40_000 // batch, 2e7 // sizes[0] // batch))
+        steps = max(
+            1, min(3e9 // (weights * (batch + 30)), 40_000 // batch, 2e7 // sizes[0] // batch)
+        )
         name = f"{'-'.join(map(str, sizes))} {activation} /{batch}"
         workloads.append(Workload(name, sizes, batch, int(steps) * batch, activation=activation))
     return workloads

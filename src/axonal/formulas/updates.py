@@ -1,5 +1,9 @@
-"""Update rules: pure functions from a weight, its gradient and its state to their next values."""
+"""Update rules: pure functions from a weight, its gradient and its state to their next values.
 
+The gradient comes as a batch's `total`, and the `scale` that makes it a mean.
+"""
+
+import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -22,8 +26,10 @@ class SGD:
     def step_size(self, rate: Values, step: Values) -> Values:
         return rate
 
-    def apply(self, weight: Values, gradient: Values, size: Values, *state: Values) -> Values:
-        descent = size * gradient
+    def apply(
+        self, weight: Values, total: Values, scale: Values, size: Values, *state: Values
+    ) -> Values:
+        descent = (size * scale) * total
         if not state:
             return (weight - descent,)
         velocity = self.momentum * state[0] - descent
@@ -45,12 +51,20 @@ class Adam:
 
     def step_size(self, rate: Values, step: Values) -> Values:
         """`step` counts from 1."""
-        return rate * (1 - self.beta_2**step) ** 0.5 / (1 - self.beta_1**step)
+        return rate * _correction(self.beta_2, step) ** 0.5 / _correction(self.beta_1, step)
 
-    def apply(self, weight: Values, gradient: Values, size: Values, *state: Values) -> Values:
+    def apply(
+        self, weight: Values, total: Values, scale: Values, size: Values, *state: Values
+    ) -> Values:
+        gradient = scale * total
         mean = self.beta_1 * state[0] + (1 - self.beta_1) * gradient
         square = self.beta_2 * state[1] + (1 - self.beta_2) * gradient * gradient
         return weight - size * mean / (np.sqrt(square) + self.epsilon), mean, square
+
+
+def _correction(beta: float, step: Values) -> Values:
+    """`1 - beta**step`, without the slow underflow of the power."""
+    return -np.expm1(step * math.log(beta)) if beta else 1.0
 
 
 @dataclass(frozen=True)
@@ -64,8 +78,10 @@ class KeepGradient:
     def step_size(self, rate: Values, step: Values) -> Values:
         return rate
 
-    def apply(self, weight: Values, gradient: Values, size: Values, *state: Values) -> Values:
-        return weight, gradient
+    def apply(
+        self, weight: Values, total: Values, scale: Values, size: Values, *state: Values
+    ) -> Values:
+        return weight, scale * total
 
 
 UpdateRule: TypeAlias = SGD | Adam | KeepGradient

@@ -24,7 +24,7 @@ from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.backend import thread_count
 from axonal.training.lbfgs import FullBatch
-from axonal.training.loop import epochs
+from axonal.training.loop import check_weights, epochs
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples, finite_feed
 from axonal.training.trainer import Batching, Trainer
@@ -277,6 +277,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
             warnings.warn("Training interrupted by user.", stacklevel=3)
         if best:
             network.assign(best)
+        check_weights(network, self.n_iter_)
 
     def _validator(
         self, runtime: Runtime, held_out: Examples, threads: int

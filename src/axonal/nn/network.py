@@ -62,6 +62,10 @@ class Network:
         if given != self.shapes:
             raise ValueError(f"The layers need weights of shapes {self.shapes}, not {given}.")
 
+    def is_finite(self) -> bool:
+        # The weights are views of one block, whose padding is zero.
+        return not self.weights or bool(np.isfinite(self.weights[0].base).all())
+
     def arrays(self) -> dict[Buffer, Array]:
         return {p.buffer: w for p, w in zip(self.parameters, self.weights, strict=True)}
 

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from axonal.engine.buffers import Array
+from axonal.engine.cpu.shuffling import shuffle
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.tracing import Values
+from axonal.nn.network import Network
 from axonal.training.rows import Examples
 from axonal.training.trainer import Trainer
 
@@ -24,6 +26,11 @@ def check_loss(loss: float, epoch: int) -> float:
             "the inputs and targets."
         )
     return loss
+
+
+def check_weights(network: Network, epoch: int) -> None:
+    """An overflow in the last step shows in no loss."""
+    check_loss(0.0 if network.is_finite() else math.nan, epoch)
 
 
 def epochs(
@@ -44,7 +51,7 @@ def epochs(
     steps = -(-len(examples.targets if order is None else order) // trainer.batching.size)
     for epoch in range(count):
         if shuffler is not None and order is not None:
-            shuffler.shuffle(order)
+            shuffle(order, shuffler)
         rate: Values = trainer.optimizer.rate
         if schedule != "constant":
             rate = rate * SCHEDULES[schedule]((epoch + (np.arange(steps) + 0.5) / steps) / count)

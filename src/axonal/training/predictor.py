@@ -105,7 +105,7 @@ class Predictor:
 
     def _explain(self, inputs: Any) -> None:
         finite_feed(inputs, self.network.dtype, "X")
-        if not all(np.isfinite(weights).all() for weights in self.network.weights):
+        if not self.network.is_finite():
             raise ValueError("The model's weights are not finite: training diverged. Fit it again.")
         raise ValueError(
             f"The prediction overflows {self.network.dtype}: X has values far larger than the "

@@ -151,11 +151,15 @@ def _append_update(
         if strength:
             gradient = gradient + l2_gradient(weight, strength)
         start = decayed(weight, rate, decay) if decay else weight
-        updated = optimizer.rule.apply(start, gradient * mean, size * parameter.rate_factor, *state)
-        # Zero times the new weight carries an overflow, as NaN, into the loss.
-        total = 0 * updated[0]
-        return *updated, total + l2_penalty(weight, strength * report) if strength else total
+        updated = optimizer.rule.apply(start, gradient, mean, size * parameter.rate_factor, *state)
+        return (*updated, l2_penalty(weight, strength * report)) if strength else updated
 
     settings = map(graph.setting, ("report", "mean", "rate", "step_size"))
     changed = parameter.buffer, *slots
-    graph.ops.append(Map(update, (*settings, gradient, *changed), (*changed, graph.total)))
+    graph.ops.append(
+        Map(
+            update,
+            (*settings, gradient, *changed),
+            (*changed, graph.total) if strength else changed,
+        )
+    )

@@ -1,7 +1,7 @@
 """The kernel of a fused formula, alone or as the epilogue of a product, and the row reductions."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -66,7 +66,9 @@ def emit_elementwise(
     unroll = _UNROLL if formula_cost(formula) <= _SHORT_FORMULA else 1
     sums = [Variable(emitter.constant(0)) for _ in range(unroll)]
 
-    def compute(offsets: Sequence[Value], mask: Value | None) -> None:
+    rows: dict[int, Value] = {}
+
+    def compute(offsets: Sequence[Value | int], mask: Value | None) -> None:
         # All loads come first: a load behind a store waits if their addresses look alike.
         loaded = [
             [
@@ -83,17 +85,28 @@ def emit_elementwise(
                 else:
                     emitter.store(rows[index] + offset, result, mask)
 
-    unrolled = (frame.inners & -(unroll * emitter.lanes)) * emitter.size if unroll > 1 else 0
-    for outer in emitter.range(0, frame.outers):
-        rows = {index: start + outer * strides[index] for index, start in starts.items()}
-        for index, row in rows.items():
-            if accesses[index] is Access.SPLAT:
-                fixed[index] = emitter.splat(emitter.load_one(row))
-        if unroll > 1:
-            for offset in emitter.range(0, unrolled, unroll * emitter.vector_bytes):
-                compute([offset + n * emitter.vector_bytes for n in range(unroll)], None)
-        for offset, mask in emitter.vectors(frame.inners, unrolled):
-            compute([offset], mask)
+    def each_row() -> Iterator[None]:
+        for outer in emitter.range(0, frame.outers):
+            rows.update({index: start + outer * strides[index] for index, start in starts.items()})
+            for index, row in rows.items():
+                if accesses[index] is Access.SPLAT:
+                    fixed[index] = emitter.splat(emitter.load_one(row))
+            yield
+
+    # Rows of a few whole vectors, as in a chunk, need no loop of their own.
+    short_rows = [vectors * emitter.lanes for vectors in range(2, unroll + 1)]
+    for inners in emitter.cases(frame.inners, short_rows, otherwise=0):
+        for _ in each_row():
+            if inners:
+                compute(range(0, inners * emitter.size, emitter.vector_bytes), None)
+                continue
+            unrolled = 0
+            if unroll > 1:
+                unrolled = (frame.inners & -(unroll * emitter.lanes)) * emitter.size
+                for offset in emitter.range(0, unrolled, unroll * emitter.vector_bytes):
+                    compute([offset + n * emitter.vector_bytes for n in range(unroll)], None)
+            for offset, mask in emitter.vectors(frame.inners, unrolled):
+                compute([offset], mask)
 
     if Access.TOTAL in accesses:
         added = emitter.fold(sum((s.value for s in sums[1:]), sums[0].value), operator.add)

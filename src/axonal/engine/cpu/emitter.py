@@ -75,13 +75,17 @@ class Emitter:
         loop.operands = (loop, option)
         return loop
 
-    def cases(self, selector: Value, keys: Sequence[int]) -> Iterator[int]:
+    def cases(self, selector: Value, keys: Sequence[int], otherwise: int = -1) -> Iterator[int]:
+        """Yields each key inside its branch. `otherwise`, if given, stands for all other values."""
         builder = self.builder
         after = builder.append_basic_block("after")
         switch = builder.switch(selector.raw, after)
-        for key in keys:
+        for key in [*keys, otherwise] if otherwise >= 0 else keys:
             block = builder.append_basic_block(f"case{key}")
-            switch.add_case(key, block)
+            if key == otherwise:
+                switch.default = block
+            else:
+                switch.add_case(key, block)
             builder.position_at_end(block)
             yield key
             builder.branch(after)

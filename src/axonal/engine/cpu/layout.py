@@ -41,6 +41,15 @@ class Repacked(Buffer):
     paired_axis: int | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class PerChunk(Buffer):
+    """A matrix for each chunk: its rows' share of a sum over the batch."""
+
+    @property
+    def batched(self) -> bool:
+        return True
+
+
 class Layout:
     """It depends on neither the threads nor the CPU, and so neither does the order of any sum."""
 
@@ -54,6 +63,9 @@ class Layout:
         self.chunks = -(-rows // self.chunk_rows)
         self.pass_rows = min(batch_size, self.chunks * self.chunk_rows)
 
+    def sized(self, size: int) -> int:
+        return self.chunk_rows if size == ROWS else size
+
     def inner_axis(self, item: Buffer | Shape) -> int:
         if isinstance(item, Buffer):
             if isinstance(item, Repacked):
@@ -63,7 +75,7 @@ class Layout:
 
     def stored_shape(self, buffer: Buffer) -> Shape:
         """(chunks, outer, inner with its padding)"""
-        sizes = [self.chunk_rows if size == ROWS else size for size in buffer.shape]
+        sizes = list(map(self.sized, buffer.shape))
         if isinstance(buffer, Repacked) and buffer.paired_axis is not None:
             sizes[buffer.paired_axis] = (sizes[buffer.paired_axis] + 1) // 2
         axis = self.inner_axis(buffer)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from axonal.engine.buffers import ROWS, Buffer, Role, Shape, round_up
+from axonal.engine.buffers import LINE_BYTES, ROWS, Buffer, Role, Shape
 from axonal.engine.cpu import compiler
 from axonal.engine.cpu.copying import Transfer, emit_copy, emit_pairs
 from axonal.engine.cpu.elementwise import (
@@ -15,10 +15,10 @@ from axonal.engine.cpu.elementwise import (
     emit_row_numbers,
     formula_cost,
 )
-from axonal.engine.cpu.layout import Layout, Memory, Repacked
-from axonal.engine.cpu.product import Product, choose_blocking, multiply
+from axonal.engine.cpu.layout import Layout, Memory, Placement, Repacked
+from axonal.engine.cpu.product import Blocking, Product, choose_blocking, multiply
 from axonal.engine.cpu.records import Feed, Operand, Records
-from axonal.engine.cpu.rewrites import Orientation, Pair, orient
+from axonal.engine.cpu.rewrites import ChunkSum, Pair, orient
 from axonal.engine.cpu.runner import Call
 from axonal.engine.cpu.sparse import SparseProduct, emit_sparse_product
 from axonal.engine.cpu.tiles import Sides, emit_broadcast_tile, emit_dot_tile
@@ -142,6 +142,8 @@ class Lowering:
         cost = formula_cost(formula) + len(operands)
         if product is None:
             return Work(epilogue, cost)
+        if isinstance(product, ChunkSum):
+            return Work(self._chunk_sum(product, epilogue), cost + 2 * self.layout.chunks)
         depth = self.layout.pass_rows if product.depth == ROWS else product.depth
         return Work(self._product(product, epilogue, depth), cost + depth, depth)
 
@@ -155,43 +157,91 @@ class Lowering:
 
     def _product(self, op: MatMul, epilogue: Call, depth: int) -> Call:
         orientation = orient(op, self.layout)
-        left, right = orientation.left.buffer, orientation.right.buffer
-        paired = isinstance(left, Repacked) and left.paired_axis is not None
+        left, right = (self.places[side.buffer] for side in (orientation.left, orientation.right))
+        left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
+        paired = isinstance(op.left, Repacked) and op.left.paired_axis is not None
+        is_dot = orientation.right_along_depth
+        outers, inners = map(self.layout.sized, (epilogue.outers, epilogue.inners))
+        blocking = choose_blocking(outers, inners, depth, self.dtype.itemsize, is_dot)
+        segment = (self.layout.sized(op.depth) + paired) >> paired
+        # The next tile's rows or, if a line holds several rows, the next line.
+        ahead, pace = LINE_BYTES, left.strides[left_axis]
+        if orientation.left_along_depth:
+            ahead = blocking.tile_outers * left.strides[1 - left_axis]
+            pace = -(-ahead // segment)
+        sides = Sides(
+            left.strides[1 - left_axis],
+            left.strides[left_axis],
+            left.chunk_stride,
+            right.strides[1 - right_axis],
+            right.strides[right_axis],
+            right.chunk_stride,
+            segment,
+            ahead,
+            pace,
+        )
+        return self._multiply(
+            epilogue,
+            blocking,
+            self._tile(is_dot, paired),
+            left,
+            right,
+            sides,
+            op.depth,
+            1 + paired,
+            0,
+        )
+
+    def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
+        one, shares = self.places[op.left], self.places[op.right]
+        size, chunks = self.dtype.itemsize, self.layout.chunks
+        blocking = choose_blocking(1, epilogue.inners, chunks, size, dot=False, one_row=True)
+        sides = Sides(0, 0, 0, size, shares.chunk_stride, 0, chunks, 0, 0)
+        outer_stride = shares.strides[1 - self.layout.inner_axis(op.right)]
+        return self._multiply(
+            epilogue,
+            blocking,
+            self._tile(),
+            one,
+            shares,
+            sides,
+            ROWS,
+            self.layout.chunk_rows,
+            outer_stride,
+        )
+
+    def _tile(self, is_dot: bool = False, paired: bool = False) -> int:
         # Both, so that a later network with other widths finds its tile compiled.
         dot = compiler.vector_kernel(emit_dot_tile, self.dtype)
-        broadcast = compiler.vector_kernel(emit_broadcast_tile, self.dtype, paired)
-        inners = self.layout.chunk_rows if epilogue.inners == ROWS else epilogue.inners
-        outers = self.layout.chunk_rows if epilogue.outers == ROWS else epilogue.outers
-        is_dot = orientation.right_along_depth
-        blocking = choose_blocking(outers, inners, depth, self.dtype.itemsize, is_dot)
-        segment = self.layout.chunk_rows if op.depth == ROWS else op.depth
-        sides = self._sides(orientation, (segment + paired) >> paired, blocking.tile_outers)
+        return dot if is_dot else compiler.vector_kernel(emit_broadcast_tile, self.dtype, paired)
+
+    def _multiply(
+        self,
+        epilogue: Call,
+        blocking: Blocking,
+        tile: int,
+        left: Placement,
+        right: Placement,
+        sides: Sides,
+        depth: int,
+        terms_per_step: int,
+        right_outer_stride: int,
+    ) -> Call:
         product = Product(
-            self.places[left].address,
-            self.places[right].address,
+            left.address,
+            right.address,
             self.records.add(sides),
-            op.depth,
-            paired,
+            depth,
+            terms_per_step,
+            right_outer_stride,
             self.dtype.itemsize,
-            dot if is_dot else broadcast,
+            tile,
             *blocking,
             epilogue.kernel,
             epilogue.arguments,
         )
         kernel = compiler.kernel(multiply).address
         return epilogue._replace(kernel=kernel, arguments=self.records.add(product))
-
-    def _sides(self, orientation: Orientation, segment: int, tile_outers: int) -> Sides:
-        strides: list[int] = []
-        for side in (orientation.left, orientation.right):
-            place = self.places[side.buffer]
-            strides += place.strides[1 - side.depth_axis], place.strides[side.depth_axis]
-            strides.append(place.chunk_stride)
-        outer_stride, depth_stride = strides[:2]
-        if orientation.left_along_depth:
-            ahead = tile_outers * outer_stride
-            return Sides(*strides, segment, ahead, round_up(ahead, segment) // segment)  # type: ignore[call-arg]
-        return Sides(*strides, segment, 64, depth_stride)  # type: ignore[call-arg]
 
 
 def _call(kernel: int, arguments: int, shape: Shape, inner_axis: int) -> Call:

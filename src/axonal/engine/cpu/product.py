@@ -5,11 +5,12 @@ from typing import NamedTuple
 from axonal.engine.buffers import LINE_BYTES, ROWS, round_up
 from axonal.engine.cpu.records import Frame, call, on_stack, read, stack_bytes
 from axonal.engine.cpu.target import instruction_set
-from axonal.engine.cpu.tiles import DOT_ROWS, Sides, Tile, dot_columns
+from axonal.engine.cpu.tiles import DOT_ROWS, Sides, Tile
 
 BLOCK_BYTES = 16384
 """A block leaves half of the smallest first-level cache to the two sides."""
 _ROW_BYTES = 1024
+_DOT_INNERS = 128
 # Shallow tiles share a call of the epilogue, until their depths add up to this.
 _BLOCK_DEPTH = 256
 
@@ -19,7 +20,8 @@ class Product(NamedTuple):
     right: int
     sides: int
     depth: int
-    pair_shift: int  # 1 if each step of the sum takes two terms.
+    terms_per_step: int  # Two for bfloat16 pairs, and a chunk's rows in a sum over chunks.
+    right_outer_stride: int  # 0, except in a sum over chunks.
     itemsize: int
     tile_kernel: int
     tile_outers: int
@@ -39,19 +41,21 @@ class Blocking(NamedTuple):
     block_stride: int
 
 
-def choose_blocking(outers: int, inners: int, depth: int, itemsize: int, dot: bool) -> Blocking:
+def choose_blocking(
+    outers: int, inners: int, depth: int, itemsize: int, dot: bool, one_row: bool = False
+) -> Blocking:
     target = instruction_set()
     lanes = target.vector_bytes // itemsize
     if dot:
         tile_outers = min(outers, DOT_ROWS)
-        tile_inners = dot_columns(tile_outers)
+        tile_inners = min(inners, _DOT_INNERS)
     else:
         # Few rows leave registers for a wider tile. Equal widths avoid a slow, narrow last one.
         widths = range(target.tile_vectors, target.widest_tile + 1)
         widest = max((w for w in widths if target.tile_rows(w) >= outers), default=widths[0])
         vectors = -(-inners // lanes)
         width = -(-vectors // -(-vectors // widest))
-        tile_outers, tile_inners = target.tile_rows(width), width * lanes
+        tile_outers, tile_inners = 1 if one_row else target.tile_rows(width), width * lanes
     block_inners = min(
         round_up(inners, tile_inners), _ROW_BYTES // itemsize // tile_inners * tile_inners
     )
@@ -64,7 +68,9 @@ def multiply(arguments: int, frame_address: int) -> int:
     op = read(Product, arguments, 0)
     sides = read(Sides, op.sides, 0)
     frame = read(Frame, frame_address, 0)
-    depth = ((frame.rows if op.depth == ROWS else op.depth) + op.pair_shift) >> op.pair_shift
+    depth = frame.rows if op.depth == ROWS else op.depth
+    if op.terms_per_step > 1:
+        depth = -(-depth // op.terms_per_step)
     left = op.left + frame.chunk * sides.left_chunk_stride
     right = op.right + frame.chunk * sides.right_chunk_stride
     block = stack_bytes(BLOCK_BYTES)
@@ -81,7 +87,9 @@ def multiply(arguments: int, frame_address: int) -> int:
                 while column < inners:
                     tile = Tile(
                         left + (outer + row) * sides.left_outer_stride,
-                        right + (inner + column) * sides.right_inner_stride,
+                        right
+                        + (outer + row) * op.right_outer_stride
+                        + (inner + column) * sides.right_inner_stride,
                         block + row * op.block_stride + column * op.itemsize,
                         op.block_stride,
                         min(op.tile_outers, outers - row),

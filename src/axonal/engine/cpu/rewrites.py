@@ -1,17 +1,19 @@
 """Changes to a program, before fusion, that give each product operands the tiles can read."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role
-from axonal.engine.cpu.layout import Layout, Repacked
+from axonal.engine.cpu.layout import Layout, PerChunk, Repacked
 from axonal.engine.ops import Copy, Map, MatMul, OneOutputOp, Op
 
 _LASTING = (Role.PARAMETER, Role.STATE)
 # Under this depth or width, rounding the sides costs more than bfloat16 saves.
 _BFLOAT16_SIZE = 32
+# A gradient narrower than this is less to hand to another thread than the batch it comes from.
+_SMALL_GRADIENT = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,15 @@ class Pair(OneOutputOp):
     @property
     def reads(self) -> tuple[Buffer, ...]:
         return (self.source,)
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkSum(MatMul):
+    """Adds up the `PerChunk` right side. The left is a 1, so that it runs and fuses as a product."""
+
+    @property
+    def depth(self) -> int:
+        return ROWS
 
 
 class Side(NamedTuple):
@@ -70,15 +81,26 @@ def accumulate_passes(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:
     return every_pass, closing
 
 
-def repack(ops: Iterable[Op], layout: Layout, bfloat16: bool) -> list[Op]:
-    repacker = _Repacker(layout, bfloat16)
+def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool) -> list[Op]:
+    products = [orient(op, layout) for op in ops if isinstance(op, MatMul)]
+    wide = {
+        sides.right.buffer
+        for sides in products
+        if sides.right_along_depth and not _is_narrow(sides, layout)
+    }
+    repacker = _Repacker(layout, bfloat16, wide)
     return [new for op in ops for new in repacker.rewrite(op)]
 
 
+def _is_narrow(sides: Orientation, layout: Layout, limit: int = WIDEST_VECTOR) -> bool:
+    return any(layout.sized(side.width) < limit for side in (sides.left, sides.right))
+
+
 class _Repacker:
-    def __init__(self, layout: Layout, bfloat16: bool) -> None:
+    def __init__(self, layout: Layout, bfloat16: bool, wide: set[Buffer]) -> None:
         self.layout = layout
         self.bfloat16 = bfloat16 and layout.feature_major and layout.chunk_rows >= _BFLOAT16_SIZE
+        self.wide = wide
         self.copies: dict[tuple[Buffer, int | None], Repacked] = {}
         self.pending: list[Op] = []
 
@@ -100,21 +122,26 @@ class _Repacker:
         return Copy(op.output, by_rows)
 
     def _dense(self, op: MatMul) -> MatMul:
-        left, right, left_along_depth, right_along_depth = orient(op, self.layout)
-        sizes = [self.layout.chunk_rows if n == ROWS else n for n in (left.width, right.width)]
-        if right_along_depth:
-            # Dot products save a transposition, but end each sum with a fold across the lanes.
-            narrow = min(sizes) < WIDEST_VECTOR and (right.buffer, None) not in self.copies
-            if left_along_depth and (narrow or not self.layout.feature_major):
-                return op
+        layout = self.layout
+        left, right, left_along_depth, right_along_depth = sides = orient(op, layout)
+        # Dot products save a transposition, but end each sum with a fold across the lanes.
+        dots_pay = not layout.feature_major or right.buffer not in self.wide
+        if right_along_depth and not (left_along_depth and dots_pay):
             right = right._replace(buffer=self._repacked(right.buffer))
-        if self.bfloat16 and min(sizes) >= _BFLOAT16_SIZE and not 0 < op.depth < _BFLOAT16_SIZE:
+        if self.bfloat16 and not (
+            _is_narrow(sides, layout, _BFLOAT16_SIZE) or 0 < op.depth < _BFLOAT16_SIZE
+        ):
             left, right = (
                 side._replace(buffer=self._repacked(side.buffer, side.depth_axis))
                 for side in (left, right)
             )
         buffers = {side.field: side.buffer for side in (left, right)}
-        return replace(op, left=buffers["left"], right=buffers["right"])
+        op = replace(op, left=buffers["left"], right=buffers["right"])
+        if op.depth == ROWS and layout.chunks > 1 and _is_narrow(sides, layout, _SMALL_GRADIENT):
+            shares = PerChunk(op.output.shape)
+            self.pending.append(replace(op, output=shares))
+            return ChunkSum(op.output, Buffer((1, 1), Role.CONSTANT, 1.0), shares)
+        return op
 
     def _repacked(self, source: Buffer, paired_axis: int | None = None) -> Buffer:
         """A copy with the other axis contiguous or, given an axis, with pairs along it."""

@@ -44,7 +44,7 @@ def schedule(items: Sequence[Item], layout: Layout) -> list[list[PlannedTask]]:
     after_write: dict[Buffer, tuple[int, int]] = {}
     after_use: dict[Buffer, tuple[int, int]] = {}
     for op, work, closing in items:
-        chained = ROWS in (work.call.outers, work.call.inners)
+        chained = ROWS in (work.call.outers, work.call.inners) or any(b.batched for b in op.writes)
         if layout.chunks == 1 and work.depth and cost_of(work, layout.chunk_rows) > 2 * _TASK_COST:
             chained = False  # With no other chunk to give them, threads share the product.
         writes = [buffer for buffer in op.writes if buffer.role is not Role.TOTAL]

@@ -40,13 +40,14 @@ class Tile(NamedTuple):
 DOT_ROWS = 4
 
 
-def dot_columns(rows: int) -> int:
+def _dot_columns(rows: int) -> int:
     """Half of the registers hold sums, and eight addresses fit the integer registers."""
     return min(8, instruction_set().registers // 2 >> (rows - 1).bit_length())
 
 
 def _segments(emitter: Emitter, sides: Any, tile: Any) -> Iterator[tuple[Value, Value, Value]]:
-    left, right = Variable(tile.left.pointer()), Variable(tile.right.pointer())
+    """Gives addresses as integers. From one pointer, LLVM would reach each row through the last."""
+    left, right = Variable(tile.left), Variable(tile.right)
     for done in emitter.range(0, tile.depth, sides.segment):
         yield left.value, right.value, sides.segment.minimum(tile.depth - done)
         left.value += sides.left_chunk_stride
@@ -72,13 +73,14 @@ def emit_broadcast_tile(
         offsets = [n * emitter.vector_bytes for n in range(width)]
         sums = [[Variable(emitter.constant(0)) for _ in offsets] for _ in range(rows)]
         for left, right, count in _segments(emitter, sides, tile):
+            lefts = [(left + row * sides.left_outer_stride).pointer() for row in range(rows)]
+            ahead, right = (left + sides.prefetch_offset).pointer(), right.pointer()
             for k in emitter.range(0, count):
                 if rows > 1:
-                    emitter.prefetch(left + sides.prefetch_offset + k * sides.prefetch_stride)
+                    emitter.prefetch(ahead + k * sides.prefetch_stride)
                 columns = [emitter.load(right + k * sides.right_depth_stride + o) for o in offsets]
-                for row, totals in enumerate(sums):
-                    number = left + k * sides.left_depth_stride + row * sides.left_outer_stride
-                    factor = emitter.splat(emitter.load_one(number))
+                for start, totals in zip(lefts, sums, strict=True):
+                    factor = emitter.splat(emitter.load_one(start + k * sides.left_depth_stride))
                     for total, column in zip(totals, columns, strict=True):
                         total.value = add_product(total.value, factor, column)
         for row, totals in enumerate(sums):
@@ -104,25 +106,26 @@ def emit_dot_tile(emitter: Emitter, sides_address: Value, tile_address: Value) -
     """
     sides, tile = emitter.read(Sides, sides_address), emitter.read(Tile, tile_address)
     for rows in emitter.cases(tile.outers, range(1, DOT_ROWS + 1)):
-        columns = [
-            (tile.inners - 1).minimum(column) * sides.right_inner_stride
-            for column in range(dot_columns(rows))
-        ]
-        sums = [[Variable(emitter.constant(0)) for _ in columns] for _ in range(rows)]
-        for left, right, count in _segments(emitter, sides, tile):
-            for offset, mask in emitter.vectors(count):
-                factors = [
-                    emitter.load(left + offset + row * sides.left_outer_stride, mask)
-                    for row in range(rows)
-                ]
-                for index, column in enumerate(columns):
-                    other = emitter.load(right + offset + column, mask)
-                    for totals, factor in zip(sums, factors, strict=True):
-                        totals[index].value += factor * other
-        for row, totals in enumerate(sums):
-            output = tile.output.pointer() + row * tile.output_stride
-            for index, vector in enumerate(_sum_each(emitter, [total.value for total in totals])):
-                emitter.store(output + index * emitter.vector_bytes, vector)
+        for inner in emitter.range(0, tile.inners, _dot_columns(rows)):
+            _emit_dots(emitter, sides, tile, rows, inner)
+
+
+def _emit_dots(emitter: Emitter, sides: Any, tile: Any, rows: int, inner: Value) -> None:
+    columns = [(tile.inners - 1).minimum(inner + column) for column in range(_dot_columns(rows))]
+    sums = [[Variable(emitter.constant(0)) for _ in columns] for _ in range(rows)]
+    for left, right, count in _segments(emitter, sides, tile):
+        lefts = [(left + row * sides.left_outer_stride).pointer() for row in range(rows)]
+        rights = [(right + column * sides.right_inner_stride).pointer() for column in columns]
+        for offset, mask in emitter.vectors(count):
+            factors = [emitter.load(start + offset, mask) for start in lefts]
+            for index, start in enumerate(rights):
+                other = emitter.load(start + offset, mask)
+                for totals, factor in zip(sums, factors, strict=True):
+                    totals[index].value += factor * other
+    for row, totals in enumerate(sums):
+        output = tile.output.pointer() + row * tile.output_stride + inner * emitter.size
+        for index, vector in enumerate(_sum_each(emitter, [total.value for total in totals])):
+            emitter.store(output + index * emitter.vector_bytes, vector)
 
 
 def _sum_each(emitter: Emitter, vectors: Sequence[Value]) -> Sequence[Value]:

@@ -40,8 +40,8 @@ class Workload:
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        Workload("tiny", (8, 32, 32, 2), 32, epochs=20),
-        Workload("default", (20, 100, 2), 200, epochs=20),
+        Workload("tiny", (8, 32, 32, 2), 32, epochs=50),
+        Workload("default", (20, 100, 2), 200, epochs=50),
         Workload("table", (54, 256, 256, 256, 7), 256),
         Workload("mnist", (784, 256, 128, 10), 128),
         Workload("wide", (784, 1024, 1024, 10), 256, rows=5_000),

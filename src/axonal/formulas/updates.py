@@ -88,7 +88,7 @@ UpdateRule: TypeAlias = SGD | Adam | KeepGradient
 
 
 def l2_penalty(weight: Values, strength: Values) -> Values:
-    return 0.5 * strength * weight * weight
+    return (weight * weight) * (0.5 * strength)
 
 
 def l2_gradient(weight: Values, strength: Values) -> Values:

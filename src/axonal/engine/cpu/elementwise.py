@@ -63,6 +63,7 @@ def emit_elementwise(
 
     input_count = len(accesses) - len(formula.results)
     functions = primitives(emitter)
+    formula, total_factor = _factor_total(formula, accesses)
     unroll = _UNROLL if formula_cost(formula) <= _SHORT_FORMULA else 1
     sums = [Variable(emitter.constant(0)) for _ in range(unroll)]
 
@@ -109,10 +110,33 @@ def emit_elementwise(
                 compute([offset], mask)
 
     if Access.TOTAL in accesses:
-        added = emitter.fold(sum((s.value for s in sums[1:]), sums[0].value), operator.add)
+        lanes = sum((s.value for s in sums[1:]), sums[0].value)
+        if total_factor is not None:
+            settings = [fixed[n] if a is Access.SETTING else lanes for n, a in enumerate(accesses)]
+            lanes *= Formula(formula.steps, (total_factor,)).evaluate(
+                settings, constants, functions
+            )[0]
+        added = emitter.fold(lanes, operator.add)
         slot = frame.total.pointer()
         before = emitter.load_one(slot, ir.DoubleType())
         emitter.store(slot, before + added.convert("fpext", ir.DoubleType()))
+
+
+def _factor_total(formula: Formula, accesses: Sequence[Access]) -> tuple[Formula, int | None]:
+    """Takes out a last factor that all terms of the total share, and gives its step."""
+    shared: list[bool] = []
+    for name, arguments in formula.steps:
+        if name == "input":
+            shared.append(accesses[arguments[0]] is Access.SETTING)
+        else:
+            shared.append(name == "constant" or all(shared[step] for step in arguments))
+    results = list(formula.results)
+    for index, access in enumerate(accesses[-len(results) :]):
+        name, arguments = formula.steps[results[index]]
+        if access is Access.TOTAL and name == "multiply" and shared[arguments[1]]:
+            results[index] = arguments[0]
+            return Formula(formula.steps, tuple(results)), arguments[1]
+    return formula, None
 
 
 def formula_cost(formula: Formula) -> int:

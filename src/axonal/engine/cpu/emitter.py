@@ -132,12 +132,6 @@ class Emitter:
             name = f"masked.store.{type_suffix(value.type)}.p0"
             call_llvm(self.builder, name, ir.VoidType(), arguments)
 
-    def prefetch(self, pointer: Value) -> None:
-        """Starts bringing a line into the second-level cache. No address can fault."""
-        for_reading, second_level, data = INT32(0), INT32(2), INT32(1)
-        arguments = [pointer.raw, for_reading, second_level, data]
-        call_llvm(self.builder, "prefetch.p0", ir.VoidType(), arguments)
-
     def vectors(self, count: Value, start: Value | int = 0) -> Iterator[tuple[Value, Value | None]]:
         """Covers `count` numbers: yields the byte offset and mask of whole vectors, then the rest."""
         whole = count & -self.lanes

@@ -1,10 +1,9 @@
 """Prepares a program for the compiled runner, and drives the runner from Python."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numba
@@ -19,12 +18,16 @@ from axonal.engine.cpu.rewrites import accumulate_passes, repack
 from axonal.engine.cpu.runner import Job, Phase, Plan, Shortcut, Task
 from axonal.engine.cpu.schedule import Item, PlannedTask, cost_of, schedule
 from axonal.engine.cpu.target import instruction_set
+from axonal.engine.cpu.threads import Pacer, Team
 from axonal.engine.fusion import fuse
 from axonal.engine.program import Executor, Program
 
 # Costs are in vector instructions, of which a core does several in a nanosecond.
-# A thread needs this much work between two barriers to make up for moving data between caches.
-_THREAD_COST = 50_000
+# With less work than this between two barriers, a thread costs more than it saves.
+_THREAD_COST = 15_000
+# With more than this it always gains. In between, short slices are timed to find out.
+_SURE_THREAD_COST = 150_000
+_PACED_SLICE_COST = 20_000_000
 # Starting a thread takes about as long as this.
 _START_COST = 2_000_000
 # Python sees Ctrl-C only between slices of a run.
@@ -56,10 +59,14 @@ class CpuExecutor(Executor):
         items = [Item(op, lowering.lower(op), op in closing) for op in ops]
         self._pass_cost = sum(cost_of(item.work, layout.pass_rows) for item in items)
         phases = schedule(items, layout)
-        self._useful_threads = max(1, int(self._pass_cost / len(phases) / _THREAD_COST))
+        self._phase_cost = self._pass_cost / len(phases)
+        self._useful_threads = min(
+            max(map(len, phases)), max(1, int(self._phase_cost / _THREAD_COST))
+        )
         self._plan = self._write_plan(phases)
         self._runner = compiler.kernel(runner.run_passes)
         self._run_passes = self._runner.ctypes
+        self._team, self._pacer = Team(self._useful_threads), Pacer()
 
     def _write_plan(self, phases: Sequence[Sequence[PlannedTask]]) -> int:
         add, layout = self._records.add, self._layout
@@ -74,6 +81,7 @@ class CpuExecutor(Executor):
             iter(range(array.ctypes.data, array.ctypes.data + array.nbytes, LINE_BYTES))
             for array in (self._counters, totals)
         )
+        self._counts_per_pass = np.array([n for p in phases for n in (*[1] * len(p), len(p))])
         written = []
         for phase in phases:
             tasks = [
@@ -133,33 +141,29 @@ class CpuExecutor(Executor):
         return Feed(feed.ctypes.data, feed.strides[0])
 
     def _run_slices(self, job: Job, passes: int) -> None:
-        length = max(1, int(_SLICE_COST / self._pass_cost))
-        with ExitStack() as stack:
-            # Threads that end with the run leave nothing behind for a fork to break.
-            pool = (
-                stack.enter_context(ThreadPoolExecutor(job.threads - 1))
-                if job.threads > 1
-                else None
-            )
-            for start in range(0, passes, length):
-                part = job._replace(first_pass=start, end_pass=min(start + length, passes))
-                helpers = [
-                    pool.submit(self._work, part._replace(thread=thread))
-                    for thread in range(1, job.threads)
-                    if pool
-                ]
-                self._work(part)
-                if helpers:
-                    wait(helpers)
+        paced = job.threads > 1 and self._phase_cost < job.threads * _SURE_THREAD_COST
+        slices = math.ceil(passes * self._pass_cost / (_PACED_SLICE_COST if paced else _SLICE_COST))
+        length = -(-passes // max(1, slices))
+        for start in range(0, passes, length):
+            end = min(start + length, passes)
+            threads = 1 if paced and not self._pacer.wants_helpers() else job.threads
+            if threads > 1 and start:
+                # A lone thread keeps no counts.
+                self._counters[:, 0] = start * self._counts_per_pass
+            began = time.perf_counter()
+            part = job._replace(first_pass=start, end_pass=end, threads=threads)
+            self._team.run(partial(self._work, part), threads)
+            self._pacer.record(threads > 1, (time.perf_counter() - began) / (end - start))
 
-    def _work(self, job: Job) -> None:
+    def _work(self, job: Job, thread: int) -> None:
+        reached = job.first_pass
         while True:
             records = Records()
-            reached = self._run_passes(self._plan, records.add(job))
+            address = records.add(job._replace(first_pass=reached, thread=thread))
+            reached = self._run_passes(self._plan, address)
             if reached == job.end_pass:
                 return
             time.sleep(_NAP_SECONDS)
-            job = job._replace(first_pass=reached)
 
     def transform(self, source: Array, output: Array) -> float:
         function, arguments = self._shortcut

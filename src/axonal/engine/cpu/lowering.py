@@ -145,7 +145,12 @@ class Lowering:
         if isinstance(product, ChunkSum):
             return Work(self._chunk_sum(product, epilogue), cost + 2 * self.layout.chunks)
         depth = self.layout.pass_rows if product.depth == ROWS else product.depth
-        return Work(self._product(product, epilogue, depth), cost + depth, depth)
+        stored = [
+            record for access, record in operands[len(op.inputs) :] if access is Access.VECTOR
+        ]
+        return Work(
+            self._product(product, epilogue, depth, [*stored, _NOWHERE][0]), cost + depth, depth
+        )
 
     def _access(self, buffer: Buffer, op: Fused, axis: int) -> tuple[Access, Operand]:
         if buffer.role is Role.SETTING:
@@ -155,7 +160,7 @@ class Lowering:
         spans = buffer.shape[axis] == op.shape[axis]
         return Access.VECTOR if spans else Access.SPLAT, self._operand(buffer, axis)
 
-    def _product(self, op: MatMul, epilogue: Call, depth: int) -> Call:
+    def _product(self, op: MatMul, epilogue: Call, depth: int, output: Operand) -> Call:
         orientation = orient(op, self.layout)
         left, right = (self.places[side.buffer] for side in (orientation.left, orientation.right))
         left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
@@ -189,7 +194,7 @@ class Lowering:
             sides,
             op.depth,
             1 + paired,
-            0,
+            output=output,
         )
 
     def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
@@ -225,7 +230,8 @@ class Lowering:
         sides: Sides,
         depth: int,
         terms_per_step: int,
-        right_outer_stride: int,
+        right_outer_stride: int = 0,
+        output: Operand = _NOWHERE,
     ) -> Call:
         product = Product(
             left.address,
@@ -239,6 +245,7 @@ class Lowering:
             *blocking,
             epilogue.kernel,
             epilogue.arguments,
+            *output,
         )
         kernel = compiler.kernel(multiply).address
         return epilogue._replace(kernel=kernel, arguments=self.records.add(product))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from axonal.engine.buffers import LINE_BYTES, ROWS, round_up
-from axonal.engine.cpu.records import Frame, call, on_stack, read, stack_bytes
+from axonal.engine.cpu.records import Frame, call, on_stack, prefetch_to_write, read, stack_bytes
 from axonal.engine.cpu.target import instruction_set
 from axonal.engine.cpu.tiles import DOT_ROWS, Sides, Tile
 
@@ -11,6 +11,8 @@ BLOCK_BYTES = 16384
 """A block leaves half of the smallest first-level cache to the two sides."""
 _ROW_BYTES = 1024
 _DOT_INNERS = 128
+# A shallower tile is over before a prefetch arrives.
+_PREFETCH_DEPTH = 48
 # Shallow tiles share a call of the epilogue, until their depths add up to this.
 _BLOCK_DEPTH = 256
 
@@ -31,6 +33,9 @@ class Product(NamedTuple):
     block_stride: int
     epilogue: int
     epilogue_arguments: int
+    output: int  # The epilogue's first, to prefetch, or 0.
+    output_stride: int
+    output_chunk_stride: int
 
 
 class Blocking(NamedTuple):
@@ -73,6 +78,7 @@ def multiply(arguments: int, frame_address: int) -> int:
         depth = -(-depth // op.terms_per_step)
     left = op.left + frame.chunk * sides.left_chunk_stride
     right = op.right + frame.chunk * sides.right_chunk_stride
+    output = op.output + frame.chunk * op.output_chunk_stride
     block = stack_bytes(BLOCK_BYTES)
     outer_end, inner_end = frame.outer + frame.outers, frame.inner + frame.inners
     inner = frame.inner
@@ -96,6 +102,16 @@ def multiply(arguments: int, frame_address: int) -> int:
                         min(op.tile_inners, inners - column),
                         depth,
                     )
+                    if op.output and depth >= _PREFETCH_DEPTH:
+                        # Another core has read these lines. Winning them back overlaps the sums.
+                        corner = output + (outer + row) * op.output_stride
+                        corner += (inner + column) * op.itemsize
+                        for index in range(tile.outers):
+                            line = corner + index * op.output_stride
+                            end = line + tile.inners * op.itemsize
+                            while line < end:
+                                prefetch_to_write(line)
+                                line += LINE_BYTES
                     call(op.tile_kernel, op.sides, on_stack(tile))
                     column += op.tile_inners
                 row += op.tile_outers

@@ -77,7 +77,7 @@ def emit_broadcast_tile(
             ahead, right = (left + sides.prefetch_offset).pointer(), right.pointer()
             for k in emitter.range(0, count):
                 if rows > 1:
-                    emitter.prefetch(ahead + k * sides.prefetch_stride)
+                    (ahead + k * sides.prefetch_stride).prefetch()
                 columns = [emitter.load(right + k * sides.right_depth_stride + o) for o in offsets]
                 for start, totals in zip(lefts, sums, strict=True):
                     factor = emitter.splat(emitter.load_one(start + k * sides.left_depth_stride))

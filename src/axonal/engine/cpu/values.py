@@ -88,6 +88,12 @@ class Value:
     def pointer(self) -> "Value":
         return self.convert("inttoptr", ir.IntType(8).as_pointer())
 
+    def prefetch(self, to_write: bool = False) -> None:
+        """Starts bringing the line at this pointer into the cache. No address can fault."""
+        second_level, data = 2, 1
+        options = map(ir.IntType(32), (int(to_write), second_level, data))
+        call_llvm(self.builder, "prefetch.p0", ir.VoidType(), [self.raw, *options])
+
     def shuffle(self, other: "Value", lanes: Sequence[int]) -> "Value":
         """The given lanes, counted through this vector and on into the other."""
         picks = ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))

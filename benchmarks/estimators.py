@@ -105,6 +105,7 @@ def _onnx_runtime(model: Any, inputs: np.ndarray) -> Any:
     from skl2onnx import to_onnx
     from skl2onnx.helpers.onnx_helper import select_model_inputs_outputs
 
+    onnxruntime.set_default_logger_severity(3)
     graph = to_onnx(model, inputs[:1], options={"zipmap": False})
     graph = select_model_inputs_outputs(graph, "probabilities")
     session = onnxruntime.InferenceSession(graph.SerializeToString())

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axonal.engine.buffers import Array, Buffer, Role, allocate_matrices
+from axonal.engine.ops import Map
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.tracing import Values
 from axonal.formulas.updates import UpdateRule, decayed, l2_gradient, l2_penalty
-from axonal.engine.ops import Map
 from axonal.nn.graph import Graph, Parameter
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective

@@ -26,6 +26,7 @@ from axonal.engine.fusion import Fused
 from axonal.engine.ops import Copy, MatMul, Op, Reduce, RowNumbers
 from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
 
+X = {"pw": 1}
 _NOWHERE = Operand(0, 0, 0)
 
 
@@ -144,13 +145,13 @@ class Lowering:
             return Work(epilogue, cost)
         if isinstance(product, ChunkSum):
             return Work(self._chunk_sum(product, epilogue), cost + 2 * self.layout.chunks)
-        depth = self.layout.pass_rows if product.depth == ROWS else product.depth
+        depth = self.layout.sized(product.depth)
+        if product.depth == ROWS and not product.output.batched:
+            depth = self.layout.pass_rows
         stored = [
             record for access, record in operands[len(op.inputs) :] if access is Access.VECTOR
         ]
-        return Work(
-            self._product(product, epilogue, depth, [*stored, _NOWHERE][0]), cost + depth, depth
-        )
+        return Work(self._product(product, epilogue, depth, stored[: X["pw"]]), cost + depth, depth)
 
     def _access(self, buffer: Buffer, op: Fused, axis: int) -> tuple[Access, Operand]:
         if buffer.role is Role.SETTING:
@@ -160,7 +161,7 @@ class Lowering:
         spans = buffer.shape[axis] == op.shape[axis]
         return Access.VECTOR if spans else Access.SPLAT, self._operand(buffer, axis)
 
-    def _product(self, op: MatMul, epilogue: Call, depth: int, output: Operand) -> Call:
+    def _product(self, op: MatMul, epilogue: Call, depth: int, outputs: Sequence[Operand]) -> Call:
         orientation = orient(op, self.layout)
         left, right = (self.places[side.buffer] for side in (orientation.left, orientation.right))
         left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
@@ -194,7 +195,7 @@ class Lowering:
             sides,
             op.depth,
             1 + paired,
-            output=output,
+            outputs=outputs,
         )
 
     def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
@@ -231,7 +232,7 @@ class Lowering:
         depth: int,
         terms_per_step: int,
         right_outer_stride: int = 0,
-        output: Operand = _NOWHERE,
+        outputs: Sequence[Operand] = (),
     ) -> Call:
         product = Product(
             left.address,
@@ -245,7 +246,8 @@ class Lowering:
             *blocking,
             epilogue.kernel,
             epilogue.arguments,
-            *output,
+            self.records.add(*outputs),
+            len(outputs),
         )
         kernel = compiler.kernel(multiply).address
         return epilogue._replace(kernel=kernel, arguments=self.records.add(product))

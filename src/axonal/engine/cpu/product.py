@@ -3,7 +3,15 @@
 from typing import NamedTuple
 
 from axonal.engine.buffers import LINE_BYTES, ROWS, round_up
-from axonal.engine.cpu.records import Frame, call, on_stack, prefetch_to_write, read, stack_bytes
+from axonal.engine.cpu.records import (
+    Frame,
+    Operand,
+    call,
+    on_stack,
+    prefetch_to_write,
+    read,
+    stack_bytes,
+)
 from axonal.engine.cpu.target import instruction_set
 from axonal.engine.cpu.tiles import DOT_ROWS, Sides, Tile
 
@@ -33,9 +41,8 @@ class Product(NamedTuple):
     block_stride: int
     epilogue: int
     epilogue_arguments: int
-    output: int  # The epilogue's first, to prefetch, or 0.
-    output_stride: int
-    output_chunk_stride: int
+    outputs: int  # The epilogue's, as `Operand` records, to prefetch.
+    output_count: int
 
 
 class Blocking(NamedTuple):
@@ -78,7 +85,7 @@ def multiply(arguments: int, frame_address: int) -> int:
         depth = -(-depth // op.terms_per_step)
     left = op.left + frame.chunk * sides.left_chunk_stride
     right = op.right + frame.chunk * sides.right_chunk_stride
-    output = op.output + frame.chunk * op.output_chunk_stride
+    prefetched = op.output_count if depth >= _PREFETCH_DEPTH else 0
     block = stack_bytes(BLOCK_BYTES)
     outer_end, inner_end = frame.outer + frame.outers, frame.inner + frame.inners
     inner = frame.inner
@@ -102,12 +109,13 @@ def multiply(arguments: int, frame_address: int) -> int:
                         min(op.tile_inners, inners - column),
                         depth,
                     )
-                    if op.output and depth >= _PREFETCH_DEPTH:
-                        # Another core has read these lines. Winning them back overlaps the sums.
-                        corner = output + (outer + row) * op.output_stride
+                    # Fetching the outputs, or winning them back from another core, overlaps the sums.
+                    for number in range(prefetched):
+                        output = read(Operand, op.outputs, number)
+                        corner = output.address + frame.chunk * output.chunk_stride
                         corner += (inner + column) * op.itemsize
-                        for index in range(tile.outers):
-                            line = corner + index * op.output_stride
+                        for index in range(outer + row, outer + row + tile.outers):
+                            line = corner + index * output.outer_stride
                             end = line + tile.inners * op.itemsize
                             while line < end:
                                 prefetch_to_write(line)

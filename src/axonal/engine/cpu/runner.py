@@ -5,6 +5,7 @@ order. A phase ends when its tasks are done, not when all threads arrive: a thre
 system has put aside holds up the others only if it is inside a task.
 """
 
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,12 @@ _SPINS = 5000
 _FLUSH_DENORMALS = 0x8040
 
 
+class When(IntEnum):
+    EVERY_PASS = 0
+    BATCH_CLOSES = 1
+    RUN_OPENS = 2
+
+
 class Call(NamedTuple):
     """A kernel on a rectangle, in which a size may be `ROWS`."""
 
@@ -40,7 +47,7 @@ class Task(NamedTuple):
     calls: int
     call_count: int
     chunk: int
-    closing: int  # 1 if it runs only in a batch's last pass.
+    when: int
     claim: int  # A counter: the passes for which some thread has taken this task.
     total: int
 
@@ -85,7 +92,7 @@ def run_passes(plan_address: int, job_address: int) -> int:
         first_row = step * plan.batch_size + part * plan.pass_rows
         batch_end = min((step + 1) * plan.batch_size, job.rows)
         pass_rows = min(plan.pass_rows, batch_end - first_row)
-        closes = first_row + pass_rows == batch_end
+        due = (True, first_row + pass_rows == batch_end, current == 0)  # In the order of `When`.
         settings = job.settings + step * job.settings_stride
         for phase_index in range(plan.phase_count):
             phase = read(Phase, plan.phases, phase_index)
@@ -106,7 +113,7 @@ def run_passes(plan_address: int, job_address: int) -> int:
                 chunk, rows = max(task.chunk, 0), pass_rows
                 if task.chunk != ALL_CHUNKS:
                     rows = min(plan.chunk_rows, pass_rows - chunk * plan.chunk_rows)
-                if rows <= 0 or (task.closing and not closes):
+                if rows <= 0 or not due[task.when]:
                     continue
                 for call_index in range(task.call_count):
                     work = read(Call, task.calls, call_index)

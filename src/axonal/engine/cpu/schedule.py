@@ -1,13 +1,13 @@
 """Orders a pass's work into phases of independent tasks. The threads play no part in it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, round_up
 from axonal.engine.cpu.layout import Layout
 from axonal.engine.cpu.lowering import Work
-from axonal.engine.cpu.runner import ALL_CHUNKS, Call
+from axonal.engine.cpu.runner import ALL_CHUNKS, Call, When
 from axonal.engine.ops import Op
 
 # In vector instructions, about 10 µs: taking a task is then free, and threads finish together.
@@ -19,55 +19,71 @@ _INNER_STEP = 64
 _PANEL_BYTES = 256 * 1024
 
 
-class Item(NamedTuple):
-    op: Op
-    work: Work
-    closing: bool
+class Stage(NamedTuple):
+    """Ops on one rectangle. The later ones follow the first, piece by piece."""
+
+    ops: Sequence[Op]
+    when: When
 
 
 class PlannedTask(NamedTuple):
     calls: Sequence[Call]
     chunk: int
-    closing: bool
+    when: When
+    cost: float
 
 
-def cost_of(work: Work, rows: int) -> float:
+def _cost_of(work: Work, rows: int) -> float:
     outers, inners = (rows if n == ROWS else n for n in (work.call.outers, work.call.inners))
     return work.cost * outers * round_up(inners, WIDEST_VECTOR) / WIDEST_VECTOR
 
 
-def schedule(items: Sequence[Item], layout: Layout) -> list[list[PlannedTask]]:
+def schedule(
+    stages: Sequence[Stage], lower: Callable[[Op], Work], layout: Layout
+) -> list[list[PlannedTask]]:
     """Work on a chunk's rows forms one task until something needs all chunks, or a whole matrix."""
-    chains: defaultdict[int, list[Call]] = defaultdict(list)
+    chains: defaultdict[int, list[Work]] = defaultdict(list)
     pieces: defaultdict[int, list[PlannedTask]] = defaultdict(list)
     # For each buffer, the first phase open to chained work, and to other work, that depends on it.
     after_write: dict[Buffer, tuple[int, int]] = {}
     after_use: dict[Buffer, tuple[int, int]] = {}
-    for op, work, closing in items:
-        chained = ROWS in (work.call.outers, work.call.inners) or any(b.batched for b in op.writes)
-        if layout.chunks == 1 and work.depth and cost_of(work, layout.chunk_rows) > 2 * _TASK_COST:
+    for ops, when in stages:
+        works = list(map(lower, ops))
+        work = works[0]._replace(cost=sum(each.cost for each in works))
+        reads = [buffer for op in ops for buffer in op.reads]
+        writes = [buffer for op in ops for buffer in op.writes if buffer.role is not Role.TOTAL]
+        chained = ROWS in (work.call.outers, work.call.inners) or any(b.batched for b in writes)
+        if layout.chunks == 1 and work.depth and _cost_of(work, layout.chunk_rows) > 2 * _TASK_COST:
             chained = False  # With no other chunk to give them, threads share the product.
-        writes = [buffer for buffer in op.writes if buffer.role is not Role.TOTAL]
-        bounds = [after_write.get(b) for b in op.reads] + [after_use.get(b) for b in writes]
+        bounds = [after_write.get(b) for b in reads] + [after_use.get(b) for b in writes]
         phase = max((bound[not chained] for bound in bounds if bound), default=0)
         opens = (phase if chained else phase + 1, phase + 1)
-        for buffer in (*op.reads, *writes):
+        for buffer in reads + writes:
             after_use[buffer] = max(opens, after_use.get(buffer, opens))
         after_write.update(dict.fromkeys(writes, opens))
         if chained:
-            chains[phase].append(work.call)
+            chains[phase] += works
         else:
-            pieces[phase] += [PlannedTask([c], ALL_CHUNKS, closing) for c in _cut(work, layout)]
+            for call in _cut(work, layout):
+                cost = _cost_of(work._replace(call=call), layout.pass_rows) * (
+                    when != When.RUN_OPENS
+                )
+                calls = [Call(each.call.kernel, each.call.arguments, *call[2:]) for each in works]
+                pieces[phase].append(PlannedTask(calls, ALL_CHUNKS, when, cost))
+    return [_chunk_tasks(chains[n], layout) + pieces[n] for n in sorted({*chains, *pieces})]
+
+
+def _chunk_tasks(chain: Sequence[Work], layout: Layout) -> list[PlannedTask]:
+    calls = [work.call for work in chain]
+    cost = sum(_cost_of(work, layout.chunk_rows) for work in chain)
     return [
-        [PlannedTask(chains[phase], c, False) for c in range(layout.chunks) if chains[phase]]
-        + pieces[phase]
-        for phase in sorted({*chains, *pieces})
+        PlannedTask(calls, chunk, When.EVERY_PASS, cost) for chunk in range(layout.chunks) if chain
     ]
 
 
 def _cut(work: Work, layout: Layout) -> Iterator[Call]:
     call = work.call
-    count = cost_of(work, layout.pass_rows) / _TASK_COST
+    count = _cost_of(work, layout.pass_rows) / _TASK_COST
     if not work.divisible or count < 2:
         yield call
         return

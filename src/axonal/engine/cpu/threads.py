@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-_PROBE_EVERY = 12
+# Slices between two tries of the slower way: more, the slower it was, so that tries cost 2%.
+_FEWEST_SLICES, _MOST_SLICES, _SLICES_PER_SLOWDOWN = 12, 200, 50
 
 
 class Team:
@@ -37,12 +38,17 @@ class Pacer:
 
     def __init__(self) -> None:
         self._seconds = {True: 0.0, False: 0.0}
-        self._slices = 0
+        self._since_try = 0
 
     def wants_helpers(self) -> bool:
-        self._slices += 1
         faster = self._seconds[True] <= self._seconds[False]
-        return faster != (self._slices % _PROBE_EVERY == 3)
+        fast, slow = self._seconds[faster], self._seconds[not faster]
+        self._since_try += 1
+        patience = _SLICES_PER_SLOWDOWN * (slow / fast - 1) if fast else 0
+        if self._since_try < min(max(patience, _FEWEST_SLICES), _MOST_SLICES):
+            return faster
+        self._since_try = 0
+        return not faster
 
     def record(self, with_helpers: bool, seconds_per_pass: float) -> None:
         self._seconds[with_helpers] = seconds_per_pass

@@ -9,7 +9,7 @@ from axonal.engine.cpu import compiler
 from axonal.engine.cpu.records import Records, call, read
 from axonal.engine.cpu.runner import Call
 from axonal.engine.cpu.target import instruction_set
-from axonal.engine.cpu.tiles import Sides, Tile, emit_broadcast_tile
+from axonal.engine.cpu.tiles import TARGET_LINES, Sides, Tile, emit_broadcast_tile
 
 _DEPTH, _SEGMENTS = 64, 100
 
@@ -39,11 +39,13 @@ def flops_per_core(bfloat16: bool = False) -> float:
         left_depth_stride=4,
         right_depth_stride=row_bytes,
         segment=_DEPTH,
+        target_lines=records.add([0] * TARGET_LINES),
     )
     tile = Tile(**dict.fromkeys(Tile._fields, 0))._replace(
         left=left,
         right=right,
         output=output,
+        target=output,
         output_stride=row_bytes,
         outers=rows,
         inners=row_bytes // 4,

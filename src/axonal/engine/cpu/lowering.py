@@ -21,12 +21,11 @@ from axonal.engine.cpu.records import Feed, Operand, Records
 from axonal.engine.cpu.rewrites import ChunkSum, Pair, orient
 from axonal.engine.cpu.runner import Call
 from axonal.engine.cpu.sparse import SparseProduct, emit_sparse_product
-from axonal.engine.cpu.tiles import Sides, emit_broadcast_tile, emit_dot_tile
+from axonal.engine.cpu.tiles import TARGET_LINES, Sides, emit_broadcast_tile, emit_dot_tile
 from axonal.engine.fusion import Fused
 from axonal.engine.ops import Copy, MatMul, Op, Reduce, RowNumbers
 from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
 
-X = {"pw": 1}
 _NOWHERE = Operand(0, 0, 0)
 
 
@@ -151,7 +150,8 @@ class Lowering:
         stored = [
             record for access, record in operands[len(op.inputs) :] if access is Access.VECTOR
         ]
-        return Work(self._product(product, epilogue, depth, stored[: X["pw"]]), cost + depth, depth)
+        steps = depth >> _is_paired(product)
+        return Work(self._product(product, epilogue, depth, stored), cost + steps, steps)
 
     def _access(self, buffer: Buffer, op: Fused, axis: int) -> tuple[Access, Operand]:
         if buffer.role is Role.SETTING:
@@ -165,7 +165,7 @@ class Lowering:
         orientation = orient(op, self.layout)
         left, right = (self.places[side.buffer] for side in (orientation.left, orientation.right))
         left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
-        paired = isinstance(op.left, Repacked) and op.left.paired_axis is not None
+        paired = _is_paired(op)
         is_dot = orientation.right_along_depth
         outers, inners = map(self.layout.sized, (epilogue.outers, epilogue.inners))
         blocking = choose_blocking(outers, inners, depth, self.dtype.itemsize, is_dot)
@@ -185,6 +185,7 @@ class Lowering:
             segment,
             ahead,
             pace,
+            self._target_lines(outputs, blocking),
         )
         return self._multiply(
             epilogue,
@@ -198,11 +199,20 @@ class Lowering:
             outputs=outputs,
         )
 
+    def _target_lines(self, outputs: Sequence[Operand], blocking: Blocking) -> int:
+        lines = [
+            output.address - outputs[0].address + row * output.outer_stride + column
+            for output in outputs
+            for row in range(blocking.tile_outers)
+            for column in range(0, blocking.tile_inners * self.dtype.itemsize, LINE_BYTES)
+        ]
+        return self.records.add((lines + [0] * TARGET_LINES)[:TARGET_LINES])
+
     def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
         one, shares = self.places[op.left], self.places[op.right]
         size, chunks = self.dtype.itemsize, self.layout.chunks
         blocking = choose_blocking(1, epilogue.inners, chunks, size, dot=False, one_row=True)
-        sides = Sides(0, 0, 0, size, shares.chunk_stride, 0, chunks, 0, 0)
+        sides = Sides(0, 0, 0, size, shares.chunk_stride, 0, chunks, 0, 0, 0)
         outer_stride = shares.strides[1 - self.layout.inner_axis(op.right)]
         return self._multiply(
             epilogue,
@@ -246,11 +256,14 @@ class Lowering:
             *blocking,
             epilogue.kernel,
             epilogue.arguments,
-            self.records.add(*outputs),
-            len(outputs),
+            *(outputs[0] if outputs else _NOWHERE),
         )
         kernel = compiler.kernel(multiply).address
         return epilogue._replace(kernel=kernel, arguments=self.records.add(product))
+
+
+def _is_paired(op: MatMul) -> bool:
+    return isinstance(op.left, Repacked) and op.left.paired_axis is not None
 
 
 def _call(kernel: int, arguments: int, shape: Shape, inner_axis: int) -> Call:

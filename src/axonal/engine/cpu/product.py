@@ -5,10 +5,8 @@ from typing import NamedTuple
 from axonal.engine.buffers import LINE_BYTES, ROWS, round_up
 from axonal.engine.cpu.records import (
     Frame,
-    Operand,
     call,
     on_stack,
-    prefetch_to_write,
     read,
     stack_bytes,
 )
@@ -19,8 +17,6 @@ BLOCK_BYTES = 16384
 """A block leaves half of the smallest first-level cache to the two sides."""
 _ROW_BYTES = 1024
 _DOT_INNERS = 128
-# A shallower tile is over before a prefetch arrives.
-_PREFETCH_DEPTH = 48
 # Shallow tiles share a call of the epilogue, until their depths add up to this.
 _BLOCK_DEPTH = 256
 
@@ -41,8 +37,9 @@ class Product(NamedTuple):
     block_stride: int
     epilogue: int
     epilogue_arguments: int
-    outputs: int  # The epilogue's, as `Operand` records, to prefetch.
-    output_count: int
+    target: int  # The `Operand` that the epilogue stores first.
+    target_stride: int
+    target_chunk_stride: int
 
 
 class Blocking(NamedTuple):
@@ -85,7 +82,7 @@ def multiply(arguments: int, frame_address: int) -> int:
         depth = -(-depth // op.terms_per_step)
     left = op.left + frame.chunk * sides.left_chunk_stride
     right = op.right + frame.chunk * sides.right_chunk_stride
-    prefetched = op.output_count if depth >= _PREFETCH_DEPTH else 0
+    target = op.target + frame.chunk * op.target_chunk_stride
     block = stack_bytes(BLOCK_BYTES)
     outer_end, inner_end = frame.outer + frame.outers, frame.inner + frame.inners
     inner = frame.inner
@@ -108,18 +105,8 @@ def multiply(arguments: int, frame_address: int) -> int:
                         min(op.tile_outers, outers - row),
                         min(op.tile_inners, inners - column),
                         depth,
+                        target + (outer + row) * op.target_stride + (inner + column) * op.itemsize,
                     )
-                    # Fetching the outputs, or winning them back from another core, overlaps the sums.
-                    for number in range(prefetched):
-                        output = read(Operand, op.outputs, number)
-                        corner = output.address + frame.chunk * output.chunk_stride
-                        corner += (inner + column) * op.itemsize
-                        for index in range(outer + row, outer + row + tile.outers):
-                            line = corner + index * output.outer_stride
-                            end = line + tile.inners * op.itemsize
-                            while line < end:
-                                prefetch_to_write(line)
-                                line += LINE_BYTES
                     call(op.tile_kernel, op.sides, on_stack(tile))
                     column += op.tile_inners
                 row += op.tile_outers

@@ -12,8 +12,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from axonal.engine.cpu.values import Value
-
 WORD = ir.IntType(64)
 WORD_BYTES = 8
 
@@ -119,15 +117,6 @@ def pointer_to(typing: Any, number_class: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[1], context.get_value_type(pointer))
 
     return pointer(number_class, types.int64), emit
-
-
-@intrinsic
-def prefetch_to_write(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        Value(builder, arguments[0]).pointer().prefetch(to_write=True)
-        return context.get_dummy_value()
-
-    return types.none(types.int64), emit
 
 
 @intrinsic

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding, ir
 
 from axonal.engine.cpu.emitter import Emitter, Variable
+from axonal.engine.cpu.records import WORD, WORD_BYTES
 from axonal.engine.cpu.target import instruction_set
 from axonal.engine.cpu.values import Value
 
@@ -25,6 +26,7 @@ class Sides(NamedTuple):
     segment: int
     prefetch_offset: int  # From the left side, to what a later tile will read.
     prefetch_stride: int
+    target_lines: int  # `TARGET_LINES` offsets from a tile's target.
 
 
 class Tile(NamedTuple):
@@ -35,8 +37,13 @@ class Tile(NamedTuple):
     outers: int
     inners: int
     depth: int
+    target: int  # Where the epilogue will store it.
 
 
+# A large tile fetches one line a step of what its epilogue will change. That hides the wait for
+# memory, or for another core to give the line up.
+TARGET_LINES = 128
+_LARGE_TILE = 12
 DOT_ROWS = 4
 
 
@@ -45,11 +52,11 @@ def _dot_columns(rows: int) -> int:
     return min(8, instruction_set().registers // 2 >> (rows - 1).bit_length())
 
 
-def _segments(emitter: Emitter, sides: Any, tile: Any) -> Iterator[tuple[Value, Value, Value]]:
+def _segments(emitter: Emitter, sides: Any, tile: Any) -> Iterator[tuple[Value, ...]]:
     """Gives addresses as integers. From one pointer, LLVM would reach each row through the last."""
     left, right = Variable(tile.left), Variable(tile.right)
     for done in emitter.range(0, tile.depth, sides.segment):
-        yield left.value, right.value, sides.segment.minimum(tile.depth - done)
+        yield left.value, right.value, done, sides.segment.minimum(tile.depth - done)
         left.value += sides.left_chunk_stride
         right.value += sides.right_chunk_stride
 
@@ -72,12 +79,17 @@ def emit_broadcast_tile(
         rows, width = keys[key]
         offsets = [n * emitter.vector_bytes for n in range(width)]
         sums = [[Variable(emitter.constant(0)) for _ in offsets] for _ in range(rows)]
-        for left, right, count in _segments(emitter, sides, tile):
+        for left, right, done, count in _segments(emitter, sides, tile):
             lefts = [(left + row * sides.left_outer_stride).pointer() for row in range(rows)]
             ahead, right = (left + sides.prefetch_offset).pointer(), right.pointer()
             for k in emitter.range(0, count):
                 if rows > 1:
                     (ahead + k * sides.prefetch_stride).prefetch()
+                if rows * width >= _LARGE_TILE:
+                    entry = (
+                        sides.target_lines.pointer() + ((done + k) & TARGET_LINES - 1) * WORD_BYTES
+                    )
+                    (tile.target.pointer() + emitter.load_one(entry, WORD)).prefetch(to_write=True)
                 columns = [emitter.load(right + k * sides.right_depth_stride + o) for o in offsets]
                 for start, totals in zip(lefts, sums, strict=True):
                     factor = emitter.splat(emitter.load_one(start + k * sides.left_depth_stride))
@@ -113,7 +125,7 @@ def emit_dot_tile(emitter: Emitter, sides_address: Value, tile_address: Value) -
 def _emit_dots(emitter: Emitter, sides: Any, tile: Any, rows: int, inner: Value) -> None:
     columns = [(tile.inners - 1).minimum(inner + column) for column in range(_dot_columns(rows))]
     sums = [[Variable(emitter.constant(0)) for _ in columns] for _ in range(rows)]
-    for left, right, count in _segments(emitter, sides, tile):
+    for left, right, _, count in _segments(emitter, sides, tile):
         lefts = [(left + row * sides.left_outer_stride).pointer() for row in range(rows)]
         rights = [(right + column * sides.right_inner_stride).pointer() for column in columns]
         for offset, mask in emitter.vectors(count):

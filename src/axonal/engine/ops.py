@@ -105,6 +105,27 @@ class Copy(OneOutputOp):
 
 
 @dataclass(frozen=True, eq=False)
+class Lookup(OneOutputOp):
+    """For each position, `width` numbers of that row of the table, side by side in the output.
+
+    A position between two rows mixes them, and one outside the table takes its nearest end.
+    Position column `c` reads the table from column `c * width` or, if `shared`, from column 0.
+    In the mode "slope" the output is the difference of the two rows. In the mode "gradient",
+    `source` is the gradient of the output, and the output is the gradient of the table.
+    """
+
+    positions: Buffer
+    source: Buffer
+    width: int
+    shared: bool
+    mode: Literal["value", "slope", "gradient"] = "value"
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return self.positions, self.source
+
+
+@dataclass(frozen=True, eq=False)
 class RowNumbers(OneOutputOp):
     """Each row's position in the run, modulo `NOISE_RANGE`: a counter for random numbers."""
 

@@ -75,6 +75,7 @@ _COMPOSITES: dict[str, Callable[..., Values]] = {
     "expit": lambda x: 1 / (1 + np.exp(-x)),
     "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
     "ones_like": lambda _: 1.0,
+    "positive": lambda x: x,
     "power": _power,
     "sign": lambda x: np.where(x > 0, 1, np.where(x < 0, -1, x)),
     "square": lambda x: x * x,
@@ -99,14 +100,13 @@ def flatten(results: Sequence[Values]) -> tuple[Formula, list[Any], list[float]]
     seen: dict[int, int] = {}
 
     def visit(value: Values) -> int:
-        if not isinstance(value, Symbol):
-            if np.ndim(value):
-                raise TypeError(f"A formula's constants must be numbers, not {value!r}.")
-            steps.append(Step("constant", (len(constants),)))
-            constants.append(float(value))
-            return len(steps) - 1
         if id(value) not in seen:
-            if value.name == "input":
+            if not isinstance(value, Symbol):
+                if not isinstance(value, float | int) and np.ndim(value):
+                    raise TypeError(f"A formula's constants must be numbers, not {value!r}.")
+                steps.append(Step("constant", (len(constants),)))
+                constants.append(float(value))
+            elif value.name == "input":
                 steps.append(Step("input", (len(keys),)))
                 keys.append(value.arguments[0])
             else:

@@ -84,7 +84,26 @@ class KeepGradient:
         return weight, scale * total
 
 
-UpdateRule: TypeAlias = SGD | Adam | KeepGradient
+@dataclass(frozen=True)
+class Averaged:
+    """Another rule, with a moving average of the weight as the last of its state."""
+
+    rule: SGD | Adam
+    share: float
+
+    @property
+    def state_count(self) -> int:
+        return self.rule.state_count + 1
+
+    def step_size(self, rate: Values, step: Values) -> Values:
+        return self.rule.step_size(rate, step)
+
+    def apply(self, weight: Values, total: Values, scale: Values, size: Values, *state: Values) -> Values:
+        updated = self.rule.apply(weight, total, scale, size, *state[:-1])
+        return *updated, state[-1] + self.share * (updated[0] - state[-1])
+
+
+UpdateRule: TypeAlias = SGD | Adam | Averaged | KeepGradient
 
 
 def l2_penalty(weight: Values, strength: Values) -> Values:

@@ -107,7 +107,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
             self._validate_params()
             if self.early_stopping:
                 raise ValueError("partial_fit does not support early_stopping=True")
-            if self.learning_rate in SCHEDULES.keys() - {"constant"}:
+            if self.learning_rate in SCHEDULES:
                 raise ValueError(
                     f"learning_rate={self.learning_rate!r} needs a whole run: use fit."
                 )
@@ -249,7 +249,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
             count,
             rows=rows,
             shuffler=random if self.shuffle else None,
-            schedule=self.learning_rate if self.learning_rate in SCHEDULES else "constant",
+            schedule=SCHEDULES.get(self.learning_rate),
             threads=threads,
         )
         validate = held_out and self._validator(runtime, held_out, threads)

@@ -65,7 +65,7 @@ class TrainingSettings(BaseEstimator):
         "solver": [StrOptions({"lbfgs", "sgd", "adam", "adamw"})],
         "alpha": [NOT_NEGATIVE],
         "batch_size": [StrOptions({"auto", "full"}), COUNT],
-        "learning_rate": [StrOptions({"invscaling", "adaptive", *SCHEDULES})],
+        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive", *SCHEDULES})],
         "learning_rate_init": [POSITIVE],
         "power_t": [NOT_NEGATIVE],
         "max_iter": [COUNT],

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape, broadcast, describe
-from axonal.engine.ops import Copy, Map, MatMul, Op, Reduce, RowNumbers
+from axonal.engine.ops import Copy, Lookup, Map, MatMul, Op, Reduce, RowNumbers
 from axonal.engine.program import Program
 from axonal.formulas.noise import NOISE_RANGE, noise
 from axonal.formulas.tracing import Values
@@ -23,8 +23,8 @@ class Parameter:
     name: str
     buffer: Buffer
     initializer: Initializer
-    penalised: bool
-    """Whether L2 and weight decay apply: to weights, as a rule, and not to biases."""
+    penalty: float
+    """A factor on L2 and weight decay: as a rule 1 for weights, and 0 for biases."""
     rate_factor: float = 1.0
 
 
@@ -113,6 +113,13 @@ class Graph:
         for part in parts:
             self.ops.append(Copy(output, part, output_start=start))
             start += part.shape[1]
+        return output
+
+    def look_up(
+        self, positions: Buffer, source: Buffer, width: int, shared: bool, mode: Any, shape: Shape
+    ) -> Buffer:
+        output = Buffer(shape)
+        self.ops.append(Lookup(output, positions, source, width, shared, mode))
         return output
 
     def sum_to(self, source: Buffer, shape: Shape) -> Buffer:

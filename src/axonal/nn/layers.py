@@ -13,6 +13,7 @@ import numpy as np
 
 from axonal.engine.buffers import Array, Buffer, Role, Shape
 from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
+from axonal.formulas.tracing import Values
 from axonal.nn import ops
 from axonal.nn.graph import Initializer, Parameter
 from axonal.nn.ops import Tensor
@@ -35,7 +36,7 @@ class Layer(ABC):
         shape: Shape,
         initial: Initializer | float = 0.0,
         *,
-        penalised: bool = False,
+        penalty: float = 0.0,
         rate_factor: float = 1.0,
     ) -> Tensor:
         """A learned matrix, which starts as a number or as `initial(random_state, shape)`."""
@@ -44,7 +45,7 @@ class Layer(ABC):
             raise ValueError(f"{label} needs a shape of two positive whole numbers, not {shape}.")
         buffer = Buffer(tuple(map(int, shape)), Role.PARAMETER)
         initializer = initial if callable(initial) else lambda random, shape: initial
-        wanted = Parameter(label, buffer, initializer, penalised, rate_factor)
+        wanted = Parameter(label, buffer, initializer, penalty, rate_factor)
         return Tensor(x.graph, x.graph.parameter((id(self), name), wanted))
 
     def __sklearn_clone__(self) -> Self:
@@ -76,7 +77,7 @@ class Dense(Layer):
             bound = math.sqrt(self.spread / (x.width + self.units))
             return random.uniform(-bound, bound, shape)
 
-        y = x @ self.parameter(x, "weights", (x.width, self.units), glorot, penalised=True)
+        y = x @ self.parameter(x, "weights", (x.width, self.units), glorot, penalty=1.0)
         return y + self.parameter(x, "bias", (1, self.units), glorot) if self.bias else y
 
 
@@ -108,8 +109,12 @@ class Dropout(Layer):
             raise ValueError(f"A dropout rate must be at least 0 and below 1, not {self.rate}.")
         if not (x.training and self.rate):
             return x
-        scale = 1 / (1 - self.rate)
-        mask = x.graph.map(lambda u: np.where(u < self.rate, 0.0, scale), ops.uniform(x).buffer)
+
+        def scaled_mask(uniform: Values, factor: Values) -> Values:
+            rate = self.rate * factor
+            return np.where(uniform < rate, 0.0, 1 / (1 - rate))
+
+        mask = x.graph.map(scaled_mask, ops.uniform(x).buffer, x.graph.setting("regularisation"))
         return x * Tensor(x.graph, mask)
 
 

@@ -48,6 +48,12 @@ class Network:
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self.layers, self.inputs, self.dtype, self.weights)
 
+    def with_arrays(self, arrays: Sequence[Array]) -> "Network":
+        """The same network on other matrices from `allocate_matrices`, with no copy of them."""
+        twin = object.__new__(Network)
+        twin.__dict__ = {**self.__dict__, "weights": list(arrays)}
+        return twin
+
     def initialize(self, random: np.random.RandomState) -> None:
         for parameter, weights in zip(self.parameters, self.weights, strict=True):
             weights[...] = parameter.initializer(random, weights.shape)

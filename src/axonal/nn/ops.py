@@ -9,9 +9,9 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import ArrayLike
 
-from axonal.engine.buffers import Buffer, Role, Shape
+from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, Shape
 from axonal.formulas.activations import ActivationFunction, softmax_gradient, softmax_numerator
-from axonal.formulas.tracing import Values
+from axonal.formulas.tracing import Symbol, Values, flatten
 from axonal.nn.graph import Graph
 
 
@@ -90,24 +90,32 @@ def uniform(like: Tensor) -> Tensor:
 
 
 def elementwise(
-    function: Callable[..., Values], slopes: Sequence[Slope], *inputs: Tensor
+    function: Callable[..., Values], slopes: Sequence[Slope], *inputs: Tensor, eager: bool = False
 ) -> Tensor:
-    """`y = function(*inputs)` in NumPy, with a `slope(*inputs, y)` for each input; None means 1."""
+    """`y = function(*inputs)` in NumPy, with a `slope(*inputs, y)` for each input; None means 1.
+
+    `eager` computes the slopes on the way forward, where they can share the function's work.
+    """
     graph, sources = inputs[0].graph, [tensor.buffer for tensor in inputs]
     output = graph.map(function, *sources)
 
-    def pull(source: Buffer, slope: Slope, gradient: Buffer) -> Buffer:
+    def pull(source: Buffer, slope: Slope, arguments: list[Buffer], gradient: Buffer) -> Buffer:
         if slope is not None:
-            gradient = graph.map(lambda g, *values: g * slope(*values), gradient, *sources, output)
+            gradient = graph.map(lambda g, *values: g * slope(*values), gradient, *arguments)
         return graph.sum_to(gradient, source.shape)
 
     for source, slope in zip(sources, slopes, strict=True):
-        graph.on_backward(output, source, partial(pull, source, slope))
+        arguments = [*sources, output]
+        if eager and slope is not None:
+            slope, arguments = operator.pos, [graph.map(slope, *arguments)]
+        graph.on_backward(output, source, partial(pull, source, slope, arguments))
     return Tensor(graph, output)
 
 
 def activate(x: Tensor, activation: ActivationFunction) -> Tensor:
-    return elementwise(activation.function, [activation.derivative], x)
+    # Keeping the slope costs no more than keeping x for it.
+    _, read, _ = flatten([activation.derivative(Symbol("input", "x"), Symbol("input", "y"))])
+    return elementwise(activation.function, [activation.derivative], x, eager="x" in read)
 
 
 def matmul(x: Tensor, weights: Tensor, transpose: bool = False) -> Tensor:
@@ -120,6 +128,32 @@ def matmul(x: Tensor, weights: Tensor, transpose: bool = False) -> Tensor:
     graph.on_backward(
         output, right, lambda g: graph.matmul(*((g, left) if transpose else (left, g)), True)
     )
+    return Tensor(graph, output)
+
+
+def look_up(positions: Tensor, table: Tensor, width: int, shared: bool = False) -> Tensor:
+    """For each position, `width` numbers from that row of the table, or from between two rows.
+
+    Each column of positions has `width` columns of the table or, if `shared`, the first ones.
+    The table has at least 2 rows and 16 columns.
+    """
+    graph, count = positions.graph, positions.width
+    needed = max(WIDEST_VECTOR, width if shared else count * width)
+    if not positions.buffer.batched or table.shape[0] < 2 or table.width < needed or width < 1:
+        raise ValueError(f"look_up needs a batch of positions, and a table of 2 by {needed} or more.")
+
+    def run(source: Buffer, mode: str, shape: Shape = (ROWS, count * width)) -> Buffer:
+        return graph.look_up(positions.buffer, source, width, shared, mode, shape)
+
+    def pull_positions(gradient: Buffer) -> Buffer:
+        terms = graph.map(operator.mul, gradient, run(table.buffer, "slope"))
+        sums = graph.matmul(terms, constant(table, np.eye(count).repeat(width, 0)).buffer)
+        last = table.shape[0] - 1
+        return graph.map(lambda g, p: g * ((p >= 0) & (p <= last)), sums, positions.buffer)
+
+    output = run(table.buffer, "value")
+    graph.on_backward(output, table.buffer, lambda g: run(g, "gradient", table.shape))
+    graph.on_backward(output, positions.buffer, pull_positions)
     return Tensor(graph, output)
 
 

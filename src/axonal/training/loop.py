@@ -1,13 +1,14 @@
 """The one training loop. Its callers decide, between epochs, what to keep and when to stop."""
 
 import math
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.shuffling import shuffle
-from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.tracing import Values
 from axonal.nn.network import Network
 from axonal.training.rows import Examples
@@ -33,6 +34,9 @@ def check_weights(network: Network, epoch: int) -> None:
     check_loss(0.0 if network.is_finite() else math.nan, epoch)
 
 
+Schedule: TypeAlias = Callable[[Values], Values]
+
+
 def epochs(
     trainer: Trainer,
     examples: Examples,
@@ -40,19 +44,37 @@ def epochs(
     *,
     rows: Array | None = None,
     shuffler: np.random.RandomState | None = None,
-    schedule: str = "constant",
+    schedule: Schedule | None = None,
+    regularisation: Schedule | None = None,
+    parts: int = 1,
+    deadline: float = math.inf,
     threads: int = 1,
 ) -> Iterator[float]:
-    """Trains on the given rows, by default all, and yields the mean loss after each epoch."""
+    """Trains on the given rows, by default all, and yields the mean loss after each epoch.
+
+    With `parts`, it yields that many times an epoch. To end by the `deadline`, a reading of
+    `time.monotonic`, it goes through the schedules faster and skips the last epochs.
+    """
     assert trainer.optimizer is not None
     order = None if rows is None else rows.copy()
-    if order is None and shuffler is not None:
+    if order is None and (shuffler is not None or parts > 1):
         order = np.arange(len(examples.targets))
-    steps = -(-len(examples.targets if order is None else order) // trainer.batching.size)
-    for epoch in range(count):
-        if shuffler is not None and order is not None:
+    length = -(-len(examples.targets if order is None else order) // parts)
+    total, done, seconds = count * parts, 0.0, 0.0
+    for turn in range(total):
+        if shuffler is not None and order is not None and turn % parts == 0:
             shuffle(order, shuffler)
-        rate: Values = trainer.optimizer.rate
-        if schedule != "constant":
-            rate = rate * SCHEDULES[schedule]((epoch + (np.arange(steps) + 0.5) / steps) / count)
-        yield check_loss(trainer.epoch(examples, order, rate, threads), epoch + 1)
+        part = None if order is None else order[turn % parts * length :][:length]
+        began = time.monotonic()
+        turns_left = int(max(1, min(total - turn, (deadline - began) / (seconds or 1e-9))))
+        span = (1 - done) / turns_left
+        rate, factor = trainer.optimizer.rate, 1.0
+        if schedule or regularisation:
+            steps = -(-(length if part is None else len(part)) // trainer.batching.size)
+            shares = done + span * (np.arange(steps) + 0.5) / steps
+            rate = rate * schedule(shares) if schedule else rate
+            factor = regularisation(shares) if regularisation else factor
+        yield check_loss(trainer.epoch(examples, part, threads, rate, factor), turn // parts + 1)
+        if turns_left == 1:
+            return
+        done, seconds = done + span, time.monotonic() - began

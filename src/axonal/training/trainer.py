@@ -91,13 +91,16 @@ class Trainer:
         self.executor = backend.build(graph, network, batching.size, state)
 
     def epoch(
-        self, examples: Examples, order: Array | None = None, rate: Values = 0.0, threads: int = 1
+        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0, regularisation: Values = 1.0
     ) -> float:
-        """The mean loss over the rows in `order`. `rate` is one number, or one for each step."""
+        """The mean loss over the rows in `order`.
+
+        The learning rate, and the factor on dropout and decay, are numbers or have one for each step.
+        """
         rows = len(examples.targets if order is None else order)
         size = self.batching.size
         steps = -(-rows // size)
-        values: dict[str, Any] = {"report": 1.0, "rate": rate}
+        values: dict[str, Any] = {"report": 1.0, "regularisation": regularisation}
         if steps == 1:
             counts: Values = rows
         else:
@@ -112,6 +115,7 @@ class Trainer:
             values["report"] = values["mean"] * counts
         if optimizer := self.optimizer:
             numbers = optimizer.steps + (1 if steps == 1 else np.arange(1, steps + 1))
+            values["decay_rate"] = rate * regularisation
             values["step_size"] = optimizer.rule.step_size(rate, numbers)
             values["noise_key"] = (optimizer.noise_seed + numbers) % NOISE_RANGE
             optimizer.steps += steps
@@ -136,8 +140,8 @@ def _append_update(
     optimizer: Optimizer,
     l2: float,
 ) -> None:
-    strength = l2 * parameter.penalised
-    decay = optimizer.decay * parameter.penalised * parameter.rate_factor
+    strength = l2 * parameter.penalty
+    decay = optimizer.decay * parameter.penalty
 
     def update(
         report: Values,
@@ -154,7 +158,7 @@ def _append_update(
         updated = optimizer.rule.apply(start, gradient, mean, size * parameter.rate_factor, *state)
         return (*updated, l2_penalty(weight, strength * report)) if strength else updated
 
-    settings = map(graph.setting, ("report", "mean", "rate", "step_size"))
+    settings = map(graph.setting, ("report", "mean", "decay_rate", "step_size"))
     changed = parameter.buffer, *slots
     graph.ops.append(
         Map(

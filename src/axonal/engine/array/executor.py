@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape
-from axonal.engine.ops import Copy, Map, MatMul, Op, Reduce, RowNumbers
+from axonal.engine.ops import Copy, Lookup, Map, MatMul, Op, Reduce, RowNumbers
 from axonal.engine.program import Executor, Program
 from axonal.formulas.noise import NOISE_RANGE
 
@@ -79,7 +79,22 @@ class _Step(dict[Buffer, Any]):
             case Copy():
                 columns = self[op.source][:, op.source_start :][:, : op.width]
                 self[op.output][:, op.output_start :][:, : op.width] = columns
+            case Lookup():
+                self.look_up(op)
             case RowNumbers():
                 self[op.output][:, 0] = self.positions % NOISE_RANGE
             case _:
                 raise TypeError(f"Unknown op {op!r}.")
+
+    def look_up(self, op: Lookup) -> None:
+        table = self[op.output if op.mode == "gradient" else op.source]
+        positions = np.clip(np.nan_to_num(self[op.positions]), 0, len(table) - 1).repeat(op.width, 1)
+        rows = np.minimum(positions.astype(int), len(table) - 2)
+        columns = np.arange(positions.shape[1]) % (op.width if op.shared else positions.shape[1])
+        share = positions - rows
+        if op.mode == "gradient":
+            np.add.at(table, (rows, columns), (1 - share) * self[op.source])
+            np.add.at(table, (rows + 1, columns), share * self[op.source])
+        else:
+            slope = table[rows + 1, columns] - table[rows, columns]
+            self[op.output][...] = slope if op.mode == "slope" else table[rows, columns] + share * slope

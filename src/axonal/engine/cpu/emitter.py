@@ -103,10 +103,11 @@ class Emitter:
         typed = pointer.convert("bitcast", (kind or self.number).as_pointer())
         return Value(self.builder, self.builder.load(typed.raw, align=1))
 
-    def splat(self, number: Value) -> Value:
-        empty = ir.Constant(ir.VectorType(number.type, self.lanes), ir.Undefined)
+    def splat(self, number: Value, lanes: int = 0) -> Value:
+        lanes = lanes or self.lanes
+        empty = ir.Constant(ir.VectorType(number.type, lanes), ir.Undefined)
         first = Value(self.builder, self.builder.insert_element(empty, number.raw, INT32(0)))
-        return first.shuffle(first, [0] * self.lanes)
+        return first.shuffle(first, [0] * lanes)
 
     def lane_numbers(self) -> Value:
         return Value(self.builder, ir.Constant(self.counters, list(range(self.lanes))))

@@ -16,6 +16,7 @@ from axonal.engine.cpu.elementwise import (
     formula_cost,
 )
 from axonal.engine.cpu.layout import Layout, Memory, Placement, Repacked
+from axonal.engine.cpu.lookup import TableAccess, emit_lookup
 from axonal.engine.cpu.product import Blocking, Product, choose_blocking, multiply
 from axonal.engine.cpu.records import Feed, Operand, Records
 from axonal.engine.cpu.rewrites import ChunkSum, Pair, orient
@@ -23,7 +24,7 @@ from axonal.engine.cpu.runner import Call
 from axonal.engine.cpu.sparse import SparseProduct, emit_sparse_product
 from axonal.engine.cpu.tiles import TARGET_LINES, Sides, emit_broadcast_tile, emit_dot_tile
 from axonal.engine.fusion import Fused
-from axonal.engine.ops import Copy, MatMul, Op, Reduce, RowNumbers
+from axonal.engine.ops import Copy, Lookup, MatMul, Op, Reduce, RowNumbers
 from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
 
 _NOWHERE = Operand(0, 0, 0)
@@ -62,6 +63,8 @@ class Lowering:
                 return self._copy(op)
             case MatMul():
                 return self._sparse(op)
+            case Lookup():
+                return self._lookup(op)
             case Reduce():
                 axis = self.layout.inner_axis(op.source)
                 kernel = compiler.vector_kernel(emit_reduce, self.dtype, op.kind, bool(axis))
@@ -114,6 +117,26 @@ class Lowering:
         # Each piece of a gradient reads the whole batch, so a low cost keeps the pieces few.
         cost = 0.25 if op.transpose_left else 200
         return Work(Call(kernel, self.records.add(product), 0, rows, 0, width), cost)
+
+    def _lookup(self, op: Lookup) -> Work:
+        gradient = op.mode == "gradient"
+        batch, table = (op.source, op.output) if gradient else (op.output, op.source)
+        positions, columns = self.places[op.positions], op.positions.shape[1]
+        access = TableAccess(
+            *self._operand(batch, 1),
+            positions.address,
+            *positions.strides,
+            positions.chunk_stride,
+            columns,
+            self.layout.chunk_rows,
+            *self._operand(table, 1)[:2],
+            *table.shape,
+            0 if op.shared else op.width * self.dtype.itemsize,
+        )
+        kernel = compiler.vector_kernel(emit_lookup, self.dtype, op.width, op.mode)
+        rows = self.layout.pass_rows if gradient else ROWS
+        call = Call(kernel, self.records.add(access), 0, rows, 0, columns)
+        return Work(call, 150, divisible=False)
 
     def _fused(self, op: Fused) -> Work:
         axis = self.layout.inner_axis(op.shape)

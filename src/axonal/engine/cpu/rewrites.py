@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role
 from axonal.engine.cpu.layout import Layout, PerChunk, Repacked
-from axonal.engine.ops import Copy, Map, MatMul, OneOutputOp, Op
+from axonal.engine.ops import Copy, Lookup, Map, MatMul, OneOutputOp, Op
 
 _LASTING = (Role.PARAMETER, Role.STATE)
 # Under this depth or width, rounding the sides costs more than bfloat16 saves.
@@ -62,13 +62,17 @@ def orient(op: MatMul, layout: Layout) -> Orientation:
     return Orientation(*sides, *(layout.inner_axis(s.buffer) == s.depth_axis for s in sides))
 
 
+def _sums_over_rows(op: MatMul | Lookup) -> bool:
+    return not op.output.batched and any(buffer.batched for buffer in op.reads)
+
+
 def accumulate_passes(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:
     """For a batch of several passes: the ops of every pass, and those that close the batch."""
     every_pass: list[Op] = []
     closing: list[Op] = []
     complete: set[Buffer] = set()
     for op in ops:
-        if isinstance(op, MatMul) and op.depth == ROWS:
+        if isinstance(op, MatMul | Lookup) and _sums_over_rows(op):
             part, total = Buffer(op.output.shape), Buffer(op.output.shape, Role.STATE)
             every_pass += [replace(op, output=part), Map(operator.add, (total, part), (total,))]
             closing.append(Map(lambda total: (total, 0.0), (total,), (op.output, total)))
@@ -105,18 +109,21 @@ class _Repacker:
         self.pending: list[Op] = []
 
     def rewrite(self, op: Op) -> Iterator[Op]:
-        if isinstance(op, MatMul):
-            op = self._sparse(op) if op.left.role is Role.SPARSE_FEED else self._dense(op)
+        if isinstance(op, Lookup) or (isinstance(op, MatMul) and op.left.role is Role.SPARSE_FEED):
+            op = self._by_rows(op) if self.layout.feature_major else op
+        elif isinstance(op, MatMul):
+            op = self._dense(op)
         yield from self.pending
         yield op
         self.pending = []
         self.copies = {key: copy for key, copy in self.copies.items() if key[0] not in op.writes}
 
-    def _sparse(self, op: MatMul) -> Op:
-        if not self.layout.feature_major:
-            return op
-        if op.transpose_left:
+    def _by_rows(self, op: MatMul | Lookup) -> Op:
+        """These kernels take one row at a time, so their batch is row-major."""
+        if isinstance(op, MatMul) and _sums_over_rows(op):
             return replace(op, right=self._repacked(op.right))
+        if isinstance(op, Lookup) and _sums_over_rows(op):
+            return replace(op, source=self._repacked(op.source))
         by_rows = Repacked(op.output.shape)
         self.pending.append(replace(op, output=by_rows))
         return Copy(op.output, by_rows)

@@ -1,0 +1,180 @@
+"""What training learns about each column, and how that turns its values into a network's inputs."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from axonal.data.table import as_numbers, is_missing, kind_of
+from axonal.engine.buffers import Array
+
+_DAY = 86_400.0
+# Each with the shift that makes it start at midnight, on a Monday, or about on 1 January.
+CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (365.2425 * _DAY, 0.0)}
+_KNOTS = 128
+_SAMPLE = 100_000
+_MOST_LEVELS = 100_000
+# With fewer rows, all values differing is no sign of an identifier.
+_FEWEST_IDENTIFIED = 10
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|idx|index|key|uuid|row|rowid|rownames?|row[ _]?number|unnamed: \d+))$|[a-z0-9]I[dD]$|^$"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Maps a quantity to a robust standard score, and to a rank between 0 and 1."""
+
+    center: float
+    spread: float
+    knots: Array
+    ranks: Array
+
+    @staticmethod
+    def of(values: Array) -> "Scale":
+        """`values` are finite, and not all equal."""
+        low, high = values.min(), values.max()
+        sample = np.sort(np.r_[low, values[:: 1 + len(values) // _SAMPLE], high])
+        first, center, third = np.quantile(sample[1:-1], [0.25, 0.5, 0.75])
+        distinct, counts = np.unique(sample, return_counts=True)
+        # Half by rows and half by distinct values, so that one frequent value leaves the rest room.
+        by_rows = np.cumsum(counts) - counts / 2
+        ranks = (by_rows - by_rows[0]) / (by_rows[-1] - by_rows[0]) + np.linspace(0, 1, len(counts))
+        kept = np.unique(np.searchsorted(ranks, np.linspace(0, 2, _KNOTS)).clip(max=len(ranks) - 1))
+        spread = third - first or high / 2 - low / 2
+        return Scale(float(center), float(spread), distinct[kept], ranks[kept] / 2)
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self.knots) == 2
+
+    def rank_slope(self, values: Array) -> Array:
+        slopes = np.r_[0, np.diff(self.ranks) / np.diff(self.knots), 0]
+        return slopes[np.searchsorted(self.knots, values, "right")]
+
+
+@dataclass(frozen=True, eq=False)
+class Ignored:
+    name: str
+    reason: str
+
+    def describe(self) -> str:
+        return f"left out: {self.reason}"
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A number or a time. It has a scale for itself, one for each cycle, and one for gaps."""
+
+    name: str
+    is_time: bool
+    scale: Scale | None  # None if all values that are there are equal.
+    cycles: dict[str, Scale]
+    has_gaps: bool
+    low: float
+    high: float
+
+    def describe(self) -> str:
+        kind = f"time, as {', '.join(['trend', *self.cycles])}" if self.is_time else "number"
+        if self.scale is None:
+            return "only whether it is missing"
+        return f"{kind}, with missing values" if self.has_gaps else kind
+
+    def numbers(self, values: Array, first_row: int = 0) -> Array:
+        return as_numbers(self.name, values, self.is_time, first_row)
+
+
+def phase(seconds: Array, cycle: str) -> Array:
+    period, shift = CYCLES[cycle]
+    return (seconds + shift) % period
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    """Each level has a code from 1. Code 0 is for levels too rare to learn, and for new ones."""
+
+    name: str
+    levels: list[str]
+    rare: list[str]
+
+    def describe(self) -> str:
+        return f"category, {len(self.levels) + len(self.rare)} levels"
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return dict.fromkeys(self.rare, 0) | {level: n for n, level in enumerate(self.levels, 1)}
+
+    def codes(self, values: Array, unseen: int = 0) -> list[int]:
+        known, items = self._codes, values.tolist()
+        codes = {value: known.get(level_of(value), unseen) for value in set(items)}
+        return list(map(codes.__getitem__, items))
+
+
+def level_of(value: Any) -> str:
+    """One spelling for each level: 1 and 1.0 agree, and stray spaces and letter case do not count."""
+    if is_missing(value):
+        return ""
+    if not isinstance(value, str) and (isinstance(value, bool | np.bool_) or (isinstance(value, float | np.floating) and value.is_integer())):
+        value = int(value)
+    return str(value).strip().casefold()
+
+
+Column: TypeAlias = Ignored | Quantity | Category
+
+
+def learn_column(name: str, values: Array, categorical: bool) -> Column:
+    kind = kind_of(name, values)
+    if categorical or kind == "text":
+        return _learn_category(name, values)
+    numbers = as_numbers(name, values, kind == "time")
+    reject_infinity(name, numbers)
+    present = numbers[~np.isnan(numbers)]
+    if not len(present):
+        return Ignored(name, "empty")
+    low, high, has_gaps = float(present.min()), float(present.max()), len(present) < len(numbers)
+    if low == high and not has_gaps:
+        return Ignored(name, "constant")
+    if kind == "number" and _is_numeric_identifier(name, present):
+        return Ignored(name, "identifier")
+    cycles = {}
+    for cycle, (period, _) in CYCLES.items() if kind == "time" else ():
+        phases = phase(present, cycle)
+        if high - low > period and np.ptp(phases) > period / 10:
+            cycles[cycle] = Scale.of(phases)
+    scale = Scale.of(present) if low < high else None
+    return Quantity(name, kind == "time", scale, cycles, has_gaps, low, high)
+
+
+def reject_infinity(name: str, numbers: Array) -> None:
+    if np.isinf(numbers).any():
+        raise ValueError(f"Column {name!r} contains infinity, in {np.isinf(numbers).sum()} rows.")
+
+
+def _is_numeric_identifier(name: str, present: Array) -> bool:
+    """Values alone cannot tell a row number from a sweep or a year, so the name must say so."""
+    return bool(
+        _IDENTIFIER_NAME.search(name.strip())
+        and len(present) >= _FEWEST_IDENTIFIED
+        and (present == np.round(present)).all()
+        and len(np.unique(present)) > 0.9 * len(present)
+    )
+
+
+def _learn_category(name: str, values: Array) -> Column:
+    counts: Counter[str] = Counter()
+    for value, count in Counter(values.tolist()).items():
+        counts[level_of(value)] += count
+    if len(counts) == 1:
+        return Ignored(name, "empty" if "" in counts else "constant")
+    present = len(values) - counts[""]
+    if present >= _FEWEST_IDENTIFIED and len(counts) > 0.95 * len(values):
+        return Ignored(name, "identifier")
+    # By frequency, and then by spelling, so that the order of the rows does not matter.
+    ordered = sorted(counts, key=lambda level: (-counts[level], level))
+    # In a long list, levels seen once teach the network what to do with a new one.
+    frequent = len(ordered) if len(ordered) < 16 else sum(count > 1 for count in counts.values())
+    kept = max(1, min(frequent, _MOST_LEVELS))
+    return Category(name, ordered[:kept], ordered[kept:])

@@ -1,0 +1,168 @@
+"""A whole table as one matrix: standard scores, then ranks, then the codes of categories."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from axonal.data.columns import (
+    Category,
+    Column,
+    Ignored,
+    Quantity,
+    Scale,
+    learn_column,
+    phase,
+    reject_infinity,
+)
+from axonal.data.table import Table, as_table, is_missing
+from axonal.engine.buffers import Array
+
+# The network flattens scores long before this, and their squares still fit float32.
+_LARGEST_SCORE = 1e12
+_GAP = Scale(0.0, 1.0, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+class Feature(NamedTuple):
+    """A number made from a column: "value", "gap", or its phase in the cycle of that name."""
+
+    column: int  # Among the quantities.
+    part: str
+    scale: Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    columns: list[Column]
+    named: bool
+
+    @staticmethod
+    def learn(table: Table, categorical: Collection[str] = ()) -> "Encoding":
+        marked = {*categorical, *table.categorical}
+        columns = [learn_column(n, values, n in marked) for n, values in table.columns.items()]
+        return Encoding(columns, table.named)
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return [column for column in self.columns if isinstance(column, Quantity)]
+
+    @cached_property
+    def categories(self) -> list[Category]:
+        """From the fewest levels to the most."""
+        found = (column for column in self.columns if isinstance(column, Category))
+        return sorted(found, key=lambda column: len(column.levels))
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        features = []
+        for index, column in enumerate(self.quantities):
+            scales = {"value": column.scale, **column.cycles, "gap": _GAP if column.has_gaps else None}
+            features += [Feature(index, part, scale) for part, scale in scales.items() if scale]
+        return features
+
+    @cached_property
+    def ranked(self) -> list[int]:
+        """The features that also have a rank. With two values, it would repeat the score."""
+        return [n for n, feature in enumerate(self.features) if not feature.scale.is_binary]
+
+    @property
+    def width(self) -> int:
+        """A table with nothing to learn from has one column of zeros."""
+        return max(1, len(self.features) + len(self.ranked) + len(self.categories))
+
+    @cached_property
+    def _needed(self) -> dict[str, None]:
+        return dict.fromkeys(c.name for c in self.columns if not isinstance(c, Ignored))
+
+    @cached_property
+    def _centers_and_spreads(self) -> Array:
+        return np.array([(f.scale.center, f.scale.spread) for f in self.features]).reshape(-1, 2).T[..., None]
+
+    def match(self, source: Any, model_name: str = "the model") -> Table:
+        """Columns go by name if both sides have names, and otherwise by position."""
+        table = as_table(source, self._needed if self.named else None)
+        if not (self.named and table.named):
+            if len(table.columns) != len(self.columns):
+                raise ValueError(
+                    f"X has {len(table.columns)} features, but {model_name} is expecting "
+                    f"{len(self.columns)} features as input."
+                )
+            names = (column.name for column in self.columns)
+            return table._replace(columns=dict(zip(names, table.columns.values(), strict=True)))
+        if missing := [name for name in self._needed if name not in table.columns]:
+            others = [name for name in as_table(source).columns if name not in self._needed]
+            near = [match for name in missing for match in get_close_matches(name, others, 1)]
+            hint = f" There is {', '.join(map(repr, near))} instead." if near else ""
+            raise ValueError(f"The model needs the missing columns {', '.join(map(repr, missing))}.{hint}")
+        return table
+
+    def blocks(self, table: Table) -> Iterator[slice]:
+        """Blocks of rows small enough that their float64 copies stay in the cache."""
+        length = max(1024, (1 << 18) // self.width)
+        return (slice(start, min(start + length, table.rows)) for start in range(0, table.rows, length))
+
+    def encode(self, table: Table, dtype: DTypeLike) -> Array:
+        matrix = np.empty((table.rows, self.width), dtype)
+        for rows in self.blocks(table):
+            matrix[rows] = self.encode_block(table, rows, dtype).T
+        return matrix
+
+    def encode_block(self, table: Table, rows: slice, dtype: DTypeLike) -> Array:
+        """With a row for each column of the matrix."""
+        block = np.zeros((self.width, rows.stop - rows.start), dtype)
+        values, (centers, spreads) = self._feature_values(table, rows), self._centers_and_spreads
+        values = np.where(np.isnan(values), centers, values)
+        block[: len(values)] = np.minimum(np.maximum((values - centers) / spreads, -_LARGEST_SCORE), _LARGEST_SCORE)
+        for row, index in enumerate(self.ranked, len(values)):
+            scale = self.features[index].scale
+            block[row] = np.interp(values[index], scale.knots, scale.ranks)
+        for row, column in enumerate(self.categories, len(values) + len(self.ranked)):
+            block[row] = column.codes(table.columns[column.name][rows])
+        return block
+
+    def _numbers(self, table: Table, rows: slice) -> Array:
+        numbers = np.empty((len(self.quantities), rows.stop - rows.start))
+        for index, column in enumerate(self.quantities):
+            numbers[index] = column.numbers(table.columns[column.name][rows], rows.start)
+        if np.isinf(numbers).any():
+            for column in self.quantities:
+                reject_infinity(column.name, column.numbers(table.columns[column.name]))
+        return numbers
+
+    def _feature_values(self, table: Table, rows: slice) -> Array:
+        values = self._numbers(table, rows)[[feature.column for feature in self.features]]
+        for index, (_, part, _) in enumerate(self.features):
+            if part != "value":
+                values[index] = np.isnan(values[index]) if part == "gap" else phase(values[index], part)
+        return values
+
+    def pull_back(self, table: Table, rows: slice, slopes: Array) -> Array:
+        """Slopes in the matrix's columns, (rows, outputs, width), as slopes in the table's."""
+        values = self._feature_values(table, rows)
+        by_feature = slopes[..., : len(values)] / self._centers_and_spreads[1, :, 0]
+        for column, index in enumerate(self.ranked, len(values)):
+            by_feature[..., index] += slopes[..., column] * self.features[index].scale.rank_slope(values[index])[:, None]
+        result = np.zeros((*slopes.shape[:2], len(self.columns)))
+        for index, (column, part, _) in enumerate(self.features):
+            if part != "gap":
+                place = self.columns.index(self.quantities[column])
+                result[..., place] += by_feature[..., index] * ~np.isnan(values[index, :, None])
+        return result
+
+    def surprises(self, table: Table) -> Iterator[tuple[str, str, Array]]:
+        """A column's name, a kind of value that training never saw in it, and the rows with it."""
+        for quantity in self.quantities:
+            numbers = quantity.numbers(table.columns[quantity.name])
+            yield quantity.name, "out of range", (numbers < quantity.low) | (numbers > quantity.high)
+            yield quantity.name, "newly missing", np.isnan(numbers) & (not quantity.has_gaps)
+        for category in self.categories:
+            values = table.columns[category.name]
+            unseen = np.array(category.codes(values, unseen=-1)) < 0
+            missing = unseen.copy()
+            missing[unseen] = list(map(is_missing, values[unseen]))
+            yield category.name, "unseen", unseen & ~missing
+            yield category.name, "newly missing", missing

@@ -19,8 +19,11 @@ _SAMPLE = 100_000
 _MOST_LEVELS = 100_000
 # With fewer rows, all values differing is no sign of an identifier.
 _FEWEST_IDENTIFIED = 10
+_WHOLE_NUMBER = re.compile(r"(-?)0*([1-9]\d*|0)(?:\.0*)?")
+_TRUTH_VALUES = {"true": "1", "false": "0"}
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|key|uuid|row|rowid|rownames?|row[ _]?number|unnamed: \d+))$|[a-z0-9]I[dD]$|^$"
+    r"(?i:^(index|idx|key|no|nr|row|row[ _]?(names?|num|number|id)|unnamed: \d+|)$"
+    r"|(^|[\W_])(id|uuid|key|no[.]|nr[.]?)$|_no$)|[a-z0-9]I[dD]$"
 )
 
 
@@ -108,18 +111,26 @@ class Category:
         return dict.fromkeys(self.rare, 0) | {level: n for n, level in enumerate(self.levels, 1)}
 
     def codes(self, values: Array, unseen: int = 0) -> list[int]:
-        known, items = self._codes, values.tolist()
+        known, items = self._codes, _items(values)
         codes = {value: known.get(level_of(value), unseen) for value in set(items)}
         return list(map(codes.__getitem__, items))
 
 
+def _items(values: Array) -> list[Any]:
+    """No NaN is equal to another, so each would count as a value of its own."""
+    if values.dtype.kind == "f":
+        return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+    return values.tolist()
+
+
 def level_of(value: Any) -> str:
-    """One spelling for each level: 1 and 1.0 agree, and stray spaces and letter case do not count."""
+    """One spelling for each level: 1, 1.0, 01 and True agree, and spaces and case do not count."""
     if is_missing(value):
         return ""
-    if not isinstance(value, str) and (isinstance(value, bool | np.bool_) or (isinstance(value, float | np.floating) and value.is_integer())):
-        value = int(value)
-    return str(value).strip().casefold()
+    text = str(value).strip().casefold()
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1] + whole[2]
+    return _TRUTH_VALUES.get(text, text)
 
 
 Column: TypeAlias = Ignored | Quantity | Category
@@ -137,8 +148,9 @@ def learn_column(name: str, values: Array, categorical: bool) -> Column:
     low, high, has_gaps = float(present.min()), float(present.max()), len(present) < len(numbers)
     if low == high and not has_gaps:
         return Ignored(name, "constant")
-    if kind == "number" and _is_numeric_identifier(name, present):
-        return Ignored(name, "identifier")
+    # Values alone cannot tell a row number from a sweep or a year, so the name must say so.
+    if kind == "number" and sounds_like_identifier(name) and (present == np.round(present)).all():
+        return _learn_category(name, values)
     cycles = {}
     for cycle, (period, _) in CYCLES.items() if kind == "time" else ():
         phases = phase(present, cycle)
@@ -153,24 +165,18 @@ def reject_infinity(name: str, numbers: Array) -> None:
         raise ValueError(f"Column {name!r} contains infinity, in {np.isinf(numbers).sum()} rows.")
 
 
-def _is_numeric_identifier(name: str, present: Array) -> bool:
-    """Values alone cannot tell a row number from a sweep or a year, so the name must say so."""
-    return bool(
-        _IDENTIFIER_NAME.search(name.strip())
-        and len(present) >= _FEWEST_IDENTIFIED
-        and (present == np.round(present)).all()
-        and len(np.unique(present)) > 0.9 * len(present)
-    )
+def sounds_like_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(name.strip()))
 
 
 def _learn_category(name: str, values: Array) -> Column:
     counts: Counter[str] = Counter()
-    for value, count in Counter(values.tolist()).items():
+    for value, count in Counter(_items(values)).items():
         counts[level_of(value)] += count
     if len(counts) == 1:
         return Ignored(name, "empty" if "" in counts else "constant")
     present = len(values) - counts[""]
-    if present >= _FEWEST_IDENTIFIED and len(counts) > 0.95 * len(values):
+    if present >= _FEWEST_IDENTIFIED and len(counts) - ("" in counts) > 0.95 * present and present > len(values) / 2:
         return Ignored(name, "identifier")
     # By frequency, and then by spelling, so that the order of the rows does not matter.
     ordered = sorted(counts, key=lambda level: (-counts[level], level))

@@ -19,11 +19,12 @@ from axonal.data.columns import (
     phase,
     reject_infinity,
 )
-from axonal.data.table import Table, as_table, is_missing
-from axonal.engine.buffers import Array
+from axonal.data.table import Table, as_table, check_width, is_missing
+from axonal.engine.buffers import Array, require_memory
 
 # The network flattens scores long before this, and their squares still fit float32.
-_LARGEST_SCORE = 1e12
+LARGEST_SCORE = 1e12
+_BLOCK_VALUES = 1 << 19
 _GAP = Scale(0.0, 1.0, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
@@ -42,6 +43,7 @@ class Encoding:
 
     @staticmethod
     def learn(table: Table, categorical: Collection[str] = ()) -> "Encoding":
+        check_width(len(table.columns))
         marked = {*categorical, *table.categorical}
         columns = [learn_column(n, values, n in marked) for n, values in table.columns.items()]
         return Encoding(columns, table.named)
@@ -60,7 +62,11 @@ class Encoding:
     def features(self) -> list[Feature]:
         features = []
         for index, column in enumerate(self.quantities):
-            scales = {"value": column.scale, **column.cycles, "gap": _GAP if column.has_gaps else None}
+            scales = {
+                "value": column.scale,
+                **column.cycles,
+                "gap": _GAP if column.has_gaps else None,
+            }
             features += [Feature(index, part, scale) for part, scale in scales.items() if scale]
         return features
 
@@ -80,7 +86,11 @@ class Encoding:
 
     @cached_property
     def _centers_and_spreads(self) -> Array:
-        return np.array([(f.scale.center, f.scale.spread) for f in self.features]).reshape(-1, 2).T[..., None]
+        return (
+            np.array([(f.scale.center, f.scale.spread) for f in self.features])
+            .reshape(-1, 2)
+            .T[..., None]
+        )
 
     def match(self, source: Any, model_name: str = "the model") -> Table:
         """Columns go by name if both sides have names, and otherwise by position."""
@@ -97,32 +107,36 @@ class Encoding:
             others = [name for name in as_table(source).columns if name not in self._needed]
             near = [match for name in missing for match in get_close_matches(name, others, 1)]
             hint = f" There is {', '.join(map(repr, near))} instead." if near else ""
-            raise ValueError(f"The model needs the missing columns {', '.join(map(repr, missing))}.{hint}")
+            raise ValueError(
+                f"The model needs the missing columns {', '.join(map(repr, missing))}.{hint}"
+            )
         return table
 
     def blocks(self, table: Table) -> Iterator[slice]:
-        """Blocks of rows small enough that their float64 copies stay in the cache."""
-        length = max(1024, (1 << 18) // self.width)
-        return (slice(start, min(start + length, table.rows)) for start in range(0, table.rows, length))
+        """Blocks of rows, so that no float64 copy of the whole table is made."""
+        length = max(1024, _BLOCK_VALUES // self.width)
+        return (
+            slice(start, min(start + length, table.rows)) for start in range(0, table.rows, length)
+        )
 
-    def encode(self, table: Table, dtype: DTypeLike) -> Array:
-        matrix = np.empty((table.rows, self.width), dtype)
-        for rows in self.blocks(table):
-            matrix[rows] = self.encode_block(table, rows, dtype).T
-        return matrix
-
-    def encode_block(self, table: Table, rows: slice, dtype: DTypeLike) -> Array:
-        """With a row for each column of the matrix."""
-        block = np.zeros((self.width, rows.stop - rows.start), dtype)
+    def encode(self, table: Table, dtype: DTypeLike, rows: slice | None = None) -> Array:
+        if rows is None:
+            require_memory(table.rows * self.width * np.dtype(dtype).itemsize, "The encoded table")
+            matrix = np.empty((table.rows, self.width), dtype)
+            for block in self.blocks(table):
+                matrix[block] = self.encode(table, dtype, block)
+            return matrix
+        columns = np.zeros((self.width, rows.stop - rows.start), dtype)
         values, (centers, spreads) = self._feature_values(table, rows), self._centers_and_spreads
         values = np.where(np.isnan(values), centers, values)
-        block[: len(values)] = np.minimum(np.maximum((values - centers) / spreads, -_LARGEST_SCORE), _LARGEST_SCORE)
-        for row, index in enumerate(self.ranked, len(values)):
+        scores = (values - centers) / spreads
+        columns[: len(values)] = np.minimum(np.maximum(scores, -LARGEST_SCORE), LARGEST_SCORE)
+        for place, index in enumerate(self.ranked, len(values)):
             scale = self.features[index].scale
-            block[row] = np.interp(values[index], scale.knots, scale.ranks)
-        for row, column in enumerate(self.categories, len(values) + len(self.ranked)):
-            block[row] = column.codes(table.columns[column.name][rows])
-        return block
+            columns[place] = np.interp(values[index], scale.knots, scale.ranks)
+        for place, category in enumerate(self.categories, len(values) + len(self.ranked)):
+            columns[place] = category.codes(table.columns[category.name][rows])
+        return columns.T
 
     def _numbers(self, table: Table, rows: slice) -> Array:
         numbers = np.empty((len(self.quantities), rows.stop - rows.start))
@@ -137,7 +151,9 @@ class Encoding:
         values = self._numbers(table, rows)[[feature.column for feature in self.features]]
         for index, (_, part, _) in enumerate(self.features):
             if part != "value":
-                values[index] = np.isnan(values[index]) if part == "gap" else phase(values[index], part)
+                values[index] = (
+                    np.isnan(values[index]) if part == "gap" else phase(values[index], part)
+                )
         return values
 
     def pull_back(self, table: Table, rows: slice, slopes: Array) -> Array:
@@ -145,7 +161,9 @@ class Encoding:
         values = self._feature_values(table, rows)
         by_feature = slopes[..., : len(values)] / self._centers_and_spreads[1, :, 0]
         for column, index in enumerate(self.ranked, len(values)):
-            by_feature[..., index] += slopes[..., column] * self.features[index].scale.rank_slope(values[index])[:, None]
+            by_feature[..., index] += (
+                slopes[..., column] * self.features[index].scale.rank_slope(values[index])[:, None]
+            )
         result = np.zeros((*slopes.shape[:2], len(self.columns)))
         for index, (column, part, _) in enumerate(self.features):
             if part != "gap":
@@ -157,7 +175,11 @@ class Encoding:
         """A column's name, a kind of value that training never saw in it, and the rows with it."""
         for quantity in self.quantities:
             numbers = quantity.numbers(table.columns[quantity.name])
-            yield quantity.name, "out of range", (numbers < quantity.low) | (numbers > quantity.high)
+            yield (
+                quantity.name,
+                "out of range",
+                (numbers < quantity.low) | (numbers > quantity.high),
+            )
             yield quantity.name, "newly missing", np.isnan(numbers) & (not quantity.has_gaps)
         for category in self.categories:
             values = table.columns[category.name]

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from axonal.engine.buffers import Array
 
+MOST_COLUMNS = 20_000
 # Up to this many rows, one conversion of a whole pandas frame beats one for each column.
 _FEW_ROWS = 16
 
@@ -23,6 +24,15 @@ class Table(NamedTuple):
     """False for a plain matrix, whose columns are called "x0", "x1" and so on."""
     categorical: frozenset[str] = frozenset()
     """The columns that the source itself marks as categories."""
+
+    def take(self, mask: Array) -> "Table":
+        columns = {name: values[mask] for name, values in self.columns.items()}
+        return self._replace(columns=columns, rows=int(mask.sum()))
+
+
+def check_width(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise ValueError(f"The table has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.")
 
 
 def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
@@ -54,7 +64,9 @@ def _from_mapping(source: Mapping[Any, Any], wanted: Collection[str] | None) -> 
             columns[str(name)] = column if column.ndim else column[None]
     shapes = {column.shape for column in columns.values()}
     if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
-        raise ValueError(f"All columns must be lists of one length, not of shapes {sorted(shapes)}.")
+        raise ValueError(
+            f"All columns must be lists of one length, not of shapes {sorted(shapes)}."
+        )
     return Table(columns, shapes.pop()[0] if shapes else 1, named=True)
 
 
@@ -65,11 +77,21 @@ def _from_frame(source: Any, wanted: Collection[str] | None) -> Table:
             repeated = sorted({name for name in names if names.count(name) > 1})
             raise ValueError(f"These column names appear more than once: {repeated}.")
         if wanted is not None and len(source) <= _FEW_ROWS:
-            return Table(dict(zip(names, source.to_numpy(object).T, strict=True)), len(source), True)
+            return Table(
+                dict(zip(names, source.to_numpy(object).T, strict=True)), len(source), True
+            )
     frame = nw.from_native(source, eager_only=True)
-    series = {str(name): frame.get_column(name) for name in frame.columns if wanted is None or str(name) in wanted}
-    marked = () if wanted else (n for n, s in series.items() if s.dtype in (nw.Categorical, nw.Enum))
-    return Table({n: _from_series(s) for n, s in series.items()}, len(frame), True, frozenset(marked))
+    series = {
+        str(name): frame.get_column(name)
+        for name in frame.columns
+        if wanted is None or str(name) in wanted
+    }
+    marked = (
+        () if wanted else (n for n, s in series.items() if s.dtype in (nw.Categorical, nw.Enum))
+    )
+    return Table(
+        {n: _from_series(s) for n, s in series.items()}, len(frame), True, frozenset(marked)
+    )
 
 
 def _from_series(series: Any) -> Array:
@@ -95,7 +117,9 @@ def _from_matrix(source: Any) -> Table:
             "array.reshape(-1, 1) for a single feature, array.reshape(1, -1) for a single sample."
         )
     if not matrix.shape[1]:
-        raise ValueError(f"Found array with 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required.")
+        raise ValueError(
+            f"Found array with 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
+        )
     return Table({f"x{n}": column for n, column in enumerate(matrix.T)}, len(matrix), named=False)
 
 
@@ -116,15 +140,23 @@ _KINDS_OF_OBJECT: dict[str, Any] = {
 
 
 def kind_of(name: str, values: Array) -> str:
-    """"number", "time" or "text"."""
+    """ "number", "time" or "text"."""
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in column {name!r}.")
     if values.dtype.kind != "O":
-        return "number" if values.dtype.kind in "biufm" else "time" if values.dtype.kind == "M" else "text"
+        return (
+            "number"
+            if values.dtype.kind in "biufm"
+            else "time"
+            if values.dtype.kind == "M"
+            else "text"
+        )
     examples = dict(zip(map(type, values), values, strict=True)).values()
     present = [value for value in examples if isinstance(value, str) or not is_missing(value)]
     if any(isinstance(value, Mapping | list | tuple | set | np.ndarray) for value in present):
-        raise TypeError(f"Column {name!r} holds collections: each argument must be a string or a number.")
+        raise TypeError(
+            f"Column {name!r} holds collections: each argument must be a string or a number."
+        )
     for kind, types in _KINDS_OF_OBJECT.items():
         if all(isinstance(value, types) for value in present):
             return kind
@@ -157,7 +189,9 @@ def _as_number(name: str, row: int, value: Any, is_time: bool = False) -> float:
             case datetime.date():
                 return (value - datetime.date(1970, 1, 1)).total_seconds()
             case datetime.time():
-                return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+                return (
+                    3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+                )
             case datetime.timedelta():
                 return value.total_seconds()
             case np.datetime64() | np.timedelta64():
@@ -165,4 +199,6 @@ def _as_number(name: str, row: int, value: Any, is_time: bool = False) -> float:
         return float(value)
     except (TypeError, ValueError):
         expected = "times" if is_time else "numbers"
-        raise ValueError(f"Column {name!r} held {expected} in training, but row {row} has {value!r}.") from None
+        raise ValueError(
+            f"Column {name!r} held {expected} in training, but row {row} has {value!r}."
+        ) from None

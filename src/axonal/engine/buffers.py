@@ -17,6 +17,7 @@ ROWS = -1
 
 LINE_BYTES = 64
 WIDEST_VECTOR = 16
+_ALWAYS_FREE = 1 << 26
 
 
 class Role(Enum):
@@ -71,12 +72,22 @@ def contiguous_axis(shape: Shape) -> int:
     return 0 if shape[1] < min(WIDEST_VECTOR, shape[0]) else 1
 
 
+def require_memory(size: int, user: str) -> None:
+    """Refuses now what the system would grant on trust, and then kill the process for."""
+    if size > _ALWAYS_FREE:
+        import psutil
+
+        if size > (free := psutil.virtual_memory().available):
+            raise MemoryError(f"{user} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free.")
+
+
 def allocate_block(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:
     """Zeroed C-ordered arrays in one block, each on a cache line, with guard zones between."""
     line = LINE_BYTES // np.dtype(dtype).itemsize
     # Three lines also keep equal arrays from starting at one offset in their pages.
     guard = 3 * line
     spans = [round_up(math.prod(shape), line) + guard for shape in shapes]
+    require_memory(sum(spans) * np.dtype(dtype).itemsize, "The network")
     block = np.zeros(sum(spans) + guard + line, dtype)
     start = -block.ctypes.data % LINE_BYTES // block.itemsize + guard
     arrays = []

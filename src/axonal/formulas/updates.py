@@ -98,7 +98,9 @@ class Averaged:
     def step_size(self, rate: Values, step: Values) -> Values:
         return self.rule.step_size(rate, step)
 
-    def apply(self, weight: Values, total: Values, scale: Values, size: Values, *state: Values) -> Values:
+    def apply(
+        self, weight: Values, total: Values, scale: Values, size: Values, *state: Values
+    ) -> Values:
         updated = self.rule.apply(weight, total, scale, size, *state[:-1])
         return *updated, state[-1] + self.share * (updated[0] - state[-1])
 

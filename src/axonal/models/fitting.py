@@ -261,7 +261,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
                     self._record_loss(loss, row_count)
                     if validate and self._record_validation(*validate()) and best:
                         best = [weights.copy() for weights in network.weights]
-                    advance()
+                    advance(1)
                     stopped = self.callback is not None and self.callback(self)
                     if self._has_converged() or stopped:
                         break

@@ -28,6 +28,11 @@ def checked_labels(y: Any) -> Any:
     return y
 
 
+def distinct(labels: Array) -> Array:
+    # A set first, because sorting every Python object is slow.
+    return np.unique(np.array(list(set(labels)), object) if labels.dtype.kind == "O" else labels)
+
+
 def class_numbers(classes: Array, labels: Array) -> Array:
     """Where each label stands in the sorted classes."""
     try:
@@ -56,7 +61,7 @@ def with_class_weights(
 def probabilities(logits: Tensor, link: str) -> Tensor:
     """One logistic output stands for two classes."""
     p = Activation(link).forward(logits)
-    return ops.concatenate(1 - p, p) if p.width == 1 else p
+    return ops.concatenate(1 - p, p) if p.width == 1 and link == "logistic" else p
 
 
 def log_loss_cap(dtype: np.dtype[Any]) -> float:

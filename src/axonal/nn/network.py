@@ -1,5 +1,6 @@
 """Layers together with their weights."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from axonal.engine.buffers import Array, Buffer, allocate_matrices
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Layer, apply
 from axonal.nn.ops import Tensor
+
+MOST_WEIGHTS = 2_000_000_000
 
 
 class Network:
@@ -38,10 +41,12 @@ class Network:
         self._parameters_by_key = graph.parameters
         self.parameters = list(graph.parameters.values())
         self.shapes = [parameter.buffer.shape for parameter in self.parameters]
+        self.size = sum(map(math.prod, self.shapes))
+        if self.size > MOST_WEIGHTS:
+            raise ValueError(f"The network has {self.size:,} weights, and the limit is {MOST_WEIGHTS:,}.")
         if weights is not None:
             self._check_shapes(weights)
         self.weights = allocate_matrices(self.shapes, self.dtype)
-        self.size = sum(weights.size for weights in self.weights)
         if weights is not None:
             self.assign(weights)
 

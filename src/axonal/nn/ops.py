@@ -140,7 +140,9 @@ def look_up(positions: Tensor, table: Tensor, width: int, shared: bool = False) 
     graph, count = positions.graph, positions.width
     needed = max(WIDEST_VECTOR, width if shared else count * width)
     if not positions.buffer.batched or table.shape[0] < 2 or table.width < needed or width < 1:
-        raise ValueError(f"look_up needs a batch of positions, and a table of 2 by {needed} or more.")
+        raise ValueError(
+            f"look_up needs a batch of positions, and a table of 2 by {needed} or more."
+        )
 
     def run(source: Buffer, mode: str, shape: Shape = (ROWS, count * width)) -> Buffer:
         return graph.look_up(positions.buffer, source, width, shared, mode, shape)

@@ -47,12 +47,13 @@ def epochs(
     schedule: Schedule | None = None,
     regularisation: Schedule | None = None,
     parts: int = 1,
+    skip: int = 0,
     deadline: float = math.inf,
     threads: int = 1,
 ) -> Iterator[float]:
     """Trains on the given rows, by default all, and yields the mean loss after each epoch.
 
-    With `parts`, it yields that many times an epoch. To end by the `deadline`, a reading of
+    With `parts`, it yields that many times an epoch, and `skip` such turns are done already. To end by the `deadline`, a reading of
     `time.monotonic`, it goes through the schedules faster and skips the last epochs.
     """
     assert trainer.optimizer is not None
@@ -66,8 +67,13 @@ def epochs(
             shuffle(order, shuffler)
         part = None if order is None else order[turn % parts * length :][:length]
         began = time.monotonic()
-        turns_left = int(max(1, min(total - turn, (deadline - began) / (seconds or 1e-9))))
+        turns_left = total - turn
+        if seconds * turns_left > deadline - began:
+            turns_left = max(1, int((deadline - began) / (seconds or 1)))
         span = (1 - done) / turns_left
+        if turn < skip:
+            done += span
+            continue
         rate, factor = trainer.optimizer.rate, 1.0
         if schedule or regularisation:
             steps = -(-(length if part is None else len(part)) // trainer.batching.size)

@@ -25,13 +25,21 @@ _QUICK_MULTIPLICATIONS = 1 << 24
 
 
 class Predictor:
-    """`head` turns the network's raw output into the prediction."""
+    """`head` turns the network's raw output into the prediction.
+
+    With `same_bits`, one row takes the same path as many, and gets exactly the same result.
+    """
 
     def __init__(
-        self, network: Network, head: Callable[[Tensor], Tensor], backend: Backend
+        self,
+        network: Network,
+        head: Callable[[Tensor], Tensor],
+        backend: Backend,
+        same_bits: bool = False,
     ) -> None:
         self.network = network
         self._head = head
+        self._few_rows = 0 if same_bits else _FEW_ROWS
         self._backend = backend
         self._size = max(1, network.size)
         self.width = self._forward(Graph(training=False)).width
@@ -47,7 +55,7 @@ class Predictor:
             and inputs.dtype == dtype
             and inputs.flags.carray
         ):
-            key = (1 if rows <= _FEW_ROWS else _BATCH), False
+            key = (1 if rows <= self._few_rows else _BATCH), False
             executor = self._borrow(key)
             check = executor.transform(inputs, outputs)
             self._idle[key].append(executor)
@@ -63,7 +71,7 @@ class Predictor:
         threads = thread_count(n_jobs, rows * self._size / 4)
         most = min(_BLOCK_VALUES // inputs.shape[1], _BLOCK_MULTIPLICATIONS // self._size)
         length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), _BATCH)
-        key = (1 if rows <= _FEW_ROWS else _BATCH), not dense
+        key = (1 if rows <= self._few_rows else _BATCH), not dense
         starts = iter(range(0, rows, length))
 
         def work() -> float:

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 
-def progress_bar(total: int, wanted: bool) -> AbstractContextManager[Callable[[], None]]:
-    """Gives a function to call, from any thread, after each of `total` steps.
+def progress_bar(total: int, wanted: bool) -> AbstractContextManager[Callable[[float], None]]:
+    """Gives a function to call, from any thread, with the steps done since the last call.
 
     The bar goes to standard error if that is a terminal, or into a notebook.
     """
-    return _rich_bar(total) if wanted else nullcontext(lambda: None)
+    return _rich_bar(total) if wanted else nullcontext(lambda steps: None)
 
 
 @contextmanager
-def _rich_bar(total: int) -> Iterator[Callable[[], None]]:
+def _rich_bar(total: int) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
@@ -24,4 +24,4 @@ def _rich_bar(total: int) -> Iterator[Callable[[], None]]:
         console=console, transient=True, disable=not visible, redirect_stdout=False
     ) as bar:
         task = bar.add_task("Training", total=total)
-        yield lambda: bar.advance(task)
+        yield lambda steps: bar.advance(task, steps)

@@ -91,7 +91,12 @@ class Trainer:
         self.executor = backend.build(graph, network, batching.size, state)
 
     def epoch(
-        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0, regularisation: Values = 1.0
+        self,
+        examples: Examples,
+        order: Array | None = None,
+        threads: int = 1,
+        rate: Values = 0.0,
+        regularisation: Values = 1.0,
     ) -> float:
         """The mean loss over the rows in `order`.
 

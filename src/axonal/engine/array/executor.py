@@ -88,7 +88,9 @@ class _Step(dict[Buffer, Any]):
 
     def look_up(self, op: Lookup) -> None:
         table = self[op.output if op.mode == "gradient" else op.source]
-        positions = np.clip(np.nan_to_num(self[op.positions]), 0, len(table) - 1).repeat(op.width, 1)
+        positions = np.clip(np.nan_to_num(self[op.positions]), 0, len(table) - 1).repeat(
+            op.width, 1
+        )
         rows = np.minimum(positions.astype(int), len(table) - 2)
         columns = np.arange(positions.shape[1]) % (op.width if op.shared else positions.shape[1])
         share = positions - rows
@@ -97,4 +99,6 @@ class _Step(dict[Buffer, Any]):
             np.add.at(table, (rows + 1, columns), share * self[op.source])
         else:
             slope = table[rows + 1, columns] - table[rows, columns]
-            self[op.output][...] = slope if op.mode == "slope" else table[rows, columns] + share * slope
+            self[op.output][...] = (
+                slope if op.mode == "slope" else table[rows, columns] + share * slope
+            )

@@ -98,9 +98,8 @@ def _erf(emitter: Emitter, x: Value) -> Value:
     taylor = [(-1) ** n / math.factorial(n) / (2 * n + 1) for n in _terms(emitter, 11, 19)]
     near = x * _polynomial(x * x, [term * 2 / math.sqrt(math.pi) for term in taylor])
     end = 4 if emitter.size == 4 else 6  # From here on, erf rounds to 1.
-    fit = np.polynomial.Chebyshev.interpolate(
-        lambda t: erfcx(1 / t - 1), len(_terms(emitter, 6, 15)), [1 / (end + 1), 0.5]
-    )
+    points = np.linspace(1 / (end + 1), 0.5, 1000)
+    fit = np.polynomial.Chebyshev.fit(points, erfcx(1 / points - 1), len(_terms(emitter, 6, 17)))
     offset, scale = map(float, fit.mapparms())
     size = abs(x).minimum(end)
     tail = _polynomial(

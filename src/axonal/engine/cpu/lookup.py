@@ -42,10 +42,14 @@ def emit_lookup(
     for first in emitter.range(0, frame.rows, op.chunk_rows):
         chunk = frame.chunk + first // op.chunk_rows
         for row in emitter.range(0, op.chunk_rows.minimum(frame.rows - first)):
-            positions = op.positions + chunk * op.position_chunk_stride + row * op.position_row_stride
+            positions = (
+                op.positions + chunk * op.position_chunk_stride + row * op.position_row_stride
+            )
             batch = op.batch + chunk * op.batch_chunk_stride + row * op.batch_stride
             for column in emitter.range(0, op.columns):
-                position = emitter.load_one(positions.pointer() + column * op.position_column_stride)
+                position = emitter.load_one(
+                    positions.pointer() + column * op.position_column_stride
+                )
                 # Whatever the position, NaN included, the index stays inside the table.
                 position = (position > 0).choose(position, 0).minimum(last)
                 index = position.convert("fptosi", WORD).minimum(op.table_rows - 2)
@@ -59,4 +63,6 @@ def emit_lookup(
                     emitter.store(below, low + (1 - share) * gradient)
                     emitter.store(above, high + share * gradient)
                 else:
-                    emitter.store(own, high - low if mode == "slope" else low + share * (high - low))
+                    emitter.store(
+                        own, high - low if mode == "slope" else low + share * (high - low)
+                    )

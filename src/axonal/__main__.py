@@ -1,0 +1,3 @@
+from axonal.cli.main import app
+
+app(prog_name="axonal")

@@ -1,0 +1,210 @@
+"""The commands. Each imports its workflow only when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import axonal
+from axonal.data.options import ReadOptions
+
+app = typer.Typer(
+    help="Train a neural network on a table, and use it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+File = Annotated[Path, Argument(help="CSV, TSV, Parquet, JSON Lines or xlsx; text may be gzipped.")]
+Model = Annotated[Path, Argument(help="A model file.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
+Jobs = Annotated[int | None, Option(help="Threads. By default, all cores.")]
+Encoding = Annotated[str | None, Option(help="The text's encoding, such as cp1250.")]
+Separator = Annotated[str | None, Option(help="One character, tab or whitespace.")]
+HeaderRow = Annotated[int | None, Option(help="The header's line, from 1; 0 for no header.")]
+SkipFooter = Annotated[int, Option(help="Lines to ignore at the end.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
+DateOrder = Annotated[str | None, Option(help="For dates like 01/02/2024: dmy or mdy.")]
+Sheet = Annotated[str | None, Option(help="The spreadsheet's sheet. By default, the first.")]
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+        from axonal.cli.printing import say
+
+        say([f"Error: {error}"], sys.stderr)
+        raise typer.Exit(1) from None
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(axonal.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo() -> None:
+    """Train on a small bundled table and print a held-out score."""
+    from axonal.cli.printing import show
+    from axonal.workflows.demo import demo
+
+    show(demo(progress=True))
+
+
+@app.command()
+def train(
+    file: File,
+    target: Annotated[
+        list[str], Option(help="The column to predict, or its position. May repeat.")
+    ],
+    output: Annotated[
+        Path | None, Option(help="By default FILE's name, ending in .axonal.")
+    ] = None,
+    task: Annotated[str | None, Option(help="classification or regression.")] = None,
+    preset: Annotated[str, Option(help="fast, default or best.")] = "default",
+    time_limit: Annotated[float | None, Option(help="Seconds for all of the training.")] = None,
+    drop: Annotated[list[str] | None, Option(help="A column to leave out. May repeat.")] = None,
+    categorical: Annotated[list[str] | None, Option(help="A column of codes. May repeat.")] = None,
+    group: Annotated[str | None, Option(help="Hold out whole groups of this column.")] = None,
+    time_column: Annotated[
+        str | None, Option(help="Hold out the latest rows by this column.")
+    ] = None,
+    positive: Annotated[str | None, Option(help="Of two classes, the one to look for.")] = None,
+    threshold: Annotated[float, Option(help="Predict it above this probability.")] = 0.5,
+    seed: Annotated[int, Option(help="The same seed gives the same model.")] = 0,
+    jobs: Jobs = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Keep progress here, and resume from it.")
+    ] = None,
+    report: Report = None,
+    json: Json = False,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    skip_footer: SkipFooter = 0,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    sheet: Sheet = None,
+) -> None:
+    """Train a model on a table, score it on held-out rows, and save it."""
+    from axonal.cli.printing import show
+    from axonal.workflows.training import TrainOptions, train
+
+    with _plain_errors():
+        options = TrainOptions(
+            task=task,
+            preset=preset,
+            time_limit=time_limit,
+            drop=drop or (),
+            categorical=categorical or (),
+            group=group,
+            time_column=time_column,
+            positive=positive,
+            threshold=threshold,
+            seed=seed,
+            jobs=jobs,
+            checkpoint=checkpoint,
+            progress=True,
+            reading=ReadOptions(
+                encoding, separator, header_row, skip_footer, decimal, date_order, sheet
+            ),
+        )
+        show(train(file, target, output, options, report), json)
+
+
+@app.command()
+def predict(
+    model: Model,
+    file: File,
+    output: Annotated[
+        Path | None, Option(help=".csv, .tsv or .parquet. By default, print CSV.")
+    ] = None,
+    keep: Annotated[list[str] | None, Option(help="A column to copy over. May repeat.")] = None,
+    interval: Annotated[
+        float | None, Option(help="Add bounds of this coverage, such as 0.9.")
+    ] = None,
+    jobs: Jobs = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    skip_footer: SkipFooter = 0,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    sheet: Sheet = None,
+) -> None:
+    """Write a prediction for each row of a table."""
+    from axonal.cli.printing import show_prediction
+    from axonal.workflows.prediction import predict
+
+    with _plain_errors():
+        reading = ReadOptions(
+            encoding, separator, header_row, skip_footer, decimal, date_order, sheet
+        )
+        show_prediction(predict(model, file, output, keep or (), interval, reading, jobs))
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    file: File,
+    target: Annotated[list[str] | None, Option(help="By default, as in training.")] = None,
+    report: Report = None,
+    json: Json = False,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    header_row: HeaderRow = None,
+    skip_footer: SkipFooter = 0,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    sheet: Sheet = None,
+) -> None:
+    """Score a model on a table that has the target."""
+    from axonal.cli.printing import show
+    from axonal.workflows.evaluation import evaluate
+
+    with _plain_errors():
+        reading = ReadOptions(
+            encoding, separator, header_row, skip_footer, decimal, date_order, sheet
+        )
+        show(evaluate(model, file, target or (), reading, report), json, columns=False)
+
+
+@app.command()
+def info(model: Model, json: Json = False) -> None:
+    """Describe a saved model."""
+    from axonal.cli.printing import show
+    from axonal.workflows.results import info
+
+    with _plain_errors():
+        show(info(model), json)
+
+
+@app.command()
+def export(model: Model, output: Annotated[Path, Option(help="The ONNX file to write.")]) -> None:
+    """Write a model as ONNX, with the encoding of its columns inside."""
+    from axonal.workflows.exporting import export
+
+    with _plain_errors():
+        export(model, output)

@@ -1,0 +1,46 @@
+"""Prints results. Text from users' files reaches the terminal with no control characters."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+from axonal.data.writing import printable
+from axonal.workflows import summary
+from axonal.workflows.results import Assessment
+
+
+def say(lines: Iterable[str], file: IO[str]) -> None:
+    encoding = getattr(file, "encoding", None) or "utf-8"
+    for line in lines:
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding), file=file)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def show(result: Assessment, as_json: bool = False, columns: bool = True) -> None:
+    if as_json:
+        print(json.dumps(result.as_dict(), indent=2, default=str))
+        return
+    lines = [*summary.reading_lines(result), *summary.task_lines(result)]
+    if not result.file:
+        settings = ", ".join(f"{name}={value}" for name, value in result.settings.items())
+        lines.insert(0, f"{result.estimator}({settings}) with {result.weights:,} weights.")
+    if columns and result.columns:
+        lines += ["", "Columns:", *_aligned(list(result.columns.items()))]
+    for title, rows in summary.score_tables(result):
+        lines += ["", f"{title}:", *_aligned(rows)]
+    if warnings := list(summary.warning_lines(result)):
+        lines += ["", *warnings]
+    say(lines, sys.stdout)
+    if result.seconds:
+        saved = f" The model, trained on all {result.rows:,} rows, is in {result.model}."
+        say(["", f"Training took {result.seconds:.1f} s.{saved * bool(result.model)}"], sys.stderr)
+
+
+def show_prediction(result: Assessment) -> None:
+    say([*summary.reading_lines(result), *summary.warning_lines(result)], sys.stderr)

@@ -1,0 +1,83 @@
+"""How people write numbers, dates and missing values, as SQL over a column of text."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+MISSING = ("", "na", "n/a", "#n/a", "?", "nan", "null", "<na>")
+"""In any letter case."""
+
+_DECORATION = r"[\s\x{a0}\x{202f}'’$€£¥%]"  # noqa: RUF001
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_NAMED_MONTHS = (
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%b %d %Y",
+    "%B %d %Y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """What a file settled, for a later file that leaves it open."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+
+
+class Reading(NamedTuple):
+    """One way to read a column. `sql` has `{0}` for the text, and is NULL where that does not fit."""
+
+    kind: str
+    sql: str
+    setting: str = ""  # The field of `Spelling` that chooses between readings of one kind.
+    choice: str = ""
+
+
+def present(column: str, missing: tuple[str, ...] = MISSING) -> str:
+    """The trimmed text, or NULL."""
+    tokens = ", ".join(f"'{token}'" for token in missing)
+    return f"CASE WHEN lower(trim({column})) NOT IN ({tokens}) THEN trim({column}) END"
+
+
+def _number(decimal: str, thousands: str) -> Reading:
+    bare = f"replace(regexp_replace({{0}}, $${_DECORATION}$$, '', 'g'), '\u2212', '-')"
+    bare = bare.replace("{a0}", "{{a0}}").replace("{202f}", "{{202f}}")
+    bare = f"regexp_replace({bare}, '^[(](.*)[)]$', '-\\1')"
+    whole = rf"(\d*|[1-9]\d?\d?([{thousands}]\d\d\d?)*[{thousands}]\d\d\d)"
+    pattern = rf"[+-]?{whole}([{decimal}]\d*)?([eE][+-]?\d+)?"
+    plain = f"replace(replace({bare}, '{thousands}', ''), '{decimal}', '.')"
+    # A space or an apostrophe between digits can only mark thousands.
+    grouped = r"NOT regexp_matches({0}, '\d[ '']+(\d\d?(\D|$)|\d\d\d\d)')"
+    sql = (
+        "CASE WHEN lower({0}) IN ('true', 'false', 'inf', '-inf') THEN "
+        "coalesce(TRY_CAST({0} AS DOUBLE), ({0}::BOOLEAN)::DOUBLE) "
+        f"WHEN regexp_full_match({bare}, '{pattern}') AND {grouped} THEN TRY_CAST({plain} AS DOUBLE) END"
+    )
+    return Reading("number", sql, "decimal", decimal)
+
+
+def _date(order: str) -> Reading:
+    first, second = ("%d", "%m") if order == "dmy" else ("%m", "%d")
+    days = [f"{first}{mark}{second}{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")]
+    formats = ", ".join(f"'{day}{time}'" for day in (*days, *_NAMED_MONTHS) for time in _TIMES)
+    sql = (
+        r"epoch(CASE WHEN regexp_matches({0}, '^\d\d\d\d[-/.]\d') "
+        r"THEN TRY_CAST(regexp_replace({0}, '^(\d+)[.](\d+)[.]', '\1-\2-') AS TIMESTAMPTZ)::TIMESTAMP "
+        f"ELSE try_strptime({{0}}, [{formats}]) END)"
+    )
+    return Reading("time", sql, "date_order", order)
+
+
+READINGS = {
+    "number": (_number(".", ","), _number(",", ".")),
+    "time": (_date("dmy"), _date("mdy")),
+}
+
+PLAIN_NUMBER = "CASE WHEN NOT contains({0}, '_') THEN TRY_CAST({0} AS DOUBLE) END"
+"""Far faster than a reading, and the same as the one with a decimal point where it is not NULL."""
+
+LEADING_ZERO = r"regexp_full_match({0}, '0\d+')"

@@ -1,0 +1,77 @@
+"""Collects the nodes of an ONNX graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import ModelProto, helper, numpy_helper
+
+import axonal
+
+_OPSETS = {"": 18, "ai.onnx.ml": 2}
+_IR_VERSION = 8
+
+
+def element_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Builder:
+    """A value is its name in the graph. Inner names start with a prefix that no input has."""
+
+    def __init__(self, input_names: Sequence[str]) -> None:
+        self._prefix = "axonal/"
+        while any(name.startswith(self._prefix) for name in input_names):
+            self._prefix += "/"
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._inputs: list[Any] = []
+        self._outputs: list[Any] = []
+
+    def input(self, name: str, dtype: DTypeLike, *widths: int) -> str:
+        self._inputs.append(
+            helper.make_tensor_value_info(name, element_type(dtype), ["rows", *widths])
+        )
+        return name
+
+    def output(self, name: str, value: str, dtype: DTypeLike, *widths: int) -> None:
+        while name in (known.name for known in self._inputs):
+            name += "_"
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(
+            helper.make_tensor_value_info(name, element_type(dtype), ["rows", *widths])
+        )
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
+        name = f"{self._prefix}constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(np.array(values, dtype, order="C"), name))
+        return name
+
+    def node(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
+        """An input that is no name becomes a constant of NumPy's type for it."""
+        name = f"{self._prefix}{operator}{len(self._nodes)}"
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        domain = "ai.onnx.ml" if operator == "LabelEncoder" else None
+        self._nodes.append(helper.make_node(operator, names, [name], domain=domain, **attributes))
+        return name
+
+    def cast(self, value: str, dtype: DTypeLike) -> str:
+        return self.node("Cast", value, to=element_type(dtype))
+
+    def columns(self, value: str, start: int, stop: int) -> str:
+        return self.node("Slice", value, [start], [stop], [1])
+
+    def model(self, metadata: dict[str, str]) -> ModelProto:
+        graph = helper.make_graph(
+            self._nodes, "axonal", self._inputs, self._outputs, self._constants
+        )
+        model = helper.make_model(
+            graph,
+            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
+            ir_version=_IR_VERSION,
+            producer_name="axonal",
+            producer_version=axonal.__version__,
+        )
+        helper.set_model_props(model, metadata)
+        return model

@@ -1,0 +1,60 @@
+"""A table's `Encoding` as ONNX nodes, with one input for each column that the model reads."""
+
+import numpy as np
+
+from axonal.data.columns import CYCLES, Scale
+from axonal.data.encoding import LARGEST_SCORE, Encoding
+from axonal.export.builder import Builder
+
+CONVENTIONS = {
+    "numbers": "double; NaN if missing; false and true are 0 and 1",
+    "times": "double: seconds since 1970-01-01 00:00 UTC; NaN if missing",
+    "categories": (
+        "string, trimmed and case-folded; empty if missing; whole numbers without leading zeros "
+        'or a fraction ("7", not "07" or "7.0"); "0" and "1" for false and true'
+    ),
+}
+
+
+def add_encoding(builder: Builder, encoding: Encoding) -> str:
+    """Gives the float32 matrix that `Encoding.encode` would."""
+    node = builder.node
+    if not encoding.quantities and not encoding.categories:
+        raise ValueError("The model reads no column, so there is nothing to export.")
+    numbers = [
+        node("Unsqueeze", builder.input(c.name, np.float64), [1]) for c in encoding.quantities
+    ]
+    values, columns = [], []
+    for column, part, scale in encoding.features:
+        value = numbers[column]
+        if part == "gap":
+            value = builder.cast(node("IsNaN", value), np.float64)
+        elif part != "value":
+            period, shift = CYCLES[part]
+            shifted = node("Add", value, shift)
+            value = node(
+                "Sub", shifted, node("Mul", node("Floor", node("Div", shifted, period)), period)
+            )
+        values.append(node("Where", node("IsNaN", value), scale.center, value))
+        score = node("Div", node("Sub", values[-1], scale.center), scale.spread)
+        columns.append(node("Clip", score, -LARGEST_SCORE, LARGEST_SCORE))
+    columns += [
+        _rank(builder, values[index], encoding.features[index].scale) for index in encoding.ranked
+    ]
+    for category in encoding.categories:
+        codes = node(
+            "LabelEncoder",
+            builder.input(category.name, object),
+            keys_strings=category.levels,
+            values_int64s=list(range(1, len(category.levels) + 1)),
+            default_int64=0,
+        )
+        columns.append(builder.cast(node("Unsqueeze", codes, [1]), np.float64))
+    return builder.cast(node("Concat", *columns, axis=1), np.float32)
+
+
+def _rank(builder: Builder, value: str, scale: Scale) -> str:
+    """Linear interpolation, as a sum of one ramp between each two knots."""
+    node = builder.node
+    ramps = node("Div", node("Sub", value, scale.knots[:-1]), np.diff(scale.knots))
+    return node("MatMul", node("Clip", ramps, 0.0, 1.0), np.diff(scale.ranks)[:, None])

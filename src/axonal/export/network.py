@@ -1,0 +1,139 @@
+"""A network's prediction program as ONNX nodes, op by op. Users' own layers need nothing more."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from axonal.engine.buffers import ROWS, Buffer, Role
+from axonal.engine.ops import Copy, Lookup, Map, MatMul, Op, Reduce
+from axonal.export.builder import Builder
+from axonal.formulas.tracing import Symbol, flatten
+from axonal.nn.graph import Graph
+from axonal.nn.network import Network
+from axonal.nn.ops import Tensor
+
+_SAME_MEANING = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "negative": "Neg",
+    "absolute": "Abs",
+    "maximum": "Max",
+    "minimum": "Min",
+    "sqrt": "Sqrt",
+    "exp": "Exp",
+    "log": "Log",
+    "tanh": "Tanh",
+}
+_COMPARISONS = {
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
+    "equal": "Equal",
+}
+
+
+def add_network(
+    builder: Builder, network: Network, head: Callable[[Tensor], Tensor], x: str
+) -> tuple[str, int]:
+    """Gives the prediction for `x`, which has the network's type, and its width."""
+    graph, source = Graph(training=False), Buffer((ROWS, network.inputs))
+    prediction = head(network.forward(graph, source))
+    values = _Values(builder, network, source, x)
+    for op in graph.ops:
+        values.perform(op)
+    return values[prediction.buffer], prediction.width
+
+
+class _Values(dict[Buffer, str]):
+    def __init__(self, builder: Builder, network: Network, source: Buffer, x: str) -> None:
+        super().__init__({source: x})
+        self.builder, self.node = builder, builder.node
+        self.number = network.dtype.type
+        self.arrays = network.arrays()
+
+    def __missing__(self, buffer: Buffer) -> str:
+        values = self.arrays[buffer] if buffer.role is Role.PARAMETER else buffer.values
+        self[buffer] = self.builder.constant(np.broadcast_to(values, buffer.shape), self.number)
+        return self[buffer]
+
+    def perform(self, op: Op) -> None:
+        node = self.node
+        match op:
+            case Map():
+                self._map(op)
+            case MatMul():
+                sides = (op.left, op.transpose_left), (op.right, op.transpose_right)
+                self[op.output] = node(
+                    "MatMul", *(node("Transpose", self[b]) if t else self[b] for b, t in sides)
+                )
+            case Reduce():
+                self[op.output] = node(f"Reduce{op.kind.title()}", self[op.source], [1])
+            case Copy():
+                # The parts of a concatenation come from left to right.
+                part = self.builder.columns(
+                    self[op.source], op.source_start, op.source_start + op.width
+                )
+                self[op.output] = (
+                    node("Concat", self[op.output], part, axis=1) if op.output_start else part
+                )
+            case Lookup():
+                self[op.output] = self._look_up(op)
+            case _:
+                raise TypeError(f"{type(op).__name__} has no counterpart in ONNX.")
+
+    def _map(self, op: Map) -> None:
+        results = op.apply(*(Symbol("input", buffer) for buffer in op.inputs))
+        formula, used, constants = flatten(list(results.values()))
+        numbers = [self.builder.constant(constant, self.number) for constant in constants]
+        names = formula.evaluate([self[buffer] for buffer in used], numbers, self._primitives())
+        for skipped in set(op.inputs) - set(used):
+            names = [self.node("Expand", name, self.node("Shape", self[skipped])) for name in names]
+        self.update(zip(results, names, strict=True))
+
+    def _primitives(self) -> dict[str, Callable[..., str]]:
+        node, cast, one = self.node, self.builder.cast, self.number(1)
+
+        def logical(operator: str) -> Callable[..., str]:
+            return lambda *values: cast(
+                node(operator, *(cast(v, bool) for v in values)), self.number
+            )
+
+        def comparison(operator: str) -> Callable[..., str]:
+            return lambda a, b: cast(node(operator, a, b), self.number)
+
+        return {
+            **{name: partial(node, operator) for name, operator in _SAME_MEANING.items()},
+            **{name: comparison(operator) for name, operator in _COMPARISONS.items()},
+            "not_equal": lambda a, b: logical("Not")(comparison("Equal")(a, b)),
+            "bitwise_and": logical("And"),
+            "bitwise_or": logical("Or"),
+            "invert": logical("Not"),
+            "where": lambda condition, a, b: node("Where", cast(condition, bool), a, b),
+            "expm1": lambda x: node("Sub", node("Exp", x), one),
+            "log1p": lambda x: node("Log", node("Add", x, one)),
+            # ONNX Runtime has no erf for doubles.
+            "erf": lambda x: cast(node("Erf", cast(x, np.float32)), self.number),
+        }
+
+    def _look_up(self, op: Lookup) -> str:
+        node, number = self.node, self.number
+        (rows, stride), count = op.source.shape, op.positions.shape[1]
+        positions = node(
+            "Unsqueeze", node("Clip", self[op.positions], number(0), number(rows - 1)), [2]
+        )
+        below = node("Min", node("Floor", positions), number(rows - 2))
+        columns = np.arange(count * op.width).reshape(count, op.width) % (
+            op.width if op.shared else stride
+        )
+        places = node("Add", node("Mul", self.builder.cast(below, np.int64), stride), columns)
+        table = node("Reshape", self[op.source], [-1])
+        low, high = (
+            node("Gather", table, places),
+            node("Gather", table, node("Add", places, stride)),
+        )
+        mixed = node("Add", low, node("Mul", node("Sub", positions, below), node("Sub", high, low)))
+        return node("Reshape", mixed, [-1, count * op.width])

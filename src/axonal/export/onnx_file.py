@@ -1,0 +1,82 @@
+"""`to_onnx`: an estimator's inputs, network and outputs as one ONNX file."""
+
+import json
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from axonal.engine.buffers import Array
+from axonal.models.fitted import FittedNetwork
+from axonal.models.tabular import TabularModel
+from axonal.store.atomic import PathLike, replacing
+
+try:
+    from axonal.export.builder import Builder
+    from axonal.export.encoding import CONVENTIONS, add_encoding
+    from axonal.export.network import add_network
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'ONNX export needs the "onnx" extra: pip install ".[onnx]"'
+    ) from error
+
+
+def to_onnx(model: Any, path: PathLike) -> None:
+    """Writes a fitted estimator in standard operators. `docs/onnx.md` lists its inputs and outputs."""
+    if not isinstance(model, TabularModel | FittedNetwork):
+        raise TypeError(f"Only Axonal's estimators can be exported, not {type(model).__name__}.")
+    check_is_fitted(model)
+    metadata: dict[str, str] = {}
+    if isinstance(model, TabularModel):
+        builder, metadata = Builder(list(model.columns_)), dict(CONVENTIONS)
+        metadata["columns"] = json.dumps(model.columns_)
+        x = add_encoding(builder, model.encoding_)
+        parts = [(part, part.network_) for part in getattr(model, "estimators_", [model])]
+    else:
+        builder, network = Builder(["X"]), model._current().network
+        x, parts = builder.input("X", network.dtype, network.inputs), [(model, network)]
+    for number, (part, network) in enumerate(parts, 1):
+        tail = str(number) if len(parts) > 1 else ""
+        outputs, width = add_network(builder, network, part._head, x)
+        if is_classifier(part):
+            metadata[f"classes{tail}"] = json.dumps(part.classes_.tolist(), default=str)
+            _add_decision(builder, part, outputs, network.dtype.type, tail)
+            builder.output(f"probabilities{tail}", outputs, network.dtype, width)
+        else:
+            _add_values(builder, part, outputs, network.dtype.type)
+    with replacing(path) as draft:
+        draft.write_bytes(builder.model(metadata).SerializeToString())
+
+
+def _add_decision(builder: Builder, model: Any, probabilities: str, number: Any, tail: str) -> None:
+    node = builder.node
+    if getattr(model, "_multilabel", False):
+        chosen = builder.cast(node("Greater", probabilities, number(0.5)), np.int64)
+        return builder.output("prediction", chosen, np.int64, model.n_outputs_)
+    classes: Array = model.classes_
+    if isinstance(model, TabularModel) and len(classes) == 2:
+        positive = model.positive_index
+        above = node(
+            "Greater", node("Gather", probabilities, positive, axis=1), number(model.threshold)
+        )
+        places = node("Where", above, positive, 1 - positive)
+    else:
+        places = node("Min", node("ArgMax", probabilities, axis=1, keepdims=0), len(classes) - 1)
+    if classes.dtype.kind not in "biuf":
+        classes = np.array(list(map(str, classes)), object)
+    builder.output(f"prediction{tail}", node("Gather", classes, places), classes.dtype)
+
+
+def _add_values(builder: Builder, model: Any, outputs: str, number: Any) -> None:
+    node, count = builder.node, model.n_outputs_
+    if isinstance(model, TabularModel):
+        values = node(
+            "Add", node("Mul", builder.cast(outputs, np.float64), model._spreads), model._centers
+        )
+        values = node("Min", node("Max", values, model._lows), model._highs)
+        return builder.output("prediction", values, np.float64, count)
+    builder.output("prediction", builder.columns(outputs, 0, count), number, count)
+    if model.loss == "gaussian":
+        log_variances = builder.columns(outputs, count, 2 * count)
+        builder.output("std", node("Exp", node("Mul", log_variances, number(0.5))), number, count)

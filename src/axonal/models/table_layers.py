@@ -1,0 +1,143 @@
+"""The layers of the network for tables. Their fields and arithmetic are part of the file format."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, groupby
+
+import numpy as np
+
+from axonal.engine.buffers import WIDEST_VECTOR, Array, Shape
+from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
+from axonal.formulas.tracing import Values
+from axonal.nn import ops
+from axonal.nn.graph import Initializer
+from axonal.nn.layers import Layer, apply
+from axonal.nn.ops import Tensor
+
+_SCORE_BOUND = 3.5
+_KNOTS, _WAVES, _FALLOFF = 64, 32, 1.25
+_LEVEL_WIDTHS = (2, 4, 8, 16)
+
+
+def _flattening(z: Values) -> Values:
+    return 1 / np.sqrt(1 + z * z * _SCORE_BOUND**-2)
+
+
+_SOFT_CLIP = ActivationFunction(
+    "soft_clip", lambda z: z * _flattening(z), lambda z, y: _flattening(z) ** 3
+)
+
+
+def _normal(deviation: float) -> Initializer:
+    return lambda random, shape: deviation * random.standard_normal(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class TableInput(Layer):
+    """Turns the columns of an `Encoding` into features, each with a learned scale.
+
+    A score is softly clipped. A rank gives `curves` learned functions of it. A category, with the
+    given number of levels, gives a learned vector, which starts as one-hot if it is long enough.
+    """
+
+    scores: int
+    ranks: int
+    levels: Sequence[int]
+    curves: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts, start = [], self.scores + self.ranks
+        if self.scores or not self.levels:
+            parts.append(ops.activate(ops.columns(x, 0, max(1, self.scores)), _SOFT_CLIP))
+        if self.ranks:
+            parts.append(self._curves(ops.columns(x, self.scores, start)))
+        for width, group in groupby(self.levels, _level_width):
+            counts = list(group)
+            parts.append(self._vectors(ops.columns(x, start, start + len(counts)), counts, width))
+            start += len(counts)
+        features = ops.concatenate(*parts) if len(parts) > 1 else parts[0]
+        return features * self.parameter(
+            x, "scale", (1, features.width), 1.0, rate_factor=12, penalty=36
+        )
+
+    def _curves(self, ranks: Tensor) -> Tensor:
+        """Sums of cosines, tabulated once a step, so that a row costs only an interpolation.
+
+        Short waves start weak. A gate for each octave and column lets them grow where a column
+        has sharp edges, such as a tax bracket or a coastline.
+        """
+        numbers = np.arange(1, _WAVES + 1)
+        cosines = np.cos(np.pi * np.outer(np.linspace(0, 1, _KNOTS), numbers)) / numbers**_FALLOFF
+        octaves = np.log2(numbers).astype(int)
+        width = max(WIDEST_VECTOR, self.ranks * self.curves)
+        waves = self.parameter(
+            ranks, "waves", (_WAVES, width), _normal(0.15), rate_factor=0.04, penalty=1
+        )
+        gates = self.parameter(
+            ranks, "gates", (octaves[-1] + 1, width), 1.0, rate_factor=2, penalty=1
+        )
+        gated = waves * (ops.constant(ranks, np.eye(octaves[-1] + 1)[octaves]) @ gates)
+        return ops.look_up(ranks * (_KNOTS - 1), ops.constant(ranks, cosines) @ gated, self.curves)
+
+    def _vectors(self, codes: Tensor, counts: list[int], width: int) -> Tensor:
+        """The columns share one table, in which each has a row for code 0 and one for each level."""
+        *firsts, rows = accumulate((count + 1 for count in counts), initial=0)
+
+        def initial(random: np.random.RandomState, shape: Shape) -> Array:
+            table = np.zeros(shape)
+            for first, count in zip(firsts, counts, strict=True):
+                vectors = (
+                    np.eye(count, width) if count <= width else _normal(0.3)(random, (count, width))
+                )
+                table[first + 1 : first + 1 + count, :width] = vectors
+            return table
+
+        table = self.parameter(
+            codes, f"levels{width}", (rows, WIDEST_VECTOR), initial, rate_factor=0.1, penalty=0.3
+        )
+        return ops.look_up(codes + ops.constant(codes, firsts), table, width, shared=True)
+
+
+def _level_width(levels: int) -> int:
+    return next((width for width in _LEVEL_WIDTHS if levels <= width), _LEVEL_WIDTHS[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Layer):
+    """A dense layer whose steps shrink with its inputs, so that one rate suits any table."""
+
+    units: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        size = 1 / math.sqrt(x.width)
+        weights = self.parameter(
+            x, "weights", (x.width, self.units), _normal(size), rate_factor=size, penalty=1
+        )
+        return x @ weights + self.parameter(x, "bias", (1, self.units), rate_factor=0.1)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Layer):
+    """`x + share * (f(x) - x)`: each unit learns how far from linear to be."""
+
+    activation: str
+
+    def forward(self, x: Tensor) -> Tensor:
+        f, slope = ACTIVATIONS[self.activation].function, ACTIVATIONS[self.activation].derivative
+        share = self.parameter(x, "share", (1, x.width), 1.0, rate_factor=0.2, penalty=0.01)
+        slopes = [lambda x, a, y: 1 + a * (slope(x, f(x)) - 1), lambda x, a, y: f(x) - x]
+        return ops.elementwise(lambda x, a: x + a * (f(x) - x), slopes, x, share, eager=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Average(Layer):
+    """The mean of the raw outputs of an ensemble's members."""
+
+    members: Sequence[Sequence[Layer]]
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs = (apply(member, x) for member in self.members)
+        return reduce(operator.add, outputs) * (1 / len(self.members))

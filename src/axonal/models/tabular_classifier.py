@@ -1,0 +1,139 @@
+"""The classifier for tables."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin, clone
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from axonal.data.table import Table
+from axonal.engine.buffers import Array
+from axonal.formulas.losses import BINARY_CROSS_ENTROPY, CATEGORICAL_CROSS_ENTROPY
+from axonal.models import labels
+from axonal.models.tabular import TabularModel, checked_targets
+from axonal.nn.objective import Objective
+from axonal.nn.ops import Tensor
+
+MOST_CLASSES = 10_000
+# The logarithm of the temperature has a normal prior: few held-out rows leave it near 1.
+_TEMPERATURE_SPREAD = 0.2
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TabularClassifier(ClassifierMixin, TabularModel):
+    """An ensemble of networks for a table with numbers, text, times and gaps. It needs no tuning.
+
+    `preset` is "fast", "default" or "best". `time_limit`, in seconds, shortens training to fit.
+    `categorical_features` names columns whose numbers are codes. After `fit`, `columns_` says what
+    was done with each column. Of two classes, `predict` gives the `positive` one when its
+    probability is above `threshold`. A `y` of several columns gets a model for each, in `estimators_`.
+    """
+
+    class_weight: dict[Any, float] | str | None = None
+    positive: Any = None
+    threshold: float = 0.5
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **TabularModel._parameter_constraints,
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+        "positive": "no_validation",
+        "threshold": [Interval(Real, 0, 1, closed="neither")],
+    }
+
+    def predict_proba(self, X: Any) -> Any:
+        """A column for each of `classes_`; with several targets, a list of such matrices."""
+        if "estimators_" in self.__dict__:
+            return [model.predict_proba(X) for model in self.estimators_]
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> Array:
+        if "estimators_" in self.__dict__:
+            return np.column_stack([model.predict(X) for model in self.estimators_])
+        return self.decide(self._outputs(X))
+
+    @property
+    def positive_index(self) -> int:
+        """Where `positive` stands in `classes_`: by default, last."""
+        names = self.classes_.tolist()
+        if (self.positive is not None or self.threshold != 0.5) and len(names) != 2:
+            raise ValueError(f"positive and threshold are for two classes, and y has {len(names)}.")
+        if self.positive is not None and self.positive not in names:
+            raise ValueError(f"positive is {self.positive!r}, but the classes are {names}.")
+        return len(names) - 1 if self.positive is None else names.index(self.positive)
+
+    def decide(self, probabilities: Array) -> Array:
+        """The classes that `predict` gives for these probabilities."""
+        if len(self.classes_) != 2:
+            return self.classes_[probabilities.argmax(axis=1)]
+        positive = self.positive_index
+        return self.classes_[np.where(probabilities[:, positive] > self.threshold, positive, 1 - positive)]
+
+    def jacobian(self, X: Any) -> Any:
+        if "estimators_" in self.__dict__:
+            return [model.jacobian(X) for model in self.estimators_]
+        return super().jacobian(X)
+
+    def _fit(
+        self,
+        table: Table,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        X_val: Any,
+        y_val: Any,
+        deadline: float,
+    ) -> None:
+        y = checked_targets(y, table.rows, type(self).__name__)
+        if y.shape[1:] in ((), (1,)):
+            return super()._fit(table, y, weights, groups, X_val, y_val, deadline)
+        self.estimators_ = [clone(self) for _ in y.T]
+        for index, model in enumerate(self.estimators_):
+            own_deadline = deadline - (self.time_limit or 0) * (1 - (index + 1) / y.shape[1])
+            model.checkpoint = self.checkpoint and f"{self.checkpoint}.y{index + 1}"
+            own_y_val = None if y_val is None else np.asarray(y_val)[:, index]
+            model._fit(table, y[:, index], weights, groups, X_val, own_y_val, own_deadline)
+        self._describe_input(table)
+        self.n_outputs_ = y.shape[1]
+        self.classes_: Any = [model.classes_ for model in self.estimators_]
+
+    def _learn_targets(self, y: Array) -> tuple[Objective, int]:
+        self.classes_ = labels.distinct(labels.checked_labels(y.ravel()))
+        if len(self.classes_) > MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(self.classes_):,} classes, and the limit is {MOST_CLASSES:,}. For a "
+                "quantity, use TabularRegressor."
+            )
+        self.positive_index  # noqa: B018  (It raises before training, and not after.)
+        if len(self.classes_) == 2:
+            return Objective(BINARY_CROSS_ENTROPY), 1
+        return Objective(CATEGORICAL_CROSS_ENTROPY), len(self.classes_)
+
+    def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
+        numbers = labels.class_numbers(self.classes_, y.ravel())
+        return numbers[:, None], labels.with_class_weights(
+            self.class_weight, self.classes_, numbers, weights
+        )
+
+    def _strata(self, targets: Array) -> Array:
+        return targets[:, 0].astype(int)
+
+    def _calibrate(self, outputs: Array, targets: Array, weights: Array | None) -> None:
+        logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes_) == 2 else outputs
+        row_weights = np.ones(len(logits)) if weights is None else weights[:, 0]
+
+        def surprise(log_temperature: float) -> float:
+            log_probabilities = log_softmax(logits * math.exp(-log_temperature), axis=1)
+            own = np.take_along_axis(log_probabilities, targets.astype(int), axis=1)[:, 0]
+            return 0.5 * (log_temperature / _TEMPERATURE_SPREAD) ** 2 - (row_weights * own).sum()
+
+        best = minimize_scalar(surprise, bounds=(-1, 2), options={"xatol": 0.01})
+        self.temperature_ = math.exp(best.x)
+
+    def _head(self, output: Tensor) -> Tensor:
+        link = "logistic" if len(self.classes_) == 2 else "softmax"
+        return labels.probabilities(output * (1 / self.temperature_), link)

@@ -1,0 +1,1 @@
+"""The model file: tensors and JSON, checked on reading and written atomically."""

@@ -1,0 +1,57 @@
+"""Keeps an ensemble's progress in a file, so that a killed fit resumes and ends with the same bits."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from axonal.store.atomic import PathLike
+from axonal.store.codec import Decoder, Encoder
+from axonal.store.file import read_file, write_file
+
+_SECONDS_BETWEEN_WRITES = 1.0
+# Writing takes at most this share of the time.
+_WRITING_SHARE = 0.05
+
+
+def fingerprint(parts: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        digest.update(repr(part.shape if is_array else part).encode())
+        if is_array:
+            digest.update(np.ascontiguousarray(part).data)
+    return digest.hexdigest()
+
+
+class Checkpoint:
+    """Members hand in their state from their own threads, and find it again by their number."""
+
+    def __init__(self, path: PathLike, identity: str) -> None:
+        self._path, self._identity = path, identity
+        self._lock = threading.Lock()
+        self._next_write = 0.0
+        self.states: dict[int, Any] = {}
+        if Path(path).exists():
+            document, tensors = read_file(path)
+            if document.get("checkpoint") != identity:
+                raise ValueError(
+                    f"{path} is no checkpoint of this data with these settings. Remove it, or "
+                    "choose another file."
+                )
+            self.states = Decoder((), (), tensors).decode(document["members"])
+
+    def keep(self, member: int, state: Any, now: bool = False) -> None:
+        with self._lock:
+            self.states[member] = state
+            began = time.monotonic()
+            if now or began >= self._next_write:
+                encoder = Encoder(())
+                document = {"checkpoint": self._identity, "members": encoder.encode(self.states)}
+                write_file(self._path, document, encoder.tensors)
+                pause = max(_SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _WRITING_SHARE)
+                self._next_write = began + pause

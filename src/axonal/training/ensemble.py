@@ -1,0 +1,175 @@
+"""Trains the members of an ensemble, each on a thread of its own and with its own held-out rows."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from axonal.engine.buffers import WIDEST_VECTOR, Array, round_up
+from axonal.formulas.noise import NOISE_RANGE
+from axonal.formulas.schedules import SCHEDULES, flat_then_cosine
+from axonal.formulas.updates import Adam, Averaged
+from axonal.nn.network import Network
+from axonal.nn.objective import Objective
+from axonal.training.backend import Backend
+from axonal.training.checkpoint import Checkpoint
+from axonal.training.loop import epochs
+from axonal.training.progress import progress_bar
+from axonal.training.rows import Examples
+from axonal.training.trainer import Batching, Optimizer, Trainer
+
+# A turn lasts about a tenth of a second at most: only between turns are the clock and Ctrl-C seen.
+_TURN_MULTIPLICATIONS = 2e9
+_VALIDATIONS = 30
+_VALIDATION_BATCH = 256
+
+
+class Course(NamedTuple):
+    """How each member is trained."""
+
+    epochs: int
+    batch: int
+    rule: Adam
+    rate: float
+    decay: float
+    backend: Backend
+
+
+class Member(NamedTuple):
+    start: Callable[[np.random.RandomState], Network]
+    seed: int
+    rows: Array
+    held_out: Examples | None
+
+
+class Trained(NamedTuple):
+    network: Network
+    curve: Array
+    """A row for each check: the epoch, the training loss and the held-out loss."""
+
+
+class _StoppedError(Exception):
+    pass
+
+
+def train_members(
+    members: Sequence[Member],
+    examples: Examples,
+    objective: Objective,
+    course: Course,
+    *,
+    threads: int,
+    deadline: float,
+    progress: bool,
+    checkpoint: Checkpoint | None,
+) -> list[Trained]:
+    workers = min(threads, len(members))
+    stop = threading.Event()
+
+    def train(index: int) -> Trained:
+        if stop.is_set():
+            raise _StoppedError
+        now, waves_left = time.monotonic(), -(-(len(members) - index) // workers)
+        run = _Run(members[index], examples, objective, course)
+        if checkpoint and index in checkpoint.states:
+            run.restore(checkpoint.states[index])
+        advance(run.turn / run.turns)
+        for _ in run.train(now + (deadline - now) / waves_left, threads // workers):
+            advance(1 / run.turns)
+            if checkpoint:
+                checkpoint.keep(index, run.state(), now=run.turn == run.turns)
+            if stop.is_set():
+                raise _StoppedError
+        return run.result()
+
+    with progress_bar(len(members), progress) as advance, ThreadPoolExecutor(workers) as pool:
+        try:
+            return list(pool.map(train, range(len(members))))
+        finally:
+            stop.set()
+
+
+class _Run:
+    """One member's training. It keeps the moving average of the weights at its best."""
+
+    def __init__(
+        self, member: Member, examples: Examples, objective: Objective, course: Course
+    ) -> None:
+        self.member, self.examples, self.course = member, examples, course
+        self.random = np.random.RandomState(member.seed)
+        self.network = network = member.start(self.random)
+        rows = len(member.rows)
+        self.parts = math.ceil(
+            min(rows * network.size / _TURN_MULTIPLICATIONS, rows / course.batch)
+        )
+        self.turn, self.turns = 0, course.epochs * self.parts
+        # Equal batches, since a small last one would take a noisy step.
+        steps = math.ceil(rows / self.parts / course.batch)
+        batch = round_up(math.ceil(rows / self.parts / steps), WIDEST_VECTOR)
+        rule = Averaged(course.rule, share=1 / steps)
+        self.optimizer = Optimizer(
+            rule, course.rate, course.decay, self.random.randint(NOISE_RANGE)
+        )
+        self.optimizer.bind(network)
+        self.average = network.with_arrays(
+            self.optimizer.state[rule.state_count - 1 :: rule.state_count]
+        )
+        self.average.assign(network.weights)
+        self.trainer = Trainer(
+            network, objective, self.optimizer, Batching.of(examples, batch), course.backend
+        )
+        if member.held_out:
+            batching = Batching.of(member.held_out, _VALIDATION_BATCH)
+            self.meter = Trainer(self.average, objective, None, batching, course.backend)
+        self.best: list[Array] = []
+        self.curve: list[tuple[float, float, float]] = []
+
+    def train(self, deadline: float, threads: int) -> Any:
+        losses = epochs(
+            self.trainer,
+            self.examples,
+            self.course.epochs,
+            rows=self.member.rows,
+            shuffler=self.random,
+            schedule=SCHEDULES["warmup_linear"],
+            regularisation=flat_then_cosine,
+            parts=self.parts,
+            skip=self.turn,
+            deadline=deadline,
+            threads=threads,
+        )
+        for loss in losses:
+            self.turn += 1
+            self.loss = loss
+            if (self.turns - self.turn) % max(1, self.turns // _VALIDATIONS) == 0:
+                self._check()
+            yield
+        if not self.curve or self.curve[-1][0] < self.turn / self.parts:
+            self._check()  # The deadline came between two checks.
+
+    def _check(self) -> None:
+        held_out = self.member.held_out
+        loss = self.meter.mean_loss(held_out) if held_out else math.nan
+        if not any(loss >= earlier for _, _, earlier in self.curve):
+            self.best = [weights.copy() for weights in self.average.weights]
+        self.curve.append((self.turn / self.parts, self.loss, loss))
+
+    def _changing(self) -> list[Array]:
+        return self.network.weights + self.optimizer.state
+
+    def state(self) -> Any:
+        copies = [matrix.copy() for matrix in self._changing()]
+        return self.turn, self.optimizer.steps, self.loss, list(self.curve), self.best, copies
+
+    def restore(self, state: Any) -> None:
+        self.turn, self.optimizer.steps, self.loss, self.curve, self.best, copies = state
+        for matrix, values in zip(self._changing(), copies, strict=True):
+            matrix[...] = values
+
+    def result(self) -> Trained:
+        self.network.assign(self.best)
+        return Trained(self.network, np.array(self.curve))

@@ -1,0 +1,1 @@
+"""Train, predict, evaluate and export on files: the commands, as Python functions."""

@@ -1,0 +1,161 @@
+"""A file's columns as a model needs them: names found, kinds fixed, targets cleaned."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from axonal.data.columns import Category, Quantity, level_of
+from axonal.data.reading import TableFile
+from axonal.data.spelling import Spelling
+from axonal.data.table import Table
+from axonal.engine.buffers import Array
+from axonal.models.persistence import load
+from axonal.models.tabular import TabularModel
+from axonal.store.atomic import PathLike
+
+_LISTED_NAMES = 20
+
+
+class Labelled(NamedTuple):
+    table: Table
+    targets: dict[str, Array]
+    unlabelled: int = 0
+    """How many rows were left out for lack of a target."""
+
+    def take(self, mask: Array) -> "Labelled":
+        return Labelled(self.table.take(mask), {n: y[mask] for n, y in self.targets.items()})
+
+    @property
+    def y(self) -> Array:
+        columns = list(self.targets.values())
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
+    """Before any work is done: each output has a folder, and is no input and no other output."""
+    taken = list(inputs)
+    for output in filter(None, outputs):
+        path = Path(output)
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            raise ValueError(
+                f"Cannot write {output}: it is a folder, or its folder does not exist."
+            )
+        for other in map(Path, taken):
+            if path.resolve() == other.resolve() or (
+                path.exists() and other.exists() and os.path.samefile(path, other)
+            ):
+                raise ValueError(
+                    f"The output {output} would overwrite {other}. Choose another name."
+                )
+        taken.append(output)
+
+
+def find_column(names: Sequence[str], wanted: str, by_position: bool = True) -> str:
+    """Spaces and letter case do not count. A number that is no name is a position, from 1."""
+    folded = {name.casefold(): name for name in names}
+    key = wanted.strip().casefold()
+    if key in folded:
+        return folded[key]
+    if by_position and key.isdecimal() and 1 <= int(key) <= len(names):
+        return names[int(key) - 1]
+    if near := get_close_matches(key, folded, 1):
+        raise ValueError(f"The file has no column {wanted!r}. Did you mean {folded[near[0]]!r}?")
+    listed = ", ".join(map(repr, names[:_LISTED_NAMES])) + ", ..." * (len(names) > _LISTED_NAMES)
+    raise ValueError(
+        f"The file has no column {wanted!r}, only {listed}. If that is not its header, set --header-row."
+    )
+
+
+def split_targets(table: Table, names: Sequence[str]) -> Labelled:
+    """Takes the targets out of the table, and with them the rows where one is missing."""
+    columns = dict(table.columns)
+    targets = {name: columns.pop(name) for name in names}
+    missing = [np.equal(y, None) if y.dtype == object else y != y for y in targets.values()]  # type: ignore[call-overload]
+    kept = ~np.any(missing, axis=0)
+    if not kept.any():
+        raise ValueError(f"No row has a value for {' and '.join(map(repr, names))}.")
+    labelled = Labelled(table._replace(columns=columns), targets)
+    return labelled if kept.all() else labelled.take(kept)._replace(unlabelled=int((~kept).sum()))
+
+
+def class_names(values: Array, known: Iterable[Any] = ()) -> Array:
+    """Each class under one name: the known one, or else its most frequent spelling."""
+    if values.dtype.kind == "f":
+        values = np.array([int(v) if v.is_integer() else str(v) for v in values.tolist()], object)
+    counts = Counter(values.tolist())
+    by_level = {level_of(v): v for v in sorted(counts, key=lambda v: (counts[v], str(v)))}
+    by_level |= {level_of(name): name for name in known}
+    names = {value: by_level[level_of(value)] for value in counts}
+    renamed = list(map(names.__getitem__, values.tolist()))
+    return np.array(
+        renamed, object if any(isinstance(name, str) for name in names.values()) else None
+    )
+
+
+def load_tabular(path: PathLike) -> Any:
+    model = load(path)
+    if not isinstance(model, TabularModel):
+        raise ValueError(
+            f"{path} holds an {type(model).__name__}, which takes a matrix and not a file. Open it "
+            "in Python with axonal.load."
+        )
+    return model
+
+
+class Origin(NamedTuple):
+    """What `train` keeps, in the model's `origin_`, about the file that it read."""
+
+    targets: list[str]
+    names: list[str]
+    spelling: Spelling
+
+    @staticmethod
+    def of(model: Any) -> "Origin":
+        names = [column.name for column in model.encoding_.columns]
+        return Origin(
+            **getattr(model, "origin_", {"targets": [], "names": names, "spelling": Spelling()})
+        )
+
+
+def match_file(model: Any, file: TableFile) -> dict[str, str | None]:
+    """Gives the file's columns the model's names. Returns the kinds of those that the model reads."""
+    origin = Origin.of(model)
+    if file.source.names is None or not model.encoding_.named:
+        inputs = [name for name in origin.names if name not in origin.targets]
+        fitting = [names for names in (origin.names, inputs) if len(names) == len(file.names)]
+        if not fitting:
+            raise ValueError(
+                f"With no names to go by, the file needs the model's {len(inputs)} columns in "
+                f"order, and it has {len(file.names)}. If it has a header, set --header-row."
+            )
+        file.rename(fitting[0])
+    else:
+        folded = {name.strip().casefold(): name for name in origin.names}
+        file.rename([folded.get(name.casefold(), name) for name in file.names])
+    kinds: dict[str, str | None] = {}
+    for column in model.encoding_.columns:
+        if isinstance(column, Quantity | Category):
+            if column.name not in file.names:
+                find_column(file.names, column.name, by_position=False)
+            kinds[column.name] = (
+                "text" if isinstance(column, Category) else "time" if column.is_time else "number"
+            )
+    return kinds
+
+
+def count_surprises(model: Any, table: Table) -> Counter[tuple[str, str]]:
+    return +Counter(
+        {(name, kind): int(rows.sum()) for name, kind, rows in model.encoding_.surprises(table)}
+    )
+
+
+def nested(counts: Counter[tuple[str, str]]) -> dict[str, dict[str, int]]:
+    result: dict[str, dict[str, int]] = {}
+    for (name, kind), count in counts.items():
+        result.setdefault(name, {})[kind] = count
+    return result

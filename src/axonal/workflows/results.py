@@ -1,0 +1,76 @@
+"""What the workflows find out about a model."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from axonal.models.persistence import load
+from axonal.store.atomic import PathLike
+from axonal.workflows.files import Labelled, Origin
+
+
+@dataclass
+class Assessment:
+    """A workflow fills in what it knows, and leaves the rest empty."""
+
+    estimator: str
+    task: str
+    targets: list[str]
+    weights: int
+    settings: dict[str, str]
+    classes: dict[str, list[Any]] = field(default_factory=dict)
+    positive: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    model: str = ""
+    file: str = ""
+    layout: str = ""
+    rows: int = 0
+    empty_rows: int = 0
+    unlabelled_rows: int = 0
+    scores: list[dict[str, Any]] = field(default_factory=list)
+    giveaways: dict[str, list[str]] = field(default_factory=dict)
+    surprises: dict[str, dict[str, int]] = field(default_factory=dict)
+    seconds: float = 0.0
+    evidence: tuple[Any, Labelled] | None = field(default=None, repr=False)
+    """The model that was scored and the rows that it was scored on."""
+
+    def as_dict(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        return {name: value for name, value in values.items() if value}
+
+
+def info(model: PathLike) -> Assessment:
+    """Describes a saved model."""
+    loaded = load(model)
+    result = describe_model(loaded)
+    result.model = str(model)
+    return result
+
+
+def describe_model(model: Any, targets: list[str] | None = None) -> Assessment:
+    parts = getattr(model, "estimators_", [model])
+    is_tabular = hasattr(model, "encoding_")
+    defaults = type(model)().get_params()
+    result = Assessment(
+        estimator=type(model).__name__,
+        task="classification" if is_classifier(model) else "regression",
+        targets=targets or (Origin.of(model).targets if is_tabular else []),
+        weights=sum(
+            part.network_.size if is_tabular else part._current().network.size for part in parts
+        ),
+        settings={
+            n: repr(v) for n, v in model.get_params().items() if repr(v) != repr(defaults[n])
+        },
+        columns=dict(model.columns_) if is_tabular else {},
+    )
+    if is_classifier(model):
+        for name, part in zip(result.targets or output_names("y", len(parts)), parts, strict=True):
+            result.classes[name] = part.classes_.tolist()
+            if is_tabular and len(part.classes_) == 2:
+                result.positive[name] = result.classes[name][part.positive_index]
+    return result
+
+
+def output_names(stem: str, count: int) -> list[str]:
+    return [stem] if count == 1 else [f"{stem}{number}" for number in range(1, count + 1)]

@@ -1,0 +1,110 @@
+"""Chooses the rows that are held out for an honest score, and finds what could make it dishonest."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.stats import rankdata
+
+from axonal.data.columns import Category, Quantity, level_of, sounds_like_identifier
+from axonal.data.encoding import Encoding
+from axonal.data.table import Table, as_numbers
+from axonal.engine.buffers import Array
+from axonal.models.folds import deal_folds
+
+_FOLDS = 5
+_MOST_HELD_OUT = 50_000
+# With more copies of each row than this, they are a population's and not a mistake.
+_NATURAL_COPIES = 20
+_FEWEST_GROUPS = 20
+_GIVEAWAY_ERROR = 0.02
+_GIVEAWAY_ROWS = 100_000
+
+
+def numbered(values: Array) -> Array:
+    """Equal values, and all missing ones, get one number. Numbers and times keep their order."""
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)[1]
+    items = values.tolist()
+    levels = {value: level_of(value) for value in set(items)}
+    numbers = {level: number for number, level in enumerate(sorted(set(levels.values())))}
+    return np.array([numbers[levels[value]] for value in items])
+
+
+def identical_rows(columns: Iterable[Array], rows: int) -> Array | None:
+    """A number for each distinct row, or None if there is no need to keep copies together."""
+    keys = np.zeros(rows, np.int64)
+    for column in columns:
+        numbers = numbered(column)
+        keys = numbered(keys * (numbers.max() + 1) + numbers)
+        if keys.max() + 1 == rows:
+            return None
+    return keys if keys.max() + 1 >= max(_FOLDS, rows / _NATURAL_COPIES) else None
+
+
+def random_split(rows: int, seed: int, classes: Array | None, groups: Array | None) -> Array:
+    """A fifth of the rows, or of the groups, with each class in proportion."""
+    folds, random = max(_FOLDS, rows // _MOST_HELD_OUT), np.random.RandomState(seed)
+    strata = None if classes is None else numbered(classes)
+    if groups is None:
+        return deal_folds(rows, folds, random, strata) == 0
+    if strata is not None:
+        strata = strata[np.unique(groups, return_index=True)[1]]
+    return deal_folds(groups.max() + 1, folds, random, strata)[groups] == 0
+
+
+def latest_split(name: str, times: Array) -> Array:
+    """About the last fifth. Rows of one moment stay together, and rows without one are trained on."""
+    moments = as_numbers(name, times, is_time=True)
+    distinct = np.unique(moments[~np.isnan(moments)])
+    if len(distinct) < 2:
+        raise ValueError(f"The time column {name!r} needs at least two different values.")
+    return moments > min(np.nanquantile(moments, 1 - 1 / _FOLDS, method="lower"), distinct[-2])
+
+
+def repeating_identifier(encoding: Encoding, rows: int) -> str | None:
+    """A category with a few rows to each of many levels, as customers who are seen monthly."""
+
+    def levels(column: Category) -> int:
+        return len(column.levels) + len(column.rare)
+
+    found = [
+        column
+        for column in encoding.categories
+        if max(_FEWEST_GROUPS, 0 if sounds_like_identifier(column.name) else rows / 50)
+        <= levels(column)
+        <= rows / 1.5
+    ]
+    found.sort(key=lambda column: (sounds_like_identifier(column.name), levels(column)))
+    return found[-1].name if found else None
+
+
+def giveaways(encoding: Encoding, table: Table, y: Array, is_class: bool) -> list[str]:
+    """The columns by which, once rows are sorted, each row's neighbour has nearly its target."""
+    sample = np.random.default_rng(0).permutation(table.rows)[:_GIVEAWAY_ROWS]
+    targets = numbered(y[sample]) if is_class else rankdata(y[sample])
+
+    def error(ordered: Array) -> float:
+        steps = np.diff(ordered)
+        return float(np.count_nonzero(steps) if is_class else (steps**2).sum())
+
+    # Even a perfect column changes class once between each two classes.
+    unavoidable = targets.max() if is_class else 0
+    allowed = _GIVEAWAY_ERROR * (error(targets) - unavoidable)
+    if len(sample) < _FEWEST_GROUPS or allowed < 0.2:
+        return []
+    found = []
+    for column in encoding.columns:
+        if isinstance(column, Quantity | Category):
+            numbers = numbered(table.columns[column.name][sample])
+            order = np.argsort(numbers, kind="stable")
+            ordered, ties = targets[order], np.diff(numbers[order]) == 0
+            within = np.diff(ordered)[ties]
+            # Where values repeat, only neighbours with one value are compared.
+            measured = error(ordered) - unavoidable
+            if ties.mean() > 0.5:
+                measured = (
+                    float(np.count_nonzero(within) if is_class else (within**2).sum()) / ties.mean()
+                )
+            if measured <= allowed:
+                found.append(column.name)
+    return found

@@ -1,0 +1,203 @@
+"""The CPU executor against the array executor. `test_targets.py` reruns these for other CPUs."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from scipy import sparse
+from support import ARCHITECTURES, new_network, new_trainer, random_examples
+
+from axonal import nn
+from axonal.engine.buffers import ROWS
+from axonal.engine.cpu.layout import Repacked
+from axonal.engine.cpu.target import instruction_set
+from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY
+from axonal.formulas.updates import SGD, Adam
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
+from axonal.training.rows import Examples
+
+widths = st.one_of(st.integers(1, 20), st.integers(21, 150))
+batches = st.one_of(st.integers(1, 40), st.integers(41, 300))
+TOLERANCE = {np.float32: 2e-4, np.float64: 1e-10}
+
+
+def trained(executor, layers, examples, batch, **options):
+    dtype, rows = examples.targets.dtype, len(examples.targets)
+    network = new_network(layers, examples.inputs.shape[1], dtype)
+    trainer = new_trainer(network, examples, batch, executor, SGD(0.5, True), l2=0.1, **options)
+    loss = trainer.epoch(examples, np.random.default_rng(0).permutation(rows), rate=0.002)
+    outputs = Predictor(network, lambda z: z, executor)
+    dense = examples.inputs[:2] if sparse.issparse(examples.inputs) else examples.inputs[:2].copy()
+    return [
+        np.array(loss),
+        *network.weights,
+        *trainer.optimizer.state,
+        outputs(examples.inputs),
+        outputs(dense),
+    ]
+
+
+def assert_executors_agree(layers, examples, batch, backend=None, tolerance=None, **options):
+    expected = trained(Backend("array"), layers, examples, batch, **options)
+    actual = trained(backend or Backend("cpu"), layers, examples, batch, **options)
+    tolerance = tolerance or TOLERANCE[examples.targets.dtype.type]
+    for found, wanted in zip(actual, expected, strict=True):
+        assert np.isfinite(wanted).all()
+        np.testing.assert_allclose(
+            found, wanted, rtol=0, atol=tolerance * np.abs(wanted).max() + 1e-30
+        )
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+@given(
+    inputs=widths,
+    a=widths,
+    b=widths,
+    outputs=st.integers(1, 20),
+    batch=batches,
+    rows=st.integers(2, 330),
+)
+@example(inputs=70, a=33, b=17, outputs=3, batch=1100, rows=2300)
+@example(inputs=5, a=33, b=17, outputs=3, batch=1, rows=9)
+def test_every_layer_in_float64(name, inputs, a, b, outputs, batch, rows):
+    examples = random_examples(min(rows, 8 * batch), inputs, outputs, weighted=True)
+    assert_executors_agree([*ARCHITECTURES[name](a, b), nn.Dense(outputs)], examples, batch)
+
+
+@pytest.mark.parametrize("name", ["dropout", "concatenate", "tied"])
+@given(inputs=widths, a=widths, b=widths, batch=batches, rows=st.integers(2, 330))
+def test_float32(name, inputs, a, b, batch, rows):
+    examples = random_examples(min(rows, 8 * batch), inputs, 2, np.float32)
+    assert_executors_agree([*ARCHITECTURES[name](a, b), nn.Dense(2)], examples, batch)
+
+
+@pytest.mark.parametrize("batch", [1, 3, 20, 48, 200, 1030])
+def test_layers_large_enough_to_be_cut_into_tasks(batch):
+    layers = [
+        nn.Dense(610),
+        nn.Activation("tanh"),
+        nn.Dense(333),
+        nn.Activation("tanh"),
+        nn.Dense(5),
+    ]
+    assert_executors_agree(layers, random_examples(batch + batch // 2 + 1, 700, 5), batch)
+
+
+@given(classes=st.integers(3, 70), batch=batches)
+def test_softmax_loss(classes, batch):
+    examples = random_examples(100, 9, 1)
+    examples.targets[:, 0] = np.arange(100) % classes
+    assert_executors_agree([nn.Dense(classes)], examples, batch, loss=CATEGORICAL_CROSS_ENTROPY)
+
+
+@given(
+    inputs=st.integers(1, 3000),
+    units=widths,
+    batch=batches,
+    index=st.sampled_from([np.int32, np.int64]),
+)
+@example(inputs=70_000, units=100, batch=1100, index=np.int32)
+def test_sparse_input(inputs, units, batch, index):
+    rows = 2 * batch + 3
+    matrix = sparse.random_array((rows, inputs), density=min(0.5, 9 / inputs), format="csr", rng=0)
+    matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
+    examples = Examples(matrix, random_examples(rows, 1, 2).targets)
+    assert_executors_agree([nn.Dense(units), nn.Activation("tanh"), nn.Dense(2)], examples, batch)
+
+
+@given(
+    inputs=st.integers(32, 150), a=st.integers(32, 400), batch=st.sampled_from([32, 63, 200, 1100])
+)
+def test_bfloat16_is_close_to_float32(inputs, a, batch):
+    layers = [
+        nn.Dense(a),
+        nn.Activation("tanh"),
+        nn.Dense(a + 1),
+        nn.Activation("tanh"),
+        nn.Dense(2),
+    ]
+    examples = random_examples(3 * batch + 5, inputs, 2, np.float32)
+    assert_executors_agree(layers, examples, batch, Backend(bfloat16=True), tolerance=0.03)
+    exact, rounded = (
+        trained(Backend(bfloat16=b), layers, examples, batch)[0] for b in (False, True)
+    )
+    assert (exact != rounded) == instruction_set().has_bfloat16
+
+
+def test_bfloat16_weights_follow_their_updates():
+    examples = random_examples(640, 64, 40, np.float32)
+    examples.targets[:] = examples.inputs[:, :40]
+    losses = []
+    for bfloat16 in (False, True):
+        network = new_network([nn.Dense(40)], 64, np.float32)
+        trainer = new_trainer(network, examples, 64, Backend(bfloat16=bfloat16), SGD())
+        losses.append(trainer.epoch(examples, rate=0.4))
+    assert losses[1] == pytest.approx(losses[0], rel=0.01)
+
+
+def logical_views(plan):
+    """The part of each scratch array that belongs to its buffer."""
+    for buffer, stored in plan.memory.scratch.items():
+        axis = plan.layout.inner_axis(buffer)
+        halved = isinstance(buffer, Repacked) and buffer.paired_axis == axis
+        size = buffer.shape[axis]
+        yield stored if size == ROWS else stored[..., : (size + halved) >> halved]
+
+
+@pytest.mark.parametrize("name", ["dropout", "concatenate", "curves"])
+@given(inputs=widths, a=widths, b=widths, batch=batches, bfloat16=st.booleans())
+def test_no_kernel_writes_outside_its_buffers_or_uses_what_lies_there(
+    name, inputs, a, b, batch, bfloat16
+):
+    examples = random_examples(2 * batch + 1, inputs, 3, np.float32)
+    network = new_network([*ARCHITECTURES[name](a, b), nn.Dense(3)], inputs, np.float32)
+    trainer = new_trainer(network, examples, batch, Backend(bfloat16=bfloat16), Adam(), l2=0.1)
+    groups = [network.weights, trainer.optimizer.state, list(logical_views(trainer.executor.plan))]
+    guard = np.uint32(0x7FC0BEEF)  # A NaN, which would spread to the loss.
+    for views in groups:
+        saved = [view.copy() for view in views]
+        views[0].base.view(np.uint32)[:] = guard
+        for view, values in zip(views, saved, strict=True):
+            view[...] = values
+    assert np.isfinite([trainer.epoch(examples, rate=0.001) for _ in range(2)]).all()
+    for views in groups:
+        for view in views:
+            view.view(np.uint32)[...] = guard
+        assert (views[0].base.view(np.uint32) == guard).all()
+
+
+def between_protected_pages(array, at_end):
+    size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
+    for start in (0, mmap.PAGESIZE + size):
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    start = mmap.PAGESIZE + (size - array.nbytes) * at_end
+    guarded = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    guarded[...] = array
+    return guarded
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@given(
+    inputs=widths,
+    outputs=st.integers(1, 20),
+    batch=batches,
+    rows=st.integers(1, 200),
+    at_end=st.booleans(),
+)
+def test_no_kernel_reads_past_the_users_arrays(inputs, outputs, batch, rows, at_end):
+    plain = random_examples(rows, inputs, outputs, np.float32, weighted=True)
+    guarded = Examples(*(between_protected_pages(array, at_end) for array in plain))
+    order = between_protected_pages(np.arange(rows)[::-1], at_end)
+    results = []
+    for examples in (plain, guarded):
+        network = new_network([nn.Dense(outputs)], inputs, np.float32)
+        loss = new_trainer(network, examples, batch, rule=SGD()).epoch(examples, order, rate=0.001)
+        results.append((loss, Predictor(network, lambda z: z, Backend())(examples.inputs).tolist()))
+    assert results[0] == results[1]

@@ -1,0 +1,103 @@
+import os
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.model_selection import cross_val_score
+from support import ARCHITECTURES, new_network, new_trainer, random_examples, run_python
+
+from axonal import MLPClassifier, nn
+from axonal.formulas.updates import Adam
+from axonal.training.backend import Backend, thread_count
+
+X = np.random.default_rng(0).standard_normal((2000, 100)).astype(np.float32)
+Y = X[:, :3].argmax(1)
+
+
+def losses(n_jobs=2):
+    model = MLPClassifier((256, 256), max_iter=2, dropout=0.1, random_state=0, n_jobs=n_jobs)
+    return model.fit(X, Y).loss_curve_
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+@pytest.mark.parametrize(("name", "batch"), [("dropout", 5), ("dropout", 200), ("shared", 64), ("residual", 1500)])
+def test_the_same_bits_on_any_number_of_threads(name, batch, bfloat16):
+    examples, results = random_examples(min(3100, 100 * batch), 300, 3, np.float32), []
+    for threads in (1, 2, 5):
+        network = new_network([*ARCHITECTURES[name](500, 400), nn.Dense(3)], 300, np.float32)
+        trainer = new_trainer(network, examples, batch, Backend(bfloat16=bfloat16), Adam(), l2=0.1)
+        loss = trainer.epoch(examples, threads=threads, rate=0.001)
+        assert bool(trainer.executor.plan.counters.any()) == (threads > 1)
+        results.append((loss, [weights.tobytes() for weights in network.weights]))
+    assert results[0] == results[1] == results[2]
+
+
+def test_a_small_network_switches_threads_with_the_same_bits():
+    models = [MLPClassifier(max_iter=60, tol=0, random_state=0, n_jobs=n).fit(X, Y) for n in (1, 2)]
+    assert models[0].loss_curve_ == models[1].loss_curve_
+
+
+def test_fits_and_predictions_from_several_threads_at_once():
+    model = MLPClassifier(max_iter=2).fit(X, Y)
+    slices = [X[n : n + 1 + n % 5] for n in range(400)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(losses, [2] * 4)) == [losses(1)] * 4
+        for rows, result in zip(slices, pool.map(model.predict_proba, slices), strict=True):
+            np.testing.assert_array_equal(result, model.predict_proba(rows))
+
+
+def test_under_joblib():
+    model = MLPClassifier(max_iter=3, random_state=0)
+    assert (cross_val_score(model, X, Y, n_jobs=2) == cross_val_score(model, X, Y)).all()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_training_goes_on_after_a_fork():
+    run_python("""
+        import os, numpy as np, axonal
+        X = np.random.default_rng(0).standard_normal((2000, 100))
+        model = axonal.MLPRegressor(hidden_layer_sizes=(256, 256), random_state=0).partial_fit(X, X[:, 0])
+        reader, writer = os.pipe()
+        child = os.fork()
+        loss = repr(model.partial_fit(X, X[:, 0]).loss_).encode()
+        if not child:
+            os.write(writer, loss)
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0 and os.read(reader, 99) == loss
+    """)
+
+
+def test_thread_counts_respect_limits(monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    assert [thread_count(n) for n in (None, -1, -2, 3, 99)] == [8, 8, 7, 3, 8]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert [thread_count(n) for n in (None, -1, 3)] == [2, 2, 3]
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
+def test_thread_counts_respect_affinity():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert thread_count(None) == 1
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs setitimer")
+def test_ctrl_c_ends_a_fit_inside_an_epoch():
+    inputs, y = np.broadcast_to(X[:1], (2_000_000, 100)), np.arange(2_000_000) % 3
+    model = MLPClassifier((1000, 1000), max_iter=1).fit(X[:400], Y[:400])
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 2)
+    try:
+        with pytest.warns(UserWarning, match="interrupted"):
+            model.fit(inputs, y)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert model.n_iter_ == 0 and np.isfinite(model.predict_proba(X)).all()

@@ -1,0 +1,142 @@
+"""Helpers that several test files share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+
+from axonal import nn
+from axonal.formulas.losses import SQUARED
+from axonal.formulas.updates import KeepGradient
+from axonal.nn.network import Network
+from axonal.nn.objective import Objective
+from axonal.training.backend import Backend
+from axonal.training.rows import Examples
+from axonal.training.trainer import Batching, Optimizer, Trainer
+
+
+def run_python(code, *, check=True, timeout=240, **environment):
+    result = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def new_network(layers, inputs, dtype=np.float64, seed=0):
+    network = Network(layers, inputs, dtype)
+    network.initialize(np.random.RandomState(seed))
+    return network
+
+
+def new_trainer(network, examples, batch, backend=None, rule=None, loss=SQUARED, l2=0.0, decay=0.0):
+    optimizer = Optimizer(rule or KeepGradient(), rate=0.0, decay=decay)
+    optimizer.bind(network)
+    batching = Batching.of(examples, batch)
+    return Trainer(network, Objective(loss), optimizer, batching, backend or Backend(), l2)
+
+
+def random_examples(rows, inputs, outputs, dtype=np.float64, weighted=False, seed=0):
+    random = np.random.default_rng(seed)
+    matrices = [random.standard_normal((rows, width)).astype(dtype) for width in (inputs, outputs)]
+    return Examples(
+        *matrices, random.uniform(0.5, 2, (rows, 1)).astype(dtype) if weighted else None
+    )
+
+
+def assert_gradients_match_differences(network, examples, loss=SQUARED, l2=0.0):
+    """Along random directions, one parameter at a time, with the dropout masks held still."""
+    trainer = new_trainer(network, examples, len(examples.targets), loss=loss, l2=l2)
+
+    def value():
+        trainer.optimizer.steps = 0
+        return trainer.epoch(examples)
+
+    value()
+    gradients = [matrix.copy() for matrix in trainer.optimizer.state]
+    random, step = np.random.default_rng(0), 1e-7
+    for weights, gradient in zip(network.weights, gradients, strict=True):
+        start, direction = weights.copy(), random.standard_normal(weights.shape)
+        values = []
+        for moved in (start + step * direction, start - step * direction, start):
+            weights[...] = moved
+            values.append(value())
+        difference = (values[0] - values[1]) / (2 * step)
+        np.testing.assert_allclose(
+            (gradient * direction).sum(), difference, 1e-5, 1e-7 * abs(values[2]) + 1e-8
+        )
+
+
+SOFTPLUS = nn.ActivationFunction(
+    "softplus", lambda x: np.logaddexp(x, 0), lambda x, y: 1 / (1 + np.exp(-x))
+)
+
+
+@dataclass(eq=False)
+class Gated(nn.Layer):
+    """A user's layer that goes through most of the public ops."""
+
+    units: int
+
+    def forward(self, x):
+        def normal(random, shape):
+            return random.normal(0, 0.4, shape)
+
+        weights = self.parameter(x, "weights", (x.width, 2 * self.units), normal, penalty=1)
+        gains = self.parameter(x, "gains", (1, 2 * self.units), normal)
+        both = x @ (weights * (1 + gains))
+        gate = nn.ops.activate(nn.ops.columns(both, 0, self.units), SOFTPLUS)
+        value = nn.ops.columns(both, self.units, 2 * self.units)
+        offset = self.parameter(x, "offset", (1, 1), 0.3)
+        return gate * value / (1 + nn.ops.row_sum(gate)) - offset
+
+
+@dataclass(eq=False)
+class TiedAutoencoder(nn.Layer):
+    units: int
+
+    def forward(self, x):
+        weights = self.parameter(
+            x, "weights", (x.width, self.units), lambda r, s: r.normal(0, 0.3, s)
+        )
+        return nn.ops.matmul(nn.Activation("tanh").forward(x @ weights), weights, transpose=True)
+
+
+@dataclass(eq=False)
+class Curves(nn.Layer):
+    knots: int
+    shared: bool
+
+    def forward(self, x):
+        shape = self.knots, max(16, 4 * x.width)
+        table = self.parameter(x, "table", shape, lambda r, s: r.normal(0, 0.5, s))
+        return nn.ops.look_up((x + 1) * (self.knots / 2), table, 4, self.shared)
+
+
+def _shared(a, b):
+    dense = nn.Dense(a)
+    return [nn.Dense(a), nn.Activation("tanh"), dense, nn.Activation("tanh"), dense]
+
+
+ARCHITECTURES = {
+    "dense": lambda a, b: [nn.Dense(a), nn.Activation("relu"), nn.Dense(b, bias=False)],
+    "dropout": lambda a, b: [nn.Dense(a), nn.Activation("silu"), nn.Dropout(0.3), nn.Dense(b)],
+    "residual": lambda a, b: [
+        nn.Dense(a),
+        nn.Add([[nn.Dense(b), nn.Activation("tanh"), nn.Dense(a)], []]),
+    ],
+    "concatenate": lambda a, b: [
+        nn.Concatenate([nn.Dense(a), [], [nn.Dense(b), nn.Activation("softmax")]])
+    ],
+    "shared": _shared,
+    "gated": lambda a, b: [nn.Dense(a), Gated(b)],
+    "tied": lambda a, b: [TiedAutoencoder(a)],
+    "curves": lambda a, b: [nn.Dense(a), Curves(b + 1, shared=bool(b % 2))],
+}

@@ -85,7 +85,8 @@ def measure(suite: Suite, rounds: int) -> bool:
             ours, *peers = medians.values()
             ratios.append(ours / max(peers))
             cells = [
-                f"{medians[p]:,.{int(medians[p] < 100)}f} ({p.submit(_quality).result():.3f}; {w:.1f})"
+                f"{medians[p]:,.{int(medians[p] < 100)}f} "
+                f"({p.submit(_quality).result():.3f}; {w:.1f})"
                 if w
                 else ""
                 for p, w in zip(pools, warm_ups, strict=True)

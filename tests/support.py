@@ -7,6 +7,7 @@ import textwrap
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from axonal import nn
 from axonal.formulas.losses import SQUARED
@@ -140,3 +141,23 @@ ARCHITECTURES = {
     "tied": lambda a, b: [TiedAutoencoder(a)],
     "curves": lambda a, b: [nn.Dense(a), Curves(b + 1, shared=bool(b % 2))],
 }
+
+
+def shop(rows=600, seed=0):
+    """A table of every kind of column, and the spending that follows from it."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "id": np.arange(rows) + 1000 * seed,
+            "income": random.uniform(1000, 9000, rows).round(2),
+            "age": np.where(random.random(rows) < 0.1, np.nan, random.integers(18, 80, rows)),
+            "city": random.choice(np.array(["Zürich", "Köln", "Saint-Étienne", None]), rows),
+            "member": random.random(rows) < 0.5,
+            "joined": pd.Timestamp("2023-01-01")
+            + pd.to_timedelta(random.integers(0, 700, rows), "D"),
+            "country": "here",
+        }
+    )
+    spending = frame.income / 2000 + 2 * (frame.city == "Köln") + frame.member + frame.age.isna()
+    spending += 2 * (frame.joined.dt.day_of_week > 4) + random.normal(0, 0.2, rows)
+    return frame, spending.to_numpy(float).round(3)

@@ -7,12 +7,12 @@ __version__ = "0.1.0.dev0"
 
 if TYPE_CHECKING:
     from axonal import nn as nn
+    from axonal.data.reading import read_table as read_table
     from axonal.export.onnx_file import to_onnx as to_onnx
     from axonal.models.mlp import MLPClassifier as MLPClassifier
     from axonal.models.mlp import MLPRegressor as MLPRegressor
     from axonal.models.network import NetworkClassifier as NetworkClassifier
     from axonal.models.network import NetworkRegressor as NetworkRegressor
-    from axonal.data.reading import read_table as read_table
     from axonal.models.persistence import load as load
     from axonal.models.persistence import save as save
     from axonal.models.tabular_classifier import TabularClassifier as TabularClassifier

@@ -40,27 +40,39 @@ def test_two_first_runs_at_once_fill_a_cache_that_serves_any_architecture(tmp_pa
     later = run("""
 print(fit()[1])
 for sizes in [(100,), (1,), (3, 700, 16), (64, 64, 64, 64), ()]:
-    assert not fit(inputs=1 + 9 * len(sizes), classes=3 + len(sizes), hidden_layer_sizes=sizes, alpha=0.3)[0], sizes
+    compiled, _ = fit(1 + 9 * len(sizes), 3 + len(sizes), hidden_layer_sizes=sizes, alpha=0.3)
+    assert not compiled, sizes
 assert fit(activation="tanh")[0]
 """)
     assert first == second == later
 
 
 def test_an_edit_never_runs_from_a_stale_cache(copied_package):
-    code = FIT + """
+    code = (
+        FIT
+        + """
 assert "site-packages" not in axonal.__file__
 cpu, array = (fit(activation="leaky_relu", executor=name)[1] for name in ("cpu", "array"))
 print(round(cpu, 9), abs(cpu - array) < 1e-9)
 """
+    )
     edits = [
         ("formulas/activations.py", "np.maximum(x, _LEAK * x)", "np.maximum(x, _LEAK + x)"),
-        ("engine/cpu/functions.py", '"subtract": operator.sub', '"subtract": lambda a, b: a - b * 0.9'),
+        (
+            "engine/cpu/functions.py",
+            '"subtract": operator.sub',
+            '"subtract": lambda a, b: a - b * 0.9',
+        ),
     ]
     seen = [run_python(code, PYTHONPATH=str(copied_package.parent)).stdout.split()]
     for name, old, new in edits:
         file = copied_package / name
         file.write_text(file.read_text().replace(old, new))
-        seen.append(run_python(code, PYTHONPATH=str(copied_package.parent), PYTHONDONTWRITEBYTECODE="1").stdout.split())
+        seen.append(
+            run_python(
+                code, PYTHONPATH=str(copied_package.parent), PYTHONDONTWRITEBYTECODE="1"
+            ).stdout.split()
+        )
     assert [agrees for _, agrees in seen] == ["True", "True", "False"]
     assert len({loss for loss, _ in seen}) == 3
 
@@ -70,13 +82,21 @@ def test_with_no_writable_folder(copied_package, tmp_path):
     for folder in [copied_package / "engine" / "cpu", tmp_path]:
         (folder / "__pycache__").touch()
     blocked = str(tmp_path / "__pycache__")
-    run_python(FIT + "assert fit()[1] < 2", PYTHONPATH=str(tmp_path), HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=blocked)
+    run_python(
+        FIT + "assert fit()[1] < 2",
+        PYTHONPATH=str(tmp_path),
+        HOME=blocked,
+        XDG_CACHE_HOME=blocked,
+        NUMBA_CACHE_DIR=blocked,
+    )
     assert not list(tmp_path.rglob("*.nbi"))
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
 def test_a_terminal_is_told_of_compiling_once(tmp_path):
-    code = FIT + """
+    code = (
+        FIT
+        + """
 import os, sys
 reader, writer = os.openpty()
 sys.stderr = open(writer, "w", buffering=1)
@@ -87,7 +107,11 @@ while b"end" not in seen:
     seen += os.read(reader, 999)
 print(seen.count(b"compiling"))
 """
-    assert [run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout for _ in range(2)] == ["1\n", "0\n"]
+    )
+    assert [run_python(code, NUMBA_CACHE_DIR=str(tmp_path)).stdout for _ in range(2)] == [
+        "1\n",
+        "0\n",
+    ]
 
 
 TARGETS = {"avx2": ("haswell", "+avx2,+fma"), "generic": ("generic", ""), "neon": ("generic", "")}
@@ -110,8 +134,13 @@ def test_kernels_for_other_cpus(name):
         sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", "-k", {chosen!r}, *{files!r}]))
     """
     cpu, features = TARGETS[name]
-    assert " passed" in run_python(code, timeout=400, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features).stdout
+    assert (
+        " passed"
+        in run_python(code, timeout=400, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features).stdout
+    )
 
 
 def test_importing_axonal_and_asking_for_help_load_nothing_heavy():
-    run_python("import sys, axonal.cli.main; assert not {'numpy', 'numba', 'sklearn'} & set(sys.modules)")
+    run_python(
+        "import sys, axonal.cli.main; assert not {'numpy', 'numba', 'sklearn'} & set(sys.modules)"
+    )

@@ -22,7 +22,9 @@ def losses(n_jobs=2):
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
-@pytest.mark.parametrize(("name", "batch"), [("dropout", 5), ("dropout", 200), ("shared", 64), ("residual", 1500)])
+@pytest.mark.parametrize(
+    ("name", "batch"), [("dropout", 5), ("dropout", 200), ("shared", 64), ("residual", 1500)]
+)
 def test_the_same_bits_on_any_number_of_threads(name, batch, bfloat16):
     examples, results = random_examples(min(3100, 100 * batch), 300, 3, np.float32), []
     for threads in (1, 2, 5):
@@ -58,7 +60,8 @@ def test_training_goes_on_after_a_fork():
     run_python("""
         import os, numpy as np, axonal
         X = np.random.default_rng(0).standard_normal((2000, 100))
-        model = axonal.MLPRegressor(hidden_layer_sizes=(256, 256), random_state=0).partial_fit(X, X[:, 0])
+        model = axonal.MLPRegressor(hidden_layer_sizes=(256, 256), random_state=0)
+        model.partial_fit(X, X[:, 0])
         reader, writer = os.pipe()
         child = os.fork()
         loss = repr(model.partial_fit(X, X[:, 0]).loss_).encode()

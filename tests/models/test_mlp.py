@@ -21,7 +21,9 @@ X = StandardScaler().fit_transform(X)
 
 
 def classifier(**settings):
-    return MLPClassifier(**{"random_state": 0, "max_iter": 30, "learning_rate_init": 0.01} | settings)
+    return MLPClassifier(
+        **{"random_state": 0, "max_iter": 30, "learning_rate_init": 0.01} | settings
+    )
 
 
 def by_hand(model, inputs):
@@ -166,14 +168,24 @@ def test_float32_input_is_not_copied():
     assert peak < inputs.nbytes / 10
 
 
-@pytest.mark.parametrize("form", [np.asfortranarray, lambda a: a.repeat(2, 0)[::2], lambda a: a[::-1].copy()[::-1], lambda a: a.astype(">f8")])
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        lambda a: a.repeat(2, 0)[::2],
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: a.astype(">f8"),
+    ],
+)
 def test_any_memory_layout(form):
     expected = classifier().fit(X, Y).predict_proba(X)
     np.testing.assert_array_equal(classifier().fit(form(X), Y).predict_proba(form(X)), expected)
 
 
 def test_scikit_learns_tools_and_read_only_memory_maps(tmp_path):
-    search = GridSearchCV(make_pipeline(StandardScaler(), classifier()), {"mlpclassifier__dropout": [0, 0.2]})
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), classifier()), {"mlpclassifier__dropout": [0, 0.2]}
+    )
     assert search.fit(X, Y).best_score_ > 0.9
     assert CalibratedClassifierCV(classifier()).fit(X, Y).score(X, Y) > 0.9
     model = classifier().fit(X, Y)
@@ -191,7 +203,11 @@ def test_class_weight_is_a_sample_weight():
 
 def test_given_validation_rows_a_callback_and_a_schedule():
     seen = []
-    model = classifier(callback=lambda m: seen.append(m.loss_) or m.n_iter_ == 7, learning_rate="cosine", solver="adamw")
+    model = classifier(
+        callback=lambda m: seen.append(m.loss_) or m.n_iter_ == 7,
+        learning_rate="cosine",
+        solver="adamw",
+    )
     model.fit(X[::2], Y[::2], X_val=X[1::2], y_val=Y[1::2])
     assert seen == model.loss_curve_ and len(seen) == 7
     own = model.predict_proba(X[1::2])[np.arange(75), Y[1::2]]
@@ -207,7 +223,9 @@ def test_each_loss_finds_its_statistic():
         return MLPRegressor(**loss, **settings, max_iter=30, tol=0, random_state=0).fit(inputs, y)
 
     assert fitted(loss="absolute_error").predict([[0]]) == pytest.approx(np.median(y), rel=0.02)
-    assert fitted(loss="quantile", quantile=0.9).predict([[0]]) == pytest.approx(np.quantile(y, 0.9), rel=0.02)
+    assert fitted(loss="quantile", quantile=0.9).predict([[0]]) == pytest.approx(
+        np.quantile(y, 0.9), rel=0.02
+    )
     assert np.median(y) < fitted(loss="huber").predict([[0]]) < y.mean()
     mean, deviation = fitted(loss="gaussian").predict([[0]], return_std=True)
     assert [mean[0], deviation[0]] == pytest.approx([y.mean(), y.std()], rel=0.02)
@@ -216,5 +234,8 @@ def test_each_loss_finds_its_statistic():
 @pytest.mark.parametrize("labels", [Y, Y == 1])
 def test_input_gradient(labels):
     model = classifier(activation="gelu").fit(X, labels)
-    differences = [(model.predict_proba(X + step) - model.predict_proba(X - step)) / 2e-6 for step in 1e-6 * np.eye(4)]
+    differences = [
+        (model.predict_proba(X + step) - model.predict_proba(X - step)) / 2e-6
+        for step in 1e-6 * np.eye(4)
+    ]
     np.testing.assert_allclose(model.input_gradient(X), np.stack(differences, axis=2), atol=1e-7)

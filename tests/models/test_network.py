@@ -29,9 +29,13 @@ def test_a_users_layer_and_activation_learn_xor(executor, batch_size):
 @pytest.mark.parametrize("copied", [clone, lambda model: pickle.loads(pickle.dumps(model))])
 def test_a_layer_used_twice_stays_shared_in_a_copy(copied):
     dense = nn.Dense(2)
-    model = copied(NetworkRegressor([dense, nn.Activation("tanh"), dense], add_output=False, max_iter=3))
+    model = copied(
+        NetworkRegressor([dense, nn.Activation("tanh"), dense], add_output=False, max_iter=3)
+    )
     weights, bias = model.fit(CORNERS, CORNERS).weights_
-    np.testing.assert_allclose(model.predict(CORNERS), np.tanh(CORNERS @ weights + bias) @ weights + bias)
+    np.testing.assert_allclose(
+        model.predict(CORNERS), np.tanh(CORNERS @ weights + bias) @ weights + bias
+    )
 
 
 def test_dropout_drops_its_share_in_training_and_nothing_in_prediction():

@@ -25,7 +25,13 @@ TASKS = {
 SETTINGS = [
     {},
     {"hidden_layer_sizes": (17, 5), "activation": "tanh", "batch_size": 50, "alpha": 0.5},
-    {"hidden_layer_sizes": 9, "activation": "logistic", "shuffle": False, "beta_1": 0.5, "epsilon": 1e-3},
+    {
+        "hidden_layer_sizes": 9,
+        "activation": "logistic",
+        "shuffle": False,
+        "beta_1": 0.5,
+        "epsilon": 1e-3,
+    },
     {"hidden_layer_sizes": (), "activation": "identity", "solver": "sgd", "batch_size": 1},
     {"solver": "sgd", "learning_rate": "invscaling", "nesterovs_momentum": False, "power_t": 0.1},
     {"solver": "sgd", "learning_rate": "adaptive", "momentum": 0, "tol": 10, "n_iter_no_change": 1},
@@ -53,7 +59,9 @@ def assert_same(ours, theirs, inputs=X):
     if hasattr(theirs, "classes_"):
         np.testing.assert_array_equal(ours.predict(inputs), theirs.predict(inputs), strict=True)
     method = "predict_log_proba" if hasattr(theirs, "classes_") else "predict"
-    np.testing.assert_allclose(getattr(ours, method)(inputs), getattr(theirs, method)(inputs), atol=1e-6)
+    np.testing.assert_allclose(
+        getattr(ours, method)(inputs), getattr(theirs, method)(inputs), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["unweighted", "weighted"])
@@ -93,7 +101,9 @@ def test_the_reported_loss_is_clipped_alike_on_unscaled_data():
 @pytest.mark.parametrize("given", [np.float32, np.float64, np.uint8])
 def test_types_are_kept(fitted, given):
     ours, theirs, y = pair("regression", max_iter=1)
-    actual, expected = (m.fit((X * 16).astype(fitted), y).predict(X.astype(given)) for m in (ours, theirs))
+    actual, expected = (
+        m.fit((X * 16).astype(fitted), y).predict(X.astype(given)) for m in (ours, theirs)
+    )
     assert (actual.dtype, ours.coefs_[0].dtype) == (expected.dtype, theirs.coefs_[0].dtype)
     np.testing.assert_allclose(actual, expected, atol=1e-4)
 
@@ -112,10 +122,17 @@ def test_the_same_messages_and_warnings(settings, capsys):
 
 @pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
 def test_every_parameter_has_its_place_and_default(name):
-    ours, theirs = (inspect.signature(getattr(m, name)).parameters for m in (axonal, neural_network))
-    assert {n: (ours[n].default, ours[n].kind) for n in theirs} == {n: (p.default, p.kind) for n, p in theirs.items()}
+    ours, theirs = (
+        inspect.signature(getattr(m, name)).parameters for m in (axonal, neural_network)
+    )
+    assert {n: (ours[n].default, ours[n].kind) for n in theirs} == {
+        n: (p.default, p.kind) for n, p in theirs.items()
+    }
     positional = [n for n, p in theirs.items() if p.kind == p.POSITIONAL_OR_KEYWORD]
     assert list(ours)[: len(positional)] == positional
+
+
+LAYERS = nn.Dense(100), nn.Activation("relu")
 
 
 def expected_failures(estimator):
@@ -128,8 +145,8 @@ def expected_failures(estimator):
     [
         axonal.MLPClassifier(max_iter=100),
         axonal.MLPRegressor(max_iter=100),
-        axonal.NetworkClassifier((nn.Dense(100), nn.Activation("relu")), max_iter=100),
-        axonal.NetworkRegressor((nn.Dense(100), nn.Activation("relu")), max_iter=100),
+        axonal.NetworkClassifier(LAYERS, max_iter=100),
+        axonal.NetworkRegressor(LAYERS, max_iter=100),
         axonal.TabularClassifier(preset="fast"),
         axonal.TabularRegressor(preset="fast"),
     ],

@@ -176,7 +176,11 @@ def _learn_category(name: str, values: Array) -> Column:
     if len(counts) == 1:
         return Ignored(name, "empty" if "" in counts else "constant")
     present = len(values) - counts[""]
-    if present >= _FEWEST_IDENTIFIED and len(counts) - ("" in counts) > 0.95 * present and present > len(values) / 2:
+    if (
+        present >= _FEWEST_IDENTIFIED
+        and len(counts) - ("" in counts) > 0.95 * present
+        and present > len(values) / 2
+    ):
         return Ignored(name, "identifier")
     # By frequency, and then by spelling, so that the order of the rows does not matter.
     ordered = sorted(counts, key=lambda level: (-counts[level], level))

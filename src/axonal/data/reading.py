@@ -14,17 +14,20 @@ from axonal.data.sources import connect, load_cells
 from axonal.data.spelling import (
     LEADING_ZERO,
     MISSING,
+    PLAIN,
     PLAIN_NUMBER,
     READINGS,
     Reading,
     Spelling,
+    is_words,
+    plain_reading,
     present,
 )
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.store.atomic import PathLike
 
-_SAMPLE_ROWS = 2000
+_GLANCE_ROWS, _SAMPLE_ROWS = 200, 2000
 _BATCH_CELLS = 1 << 21
 # A column this numeric has a few faulty cells. It is not a column of text.
 _MOSTLY = 0.9
@@ -115,11 +118,21 @@ class TableFile:
 
     def _plan(self, kinds: Mapping[str, str | None], known: Spelling) -> dict[str, tuple[str, str]]:
         """For each column, its kind and the SQL that gives its values."""
-        plan, fitting = {}, {}
+        plan: dict[str, tuple[str, str]] = {}
+        samples = self._samples(
+            [n for n, k in kinds.items() if k != "text" and self._types[n] == "VARCHAR"]
+        )
+        fitting = self._plain_columns(samples)
         for name, kind in kinds.items():
             if self._types[name] != "VARCHAR":
                 plan[name] = _typed(self._columns[name], self._types[name], kind)
-            elif kind != "text" and (readings := self._readings(name, kind)):
+            elif name in fitting:
+                continue
+            elif (
+                name in samples
+                and (kind in READINGS or not is_words(samples[name]))
+                and (readings := self._readings(name, kind))
+            ):
                 fitting[name] = readings
             else:
                 plan[name] = "text", present(self._columns[name], self._missing_words(kind))
@@ -137,6 +150,36 @@ class TableFile:
             plan[name] = reading.kind, self._sql(name, reading)
         return {name: plan[name] for name in kinds}
 
+    def _samples(self, names: list[str]) -> dict[str, list[str]]:
+        selected = "".join(f", {self._columns[name]}" for name in names)
+        _, *columns = zip(
+            *self._query(f"SELECT 0{selected} FROM cells LIMIT {_GLANCE_ROWS}"), strict=True
+        )
+        trimmed = ([cell.strip() for cell in column if cell] for column in columns)
+        return {
+            n: [c for c in cells if c.lower() not in MISSING]
+            for n, cells in zip(names, trimmed, strict=True)
+        }
+
+    def _plain_columns(self, samples: Mapping[str, list[str]]) -> dict[str, list[Reading]]:
+        """Most columns need no closer look, and one pass over the cells finds them all."""
+        hoped = {
+            n: reading
+            for n, cells in samples.items()
+            if cells and (reading := plain_reading(cells))
+        }
+        tests = "".join(
+            f", bool_or(CASE WHEN TRY_CAST({c} AS DOUBLE) IS NULL THEN {present(c)} IS NOT NULL "
+            f"ELSE contains({c}, '_') OR ({not reading.choice} AND contains({c}, '.')) END)"
+            for c, reading in ((self._columns[name], reading) for name, reading in hoped.items())
+        )
+        _, *spoiled = self._query(f"SELECT count(*){tests} FROM cells")[0]
+        return {
+            n: [reading]
+            for (n, reading), bad in zip(hoped.items(), spoiled, strict=True)
+            if not bad and self._given.decimal in (None, reading.choice or self._given.decimal)
+        }
+
     def _missing_words(self, kind: str | None) -> tuple[str, ...]:
         """`NA` is a class, unless the file also writes it in a column of numbers."""
         if kind not in ("label", "class"):
@@ -151,6 +194,8 @@ class TableFile:
 
     def _sql(self, name: str, reading: Reading) -> str:
         column = self._columns[name]
+        if reading in PLAIN.values():
+            return reading.sql.format(column)
         exact = reading.sql.format(present(column))
         return (
             f"coalesce({PLAIN_NUMBER.format(column)}, {exact})" if reading.choice == "." else exact
@@ -162,7 +207,9 @@ class TableFile:
         sample = f"(FROM cells WHERE {text} IS NOT NULL LIMIT {_SAMPLE_ROWS})"
         candidates = [
             reading
-            for each in ([kind] if kind in READINGS else ["number"] if kind else READINGS)
+            for each in (
+                [kind] if kind in READINGS else ["number"] if kind == "class" else READINGS
+            )
             for reading in READINGS[each]
             if getattr(self._given, reading.setting) in (None, reading.choice)
         ]
@@ -171,12 +218,15 @@ class TableFile:
         is_code, is_truth, *found = self._query(f"SELECT {tests}, {shares} FROM {sample}")[0]
         if is_code is None:
             return candidates[:2]  # The column is empty.
-        if kind not in READINGS and (is_code or max(found) < (1 if kind == "class" else _MOSTLY) or (kind and is_truth)):
+        if kind not in READINGS and (
+            is_code or max(found) < (1 if kind == "class" else _MOSTLY) or (kind and is_truth)
+        ):
             return []
         best = [r for r, share in zip(candidates, found, strict=True) if share == max(found)]
         failures = [
             self._query(
-                f"SELECT rowid, {text} FROM cells WHERE CASE WHEN {self._sql(name, r)} IS NULL THEN {text} IS NOT NULL END LIMIT 1"
+                f"SELECT rowid, {text} FROM cells "
+                f"WHERE CASE WHEN {self._sql(name, r)} IS NULL THEN {text} IS NOT NULL END LIMIT 1"
             )
             for r in best
         ]
@@ -191,9 +241,10 @@ class TableFile:
 
     def _choose(self, name: str, readings: list[Reading]) -> Reading:
         first, last = readings[0], readings[-1]
-        settled = [r for r in readings if getattr(self.spelling, r.setting) == r.choice]
-        if settled or first is last:
-            return (settled or readings)[0]
+        if first is last:
+            return first
+        if settled := [r for r in readings if getattr(self.spelling, r.setting) == r.choice]:
+            return settled[0]
         # In a file that commas separate, 1.234 has a decimal point, and "1,234" a thousands mark.
         if first.setting == "decimal" and self.source.separator in (",", ""):
             return first

@@ -60,6 +60,7 @@ def load_cells(database: Any, path: Path, options: ReadOptions, scratch: Path) -
             return _load_typed(
                 database, "read_json(?, sample_size=-1, hive_partitioning=false)", path, "JSON"
             )
+        separator: str | None
         text_file = scratch / "cells.csv"
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
             description, separator = _copy_sheet(path, options.sheet, text_file), ","
@@ -162,7 +163,7 @@ def _load_text(
     with text_file.open(encoding="utf-8") as file:
         first_line = file.readline(_LONGEST_LINE)
     # DuckDB takes minutes to look at a far wider table.
-    check_width(max(map(first_line.count, separator or ",;\t|")) + 1 )
+    check_width(max(map(first_line.count, separator or ",;\t|")) + 1)
     given = {"delim": separator, "skip": header_row and header_row - 1}
     given = {name: value for name, value in given.items() if value is not None}
     separator, skipped, has_header, width = database.execute(
@@ -172,13 +173,13 @@ def _load_text(
     ).fetchone()
     assert separator is not None
     with text_file.open(encoding="utf-8") as file:
-        top = list(islice(file, skipped + 1))
-    if width == 1 and top and re.search(r"[,;\t|]|\d +\d", top[-1]):
+        top = list(islice(file, skipped + 2))
+    if width == 1 and re.search(r"^.*[,;\t|]|\d +\d", "".join(top[skipped:])):
         raise ValueError(_uneven_lines(text_file, given.get("delim"), skipped))
     if (
         header_row is None
         and skipped
-        and (not has_header or any(line.count(separator) >= width - 1 for line in top[:-1]))
+        and (not has_header or any(line.count(separator) >= width - 1 for line in top[:skipped]))
     ):
         raise ValueError(
             f"Split at {separator!r}, the lines before line {skipped + 1} do not fit the rest. "

@@ -1,5 +1,6 @@
 """How people write numbers, dates and missing values, as SQL over a column of text."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Spelling:
 
 
 class Reading(NamedTuple):
-    """One way to read a column. `sql` has `{0}` for the text, and is NULL where that does not fit."""
+    """One way to read a column. `sql` has `{0}` for the text, and is NULL where it does not fit."""
 
     kind: str
     sql: str
@@ -55,7 +56,8 @@ def _number(decimal: str, thousands: str) -> Reading:
     sql = (
         "CASE WHEN lower({0}) IN ('true', 'false', 'inf', '-inf') THEN "
         "coalesce(TRY_CAST({0} AS DOUBLE), ({0}::BOOLEAN)::DOUBLE) "
-        f"WHEN regexp_full_match({bare}, '{pattern}') AND {grouped} THEN TRY_CAST({plain} AS DOUBLE) END"
+        f"WHEN regexp_full_match({bare}, '{pattern}') AND {grouped} "
+        f"THEN TRY_CAST({plain} AS DOUBLE) END"
     )
     return Reading("number", sql, "decimal", decimal)
 
@@ -66,7 +68,8 @@ def _date(order: str) -> Reading:
     formats = ", ".join(f"'{day}{time}'" for day in (*days, *_NAMED_MONTHS) for time in _TIMES)
     sql = (
         r"epoch(CASE WHEN regexp_matches({0}, '^\d\d\d\d[-/.]\d') "
-        r"THEN TRY_CAST(regexp_replace({0}, '^(\d+)[.](\d+)[.]', '\1-\2-') AS TIMESTAMPTZ)::TIMESTAMP "
+        r"THEN TRY_CAST(regexp_replace({0}, '^(\d+)[.](\d+)[.]', '\1-\2-') AS TIMESTAMPTZ)"
+        "::TIMESTAMP "
         f"ELSE try_strptime({{0}}, [{formats}]) END)"
     )
     return Reading("time", sql, "date_order", order)
@@ -79,5 +82,29 @@ READINGS = {
 
 PLAIN_NUMBER = "CASE WHEN NOT contains({0}, '_') THEN TRY_CAST({0} AS DOUBLE) END"
 """Far faster than a reading, and the same as the one with a decimal point where it is not NULL."""
+
+PLAIN = {
+    has_point: Reading("number", "TRY_CAST({0} AS DOUBLE)", "decimal" * has_point, "." * has_point)
+    for has_point in (False, True)
+}
+"""For a column with nothing but digits, or one that proves the decimal point."""
+
+_PLAIN = re.compile(r"-?(0|[1-9]\d*)([.]\d+([eE][+-]?\d+)?)?")
+_NO_THOUSANDS = re.compile(r"^-?0[.]|\d{4}[.]|[.](\d{1,2}|\d{4,})\b")
+_NUMERAL = re.compile(r"(?i)\d|^(true|false|-?inf)$")
+
+
+def plain_reading(cells: list[str]) -> Reading | None:
+    """The quick reading, if a sample of a column's cells suggests it."""
+    if not all(map(_PLAIN.fullmatch, cells)):
+        return None
+    pointed = [cell for cell in cells if "." in cell]
+    return PLAIN[bool(pointed)] if not pointed or any(map(_NO_THOUSANDS.search, pointed)) else None
+
+
+def is_words(cells: list[str]) -> bool:
+    """Whether a sample rules out numbers and dates."""
+    return sum(1 for cell in cells if _NUMERAL.search(cell)) < len(cells) / 2
+
 
 LEADING_ZERO = r"regexp_full_match({0}, '0\d+')"

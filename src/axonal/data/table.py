@@ -40,6 +40,8 @@ def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
 
     Named columns that are not `wanted` are left out.
     """
+    if sparse.issparse(source):
+        raise TypeError("Sparse input is not supported here: use MLPClassifier or MLPRegressor.")
     if isinstance(source, Table):
         table = source
     elif isinstance(source, Mapping):
@@ -104,8 +106,6 @@ def _from_series(series: Any) -> Array:
 
 
 def _from_matrix(source: Any) -> Table:
-    if sparse.issparse(source):
-        raise TypeError("Sparse input is not supported here: use MLPClassifier or MLPRegressor.")
     matrix = np.asarray(source)
     if matrix.dtype.kind == "U" and not isinstance(source, np.ndarray):
         matrix = np.array(source, object)  # NumPy would turn the numbers among text into text.
@@ -118,7 +118,8 @@ def _from_matrix(source: Any) -> Table:
         )
     if not matrix.shape[1]:
         raise ValueError(
-            f"Found array with 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required."
+            f"Found array with 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is "
+            "required."
         )
     return Table({f"x{n}": column for n, column in enumerate(matrix.T)}, len(matrix), named=False)
 
@@ -164,7 +165,7 @@ def kind_of(name: str, values: Array) -> str:
 
 
 def as_numbers(name: str, values: Array, is_time: bool = False, first_row: int = 0) -> Array:
-    """float64, with NaN for what is missing. Times, also as ISO text, are seconds since 1970 UTC."""
+    """float64, with NaN for what is missing. Times, ISO text too, are seconds since 1970 UTC."""
     kind = values.dtype.kind
     if kind in "mM":
         return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")

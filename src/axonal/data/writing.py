@@ -7,6 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
+import numpy as np
+
 from axonal.data.sources import connect
 from axonal.engine.buffers import Array
 
@@ -50,10 +52,8 @@ def write_parquet(batches: Iterable[Mapping[str, Array]], path: Path) -> None:
                 sql, arrays[f"c{number}"] = f"c{number}", column
                 if column.dtype.kind in "OU":
                     # DuckDB reads an array of objects only through pandas.
-                    arrays[f"c{number}"], arrays[f"gap{number}"] = (
-                        column.astype(str),
-                        column == None,
-                    )  # noqa: E711
+                    arrays[f"c{number}"] = column.astype(str)
+                    arrays[f"gap{number}"] = np.array([v is None for v in column.tolist()])
                     sql = f"CASE WHEN NOT gap{number} THEN c{number}::VARCHAR END"
                 selected.append(f'{sql} AS "{name.replace(chr(34), 2 * chr(34))}"')
             database.register("batch", arrays)

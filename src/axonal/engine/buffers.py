@@ -78,7 +78,9 @@ def require_memory(size: int, user: str) -> None:
         import psutil
 
         if size > (free := psutil.virtual_memory().available):
-            raise MemoryError(f"{user} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free.")
+            raise MemoryError(
+                f"{user} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free."
+            )
 
 
 def allocate_block(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:

@@ -23,7 +23,7 @@ except ModuleNotFoundError as error:
 
 
 def to_onnx(model: Any, path: PathLike) -> None:
-    """Writes a fitted estimator in standard operators. `docs/onnx.md` lists its inputs and outputs."""
+    """Writes a fitted estimator in standard operators, as `docs/model-files.md` describes."""
     if not isinstance(model, TabularModel | FittedNetwork):
         raise TypeError(f"Only Axonal's estimators can be exported, not {type(model).__name__}.")
     check_is_fitted(model)

@@ -52,6 +52,18 @@ BINARY_CROSS_ENTROPY = Loss(
 CATEGORICAL_CROSS_ENTROPY = Loss(lambda z, p, y: -y * z, lambda z, p, y: p - y, link="softmax")
 
 
+def linear_above(loss: Loss, bound: float) -> Loss:
+    """Goes on along its tangent where z passes `bound`, so that large steps cannot overflow."""
+
+    def derivative(z: Values, y: Values) -> Values:
+        return loss.derivative(np.minimum(z, bound), y)
+
+    def value(z: Values, y: Values) -> Values:
+        return loss.value(np.minimum(z, bound), y) + np.maximum(z - bound, 0) * derivative(z, y)
+
+    return Loss(value, derivative, loss.link)
+
+
 def huber(delta: float) -> Loss:
     """Squared within `delta` of the target, and absolute beyond."""
 

@@ -77,9 +77,9 @@ class FittedNetwork(TrainingSettings, ABC):
             self._adopt(self._current().network)
 
     def _adopt(self, network: Network) -> Runtime:
+        self._publish(network)
         if "_runtime" not in self.__dict__ or self._runtime.network is not network:
             self._runtime = Runtime(network, self._design())
-        self._publish(network)
         self._runtime.views = self._public_weights()
         return self._runtime
 

@@ -172,7 +172,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
         held = int(np.ceil(count * self.validation_fraction))
         if held < 2 or held == count:
             raise ValueError(
-                f"The validation set is too small, or leaves nothing to train on: {held} of {count} "
+                f"The validation set is too small, or leaves none to train on: {held} of {count} "
                 "samples. Change 'validation_fraction' or increase the size of your dataset."
             )
         strata = self._strata(examples) if count - held > 1 else None
@@ -199,24 +199,26 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
         self.n_iter_, self.loss_ = min(result.nit, self.max_iter), result.fun
         if result.status != 0:
             warnings.warn(
-                f"lbfgs failed to converge after {self.n_iter_} iteration(s) (status={result.status}):\n"
+                f"lbfgs failed to converge after {self.n_iter_} iteration(s) "
+                f"(status={result.status}):\n"
                 f"{result.message}\nRaise max_iter, or scale the data.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
 
     def _trainer(self, runtime: Runtime, examples: Examples, rows: int) -> Trainer:
-        size = {"auto": _AUTO_BATCH, "full": rows}.get(self.batch_size, self.batch_size)
+        size = int({"auto": _AUTO_BATCH, "full": rows}.get(str(self.batch_size), self.batch_size))
         if size > rows and self.batch_size != "auto":
             warnings.warn(
-                "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped",
+                "Got `batch_size` less than 1 or larger than sample size. "
+                "It is going to be clipped",
                 stacklevel=4,
             )
         if runtime.bound_optimizer is not self._optimizer:
             self._optimizer.bind(runtime.network)
             runtime.bound_optimizer = self._optimizer
             runtime.trainers.clear()
-        batching = Batching.of(examples, int(min(size, rows)))
+        batching = Batching.of(examples, min(size, rows))
         if batching not in runtime.trainers:
             if len(runtime.trainers) == _KEPT_TRAINERS:
                 runtime.trainers.clear()

@@ -83,7 +83,7 @@ class TableInput(Layer):
         return ops.look_up(ranks * (_KNOTS - 1), ops.constant(ranks, cosines) @ gated, self.curves)
 
     def _vectors(self, codes: Tensor, counts: list[int], width: int) -> Tensor:
-        """The columns share one table, in which each has a row for code 0 and one for each level."""
+        """The columns share a table, in which each has a row for code 0 and one for each level."""
         *firsts, rows = accumulate((count + 1 for count in counts), initial=0)
 
         def initial(random: np.random.RandomState, shape: Shape) -> Array:

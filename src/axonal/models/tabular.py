@@ -28,8 +28,8 @@ from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
 from axonal.store.atomic import PathLike
-from axonal.training.checkpoint import Checkpoint, fingerprint
 from axonal.training.backend import Backend, thread_count
+from axonal.training.checkpoint import Checkpoint, fingerprint
 from axonal.training.ensemble import Member, train_members
 from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples, finite_feed
@@ -42,7 +42,7 @@ _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 class TabularModel(BaseEstimator, ABC):
     preset: str = "default"
     time_limit: float | None = None
-    categorical_features: Sequence[str | int] | None = None
+    categorical_features: Sequence[Any] | None = None
     random_state: int | np.random.RandomState | None = 0
     n_jobs: int | None = None
     progress: bool = False
@@ -85,7 +85,7 @@ class TabularModel(BaseEstimator, ABC):
         X_val: Any = None,
         y_val: Any = None,
     ) -> Self:
-        """`X` is a data frame, a matrix or a dict of columns, with text, times and gaps as they are.
+        """`X` is a data frame, a matrix or a dict of columns, with text, times and gaps left in.
 
         Each member of the ensemble holds out some rows, to know when to stop. `groups` keeps rows
         with one label on one side of that split. `X_val` and `y_val` replace it.
@@ -127,7 +127,9 @@ class TabularModel(BaseEstimator, ABC):
             validation = self._examples(
                 matched, checked_targets(y_val, matched.rows, "y_val"), None
             )
-        recipe = choose_recipe(self.preset, table.rows, self.encoding_, outputs, is_classifier(self))
+        recipe = choose_recipe(
+            self.preset, table.rows, self.encoding_, outputs, is_classifier(self)
+        )
         members = self._members(recipe, examples, groups, validation)
         trained = train_members(
             members,
@@ -158,7 +160,9 @@ class TabularModel(BaseEstimator, ABC):
         )
         self._predictors: dict[np.dtype[Any], Predictor] = {}
 
-    def _open_checkpoint(self, recipe: Recipe, examples: Examples, members: list[Member]) -> Checkpoint | None:
+    def _open_checkpoint(
+        self, recipe: Recipe, examples: Examples, members: list[Member]
+    ) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
         harmless = ("checkpoint", "n_jobs", "progress", "random_state", "time_limit")
@@ -171,7 +175,7 @@ class TabularModel(BaseEstimator, ABC):
         categorical = set()
         for given in () if self.categorical_features is None else self.categorical_features:
             is_position = isinstance(given, Integral) and not isinstance(given, bool | np.bool_)
-            if str(given) not in names and not (is_position and 0 <= given < len(names)):
+            if str(given) not in names and not (is_position and 0 <= int(given) < len(names)):
                 raise ValueError(
                     f"categorical_features has {given!r}, which is no name or position of a column."
                 )
@@ -229,7 +233,7 @@ class TabularModel(BaseEstimator, ABC):
         return self.encoding_.match(X, type(self).__name__)
 
     def _outputs(self, X: Any) -> Array:
-        """A float64 matrix is computed in float64, for finite differences, and all else in float32."""
+        """A float64 matrix is computed in float64, for finite differences; all else in float32."""
         table = self._match(X)
         precise = not table.named and all(c.dtype == _FLOAT64 for c in table.columns.values())
         predictor = self._predictor(_FLOAT64 if precise else _FLOAT32)
@@ -249,7 +253,7 @@ class TabularModel(BaseEstimator, ABC):
     def jacobian(self, X: Any) -> Array:
         """(rows, outputs, columns): the slope of each prediction or probability, in your units.
 
-        It is 0 for categories, missing values and columns that are left out, and per second for times.
+        It is 0 for categories, missing values and columns left out, and per second for times.
         """
         table, predictor = self._match(X), self._predictor(_FLOAT64)
 
@@ -259,7 +263,7 @@ class TabularModel(BaseEstimator, ABC):
         return self._by_blocks(table, slopes, predictor)
 
     def in_range(self, X: Any) -> Array:
-        """For each row: did training see its categories and gaps, and numbers on both sides of its own?"""
+        """For each row: did training see its categories, its gaps, and numbers around its own?"""
         table = self._match(X)
         inside = np.ones(table.rows, bool)
         for _, _, rows in self.encoding_.surprises(table):
@@ -287,7 +291,8 @@ def checked_targets(y: Any, rows: int, owner: str) -> Array:
         targets = np.array(y, object)  # NumPy would have made NaN a word.
     if targets.ndim not in (1, 2) or len(targets) != rows or not targets.size:
         raise ValueError(
-            f"Found input with inconsistent numbers of samples: X has {rows} rows, and y the shape {targets.shape}."
+            f"Found input with inconsistent numbers of samples: X has {rows} rows, and y the "
+            f"shape {targets.shape}."
         )
     if targets.dtype.kind in "OU":
         gaps = [value for value in set(targets.ravel().tolist()) if is_missing(value)]

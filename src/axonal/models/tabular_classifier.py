@@ -31,7 +31,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
     `preset` is "fast", "default" or "best". `time_limit`, in seconds, shortens training to fit.
     `categorical_features` names columns whose numbers are codes. After `fit`, `columns_` says what
     was done with each column. Of two classes, `predict` gives the `positive` one when its
-    probability is above `threshold`. A `y` of several columns gets a model for each, in `estimators_`.
+    probability is above `threshold`. Each column of a 2-D `y` gets a model, in `estimators_`.
     """
 
     class_weight: dict[Any, float] | str | None = None
@@ -71,7 +71,9 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         if len(self.classes_) != 2:
             return self.classes_[probabilities.argmax(axis=1)]
         positive = self.positive_index
-        return self.classes_[np.where(probabilities[:, positive] > self.threshold, positive, 1 - positive)]
+        return self.classes_[
+            np.where(probabilities[:, positive] > self.threshold, positive, 1 - positive)
+        ]
 
     def jacobian(self, X: Any) -> Any:
         if "estimators_" in self.__dict__:

@@ -60,7 +60,8 @@ class TabularRegressor(RegressorMixin, TabularModel):
         rank = math.ceil((count + 1) * coverage)
         if rank > count:
             raise ValueError(
-                f"A coverage of {coverage} needs {math.ceil(coverage / (1 - coverage))} held-out rows, "
+                f"A coverage of {coverage} needs {math.ceil(coverage / (1 - coverage) - 1e-6)} "
+                "held-out rows, "
                 f"and training had {count}. Ask for less, or train on more rows."
             )
         return self._errors[rank - 1] * self._spreads
@@ -92,6 +93,10 @@ class TabularRegressor(RegressorMixin, TabularModel):
         if not np.isfinite(spreads).all():
             raise ValueError("y has values too large to square in float64. Scale it down.")
         self._spreads = np.where(self._lows < self._highs, spreads, 1.0)
+        if self.loss == "poisson":
+            loss = losses.linear_above(
+                loss, 1 + math.log(max(1, (self._highs / self._spreads).max()))
+            )
         return Objective(loss), values.shape[1]
 
     def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:

@@ -43,7 +43,9 @@ class Network:
         self.shapes = [parameter.buffer.shape for parameter in self.parameters]
         self.size = sum(map(math.prod, self.shapes))
         if self.size > MOST_WEIGHTS:
-            raise ValueError(f"The network has {self.size:,} weights, and the limit is {MOST_WEIGHTS:,}.")
+            raise ValueError(
+                f"The network has {self.size:,} weights, and the limit is {MOST_WEIGHTS:,}."
+            )
         if weights is not None:
             self._check_shapes(weights)
         self.weights = allocate_matrices(self.shapes, self.dtype)
@@ -75,7 +77,7 @@ class Network:
 
     def is_finite(self) -> bool:
         # The weights are views of one block, whose padding is zero.
-        return not self.weights or bool(np.isfinite(self.weights[0].base).all())
+        return not self.weights or bool(np.isfinite(np.asarray(self.weights[0].base)).all())
 
     def arrays(self) -> dict[Buffer, Array]:
         return {p.buffer: w for p, w in zip(self.parameters, self.weights, strict=True)}

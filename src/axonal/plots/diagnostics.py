@@ -1,6 +1,7 @@
 """Figures that show how far to trust a model."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -60,7 +61,7 @@ def confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[obj
                 color=colour,
                 size=min(10, 80 / len(names)),
             )
-    turned = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 36 else {}
+    turned: dict[str, Any] = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 36 else {}
     axes.set_xticks(range(len(names)), names, parse_math=False, **turned)
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.invert_yaxis()

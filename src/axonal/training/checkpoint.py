@@ -1,4 +1,4 @@
-"""Keeps an ensemble's progress in a file, so that a killed fit resumes and ends with the same bits."""
+"""Keeps an ensemble's progress in a file, so that a killed fit resumes to the same bits."""
 
 import hashlib
 import threading

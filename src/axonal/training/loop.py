@@ -53,7 +53,8 @@ def epochs(
 ) -> Iterator[float]:
     """Trains on the given rows, by default all, and yields the mean loss after each epoch.
 
-    With `parts`, it yields that many times an epoch, and `skip` such turns are done already. To end by the `deadline`, a reading of
+    With `parts`, it yields that many times an epoch; `skip` such turns are done already.
+    To end by the `deadline`, a reading of
     `time.monotonic`, it goes through the schedules faster and skips the last epochs.
     """
     assert trainer.optimizer is not None

@@ -56,7 +56,8 @@ def finite_feed(matrix: Any, dtype: DTypeLike, name: str) -> Any:
     given = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr().data
     if np.isnan(values).any():
         raise ValueError(
-            f"Input {name} contains NaN, in {np.isnan(values).sum()} of its values. Fill or drop them; "
+            f"Input {name} contains NaN, in {np.isnan(values).sum()} of its values. "
+            "Fill or drop them; "
             "TabularClassifier and TabularRegressor accept missing inputs."
         )
     if not _all_finite(given):

@@ -100,7 +100,7 @@ class Trainer:
     ) -> float:
         """The mean loss over the rows in `order`.
 
-        The learning rate, and the factor on dropout and decay, are numbers or have one for each step.
+        The learning rate, and the factor on dropout and decay, may have a value for each step.
         """
         rows = len(examples.targets if order is None else order)
         size = self.batching.size

@@ -67,7 +67,8 @@ def find_column(names: Sequence[str], wanted: str, by_position: bool = True) -> 
         raise ValueError(f"The file has no column {wanted!r}. Did you mean {folded[near[0]]!r}?")
     listed = ", ".join(map(repr, names[:_LISTED_NAMES])) + ", ..." * (len(names) > _LISTED_NAMES)
     raise ValueError(
-        f"The file has no column {wanted!r}, only {listed}. If that is not its header, set --header-row."
+        f"The file has no column {wanted!r}, only {listed}. If that is not its header, set "
+        "--header-row or --separator."
     )
 
 
@@ -123,7 +124,7 @@ class Origin(NamedTuple):
 
 
 def match_file(model: Any, file: TableFile) -> dict[str, str | None]:
-    """Gives the file's columns the model's names. Returns the kinds of those that the model reads."""
+    """Gives the file's columns the model's names, and returns the kinds of those that it reads."""
     origin = Origin.of(model)
     if file.source.names is None or not model.encoding_.named:
         inputs = [name for name in origin.names if name not in origin.targets]

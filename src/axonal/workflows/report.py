@@ -21,13 +21,17 @@ _IMPORTANCE_ROWS = 2000
 _IMPORTANCE_CELLS = 50_000_000
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>Axonal report</title><style>
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2026; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2026; overflow-wrap: anywhere;
+  max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { font-size: 1.15rem; margin-top: 2rem } p { margin: .3rem 0 }
-table { border-collapse: collapse } th, td { text-align: left; padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid #dde }
-.warning { background: #fff4e0; border-left: 4px solid #d9730d; padding: .5rem .8rem; margin: 1rem 0 }
-.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); gap: 1rem } img { width: 100% }
+table { border-collapse: collapse }
+th, td { text-align: left; padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid #dde }
+.warning { background: #fff4e0; border-left: 4px solid #d9730d; padding: .5rem; margin: 1rem 0 }
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)) }
+img { width: 100% }
 </style><h1>Axonal report</h1>
 """
 
@@ -95,7 +99,8 @@ def _image(draw: Any, *arguments: Any) -> str:
     with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive")
         figure.savefig(svg, format="svg", metadata={"Date": None})
-    return f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}">'
+    content = base64.b64encode(svg.getvalue()).decode()
+    return f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{content}">'
 
 
 def permutation_importance(model: Any, rows: Labelled) -> dict[str, dict[str, float]]:

@@ -1,4 +1,4 @@
-"""Chooses the rows that are held out for an honest score, and finds what could make it dishonest."""
+"""Chooses the rows held out for an honest score, and finds what could make it dishonest."""
 
 from collections.abc import Iterable
 
@@ -53,7 +53,7 @@ def random_split(rows: int, seed: int, classes: Array | None, groups: Array | No
 
 
 def latest_split(name: str, times: Array) -> Array:
-    """About the last fifth. Rows of one moment stay together, and rows without one are trained on."""
+    """About the last fifth. Rows of one moment stay together; rows without one are trained on."""
     moments = as_numbers(name, times, is_time=True)
     distinct = np.unique(moments[~np.isnan(moments)])
     if len(distinct) < 2:

@@ -17,7 +17,8 @@ _METRICS = {
 
 def reading_lines(result: Assessment) -> Iterator[str]:
     if result.file:
-        yield f"Read {result.rows + result.unlabelled_rows:,} rows from {result.file} ({result.layout})."
+        rows = result.rows + result.unlabelled_rows
+        yield f"Read {rows:,} rows from {result.file} ({result.layout})."
     if result.empty_rows:
         yield f"Left out {result.empty_rows:,} empty rows."
     if result.unlabelled_rows:
@@ -65,8 +66,9 @@ def warning_lines(result: Assessment) -> Iterator[str]:
     for target, columns in result.giveaways.items():
         for column in columns:
             yield (
-                f"Warning: {column!r} alone gives {target!r} away. If it is not known at the time of "
+                f"Warning: {column!r} alone gives {target!r} away. If it is unknown at the time of "
                 "prediction, the scores are too good: leave it out with --drop."
             )
     for column, counts in result.surprises.items():
-        yield f"Unlike training, column {column!r}: {', '.join(f'{n:,} {kind}' for kind, n in counts.items())}."
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+        yield f"Unlike training, column {column!r}: {listed}."

@@ -125,7 +125,7 @@ def fit_and_score(
     began, table = time.monotonic(), rows.table
     if table.rows < _FEWEST_ROWS:
         raise ValueError(
-            f"Training needs at least {_FEWEST_ROWS} rows with a target, and there are {table.rows}."
+            f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
         )
     is_class = _is_classification(rows, options.task)
     if is_class:
@@ -140,6 +140,7 @@ def fit_and_score(
             "No column is left to learn from: all are identifiers, constant, empty or dropped."
         )
     classes = next(iter(rows.targets.values())) if is_class else None
+    tests: dict[str, tuple[Array, Array | None]]
     if times:
         tests = {f"the latest by {times[0]!r}": (splits.latest_split(*times), groups)}
     elif groups is not None:
@@ -178,7 +179,8 @@ def fit_and_score(
     for index, (how, (held, owners)) in enumerate(tests.items()):
         if held.all() or not held.any():
             raise ValueError(
-                f"Holding out rows ({how}) leaves none on one side: there are too few classes or groups with several rows."
+                f"Holding out rows ({how}) leaves none on one side: there are too few groups, "
+                "or classes with several rows."
             )
         seen, unseen = rows.take(~held), rows.take(held)
         judged = fitted(seen, None if owners is None else owners[~held], index)
@@ -211,7 +213,7 @@ def _checkpoints(options: TrainOptions) -> list[Path]:
 def _is_classification(rows: Labelled, task: str | None) -> bool:
     if dated := [name for name, y in rows.targets.items() if y.dtype.kind == "M"]:
         raise ValueError(
-            f"The target {dated[0]!r} holds times. Turn it into a number, such as days after another."
+            f"The target {dated[0]!r} holds times. Make it a number, such as days after another."
         )
     if task:
         return task == "classification"
@@ -225,7 +227,8 @@ def _is_classification(rows: Labelled, task: str | None) -> bool:
     }
     if len(guesses) > 1:
         raise ValueError(
-            "Some targets look like classes, and some like quantities. Set --task, or train them apart."
+            "Some targets look like classes, and some like quantities. Set --task, or train "
+            "them apart."
         )
     return bool(guesses.pop())
 
@@ -235,11 +238,11 @@ def _template(rows: Labelled, is_class: bool, options: TrainOptions) -> Any:
         distinct = len(set(y.tolist()))
         if distinct == 1:
             raise ValueError(
-                f"The target {name!r} is {y.tolist()[0]!r} in every row, so there is nothing to learn."
+                f"The target {name!r} is {y.tolist()[0]!r} in every row: there is nothing to learn."
             )
         if is_class and distinct > max(20, len(y) / 2):
             raise ValueError(
-                f"The target {name!r} has {distinct:,} different values in {len(y):,} rows: too many "
+                f"The target {name!r} has {distinct:,} values in {len(y):,} rows: too many "
                 "for classes. If they are numbers, set --task regression."
             )
     model = TabularClassifier() if is_class else TabularRegressor()

@@ -118,8 +118,8 @@ def emit_pairs(emitter: Emitter, arguments: Value, frame_address: Value, along_i
                     for start in (inner, inner + lanes)
                 )
                 pairs = paired(*(a.shuffle(b, range(n, 2 * lanes, 2)) for n in range(2)))
-                mask = emitter.first_lanes((frame.inners - inner + 1) >> 1)
-                emitter.store(words + outer * output.outer_stride + inner * 2, pairs, mask)
+                filled = emitter.first_lanes((frame.inners - inner + 1) >> 1)
+                emitter.store(words + outer * output.outer_stride + inner * 2, pairs, filled)
     else:
         words = origin(emitter, output, frame._replace(outer=frame.outer >> 1))
         for outer in emitter.range(0, frame.outers, 2):

@@ -134,7 +134,7 @@ class Emitter:
             call_llvm(self.builder, name, ir.VoidType(), arguments)
 
     def vectors(self, count: Value, start: Value | int = 0) -> Iterator[tuple[Value, Value | None]]:
-        """Covers `count` numbers: yields the byte offset and mask of whole vectors, then the rest."""
+        """The byte offset and mask of the whole vectors in `count` numbers, then of the rest."""
         whole = count & -self.lanes
         for offset in self.range(start, whole * self.size, self.vector_bytes):
             yield offset, None

@@ -129,8 +129,10 @@ class Lowering:
             positions.chunk_stride,
             columns,
             self.layout.chunk_rows,
-            *self._operand(table, 1)[:2],
-            *table.shape,
+            self.places[table].address,
+            self.places[table].strides[0],
+            table.shape[0],
+            table.shape[1],
             0 if op.shared else op.width * self.dtype.itemsize,
         )
         kernel = compiler.vector_kernel(emit_lookup, self.dtype, op.width, op.mode)

@@ -66,7 +66,7 @@ class PreparedPlan:
 
 def _stages(program: Program, layout: Layout) -> Iterator[Stage]:
     bfloat16 = program.bfloat16 and program.dtype == np.float32 and instruction_set().has_bfloat16
-    every_pass, closing = program.ops, []
+    every_pass, closing = program.ops, list[Op]()
     if layout.passes_per_batch > 1:
         every_pass, closing = accumulate_passes(program.ops)
     closing = fuse(repack(closing, layout, bfloat16=False))

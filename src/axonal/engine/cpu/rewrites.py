@@ -29,7 +29,7 @@ class Pair(OneOutputOp):
 
 @dataclass(frozen=True, eq=False)
 class ChunkSum(MatMul):
-    """Adds up the `PerChunk` right side. The left is a 1, so that it runs and fuses as a product."""
+    """Adds up a `PerChunk` right side. The left is a 1, so that it runs and fuses as a product."""
 
     @property
     def depth(self) -> int:

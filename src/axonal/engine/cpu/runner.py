@@ -104,7 +104,7 @@ def run_passes(plan_address: int, job_address: int) -> int:
                 own_start = (job.thread * count + job.threads - 1) // job.threads
                 own_count = ((job.thread + 1) * count + job.threads - 1) // job.threads - own_start
             for turn in range(count):
-                # A thread's own tasks find their data in its cache. It takes the others' last first.
+                # Its own tasks find their data in its cache. Of the others', the last come first.
                 index = own_start + turn if turn < own_count else own_start + own_count - 1 - turn
                 task = read(Task, phase.tasks, index + count if index < 0 else index)
                 if job.threads > 1 and not _claim(task.claim, current + 1):
@@ -161,8 +161,8 @@ class Shortcut(NamedTuple):
 def transform(shortcut_address: int, source: Any, output: Any) -> float:
     shortcut = read(Shortcut, shortcut_address, 0)
     plan = read(Plan, shortcut.plan, 0)
-    write(shortcut.source_feed, Feed(np.int64(source.ctypes.data), source.strides[0], 0, 0, 0))
-    write(shortcut.output_feed, Feed(np.int64(output.ctypes.data), output.strides[0], 0, 0, 0))
+    write(shortcut.source_feed, Feed(types.int64(source.ctypes.data), source.strides[0], 0, 0, 0))
+    write(shortcut.output_feed, Feed(types.int64(output.ctypes.data), output.strides[0], 0, 0, 0))
     passes = -(-len(source) // plan.batch_size) * plan.passes_per_batch
     call(shortcut.runner, shortcut.plan, on_stack(Job(len(source), 0, 0, 0, 0, passes, 0, 1)))
     total = 0.0

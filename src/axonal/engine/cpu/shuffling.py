@@ -35,7 +35,7 @@ def _swap_from_end(order: Any, draws: Any) -> int:
     for draw in draws:
         if last <= mask >> 1:
             mask >>= 1
-        picked = np.int64(draw) & mask
+        picked = numba.int64(draw) & mask
         here, there = np.uint64(last), np.uint64(min(picked, last))
         order[here], order[there] = order[there], order[here]
         last -= picked <= last

@@ -9,7 +9,7 @@ from axonal.engine.cpu.values import Value
 
 
 class SparseProduct(NamedTuple):
-    """The batch's side is row-major and contiguous across chunks. The matrix has a row a feature."""
+    """The batch's side is row-major and contiguous across chunks."""
 
     feed: int
     width: int

@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from support import ARCHITECTURES, shop
+
+import axonal
+from axonal.formulas.activations import ACTIVATIONS
+
+FRAME, Y = shop()
+X = np.random.default_rng(0).standard_normal((600, 5))
+
+
+def exported(model, feeds, tmp_path):
+    axonal.to_onnx(model, tmp_path / "model.onnx")
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    names = [output.name for output in session.get_outputs()]
+    return dict(
+        zip(names, session.run(names, feeds), strict=True)
+    ), session.get_modelmeta().custom_metadata_map
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation(activation, tmp_path):
+    inputs, labels = X.astype(np.float32), np.array(["a", "b", "c"])[X[:, :3].argmax(1)]
+    model = axonal.MLPClassifier(9, activation, max_iter=2, random_state=0).fit(inputs, labels)
+    outputs, metadata = exported(model, {"X": inputs}, tmp_path)
+    np.testing.assert_allclose(outputs["probabilities"], model.predict_proba(inputs), atol=1e-5)
+    assert outputs["prediction"].tolist() == model.predict(inputs).tolist()
+    assert json.loads(metadata["classes"]) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_every_layer_in_float64(name, tmp_path):
+    model = axonal.NetworkRegressor(ARCHITECTURES[name](6, 7), loss="gaussian", max_iter=2).fit(
+        X, X[:, :2]
+    )
+    outputs, _ = exported(model, {"X": X}, tmp_path)
+    np.testing.assert_allclose(
+        [outputs["prediction"], outputs["std"]], model.predict(X, return_std=True), atol=1e-9
+    )
+
+
+def test_multilabel(tmp_path):
+    model = axonal.MLPClassifier(max_iter=2, random_state=0).fit(X, X[:, :3] > 0)
+    np.testing.assert_array_equal(
+        exported(model, {"X": X}, tmp_path)[0]["prediction"], model.predict(X)
+    )
+
+
+@pytest.mark.parametrize("task", ["regression", "binary", "multiclass", "several"])
+def test_a_table_with_gaps_and_unseen_values(task, tmp_path):
+    new, _ = shop(300, seed=1)
+    (
+        new.loc[:9, "city"],
+        new.loc[5:14, "income"],
+        new.loc[12:20, "joined"],
+        new.loc[21, "income"],
+    ) = "Oslo", np.nan, None, 1e99
+    feeds = {name: new[name].to_numpy(float) for name in ("income", "age", "member")}
+    feeds["joined"] = (new.joined - np.datetime64("1970-01-01")).dt.total_seconds().to_numpy()
+    feeds["city"] = new.city.fillna("").str.casefold().to_numpy(object)
+    if task == "regression":
+        model = axonal.TabularRegressor(preset="fast").fit(FRAME, 1e9 + Y)
+        np.testing.assert_allclose(
+            exported(model, feeds, tmp_path)[0]["prediction"][:, 0],
+            model.predict(new),
+            0,
+            1e-4 * Y.std(),
+        )
+        return
+    y = {
+        "binary": np.where(Y > 4, "big", "small"),
+        "multiclass": Y // 3,
+        "several": np.c_[Y > 4, Y // 3],
+    }[task]
+    settings = {"positive": "big", "threshold": 0.1} if task == "binary" else {}
+    model = axonal.TabularClassifier(preset="fast", **settings).fit(FRAME, y)
+    outputs, metadata = exported(model, feeds, tmp_path)
+    part, tail = (model.estimators_[1], "2") if task == "several" else (model, "")
+    np.testing.assert_allclose(outputs[f"probabilities{tail}"], part.predict_proba(new), atol=1e-4)
+    assert outputs[f"prediction{tail}"].tolist() == part.predict(new).tolist()
+    assert "seconds since 1970" in metadata["times"]

@@ -111,10 +111,14 @@ def test_a_file_is_read_by_the_models_types():
             {"sep": ";", "decimal": ",", "encoding": "cp1252"},
         ),
         (new, {"header": False}),
+        (new.assign(city=new.city.str.normalize("NFD")), {}),
     ]:
         pd.testing.assert_frame_equal(predict(changed, **saving)[0], expected)
     _, notes = predict(new.assign(city="Oslo", income=[1e6, None, 2000]))
     assert "'city': 3 unseen" in notes and "'income': 1 out of range, 1 newly missing" in notes
+    for file, write in (("new.csv", "to_csv"), ("new.parquet", "to_parquet")):
+        getattr(new.assign(joined=45_000), write)(file)  # As Excel counts days.
+        assert "times" in run("predict", "data.axonal", file, fails=True).stderr
     new.assign(income=["1", "lots", "3"]).to_csv("new.csv", index=False)
     failed = run("predict", "data.axonal", "new.csv", fails=True)
     assert "'income' holds numbers, but line 3 has 'lots'" in failed.stderr and not failed.stdout

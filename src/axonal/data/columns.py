@@ -1,6 +1,7 @@
 """What training learns about each column, and how that turns its values into a network's inputs."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -123,11 +124,16 @@ def _items(values: Array) -> list[Any]:
     return values.tolist()
 
 
+def folded(text: str) -> str:
+    """Without stray spaces, letter case, or Unicode's several ways to write one letter."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
 def level_of(value: Any) -> str:
-    """One spelling for each level: 1, 1.0, 01 and True agree, and spaces and case do not count."""
+    """One spelling for each level: 1, 1.0, 01 and True agree, as do `folded` texts."""
     if is_missing(value):
         return ""
-    text = str(value).strip().casefold()
+    text = folded(str(value))
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1] + whole[2]
     return _TRUTH_VALUES.get(text, text)

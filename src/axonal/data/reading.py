@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from axonal.data.columns import folded
 from axonal.data.options import ReadOptions
 from axonal.data.sources import connect, load_cells
 from axonal.data.spelling import (
@@ -122,10 +123,16 @@ class TableFile:
         samples = self._samples(
             [n for n, k in kinds.items() if k != "text" and self._types[n] == "VARCHAR"]
         )
-        fitting = self._plain_columns(samples)
+        fitting = self._plain_columns({n: c for n, c in samples.items() if kinds[n] != "time"})
         for name, kind in kinds.items():
             if self._types[name] != "VARCHAR":
                 plan[name] = _typed(self._columns[name], self._types[name], kind)
+                if {kind, plan[name][0]} == set(READINGS) and self._query(
+                    f"SELECT count({self._columns[name]}) FROM cells"
+                )[0][0]:
+                    raise ValueError(
+                        f"Column {name!r} must hold {kind}s, and not {plan[name][0]}s."
+                    )
             elif name in fitting:
                 continue
             elif (
@@ -290,8 +297,8 @@ def _distinct(names: list[str], numbered: bool) -> list[str]:
     for position, given in enumerate(names, 1):
         stem = given.strip() or (str(position) if numbered else f"Unnamed: {position - 1}")
         name, copy = stem, 1
-        while name.casefold() in result:
+        while folded(name) in result:
             copy += 1
             name = f"{stem}_{copy}"
-        result[name.casefold()] = name
+        result[folded(name)] = name
     return list(result.values())

@@ -15,7 +15,7 @@ from axonal.data.options import ReadOptions
 from axonal.data.table import check_width
 
 _SAMPLE_BYTES = 1 << 22
-# Among all encodings, the detector often takes Windows-1252 for another.
+# The first that fits. Left to itself, the detector often takes one of these for another.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DIALECT = """quote='"', escape='"', comment=''"""
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "whitespace": "\t"}
@@ -99,7 +99,9 @@ def _copy_sheet(path: Path, sheet: str | None, target: Path) -> str:
         name = sheet or book.sheet_names[0]
         if name not in book.sheet_names:
             raise ValueError(f"{path} has no sheet {name!r}, only {book.sheet_names}.")
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
     except CalamineError as error:
         raise ValueError(f"Cannot read {path} as a spreadsheet: {error}") from None
     with target.open("w", encoding="utf-8", newline="") as file:
@@ -122,9 +124,8 @@ def _copy_text(path: Path, options: ReadOptions, target: Path) -> str:
             with opener(path, "rb") as file:
                 sample = file.read(_SAMPLE_BYTES)
             sample = sample[: sample.rfind(b"\n")] if len(sample) == _SAMPLE_BYTES else sample
-            match = charset_normalizer.from_bytes(
-                sample, cp_isolation=_ENCODINGS, threshold=1
-            ).best()
+            matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
+            match = min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None)
             if match is None:
                 raise ValueError(
                     f"{path} is not text in UTF-8, UTF-16 or Windows-1252: set --encoding."
@@ -147,6 +148,8 @@ def _copy_lines(source: IO[str], copy: IO[str], separator: str | None) -> None:
     while text:
         if separator == "whitespace":
             text = re.sub(r"[ \t]+", "\t", re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text))
+        elif " \n" in text:
+            text = re.sub(r"(?m)^ +$", "", text)
         copy.write(text)
         text = source.read(_SAMPLE_BYTES) + source.readline()
 

@@ -47,7 +47,7 @@ def present(column: str, missing: tuple[str, ...] = MISSING) -> str:
 def _number(decimal: str, thousands: str) -> Reading:
     bare = f"replace(regexp_replace({{0}}, $${_DECORATION}$$, '', 'g'), '\u2212', '-')"
     bare = bare.replace("{a0}", "{{a0}}").replace("{202f}", "{{202f}}")
-    bare = f"regexp_replace({bare}, '^[(](.*)[)]$', '-\\1')"
+    bare = f"regexp_replace({bare}, '^[(](.*)[)]$|^(.*)-$', '-\\1\\2')"
     whole = rf"(\d*|[1-9]\d?\d?([{thousands}]\d\d\d?)*[{thousands}]\d\d\d)"
     pattern = rf"[+-]?{whole}([{decimal}]\d*)?([eE][+-]?\d+)?"
     plain = f"replace(replace({bare}, '{thousands}', ''), '{decimal}', '.')"

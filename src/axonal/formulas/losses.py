@@ -52,6 +52,15 @@ BINARY_CROSS_ENTROPY = Loss(
 CATEGORICAL_CROSS_ENTROPY = Loss(lambda z, p, y: -y * z, lambda z, p, y: p - y, link="softmax")
 
 
+def smoothed(loss: Loss, share: float, classes: int) -> Loss:
+    """Cross-entropy with `share` of each target spread evenly over the classes."""
+
+    def on_mixed_target(function: Callable[..., Values]) -> Callable[..., Values]:
+        return lambda *values: function(*values[:-1], values[-1] * (1 - share) + share / classes)
+
+    return Loss(on_mixed_target(loss.value), on_mixed_target(loss.derivative), loss.link)
+
+
 def linear_above(loss: Loss, bound: float) -> Loss:
     """Goes on along its tangent where z passes `bound`, so that large steps cannot overflow."""
 

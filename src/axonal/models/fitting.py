@@ -25,12 +25,12 @@ from axonal.nn.objective import Objective
 from axonal.training.backend import thread_count
 from axonal.training.lbfgs import FullBatch
 from axonal.training.loop import check_weights, epochs
+from axonal.training.meter import LossMeter
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples, finite_feed
 from axonal.training.trainer import Batching, Trainer
 
 _AUTO_BATCH = 200
-_VALIDATION_BATCH = 256
 _KEPT_TRAINERS = 4
 
 
@@ -287,11 +287,10 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
         """A function that gives the present score and loss on held-out rows."""
         network = runtime.network
         predictor = self._predictor(runtime, network.dtype)
-        batching = Batching.of(held_out, _VALIDATION_BATCH)
-        meter = Trainer(network, self._objective(network.dtype), None, batching, self._backend())
+        meter = LossMeter(network, self._objective(network.dtype), held_out, self._backend())
         return lambda: (
             self._validation_score(predictor(held_out.inputs, threads), held_out),
-            meter.mean_loss(held_out, threads),
+            float(meter.measure(threads).mean()),
         )
 
 

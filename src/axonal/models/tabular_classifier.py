@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.formulas.losses import BINARY_CROSS_ENTROPY, CATEGORICAL_CROSS_ENTROPY
+from axonal.formulas.losses import BINARY_CROSS_ENTROPY, CATEGORICAL_CROSS_ENTROPY, smoothed
 from axonal.models import labels
 from axonal.models.tabular import TabularModel, checked_targets
 from axonal.nn.objective import Objective
@@ -111,9 +111,10 @@ class TabularClassifier(ClassifierMixin, TabularModel):
                 "quantity, use TabularRegressor."
             )
         self.positive_index  # noqa: B018  (It raises before training, and not after.)
-        if len(self.classes_) == 2:
-            return Objective(BINARY_CROSS_ENTROPY), 1
-        return Objective(CATEGORICAL_CROSS_ENTROPY), len(self.classes_)
+        count = len(self.classes_)
+        loss = BINARY_CROSS_ENTROPY if count == 2 else CATEGORICAL_CROSS_ENTROPY
+        # No table of n rows is evidence for odds far beyond n to 1.
+        return Objective(smoothed(loss, 1 / (len(y) + 2), count)), 1 if count == 2 else count
 
     def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         numbers = labels.class_numbers(self.classes_, y.ravel())

@@ -12,7 +12,6 @@ from axonal.formulas.losses import Loss
 from axonal.formulas.tracing import Values
 from axonal.nn import ops
 from axonal.nn.graph import Graph
-from axonal.nn.layers import Activation
 from axonal.nn.ops import Tensor
 
 
@@ -28,32 +27,21 @@ class Objective:
         """A softmax's target is one column, with the number of the class."""
         return 1 if self.loss.link == "softmax" else outputs // self.loss.parts
 
-    def prediction(self, output: Tensor) -> Tensor:
-        return Activation(self.loss.link).forward(output)
+    def losses(self, output: Tensor, target: Buffer) -> Buffer:
+        return output.graph.map(self._value, *self._arguments(output, target))
 
     def attach(self, output: Tensor, target: Buffer, weight: Buffer | None) -> Buffer:
         """Adds the batch's weighted loss, times the setting "report", to the total.
 
         Returns the gradient of that sum, without the setting, in the output.
         """
-        graph, loss = output.graph, self.loss
-        if loss.link == "softmax":
-            arguments = _class_arguments(graph, output.buffer, target)
-        elif loss.parts == 1:
-            arguments = [output.buffer, target]
-        else:
-            width = target.shape[1]
-            starts = range(0, output.width, width)
-            arguments = [*(ops.columns(output, n, n + width).buffer for n in starts), target]
-
-        def reported(report: Values, *values: Values) -> Values:
-            return np.minimum(loss.value(*values), self.cap) * (report * self.scale)
+        graph, loss, arguments = output.graph, self.loss, self._arguments(output, target)
 
         def weighted(values: Buffer) -> Buffer:
             return values if weight is None else graph.map(operator.mul, values, weight)
 
-        losses = weighted(graph.map(reported, graph.setting("report"), *arguments))
-        graph.add_to_total(lambda value: value, losses)
+        losses = weighted(graph.map(self._value, *arguments))
+        graph.add_to_total(operator.mul, losses, graph.setting("report"))
         if loss.parts == 1:
             return weighted(graph.map(loss.derivative, *arguments))
         parts = [
@@ -61,6 +49,20 @@ class Objective:
             for part in range(loss.parts)
         ]
         return weighted(graph.concatenate(*parts))
+
+    def _value(self, *arguments: Values) -> Values:
+        return np.minimum(self.loss.value(*arguments), self.cap) * self.scale
+
+    def _arguments(self, output: Tensor, target: Buffer) -> list[Buffer]:
+        if self.loss.link == "softmax":
+            return _class_arguments(output.graph, output.buffer, target)
+        if self.loss.parts == 1:
+            return [output.buffer, target]
+        width = target.shape[1]
+        return [
+            *(ops.columns(output, n, n + width).buffer for n in range(0, output.width, width)),
+            target,
+        ]
 
 
 def _class_arguments(graph: Graph, logits: Buffer, label: Buffer) -> list[Buffer]:

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from axonal.nn.objective import Objective
 from axonal.training.backend import Backend
 from axonal.training.checkpoint import Checkpoint
 from axonal.training.loop import epochs
+from axonal.training.meter import LossMeter
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
@@ -25,7 +26,6 @@ from axonal.training.trainer import Batching, Optimizer, Trainer
 # A turn lasts about a tenth of a second at most: only between turns are the clock and Ctrl-C seen.
 _TURN_MULTIPLICATIONS = 2e9
 _VALIDATIONS = 30
-_VALIDATION_BATCH = 256
 
 
 class Course(NamedTuple):
@@ -122,13 +122,14 @@ class _Run:
         self.trainer = Trainer(
             network, objective, self.optimizer, Batching.of(examples, batch), course.backend
         )
-        if member.held_out:
-            batching = Batching.of(member.held_out, _VALIDATION_BATCH)
-            self.meter = Trainer(self.average, objective, None, batching, course.backend)
+        self.meter = member.held_out and LossMeter(
+            self.average, objective, member.held_out, course.backend
+        )
+        self.lowest = np.array([math.inf])
         self.best: list[Array] = []
         self.curve: list[tuple[float, float, float]] = []
 
-    def train(self, deadline: float, threads: int) -> Any:
+    def train(self, deadline: float, threads: int) -> Iterator[None]:
         losses = epochs(
             self.trainer,
             self.examples,
@@ -152,21 +153,34 @@ class _Run:
             self._check()  # The deadline came between two checks.
 
     def _check(self) -> None:
-        held_out = self.member.held_out
-        loss = self.meter.mean_loss(held_out) if held_out else math.nan
-        if not any(loss >= earlier for _, _, earlier in self.curve):
+        """Later weights win unless they are worse by a standard error: averaging forgives them."""
+        losses = self.meter.measure() if self.meter else np.array([math.nan])
+        if losses.mean() < self.lowest.mean():
+            self.lowest = losses
+        rises = losses - self.lowest
+        if not self.best or not rises.mean() > rises.std() / math.sqrt(len(rises)):
             self.best = [weights.copy() for weights in self.average.weights]
-        self.curve.append((self.turn / self.parts, self.loss, loss))
+        self.curve.append((self.turn / self.parts, self.loss, losses.mean()))
 
     def _changing(self) -> list[Array]:
         return self.network.weights + self.optimizer.state
 
     def state(self) -> Any:
         copies = [matrix.copy() for matrix in self._changing()]
-        return self.turn, self.optimizer.steps, self.loss, list(self.curve), self.best, copies
+        return (
+            self.turn,
+            self.optimizer.steps,
+            self.loss,
+            list(self.curve),
+            self.lowest,
+            self.best,
+            copies,
+        )
 
     def restore(self, state: Any) -> None:
-        self.turn, self.optimizer.steps, self.loss, self.curve, self.best, copies = state
+        self.turn, self.optimizer.steps, self.loss, self.curve, self.lowest, self.best, copies = (
+            state
+        )
         for matrix, values in zip(self._changing(), copies, strict=True):
             matrix[...] = values
 

@@ -53,11 +53,9 @@ def epochs(
 ) -> Iterator[float]:
     """Trains on the given rows, by default all, and yields the mean loss after each epoch.
 
-    With `parts`, it yields that many times an epoch; `skip` such turns are done already.
-    To end by the `deadline`, a reading of
-    `time.monotonic`, it goes through the schedules faster and skips the last epochs.
+    With `parts`, it yields that many times an epoch; `skip` such turns are done already. To end by
+    the `deadline`, a reading of `time.monotonic`, it hurries the schedules and leaves turns out.
     """
-    assert trainer.optimizer is not None
     order = None if rows is None else rows.copy()
     if order is None and (shuffler is not None or parts > 1):
         order = np.arange(len(examples.targets))

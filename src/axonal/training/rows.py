@@ -18,6 +18,10 @@ class Examples(NamedTuple):
     weights: Array | None = None
 
     @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.inputs, np.ndarray)
+
+    @property
     def feeds(self) -> tuple[Any, ...]:
         return self[:2] if self.weights is None else self
 

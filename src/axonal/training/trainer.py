@@ -46,22 +46,20 @@ class Batching(NamedTuple):
 
     @staticmethod
     def of(examples: Examples, size: int) -> "Batching":
-        return Batching(
-            size, not isinstance(examples.inputs, np.ndarray), examples.weights is not None
-        )
+        return Batching(size, examples.is_sparse, examples.weights is not None)
 
 
 class Trainer:
     """Each batch minimises `(Σ weight · loss + l2 / 2 · Σ W²) / Σ weight`.
 
-    With no optimizer it only measures the loss. An optimizer must be bound to the network.
+    The optimizer must be bound to the network.
     """
 
     def __init__(
         self,
         network: Network,
         objective: Objective,
-        optimizer: Optimizer | None,
+        optimizer: Optimizer,
         batching: Batching,
         backend: Backend,
         l2: float = 0.0,
@@ -69,24 +67,23 @@ class Trainer:
         self.optimizer = optimizer
         self.batching = batching
         self._dtype = network.dtype
-        graph = Graph(training=optimizer is not None)
+        graph = Graph(training=True)
         output = network.forward(graph, graph.read_feed(network.inputs, batching.sparse))
         target = graph.read_feed(objective.target_width(output.width))
         gradient = objective.attach(
             output, target, graph.read_feed(1) if batching.weighted else None
         )
         state: dict[Buffer, Array] = {}
-        if optimizer is not None:
-            gradient_of = graph.backward(output.buffer, gradient)
-            matrices = iter(optimizer.state)
-            for parameter in network.parameters:
-                slots = {
-                    Buffer(parameter.buffer.shape, Role.STATE): next(matrices)
-                    for _ in range(optimizer.rule.state_count)
-                }
-                state |= slots
-                if (found := gradient_of(parameter.buffer)) is not None:
-                    _append_update(graph, parameter, found, tuple(slots), optimizer, l2)
+        gradient_of = graph.backward(output.buffer, gradient)
+        matrices = iter(optimizer.state)
+        for parameter in network.parameters:
+            slots = {
+                Buffer(parameter.buffer.shape, Role.STATE): next(matrices)
+                for _ in range(optimizer.rule.state_count)
+            }
+            state |= slots
+            if (found := gradient_of(parameter.buffer)) is not None:
+                _append_update(graph, parameter, found, tuple(slots), optimizer, l2)
         self._settings = list(graph.settings)
         self.executor = backend.build(graph, network, batching.size, state)
 
@@ -118,23 +115,16 @@ class Trainer:
             sums = np.add.reduceat(weights, np.arange(0, rows, size), dtype=float)
             values["mean"] = np.divide(1, sums, out=np.zeros(steps), where=sums != 0)
             values["report"] = values["mean"] * counts
-        if optimizer := self.optimizer:
-            numbers = optimizer.steps + (1 if steps == 1 else np.arange(1, steps + 1))
-            values["decay_rate"] = rate * regularisation
-            values["step_size"] = optimizer.rule.step_size(rate, numbers)
-            values["noise_key"] = (optimizer.noise_seed + numbers) % NOISE_RANGE
-            optimizer.steps += steps
+        optimizer = self.optimizer
+        numbers = optimizer.steps + (1 if steps == 1 else np.arange(1, steps + 1))
+        values["decay_rate"] = rate * regularisation
+        values["step_size"] = optimizer.rule.step_size(rate, numbers)
+        values["noise_key"] = (optimizer.noise_seed + numbers) % NOISE_RANGE
+        optimizer.steps += steps
         settings = np.empty((steps, len(self._settings)), self._dtype)
         for column, name in enumerate(self._settings):
             settings[:, column] = values[name]
         return self.executor.run(examples.feeds, order, settings, threads) / rows
-
-    def mean_loss(self, examples: Examples, threads: int = 1) -> float:
-        """For a trainer with no optimizer: the weighted mean over all rows, not batch by batch."""
-        rows = len(examples.targets)
-        report = np.ones((-(-rows // self.batching.size), 1))
-        weight = rows if examples.weights is None else examples.weights.sum(dtype=float)
-        return self.executor.run(examples.feeds, None, report, threads) / float(weight)
 
 
 def _append_update(

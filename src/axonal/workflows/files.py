@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns import Category, Quantity, level_of
+from axonal.data.columns import Category, Quantity, folded, level_of
 from axonal.data.reading import TableFile
 from axonal.data.spelling import Spelling
 from axonal.data.table import Table
@@ -57,14 +57,14 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]
 
 def find_column(names: Sequence[str], wanted: str, by_position: bool = True) -> str:
     """Spaces and letter case do not count. A number that is no name is a position, from 1."""
-    folded = {name.casefold(): name for name in names}
-    key = wanted.strip().casefold()
-    if key in folded:
-        return folded[key]
+    known = {folded(name): name for name in names}
+    key = folded(wanted)
+    if key in known:
+        return known[key]
     if by_position and key.isdecimal() and 1 <= int(key) <= len(names):
         return names[int(key) - 1]
-    if near := get_close_matches(key, folded, 1):
-        raise ValueError(f"The file has no column {wanted!r}. Did you mean {folded[near[0]]!r}?")
+    if near := get_close_matches(key, known, 1):
+        raise ValueError(f"The file has no column {wanted!r}. Did you mean {known[near[0]]!r}?")
     listed = ", ".join(map(repr, names[:_LISTED_NAMES])) + ", ..." * (len(names) > _LISTED_NAMES)
     raise ValueError(
         f"The file has no column {wanted!r}, only {listed}. If that is not its header, set "
@@ -136,8 +136,10 @@ def match_file(model: Any, file: TableFile) -> dict[str, str | None]:
             )
         file.rename(fitting[0])
     else:
-        folded = {name.strip().casefold(): name for name in origin.names}
-        file.rename([folded.get(name.casefold(), name) for name in file.names])
+        known = {folded(name): name for name in origin.names}
+        file.rename(
+            [name if name in origin.names else known.get(folded(name), name) for name in file.names]
+        )
     kinds: dict[str, str | None] = {}
     for column in model.encoding_.columns:
         if isinstance(column, Quantity | Category):

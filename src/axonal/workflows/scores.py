@@ -72,7 +72,7 @@ def main_loss(forecast: Forecast, y: Array) -> float:
         return float(np.sqrt(np.mean((forecast.values - y) ** 2)))
     places = class_places(forecast.classes, y)
     own = forecast.probabilities[np.arange(len(y)), places] * (places >= 0)
-    return float(-np.log(np.maximum(own, _SMALLEST_PROBABILITY)).mean())
+    return float(np.log(1 / np.maximum(own, _SMALLEST_PROBABILITY)).mean())
 
 
 def _metrics(forecast: Forecast, y: Array) -> dict[str, float]:

@@ -15,7 +15,7 @@ _FOLDS = 5
 _MOST_HELD_OUT = 50_000
 # With more copies of each row than this, they are a population's and not a mistake.
 _NATURAL_COPIES = 20
-_FEWEST_GROUPS = 20
+_FEWEST_GROUPS, _MOST_REPEATS = 20, 50
 _GIVEAWAY_ERROR = 0.02
 _GIVEAWAY_ROWS = 100_000
 
@@ -61,21 +61,18 @@ def latest_split(name: str, times: Array) -> Array:
     return moments > min(np.nanquantile(moments, 1 - 1 / _FOLDS, method="lower"), distinct[-2])
 
 
-def repeating_identifier(encoding: Encoding, rows: int) -> str | None:
+def repeating_identifier(encoding: Encoding, table: Table) -> tuple[str, Array] | None:
     """A category with a few rows to each of many levels, as customers who are seen monthly."""
-
-    def levels(column: Category) -> int:
-        return len(column.levels) + len(column.rare)
-
-    found = [
-        column
-        for column in encoding.categories
-        if max(_FEWEST_GROUPS, 0 if sounds_like_identifier(column.name) else rows / 50)
-        <= levels(column)
-        <= rows / 1.5
-    ]
-    found.sort(key=lambda column: (sounds_like_identifier(column.name), levels(column)))
-    return found[-1].name if found else None
+    for column in sorted(
+        encoding.categories[::-1], key=lambda c: not sounds_like_identifier(c.name)
+    ):
+        levels = len(column.levels) + len(column.rare)
+        fewest = 0 if sounds_like_identifier(column.name) else table.rows / _MOST_REPEATS
+        if max(_FEWEST_GROUPS, fewest) <= levels <= table.rows / 1.5:
+            owners = numbered(table.columns[column.name])
+            if np.bincount(owners).max() <= table.rows / _FOLDS:
+                return column.name, owners
+    return None
 
 
 def giveaways(encoding: Encoding, table: Table, y: Array, is_class: bool) -> list[str]:

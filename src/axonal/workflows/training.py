@@ -152,11 +152,11 @@ def fit_and_score(
         tests = {
             "at random": (splits.random_split(table.rows, options.seed, classes, copies), None)
         }
-        if name := splits.repeating_identifier(encoding, table.rows):
-            owners = splits.numbered(table.columns[name])
+        if repeating := splits.repeating_identifier(encoding, table):
+            name, holders = repeating
             tests[f"grouped by {name!r}"] = (
-                splits.random_split(table.rows, options.seed, classes, owners),
-                owners,
+                splits.random_split(table.rows, options.seed, classes, holders),
+                holders,
             )
     checkpoints = _checkpoints(options)
 

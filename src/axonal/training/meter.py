@@ -1,0 +1,33 @@
+"""Measures a network's loss on held-out rows."""
+
+import numpy as np
+
+from axonal.engine.buffers import Array
+from axonal.nn.graph import Graph
+from axonal.nn.network import Network
+from axonal.nn.objective import Objective
+from axonal.training.backend import Backend
+from axonal.training.rows import Examples
+
+_BATCH = 256
+
+
+class LossMeter:
+    def __init__(
+        self, network: Network, objective: Objective, examples: Examples, backend: Backend
+    ) -> None:
+        self._examples = examples
+        graph = Graph(training=False)
+        output = network.forward(graph, graph.read_feed(network.inputs, examples.is_sparse))
+        target = graph.read_feed(objective.target_width(output.width))
+        graph.write_feed(graph.reduce("sum", objective.losses(output, target)))
+        self._executor = backend.build(graph, network, _BATCH)
+
+    def measure(self, threads: int = 1) -> Array:
+        """Each row's loss under the present weights, scaled so that their mean is weighted."""
+        inputs, targets, weights = self._examples
+        losses = np.empty((len(targets), 1), targets.dtype)
+        self._executor.run((inputs, targets, losses), threads=threads)
+        return (losses if weights is None else losses * weights / weights.mean())[:, 0].astype(
+            float
+        )

@@ -20,30 +20,38 @@ from axonal.training.predictor import Predictor
 class Preset(NamedTuple):
     members: int
     width: int
+    depths: tuple[int, ...]  # The members take these in turn.
     epochs: float  # For `_USUAL_ROWS` rows.
 
 
-PRESETS = {"fast": Preset(2, 96, 20), "default": Preset(4, 128, 32), "best": Preset(16, 192, 48)}
+PRESETS = {
+    "fast": Preset(2, 96, (2,), 20),
+    "default": Preset(8, 96, (2, 3), 32),
+    "best": Preset(16, 192, (2, 3), 48),
+}
 
 _USUAL_ROWS = 10_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
+_DROPOUT = 0.09
+_FOLDS = 12
+_BATCH = 128
 _START_ROWS = 512
 _OUTPUT_SPREAD = 0.4
 
 
 @dataclass(frozen=True)
 class Recipe:
-    members: int
+    preset: Preset
     folds: int
     course: Course
     encoding: Encoding
-    width: int
-    dropout: float
     outputs: int
 
-    def start_network(self, inputs: Array, rows: Array, random: np.random.RandomState) -> Network:
+    def start_network(
+        self, member: int, inputs: Array, rows: Array, random: np.random.RandomState
+    ) -> Network:
         """Each unit starts with a spread of 1 on the data, and its kink somewhere inside it."""
-        layers = self._layers()
+        layers = self._layers(self.preset.depths[member % len(self.preset.depths)])
         network = Network(layers, self.encoding.width, np.float32)
         network.initialize(random)
         x, first = inputs[random.choice(rows, min(len(rows), _START_ROWS), replace=False)], 0
@@ -67,23 +75,21 @@ class Recipe:
             x, first, done = ((x - center) / spread).astype(np.float32), end, done + len(own)
         return network
 
-    def _layers(self) -> list[Layer]:
+    def _layers(self, depth: int) -> list[Layer]:
         encoding = self.encoding
         levels = [len(category.levels) for category in encoding.categories]
         layers: list[Layer] = [TableInput(len(encoding.features), len(encoding.ranked), levels, 4)]
-        for rate in (self.dropout, self.dropout, 0.0):
-            layers += Linear(self.width), Blend("silu"), Dropout(rate)
+        for rate in [*[_DROPOUT] * (depth - 1), 0.0]:
+            layers += Linear(self.preset.width), Blend("silu"), Dropout(rate)
         return [*layers, Linear(self.outputs)]
 
 
 def choose_recipe(
     preset: str, rows: int, encoding: Encoding, outputs: int, is_class: bool
 ) -> Recipe:
-    members, width, usual_epochs = PRESETS[preset]
-    epochs = min(
-        max(round(usual_epochs * math.sqrt(_USUAL_ROWS / rows)), _FEWEST_EPOCHS), _MOST_EPOCHS
-    )
-    course = Course(
-        epochs, 128, Adam(0.85, 0.93), 0.08 if is_class else 0.22, 0.007, Backend(bfloat16=True)
-    )
-    return Recipe(members, 8, course, encoding, width, 0.12, outputs)
+    chosen = PRESETS[preset]
+    rate, decay, small_power = (0.08, 0.007, 0.35) if is_class else (0.14, 0.004, 0.6)
+    epochs = chosen.epochs * (_USUAL_ROWS / rows) ** (small_power if rows < _USUAL_ROWS else 0.5)
+    epochs = round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS))
+    course = Course(epochs, _BATCH, Adam(0.85, 0.93), rate, decay, Backend(bfloat16=True))
+    return Recipe(chosen, _FOLDS, course, encoding, outputs)

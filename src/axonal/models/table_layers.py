@@ -18,7 +18,7 @@ from axonal.nn.layers import Layer, apply
 from axonal.nn.ops import Tensor
 
 _SCORE_BOUND = 3.5
-_KNOTS, _WAVES, _FALLOFF = 64, 32, 1.25
+_KNOTS, _WAVES, _FALLOFF = 64, 24, 1.4
 _LEVEL_WIDTHS = (2, 4, 8, 16)
 
 
@@ -60,13 +60,13 @@ class TableInput(Layer):
             start += len(counts)
         features = ops.concatenate(*parts) if len(parts) > 1 else parts[0]
         return features * self.parameter(
-            x, "scale", (1, features.width), 1.0, rate_factor=12, penalty=36
+            x, "scale", (1, features.width), 1.0, rate_factor=13, penalty=36
         )
 
     def _curves(self, ranks: Tensor) -> Tensor:
         """Sums of cosines, tabulated once a step, so that a row costs only an interpolation.
 
-        Short waves start weak. A gate for each octave and column lets them grow where a column
+        Each octave has a gate under strong decay. Short waves therefore fade, unless the column
         has sharp edges, such as a tax bracket or a coastline.
         """
         numbers = np.arange(1, _WAVES + 1)
@@ -74,10 +74,10 @@ class TableInput(Layer):
         octaves = np.log2(numbers).astype(int)
         width = max(WIDEST_VECTOR, self.ranks * self.curves)
         waves = self.parameter(
-            ranks, "waves", (_WAVES, width), _normal(0.15), rate_factor=0.04, penalty=1
+            ranks, "waves", (_WAVES, width), _normal(0.35), rate_factor=0.035, penalty=1.5
         )
         gates = self.parameter(
-            ranks, "gates", (octaves[-1] + 1, width), 1.0, rate_factor=2, penalty=1
+            ranks, "gates", (octaves[-1] + 1, width), 1.0, rate_factor=3, penalty=35
         )
         gated = waves * (ops.constant(ranks, np.eye(octaves[-1] + 1)[octaves]) @ gates)
         return ops.look_up(ranks * (_KNOTS - 1), ops.constant(ranks, cosines) @ gated, self.curves)
@@ -96,7 +96,7 @@ class TableInput(Layer):
             return table
 
         table = self.parameter(
-            codes, f"levels{width}", (rows, WIDEST_VECTOR), initial, rate_factor=0.1, penalty=0.3
+            codes, f"levels{width}", (rows, WIDEST_VECTOR), initial, rate_factor=0.1, penalty=1.5
         )
         return ops.look_up(codes + ops.constant(codes, firsts), table, width, shared=True)
 
@@ -127,7 +127,7 @@ class Blend(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         f, slope = ACTIVATIONS[self.activation].function, ACTIVATIONS[self.activation].derivative
-        share = self.parameter(x, "share", (1, x.width), 1.0, rate_factor=0.2, penalty=0.01)
+        share = self.parameter(x, "share", (1, x.width), 1.0, rate_factor=0.3, penalty=0.01)
         slopes = [lambda x, a, y: 1 + a * (slope(x, f(x)) - 1), lambda x, a, y: f(x) - x]
         return ops.elementwise(lambda x, a: x + a * (f(x) - x), slopes, x, share, eager=True)
 

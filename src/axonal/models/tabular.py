@@ -205,7 +205,7 @@ class TabularModel(BaseEstimator, ABC):
             count = min(count, groups.max() + 1)
         folds = deal_folds(rows, count, random, self._strata(examples.targets), groups)
         members = []
-        for index in range(recipe.members):
+        for index in range(recipe.preset.members):
             out, held_out = folds == index % count, validation
             if (
                 validation
@@ -216,7 +216,7 @@ class TabularModel(BaseEstimator, ABC):
             else:
                 held_out = examples.take(np.flatnonzero(out))
             kept = np.flatnonzero(~out)
-            start = partial(recipe.start_network, examples.inputs, kept)
+            start = partial(recipe.start_network, index, examples.inputs, kept)
             members.append(Member(start, random.randint(1 << 31), kept, held_out))
         return members
 

@@ -45,11 +45,11 @@ class Checkpoint:
                 )
             self.states = Decoder((), (), tensors).decode(document["members"])
 
-    def keep(self, member: int, state: Any, now: bool = False) -> None:
+    def keep(self, member: int, state: Any) -> None:
         with self._lock:
             self.states[member] = state
             began = time.monotonic()
-            if now or began >= self._next_write:
+            if began >= self._next_write:
                 encoder = Encoder(())
                 document = {"checkpoint": self._identity, "members": encoder.encode(self.states)}
                 write_file(self._path, document, encoder.tensors)

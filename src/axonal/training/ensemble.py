@@ -26,6 +26,8 @@ from axonal.training.trainer import Batching, Optimizer, Trainer
 # A turn lasts about a tenth of a second at most: only between turns are the clock and Ctrl-C seen.
 _TURN_MULTIPLICATIONS = 2e9
 _VALIDATIONS = 30
+# A member stops once this many checks in a row are this many standard errors above its best.
+_PATIENCE, _CLEARLY = 5, 2.0
 
 
 class Course(NamedTuple):
@@ -81,9 +83,10 @@ def train_members(
         for _ in run.train(now + (deadline - now) / waves_left, threads // workers):
             advance(1 / run.turns)
             if checkpoint:
-                checkpoint.keep(index, run.state(), now=run.turn == run.turns)
+                checkpoint.keep(index, run.state())
             if stop.is_set():
                 raise _StoppedError
+        advance(1 - run.turn / run.turns)
         return run.result()
 
     with progress_bar(len(members), progress) as advance, ThreadPoolExecutor(workers) as pool:
@@ -126,6 +129,7 @@ class _Run:
             self.average, objective, member.held_out, course.backend
         )
         self.lowest = np.array([math.inf])
+        self.overfitted = 0
         self.best: list[Array] = []
         self.curve: list[tuple[float, float, float]] = []
 
@@ -143,7 +147,7 @@ class _Run:
             deadline=deadline,
             threads=threads,
         )
-        for loss in losses:
+        while self.overfitted < _PATIENCE and (loss := next(losses, None)) is not None:
             self.turn += 1
             self.loss = loss
             if (self.turns - self.turn) % max(1, self.turns // _VALIDATIONS) == 0:
@@ -158,7 +162,9 @@ class _Run:
         if losses.mean() < self.lowest.mean():
             self.lowest = losses
         rises = losses - self.lowest
-        if not self.best or not rises.mean() > rises.std() / math.sqrt(len(rises)):
+        error = rises.std() / math.sqrt(len(rises))
+        self.overfitted = self.overfitted + 1 if rises.mean() > _CLEARLY * error else 0
+        if not self.best or not rises.mean() > error:
             self.best = [weights.copy() for weights in self.average.weights]
         self.curve.append((self.turn / self.parts, self.loss, losses.mean()))
 
@@ -178,9 +184,16 @@ class _Run:
         )
 
     def restore(self, state: Any) -> None:
-        self.turn, self.optimizer.steps, self.loss, self.curve, self.lowest, self.best, copies = (
-            state
-        )
+        (
+            self.turn,
+            self.optimizer.steps,
+            self.loss,
+            self.curve,
+            self.lowest,
+            self.overfitted,
+            self.best,
+            copies,
+        ) = state
         for matrix, values in zip(self._changing(), copies, strict=True):
             matrix[...] = values
 

@@ -1,6 +1,5 @@
-"""The network and the training for a table. They depend on its size and its column types only."""
+"""The networks and their training for a table. They depend on its size and column types only."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,79 +16,90 @@ from axonal.training.ensemble import Course
 from axonal.training.predictor import Predictor
 
 
-class Preset(NamedTuple):
-    members: int
+class Style(NamedTuple):
+    """One member. Members that differ make errors that differ, and so average better."""
+
     width: int
-    depths: tuple[int, ...]  # The members take these in turn.
+    depth: int
     epochs: float  # For `_USUAL_ROWS` rows.
+    decay: float = 1.0
 
 
 PRESETS = {
-    "fast": Preset(2, 96, (2,), 20),
-    "default": Preset(8, 96, (2, 3), 32),
-    "best": Preset(16, 192, (2, 3), 48),
+    "fast": [Style(96, 2, 28), Style(96, 3, 24)],
+    "default": [Style(128, 3, 32), Style(96, 2, 32)] * 4,
+    "best": [Style(160, 3, 80), Style(160, 2, 80)] * 6,
 }
 
 _USUAL_ROWS = 10_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
-_DROPOUT = 0.09
-_FOLDS = 12
 _BATCH = 128
+_DROPOUT = 0.09
+_CURVES = 4
 _START_ROWS = 512
 _OUTPUT_SPREAD = 0.4
 
 
 @dataclass(frozen=True)
 class Recipe:
-    preset: Preset
-    folds: int
-    course: Course
+    style: Style
     encoding: Encoding
     outputs: int
+    is_class: bool
 
-    def start_network(
-        self, member: int, inputs: Array, rows: Array, random: np.random.RandomState
-    ) -> Network:
+    def course(self, rows: int) -> Course:
+        rate, decay, small_power = (0.08, 0.007, 0.35) if self.is_class else (0.14, 0.004, 0.6)
+        # A table that is four times as large gets twice the work.
+        epochs = self.style.epochs * (_USUAL_ROWS / rows) ** (
+            small_power if rows < _USUAL_ROWS else 0.5
+        )
+        return Course(
+            epochs=round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)),
+            batch=_BATCH,
+            rule=Adam(0.85, 0.93),
+            rate=rate,
+            decay=decay * self.style.decay,
+            backend=Backend(bfloat16=True),
+        )
+
+    def start_network(self, inputs: Array, rows: Array, random: np.random.RandomState) -> Network:
         """Each unit starts with a spread of 1 on the data, and its kink somewhere inside it."""
-        layers = self._layers(self.preset.depths[member % len(self.preset.depths)])
-        network = Network(layers, self.encoding.width, np.float32)
+        blocks = self._blocks()
+        network = Network(
+            [layer for block in blocks for layer in block], inputs.shape[1], np.float32
+        )
         network.initialize(random)
-        x, first = inputs[random.choice(rows, min(len(rows), _START_ROWS), replace=False)], 0
-        done = 0
-        for end, layer in enumerate(layers, 1):
-            if not isinstance(layer, Linear):
-                continue
-            stretch = Network(layers[first:end], x.shape[1], np.float32)
-            own = network.weights[done : done + len(stretch.weights)]
-            x = Predictor(stretch.with_arrays(own), lambda z: z, Backend())(x)
+        x, matrices = (
+            inputs[random.choice(rows, min(len(rows), _START_ROWS), replace=False)],
+            iter(network.weights),
+        )
+        for block in blocks:
+            part = Network(block, x.shape[1], np.float32)
+            part = part.with_arrays([next(matrices) for _ in part.weights])
+            x = Predictor(part, lambda z: z, Backend())(x)
             spread = np.where(x.std(axis=0) > 1e-6, x.std(axis=0), 1)
-            if end == len(layers):
+            if block is blocks[-1]:
                 spread, center = spread / _OUTPUT_SPREAD, x.mean(axis=0)
             else:
                 mix = random.dirichlet(np.ones(5), x.shape[1]).T
                 center = (
                     mix * np.take_along_axis(x, random.randint(len(x), size=mix.shape), 0)
                 ).sum(0)
-            own[-2] /= spread
-            own[-1][...] = -center / spread
-            x, first, done = ((x - center) / spread).astype(np.float32), end, done + len(own)
+            *_, weights, bias = part.weights
+            weights /= spread
+            bias[...] = -center / spread
+            x = ((x - center) / spread).astype(np.float32)
         return network
 
-    def _layers(self, depth: int) -> list[Layer]:
-        encoding = self.encoding
+    def _blocks(self) -> list[list[Layer]]:
+        """The layers, cut after each `Linear`."""
+        encoding, (width, depth, *_) = self.encoding, self.style
         levels = [len(category.levels) for category in encoding.categories]
-        layers: list[Layer] = [TableInput(len(encoding.features), len(encoding.ranked), levels, 4)]
-        for rate in [*[_DROPOUT] * (depth - 1), 0.0]:
-            layers += Linear(self.preset.width), Blend("silu"), Dropout(rate)
-        return [*layers, Linear(self.outputs)]
-
-
-def choose_recipe(
-    preset: str, rows: int, encoding: Encoding, outputs: int, is_class: bool
-) -> Recipe:
-    chosen = PRESETS[preset]
-    rate, decay, small_power = (0.08, 0.007, 0.35) if is_class else (0.14, 0.004, 0.6)
-    epochs = chosen.epochs * (_USUAL_ROWS / rows) ** (small_power if rows < _USUAL_ROWS else 0.5)
-    epochs = round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS))
-    course = Course(epochs, _BATCH, Adam(0.85, 0.93), rate, decay, Backend(bfloat16=True))
-    return Recipe(chosen, _FOLDS, course, encoding, outputs)
+        return [
+            [
+                TableInput(len(encoding.features), len(encoding.ranked), levels, _CURVES),
+                Linear(width),
+            ],
+            *([Blend("silu"), Dropout(_DROPOUT), Linear(width)] for _ in range(depth - 1)),
+            [Blend("silu"), Linear(self.outputs)],
+        ]

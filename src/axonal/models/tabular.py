@@ -21,7 +21,7 @@ from axonal.data.encoding import Encoding
 from axonal.data.table import Table, as_table, is_missing
 from axonal.engine.buffers import Array
 from axonal.models.folds import deal_folds
-from axonal.models.recipe import PRESETS, Recipe, choose_recipe
+from axonal.models.recipe import PRESETS, Recipe
 from axonal.models.settings import JOBS, POSITIVE
 from axonal.models.table_layers import Average
 from axonal.nn.network import Network
@@ -35,6 +35,7 @@ from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples, finite_feed
 
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 4, 10_000
+_FEWEST_FOLDS = 12
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -127,19 +128,19 @@ class TabularModel(BaseEstimator, ABC):
             validation = self._examples(
                 matched, checked_targets(y_val, matched.rows, "y_val"), None
             )
-        recipe = choose_recipe(
-            self.preset, table.rows, self.encoding_, outputs, is_classifier(self)
-        )
-        members = self._members(recipe, examples, groups, validation)
+        recipes = [
+            Recipe(style, self.encoding_, outputs, is_classifier(self))
+            for style in PRESETS[self.preset]
+        ]
+        members = self._members(recipes, examples, groups, validation)
         trained = train_members(
             members,
             examples,
             objective,
-            recipe.course,
             threads=thread_count(self.n_jobs),
             deadline=deadline,
             progress=self.progress,
-            checkpoint=self._open_checkpoint(recipe, examples, members),
+            checkpoint=self._open_checkpoint(examples, members),
         )
         networks = [member.network for member in trained]
         self.learning_curves_ = [member.curve for member in trained]
@@ -160,15 +161,13 @@ class TabularModel(BaseEstimator, ABC):
         )
         self._predictors: dict[np.dtype[Any], Predictor] = {}
 
-    def _open_checkpoint(
-        self, recipe: Recipe, examples: Examples, members: list[Member]
-    ) -> Checkpoint | None:
+    def _open_checkpoint(self, examples: Examples, members: list[Member]) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
         harmless = ("checkpoint", "n_jobs", "progress", "random_state", "time_limit")
         settings = {name: v for name, v in self.get_params().items() if name not in harmless}
-        each = (part for m in members for part in (m.seed, m.rows, *(m.held_out or ())))
-        return Checkpoint(self.checkpoint, fingerprint([settings, recipe.course, *examples, *each]))
+        each = (part for m in members for part in (m.course, m.seed, m.rows, *(m.held_out or ())))
+        return Checkpoint(self.checkpoint, fingerprint([settings, *examples, *each]))
 
     def _describe_input(self, table: Table) -> None:
         names = list(table.columns)
@@ -197,15 +196,19 @@ class TabularModel(BaseEstimator, ABC):
         )
 
     def _members(
-        self, recipe: Recipe, examples: Examples, groups: Array | None, validation: Examples | None
+        self,
+        recipes: list[Recipe],
+        examples: Examples,
+        groups: Array | None,
+        validation: Examples | None,
     ) -> list[Member]:
         random, rows = check_random_state(self.random_state), len(examples.targets)
-        count = max(recipe.folds, rows // _MOST_HELD_OUT)
+        count = max(_FEWEST_FOLDS, len(recipes), rows // _MOST_HELD_OUT)
         if groups is not None:
             count = min(count, groups.max() + 1)
         folds = deal_folds(rows, count, random, self._strata(examples.targets), groups)
         members = []
-        for index in range(recipe.preset.members):
+        for index, recipe in enumerate(recipes):
             out, held_out = folds == index % count, validation
             if (
                 validation
@@ -216,8 +219,10 @@ class TabularModel(BaseEstimator, ABC):
             else:
                 held_out = examples.take(np.flatnonzero(out))
             kept = np.flatnonzero(~out)
-            start = partial(recipe.start_network, index, examples.inputs, kept)
-            members.append(Member(start, random.randint(1 << 31), kept, held_out))
+            start = partial(recipe.start_network, examples.inputs, kept)
+            members.append(
+                Member(start, recipe.course(rows), random.randint(1 << 31), kept, held_out)
+            )
         return members
 
     def _predictor(self, dtype: np.dtype[Any]) -> Predictor:

@@ -31,7 +31,7 @@ _PATIENCE, _CLEARLY = 5, 2.0
 
 
 class Course(NamedTuple):
-    """How each member is trained."""
+    """How a member is trained."""
 
     epochs: int
     batch: int
@@ -43,6 +43,7 @@ class Course(NamedTuple):
 
 class Member(NamedTuple):
     start: Callable[[np.random.RandomState], Network]
+    course: Course
     seed: int
     rows: Array
     held_out: Examples | None
@@ -62,7 +63,6 @@ def train_members(
     members: Sequence[Member],
     examples: Examples,
     objective: Objective,
-    course: Course,
     *,
     threads: int,
     deadline: float,
@@ -76,7 +76,7 @@ def train_members(
         if stop.is_set():
             raise _StoppedError
         now, waves_left = time.monotonic(), -(-(len(members) - index) // workers)
-        run = _Run(members[index], examples, objective, course)
+        run = _Run(members[index], examples, objective)
         if checkpoint and index in checkpoint.states:
             run.restore(checkpoint.states[index])
         advance(run.turn / run.turns)
@@ -99,10 +99,8 @@ def train_members(
 class _Run:
     """One member's training. It keeps the moving average of the weights at its best."""
 
-    def __init__(
-        self, member: Member, examples: Examples, objective: Objective, course: Course
-    ) -> None:
-        self.member, self.examples, self.course = member, examples, course
+    def __init__(self, member: Member, examples: Examples, objective: Objective) -> None:
+        self.member, self.examples, course = member, examples, member.course
         self.random = np.random.RandomState(member.seed)
         self.network = network = member.start(self.random)
         rows = len(member.rows)
@@ -137,7 +135,7 @@ class _Run:
         losses = epochs(
             self.trainer,
             self.examples,
-            self.course.epochs,
+            self.member.course.epochs,
             rows=self.member.rows,
             shuffler=self.random,
             schedule=SCHEDULES["warmup_linear"],

@@ -135,6 +135,8 @@ def test_other_mistakes():
         classifier().fit(X, Y, sample_weight=np.zeros(150))
     with pytest.raises(ValueError, match="limit is 2,000,000,000"):
         classifier(hidden_layer_sizes=(10**6, 10**6)).fit(X, Y)
+    with pytest.raises(ValueError, match="no dropout"):
+        classifier(solver="lbfgs", dropout=0.1).fit(X, Y)
     broken = sparse.csr_array(X)
     broken.indices[5] = 10**6
     with pytest.raises(ValueError, match="ind"):

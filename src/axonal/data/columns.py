@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -21,6 +22,8 @@ _MOST_LEVELS = 100_000
 # With fewer rows, all values differing is no sign of an identifier.
 _FEWEST_IDENTIFIED = 10
 _WHOLE_NUMBER = re.compile(r"(-?)0*([1-9]\d*|0)(?:\.0*)?")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 _TRUTH_VALUES = {"true": "1", "false": "0"}
 _IDENTIFIER_NAME = re.compile(
     r"(?i:^(index|idx|key|no|nr|row|row[ _]?(names?|num|number|id)|unnamed: \d+|)$"
@@ -121,7 +124,7 @@ def _items(values: Array) -> list[Any]:
     """No NaN is equal to another, so each would count as a value of its own."""
     if values.dtype.kind == "f":
         return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
-    return values.tolist()
+    return (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
 
 
 def folded(text: str) -> str:
@@ -144,6 +147,8 @@ Column: TypeAlias = Ignored | Quantity | Category
 
 def learn_column(name: str, values: Array, categorical: bool) -> Column:
     kind = kind_of(name, values)
+    if kind == "text" and not categorical:
+        kind = _kind_of_text(values)
     if categorical or kind == "text":
         return _learn_category(name, values)
     numbers = as_numbers(name, values, kind == "time")
@@ -164,6 +169,17 @@ def learn_column(name: str, values: Array, categorical: bool) -> Column:
             cycles[cycle] = Scale.of(phases)
     scale = Scale.of(present) if low < high else None
     return Quantity(name, kind == "time", scale, cycles, has_gaps, low, high)
+
+
+def _kind_of_text(values: Array) -> str:
+    """A data frame from a CSV file often has its dates, and numbers among blanks, still as text."""
+    for kind, every, some in (("time", _ISO_DATE, "-"), ("number", _DECIMAL, ".")):
+        present = (str(value).strip() for value in values if not is_missing(value))
+        if all(map(every.fullmatch, present)) and any(some in str(value) for value in values):
+            with suppress(ValueError):
+                as_numbers("", values, kind == "time")
+                return kind
+    return "text"
 
 
 def reject_infinity(name: str, numbers: Array) -> None:

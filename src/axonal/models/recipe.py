@@ -33,7 +33,11 @@ PRESETS = {
 
 _USUAL_ROWS = 10_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
-_BATCH = 128
+_BATCH, _LARGEST_BATCH = 128, 1024
+# Each step updates every level's vector, so many levels need large batches.
+_LEVELS_PER_ROW = 16
+# About a tenth of a second.
+_TURN_MULTIPLICATIONS = 2_500_000_000
 _DROPOUT = 0.09
 _CURVES = 4
 _START_ROWS = 512
@@ -53,9 +57,15 @@ class Recipe:
         epochs = self.style.epochs * (_USUAL_ROWS / rows) ** (
             small_power if rows < _USUAL_ROWS else 0.5
         )
+        width, depth = self.style.width, self.style.depth
+        features = self.encoding.width + _CURVES * (
+            len(self.encoding.ranked) + 2 * len(self.encoding.categories)
+        )
+        levels = sum(len(category.levels) for category in self.encoding.categories)
         return Course(
             epochs=round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)),
-            batch=_BATCH,
+            batch=min(max(_BATCH, levels // _LEVELS_PER_ROW), _LARGEST_BATCH),
+            turn_rows=_TURN_MULTIPLICATIONS // (width * (features + width * depth)),
             rule=Adam(0.85, 0.93),
             rate=rate,
             decay=decay * self.style.decay,

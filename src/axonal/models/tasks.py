@@ -92,7 +92,7 @@ class Classification(ClassifierMixin, TrainableNetwork):
         if y.ndim == 2:
             self.classes_, self.n_outputs_ = np.arange(y.shape[1]), y.shape[1]
         else:
-            self.classes_ = labels.distinct(y) if classes is None else unique_labels(classes)
+            self.classes_ = unique_labels(labels.distinct(y) if classes is None else classes)
             self.n_outputs_ = len(self.classes_) if len(self.classes_) > 2 else 1
         self.out_activation_ = "softmax" if y.ndim == 1 and self.n_outputs_ > 1 else "logistic"
 

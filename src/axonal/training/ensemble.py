@@ -23,8 +23,6 @@ from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
-# A turn lasts about a tenth of a second at most: only between turns are the clock and Ctrl-C seen.
-_TURN_MULTIPLICATIONS = 2e9
 _VALIDATIONS = 30
 # A member stops once this many checks in a row are this many standard errors above its best.
 _PATIENCE, _CLEARLY = 5, 2.0
@@ -35,6 +33,7 @@ class Course(NamedTuple):
 
     epochs: int
     batch: int
+    turn_rows: int  # Only between turns are the clock and Ctrl-C seen.
     rule: Adam
     rate: float
     decay: float
@@ -104,9 +103,7 @@ class _Run:
         self.random = np.random.RandomState(member.seed)
         self.network = network = member.start(self.random)
         rows = len(member.rows)
-        self.parts = math.ceil(
-            min(rows * network.size / _TURN_MULTIPLICATIONS, rows / course.batch)
-        )
+        self.parts = math.ceil(rows / max(course.turn_rows, course.batch))
         self.turn, self.turns = 0, course.epochs * self.parts
         # Equal batches, since a small last one would take a noisy step.
         steps = math.ceil(rows / self.parts / course.batch)

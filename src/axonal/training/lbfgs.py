@@ -35,6 +35,10 @@ class FullBatch:
         self._gradients.bind(network)
         batching = Batching.of(examples, len(examples.targets))
         self._trainer = Trainer(network, objective, self._gradients, batching, backend, l2)
+        if self._trainer.is_random:
+            raise ValueError(
+                "lbfgs needs a loss that holds still: use no dropout, or another solver."
+            )
         self._ends = list(accumulate(weights.size for weights in network.weights))
 
     def weights(self) -> Array:

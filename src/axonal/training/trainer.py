@@ -85,6 +85,7 @@ class Trainer:
             if (found := gradient_of(parameter.buffer)) is not None:
                 _append_update(graph, parameter, found, tuple(slots), optimizer, l2)
         self._settings = list(graph.settings)
+        self.is_random = "noise_key" in graph.settings
         self.executor = backend.build(graph, network, batching.size, state)
 
     def epoch(

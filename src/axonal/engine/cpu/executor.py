@@ -69,7 +69,10 @@ class CpuExecutor(Executor):
         threads = min(
             threads, self._useful_threads, int(passes * self.plan.pass_cost / _START_COST)
         )
+        # After a second Ctrl-C, a helper may still be reading these when this call is gone.
+        self._in_use: Any = feeds, order, settings
         self._run_slices(job._replace(threads=max(1, threads)), passes)
+        self._in_use = None
         total = float(self.plan.totals.sum())
         self.plan.totals.fill(0)
         return total

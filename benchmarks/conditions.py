@@ -30,7 +30,8 @@ from benchmarks.workloads import WORKLOADS
 Figures = Iterator[tuple[str, float, float]]
 """What was measured, the figure, and the most that it may be."""
 
-_IRIS = "import axonal, sklearn.datasets as d; axonal.MLPClassifier().fit(*d.load_iris(return_X_y=True))"
+_IRIS = """import axonal, sklearn.datasets
+axonal.MLPClassifier().fit(*sklearn.datasets.load_iris(return_X_y=True))"""
 
 
 def _median_seconds(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:

@@ -102,7 +102,7 @@ def summarised(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_recorded_peers(results: pd.DataFrame, recorded: pd.DataFrame) -> pd.DataFrame:
-    """Adds the peers that were not run on every table. CatBoost's times set the clock for theirs."""
+    """Adds the peers that were not run on every table. CatBoost's times set their clock."""
     recorded = recorded[recorded.table.isin(results.table) & (recorded.fit_seconds > 0)].copy()
     now, then = (
         part[part.model == "catboost"].set_index("table").fit_seconds
@@ -187,7 +187,8 @@ def main() -> None:
             ("seconds", row.fit_seconds, limit),
         ]:
             print(
-                f"{name}: {what} {found:.4g}, target {most:.4g}: {'met' if found <= most else 'MISSED'}"
+                f"{name}: {what} {found:.4g}, target {most:.4g}: "
+                f"{'met' if found <= most else 'MISSED'}"
             )
             met &= found <= most
     if options.figure:

@@ -114,7 +114,7 @@ class Encoding:
 
     def blocks(self, table: Table) -> Iterator[slice]:
         """Blocks of rows, so that no float64 copy of the whole table is made."""
-        length = max(1024, _BLOCK_VALUES // self.width)
+        length = max(256, _BLOCK_VALUES // self.width)
         return (
             slice(start, min(start + length, table.rows)) for start in range(0, table.rows, length)
         )

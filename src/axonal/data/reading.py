@@ -29,7 +29,7 @@ from axonal.engine.buffers import Array
 from axonal.store.atomic import PathLike
 
 _GLANCE_ROWS, _SAMPLE_ROWS = 200, 2000
-_BATCH_CELLS = 1 << 21
+_BATCH_CELLS, _FETCHED_CELLS = 1 << 21, 1 << 22
 # A column this numeric has a few faulty cells. It is not a column of text.
 _MOSTLY = 0.9
 _FLAGS = {
@@ -103,19 +103,15 @@ class TableFile:
         self.names = names
 
     def _fetch(self, plan: Mapping[str, tuple[str, str]], start: int, end: int) -> Table:
-        selected = "".join(f", {sql} AS v{n}" for n, (_, sql) in enumerate(plan.values()))
-        rows, *fetched = (
-            self._database.execute(
-                f"SELECT rowid{selected} FROM cells WHERE rowid >= {start} AND rowid < {end}"
-            )
-            .fetchnumpy()
-            .values()
-        )
-        columns = {
-            name: _filled(values, kind)
-            for (name, (kind, _)), values in zip(plan.items(), fetched, strict=True)
-        }
-        return Table(columns, len(rows), named=True)
+        rows = f"FROM cells WHERE rowid >= {start} AND rowid < {end}"
+        names, columns = list(plan), {}
+        # A few columns at a time, so that DuckDB's copy of the result stays small.
+        count = max(1, _FETCHED_CELLS // (min(end, self._end) - start))
+        for group in (names[first : first + count] for first in range(0, len(names), count)):
+            selected = ", ".join(f"{plan[name][1]} AS v{n}" for n, name in enumerate(group))
+            fetched = self._database.sql(f"SELECT {selected} {rows}").fetchnumpy().values()
+            columns |= {n: _filled(v, plan[n][0]) for n, v in zip(group, fetched, strict=True)}
+        return Table(columns, self._query(f"SELECT count(*) {rows}")[0][0], named=True)
 
     def _plan(self, kinds: Mapping[str, str | None], known: Spelling) -> dict[str, tuple[str, str]]:
         """For each column, its kind and the SQL that gives its values."""
@@ -286,7 +282,9 @@ def _typed(column: str, stored: str, kind: str | None) -> tuple[str, str]:
 
 def _filled(values: Any, kind: str) -> Array:
     if kind == "text":
-        return np.where(np.ma.getmaskarray(values), None, np.ma.getdata(values))  # type: ignore[call-overload]
+        cells = np.ma.getdata(values)
+        cells[np.ma.getmaskarray(values)] = None
+        return cells
     numbers = np.ma.filled(values, np.nan)
     return (numbers * 1e6).round().astype("datetime64[us]") if kind == "time" else numbers
 

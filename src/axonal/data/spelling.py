@@ -91,7 +91,7 @@ PLAIN = {
 
 _PLAIN = re.compile(r"-?(0|[1-9]\d*)([.]\d+([eE][+-]?\d+)?)?")
 _NO_THOUSANDS = re.compile(r"^-?0[.]|\d{4}[.]|[.](\d{1,2}|\d{4,})\b")
-_NUMERAL = re.compile(r"(?i)\d|^(true|false|-?inf)$")
+_NUMERAL = re.compile(r"(?i)^(\W*|[a-z]{3,9} )\d|^(true|false|-?inf)$")
 
 
 def plain_reading(cells: list[str]) -> Reading | None:

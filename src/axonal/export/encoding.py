@@ -10,7 +10,8 @@ CONVENTIONS = {
     "numbers": "double; NaN if missing; false and true are 0 and 1",
     "times": "double: seconds since 1970-01-01 00:00 UTC; NaN if missing",
     "categories": (
-        "string, in NFKC, trimmed and case-folded; empty if missing; whole numbers without leading zeros "
+        "string, in NFKC, trimmed and case-folded; empty if missing; "
+        "whole numbers without leading zeros "
         'or a fraction ("7", not "07" or "7.0"); "0" and "1" for false and true'
     ),
 }

@@ -290,7 +290,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
         meter = LossMeter(network, self._objective(network.dtype), held_out, self._backend())
         return lambda: (
             self._validation_score(predictor(held_out.inputs, threads), held_out),
-            float(meter.measure(threads).mean()),
+            float(meter.measure().mean()),
         )
 
 

@@ -22,13 +22,12 @@ class Style(NamedTuple):
     width: int
     depth: int
     epochs: float  # For `_USUAL_ROWS` rows.
-    decay: float = 1.0
 
 
 PRESETS = {
     "fast": [Style(96, 2, 28), Style(96, 3, 24)],
     "default": [Style(128, 3, 32), Style(96, 2, 32)] * 4,
-    "best": [Style(160, 3, 80), Style(160, 2, 80)] * 6,
+    "best": [Style(192, 3, 96), Style(160, 2, 80), Style(160, 3, 64), Style(128, 2, 32)] * 5,
 }
 
 _USUAL_ROWS = 10_000
@@ -40,6 +39,8 @@ _LEVELS_PER_ROW = 16
 _TURN_MULTIPLICATIONS = 2_500_000_000
 _DROPOUT = 0.09
 _CURVES = 4
+# With more ranked columns than this, each gets half the curves.
+_WIDE = 200
 _START_ROWS = 512
 _OUTPUT_SPREAD = 0.4
 
@@ -50,6 +51,10 @@ class Recipe:
     encoding: Encoding
     outputs: int
     is_class: bool
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.encoding.ranked) > _WIDE
 
     def course(self, rows: int) -> Course:
         rate, decay, small_power = (0.08, 0.007, 0.35) if self.is_class else (0.14, 0.004, 0.6)
@@ -68,7 +73,7 @@ class Recipe:
             turn_rows=_TURN_MULTIPLICATIONS // (width * (features + width * depth)),
             rule=Adam(0.85, 0.93),
             rate=rate,
-            decay=decay * self.style.decay,
+            decay=decay,
             backend=Backend(bfloat16=True),
         )
 
@@ -103,11 +108,13 @@ class Recipe:
 
     def _blocks(self) -> list[list[Layer]]:
         """The layers, cut after each `Linear`."""
-        encoding, (width, depth, *_) = self.encoding, self.style
+        encoding, (width, depth, _) = self.encoding, self.style
         levels = [len(category.levels) for category in encoding.categories]
         return [
             [
-                TableInput(len(encoding.features), len(encoding.ranked), levels, _CURVES),
+                TableInput(
+                    len(encoding.features), len(encoding.ranked), levels, _CURVES >> self._is_wide
+                ),
                 Linear(width),
             ],
             *([Blend("silu"), Dropout(_DROPOUT), Linear(width)] for _ in range(depth - 1)),

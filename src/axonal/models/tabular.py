@@ -6,7 +6,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -132,42 +131,43 @@ class TabularModel(BaseEstimator, ABC):
             Recipe(style, self.encoding_, outputs, is_classifier(self))
             for style in PRESETS[self.preset]
         ]
-        members = self._members(recipes, examples, groups, validation)
+        members = self._members(recipes, examples, groups, holds_out=validation is None)
         trained = train_members(
             members,
             examples,
+            validation,
             objective,
             threads=thread_count(self.n_jobs),
             deadline=deadline,
             progress=self.progress,
-            checkpoint=self._open_checkpoint(examples, members),
+            checkpoint=self._open_checkpoint(examples, validation, members),
         )
         networks = [member.network for member in trained]
         self.learning_curves_ = [member.curve for member in trained]
         layers = [Average([network.layers for network in networks])]
         weights = [matrix for network in networks for matrix in network.weights]
         self.network_ = Network(layers, self.encoding_.width, np.float32, weights)
-        judged = (
-            [(self.network_, validation)]
-            if validation
-            else [(n, m.held_out) for n, m in zip(networks, members, strict=True) if m.held_out]
-        )
-        raw = [Predictor(network, lambda z: z, Backend())(rows.inputs) for network, rows in judged]
-        held = Examples.concatenate([examples.take(np.arange(0)), *(rows for _, rows in judged)])
-        self._calibrate(
-            np.concatenate(raw or [np.empty((0, outputs))]).astype(float),
-            held.targets,
-            held.weights,
-        )
+        if validation:
+            raw, judged = _raw_outputs(self.network_, validation.inputs), validation
+        else:
+            pairs = zip(networks, members, strict=True)
+            raw = np.concatenate([_raw_outputs(n, examples.inputs[m.held_out]) for n, m in pairs])
+            rows = np.concatenate([member.held_out for member in members])
+            judged = examples._replace(inputs=examples.targets).take(rows)
+        self._calibrate(raw, judged.targets, judged.weights)
         self._predictors: dict[np.dtype[Any], Predictor] = {}
 
-    def _open_checkpoint(self, examples: Examples, members: list[Member]) -> Checkpoint | None:
+    def _open_checkpoint(
+        self, examples: Examples, validation: Examples | None, members: list[Member]
+    ) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
         harmless = ("checkpoint", "n_jobs", "progress", "random_state", "time_limit")
         settings = {name: v for name, v in self.get_params().items() if name not in harmless}
-        each = (part for m in members for part in (m.course, m.seed, m.rows, *(m.held_out or ())))
-        return Checkpoint(self.checkpoint, fingerprint([settings, *examples, *each]))
+        each = (part for m in members for part in (m.course, m.seed, m.held_out))
+        return Checkpoint(
+            self.checkpoint, fingerprint([settings, *examples, *(validation or ()), *each])
+        )
 
     def _describe_input(self, table: Table) -> None:
         names = list(table.columns)
@@ -200,7 +200,7 @@ class TabularModel(BaseEstimator, ABC):
         recipes: list[Recipe],
         examples: Examples,
         groups: Array | None,
-        validation: Examples | None,
+        holds_out: bool,
     ) -> list[Member]:
         random, rows = check_random_state(self.random_state), len(examples.targets)
         count = max(_FEWEST_FOLDS, len(recipes), rows // _MOST_HELD_OUT)
@@ -209,19 +209,12 @@ class TabularModel(BaseEstimator, ABC):
         folds = deal_folds(rows, count, random, self._strata(examples.targets), groups)
         members = []
         for index, recipe in enumerate(recipes):
-            out, held_out = folds == index % count, validation
-            if (
-                validation
-                or not _FEWEST_HELD_OUT <= out.sum() < rows
-                or (examples.weights is not None and not examples.weights[out].any())
-            ):
-                out = np.zeros(rows, bool)
-            else:
-                held_out = examples.take(np.flatnonzero(out))
-            kept = np.flatnonzero(~out)
-            start = partial(recipe.start_network, examples.inputs, kept)
+            out = np.flatnonzero(folds == index % count)
+            weightless = examples.weights is not None and not examples.weights[out].any()
+            if not holds_out or weightless or not _FEWEST_HELD_OUT <= len(out) < rows:
+                out = out[:0]
             members.append(
-                Member(start, recipe.course(rows), random.randint(1 << 31), kept, held_out)
+                Member(recipe.start_network, recipe.course(rows), random.randint(1 << 31), out)
             )
         return members
 
@@ -286,6 +279,10 @@ class TabularModel(BaseEstimator, ABC):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.multi_output = True
         return tags
+
+
+def _raw_outputs(network: Network, inputs: Array) -> Array:
+    return Predictor(network, lambda z: z, Backend())(inputs).astype(float)
 
 
 def checked_targets(y: Any, rows: int, owner: str) -> Array:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
 _VALIDATIONS = 30
+_PROGRESS = ("turn", "loss", "curve", "lowest", "overfitted", "best")
 # A member stops once this many checks in a row are this many standard errors above its best.
 _PATIENCE, _CLEARLY = 5, 2.0
 
@@ -41,11 +43,12 @@ class Course(NamedTuple):
 
 
 class Member(NamedTuple):
-    start: Callable[[np.random.RandomState], Network]
+    start: Callable[[Array, Array, np.random.RandomState], Network]
+    """Gives a new network for the inputs and the rows to train on."""
     course: Course
     seed: int
-    rows: Array
-    held_out: Examples | None
+    held_out: Array
+    """Rows that it does not train on. There may be none."""
 
 
 class Trained(NamedTuple):
@@ -61,6 +64,7 @@ class _StoppedError(Exception):
 def train_members(
     members: Sequence[Member],
     examples: Examples,
+    validation: Examples | None,
     objective: Objective,
     *,
     threads: int,
@@ -68,6 +72,7 @@ def train_members(
     progress: bool,
     checkpoint: Checkpoint | None,
 ) -> list[Trained]:
+    """`validation`, if given, takes the place of each member's held-out rows."""
     workers = min(threads, len(members))
     stop = threading.Event()
 
@@ -75,7 +80,7 @@ def train_members(
         if stop.is_set():
             raise _StoppedError
         now, waves_left = time.monotonic(), -(-(len(members) - index) // workers)
-        run = _Run(members[index], examples, objective)
+        run = _Run(members[index], examples, validation, objective)
         if checkpoint and index in checkpoint.states:
             run.restore(checkpoint.states[index])
         advance(run.turn / run.turns)
@@ -98,11 +103,14 @@ def train_members(
 class _Run:
     """One member's training. It keeps the moving average of the weights at its best."""
 
-    def __init__(self, member: Member, examples: Examples, objective: Objective) -> None:
+    def __init__(
+        self, member: Member, examples: Examples, validation: Examples | None, objective: Objective
+    ) -> None:
         self.member, self.examples, course = member, examples, member.course
         self.random = np.random.RandomState(member.seed)
-        self.network = network = member.start(self.random)
-        rows = len(member.rows)
+        self.rows = np.delete(np.arange(len(examples.targets)), member.held_out)
+        self.network = network = member.start(examples.inputs, self.rows, self.random)
+        rows = len(self.rows)
         self.parts = math.ceil(rows / max(course.turn_rows, course.batch))
         self.turn, self.turns = 0, course.epochs * self.parts
         # Equal batches, since a small last one would take a noisy step.
@@ -120,8 +128,11 @@ class _Run:
         self.trainer = Trainer(
             network, objective, self.optimizer, Batching.of(examples, batch), course.backend
         )
-        self.meter = member.held_out and LossMeter(
-            self.average, objective, member.held_out, course.backend
+        judged = validation or examples.take(member.held_out)
+        self.meter = (
+            LossMeter(self.average, objective, judged, course.backend)
+            if len(judged.targets)
+            else None
         )
         self.lowest = np.array([math.inf])
         self.overfitted = 0
@@ -133,7 +144,7 @@ class _Run:
             self.trainer,
             self.examples,
             self.member.course.epochs,
-            rows=self.member.rows,
+            rows=self.rows,
             shuffler=self.random,
             schedule=SCHEDULES["warmup_linear"],
             regularisation=flat_then_cosine,
@@ -166,30 +177,16 @@ class _Run:
     def _changing(self) -> list[Array]:
         return self.network.weights + self.optimizer.state
 
-    def state(self) -> Any:
-        copies = [matrix.copy() for matrix in self._changing()]
-        return (
-            self.turn,
-            self.optimizer.steps,
-            self.loss,
-            list(self.curve),
-            self.lowest,
-            self.best,
-            copies,
-        )
+    def state(self) -> dict[str, Any]:
+        state = {name: copy(getattr(self, name)) for name in _PROGRESS}
+        matrices = [matrix.copy() for matrix in self._changing()]
+        return state | {"steps": self.optimizer.steps, "matrices": matrices}
 
-    def restore(self, state: Any) -> None:
-        (
-            self.turn,
-            self.optimizer.steps,
-            self.loss,
-            self.curve,
-            self.lowest,
-            self.overfitted,
-            self.best,
-            copies,
-        ) = state
-        for matrix, values in zip(self._changing(), copies, strict=True):
+    def restore(self, state: dict[str, Any]) -> None:
+        for name in _PROGRESS:
+            setattr(self, name, copy(state[name]))
+        self.optimizer.steps = state["steps"]
+        for matrix, values in zip(self._changing(), state["matrices"], strict=True):
             matrix[...] = values
 
     def result(self) -> Trained:

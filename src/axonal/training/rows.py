@@ -1,6 +1,5 @@
 """Rows of numbers in the form that executors read, checked on the way in."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +23,6 @@ class Examples(NamedTuple):
     @property
     def feeds(self) -> tuple[Any, ...]:
         return self[:2] if self.weights is None else self
-
-    @staticmethod
-    def concatenate(parts: Sequence["Examples"]) -> "Examples":
-        """Of dense parts. The result has weights if all of them do."""
-        return Examples(*map(np.concatenate, zip(*(part.feeds for part in parts), strict=False)))
 
     def take(self, rows: Array) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]

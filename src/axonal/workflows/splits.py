@@ -64,7 +64,7 @@ def latest_split(name: str, times: Array) -> Array:
 def repeating_identifier(encoding: Encoding, table: Table) -> tuple[str, Array] | None:
     """A category with a few rows to each of many levels, as customers who are seen monthly."""
     for column in sorted(
-        encoding.categories[::-1], key=lambda c: not sounds_like_identifier(c.name)
+        encoding.categories, key=lambda c: (not sounds_like_identifier(c.name), -len(c.levels))
     ):
         levels = len(column.levels) + len(column.rare)
         fewest = 0 if sounds_like_identifier(column.name) else table.rows / _MOST_REPEATS

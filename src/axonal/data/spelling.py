@@ -41,7 +41,8 @@ class Reading(NamedTuple):
 def present(column: str, missing: tuple[str, ...] = MISSING) -> str:
     """The trimmed text, or NULL."""
     tokens = ", ".join(f"'{token}'" for token in missing)
-    return f"CASE WHEN lower(trim({column})) NOT IN ({tokens}) THEN trim({column}) END"
+    trimmed, longest = f"trim({column})", max(map(len, missing))
+    return f"CASE WHEN strlen({trimmed}) > {longest} OR lower({trimmed}) NOT IN ({tokens}) THEN {trimmed} END"
 
 
 def _number(decimal: str, thousands: str) -> Reading:

@@ -274,6 +274,11 @@ class TabularModel(BaseEstimator, ABC):
     def __getstate__(self) -> dict[str, Any]:
         return {n: {} if n == "_predictors" else v for n, v in super().__getstate__().items()}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "network_" in state and self.network_.inputs != self.encoding_.width:
+            raise ValueError("The network's inputs do not match the table's columns.")
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True

@@ -53,6 +53,7 @@ class Predictor:
             type(inputs) is np.ndarray
             and rows * self._size < _QUICK_MULTIPLICATIONS
             and inputs.dtype == dtype
+            and inputs.shape[1] == self.network.inputs
             and inputs.flags.carray
         ):
             key = (1 if rows <= self._few_rows else _BATCH), False

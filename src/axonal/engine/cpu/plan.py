@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from axonal.engine.cpu.layout import Layout, Memory
 from axonal.engine.cpu.lowering import Lowering
 from axonal.engine.cpu.records import WORD_BYTES, Feed, Records
 from axonal.engine.cpu.rewrites import Pair, accumulate_passes, repack
-from axonal.engine.cpu.runner import Phase, Plan, Task, When
+from axonal.engine.cpu.runner import PLACES, Phase, Plan, Task, When
 from axonal.engine.cpu.schedule import PlannedTask, Stage, schedule
 from axonal.engine.cpu.target import instruction_set
 from axonal.engine.fusion import fuse
@@ -55,8 +56,15 @@ class PreparedPlan:
         )
         written = []
         for phase in phases:
+            ends = list(accumulate(task.cost + 1 for task in phase))
+            places = (
+                int(PLACES * (end - 1 - task.cost / 2) / ends[-1])
+                for end, task in zip(ends, phase, strict=True)
+            )
             tasks = [
-                Task(add(*calls), len(calls), chunk, when, next(counters), next(totals))
+                Task(
+                    add(*calls), len(calls), chunk, when, next(places), next(counters), next(totals)
+                )
                 for calls, chunk, when, _ in phase
             ]
             written.append(Phase(add(*tasks), len(tasks), next(counters)))

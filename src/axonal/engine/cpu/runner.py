@@ -20,9 +20,11 @@ from axonal.engine.cpu.target import is_x86
 from axonal.engine.cpu.values import call_llvm
 
 ALL_CHUNKS = -1
+PLACES = 1 << 16
 
 # About 100 µs: longer than a thread that is running keeps another waiting, in nearly all phases.
 _SPINS = 5000
+_SPINS_BEFORE_HELPING = 150
 _FLUSH_DENORMALS = 0x8040
 
 
@@ -48,6 +50,7 @@ class Task(NamedTuple):
     call_count: int
     chunk: int
     when: int
+    place: int  # Out of `PLACES`: the share of its phase's cost that comes before its middle.
     claim: int  # A counter: the passes for which some thread has taken this task.
     total: int
 
@@ -96,14 +99,24 @@ def run_passes(plan_address: int, job_address: int) -> int:
         settings = job.settings + step * job.settings_stride
         for phase_index in range(plan.phase_count):
             phase = read(Phase, plan.phases, phase_index)
-            count = phase.task_count
-            own_start = own_count = finished = 0
-            if job.threads == 1:
-                own_count = count
-            else:
-                own_start = (job.thread * count + job.threads - 1) // job.threads
-                own_count = ((job.thread + 1) * count + job.threads - 1) // job.threads - own_start
+            count, goal = phase.task_count, (current + 1) * phase.task_count
+            own_start, own_count, finished = 0, count, 0
+            if job.threads > 1:
+                own_count = 0
+                for index in range(count):
+                    owner = read(Task, phase.tasks, index).place * job.threads // PLACES
+                    own_start += owner < job.thread
+                    own_count += owner == job.thread
             for turn in range(count):
+                if turn == own_count:
+                    # A look at the others' tasks takes lines from their caches, so wait a little.
+                    _add(phase.done, finished)
+                    finished = spins = 0
+                    while _observe(phase.done) < goal and spins < _SPINS_BEFORE_HELPING:
+                        _pause()
+                        spins += 1
+                    if spins < _SPINS_BEFORE_HELPING:
+                        break
                 # Its own tasks find their data in its cache. Of the others', the last come first.
                 index = own_start + turn if turn < own_count else own_start + own_count - 1 - turn
                 task = read(Task, phase.tasks, index + count if index < 0 else index)
@@ -136,7 +149,7 @@ def run_passes(plan_address: int, job_address: int) -> int:
                 if finished:
                     _add(phase.done, finished)
                 spins = 0
-                while _observe(phase.done) < (current + 1) * count and not stalled:
+                while _observe(phase.done) < goal and not stalled:
                     _pause()
                     spins += 1
                     stalled = spins > _SPINS

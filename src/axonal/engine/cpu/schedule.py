@@ -75,9 +75,13 @@ def schedule(
 
 def _chunk_tasks(chain: Sequence[Work], layout: Layout) -> list[PlannedTask]:
     calls = [work.call for work in chain]
-    cost = sum(_cost_of(work, layout.chunk_rows) for work in chain)
+    cost = sum(_cost_of(work, layout.chunk_rows) for work in chain) / layout.chunk_rows
     return [
-        PlannedTask(calls, chunk, When.EVERY_PASS, cost) for chunk in range(layout.chunks) if chain
+        PlannedTask(
+            calls, chunk, When.EVERY_PASS, cost * min(layout.chunk_rows, layout.pass_rows - start)
+        )
+        for chunk, start in enumerate(range(0, layout.pass_rows, layout.chunk_rows))
+        if chain
     ]
 
 

@@ -104,7 +104,7 @@ class TableFile:
 
     def _fetch(self, plan: Mapping[str, tuple[str, str]], start: int, end: int) -> Table:
         rows = f"FROM cells WHERE rowid >= {start} AND rowid < {end}"
-        names, columns = list(plan), {}
+        names, columns = list(plan), dict[str, Array]()
         # A few columns at a time, so that DuckDB's copy of the result stays small.
         count = max(1, _FETCHED_CELLS // (min(end, self._end) - start))
         for group in (names[first : first + count] for first in range(0, len(names), count)):

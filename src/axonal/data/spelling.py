@@ -42,7 +42,8 @@ def present(column: str, missing: tuple[str, ...] = MISSING) -> str:
     """The trimmed text, or NULL."""
     tokens = ", ".join(f"'{token}'" for token in missing)
     trimmed, longest = f"trim({column})", max(map(len, missing))
-    return f"CASE WHEN strlen({trimmed}) > {longest} OR lower({trimmed}) NOT IN ({tokens}) THEN {trimmed} END"
+    is_there = f"strlen({trimmed}) > {longest} OR lower({trimmed}) NOT IN ({tokens})"
+    return f"CASE WHEN {is_there} THEN {trimmed} END"
 
 
 def _number(decimal: str, thousands: str) -> Reading:

@@ -22,12 +22,15 @@ class Style(NamedTuple):
     width: int
     depth: int
     epochs: float  # For `_USUAL_ROWS` rows.
+    sharp: bool = False  # Whether its curves can single out one value of a column.
 
 
 PRESETS = {
     "fast": [Style(96, 2, 28), Style(96, 3, 24)],
-    "default": [Style(128, 3, 32), Style(96, 2, 32)] * 4,
-    "best": [Style(192, 3, 96), Style(160, 2, 80), Style(160, 3, 64), Style(128, 2, 32)] * 5,
+    "default": [Style(128, 3, 32), Style(96, 2, 32, sharp=True)] * 3
+    + [Style(128, 3, 32), Style(96, 2, 32)],
+    "best": [Style(192, 3, 96), Style(160, 2, 80), Style(160, 3, 64), Style(128, 2, 48, sharp=True)]
+    * 6,
 }
 
 _USUAL_ROWS = 10_000
@@ -39,6 +42,7 @@ _LEVELS_PER_ROW = 16
 _TURN_MULTIPLICATIONS = 2_500_000_000
 _DROPOUT = 0.09
 _CURVES = 4
+_SMOOTH, _SHARP = (64, 24, 1.4), (128, 63, 1.0)  # Knots, waves and falloff.
 # With more ranked columns than this, each gets half the curves.
 _WIDE = 200
 _START_ROWS = 512
@@ -108,12 +112,16 @@ class Recipe:
 
     def _blocks(self) -> list[list[Layer]]:
         """The layers, cut after each `Linear`."""
-        encoding, (width, depth, _) = self.encoding, self.style
+        encoding, (width, depth, _, sharp) = self.encoding, self.style
         levels = [len(category.levels) for category in encoding.categories]
         return [
             [
                 TableInput(
-                    len(encoding.features), len(encoding.ranked), levels, _CURVES >> self._is_wide
+                    len(encoding.features),
+                    len(encoding.ranked),
+                    levels,
+                    _CURVES >> self._is_wide,
+                    *(_SHARP if sharp else _SMOOTH),
                 ),
                 Linear(width),
             ],

@@ -18,7 +18,6 @@ from axonal.nn.layers import Layer, apply
 from axonal.nn.ops import Tensor
 
 _SCORE_BOUND = 3.5
-_KNOTS, _WAVES, _FALLOFF = 64, 24, 1.4
 _LEVEL_WIDTHS = (2, 4, 8, 16)
 
 
@@ -39,7 +38,8 @@ def _normal(deviation: float) -> Initializer:
 class TableInput(Layer):
     """Turns the columns of an `Encoding` into features, each with a learned scale.
 
-    A score is softly clipped. A rank gives `curves` learned functions of it. A category, with the
+    A score is softly clipped. A rank gives `curves` learned functions of it, tabulated at `knots`
+    places: sums of `waves` cosines, of which the n-th starts at a size of `n**-falloff`. A category, with the
     given number of levels, gives a learned vector, which starts as one-hot if it is long enough.
     """
 
@@ -47,6 +47,9 @@ class TableInput(Layer):
     ranks: int
     levels: Sequence[int]
     curves: int
+    knots: int
+    waves: int
+    falloff: float
 
     def forward(self, x: Tensor) -> Tensor:
         parts, start = [], self.scores + self.ranks
@@ -69,18 +72,22 @@ class TableInput(Layer):
         Each octave has a gate under strong decay. Short waves therefore fade, unless the column
         has sharp edges, such as a tax bracket or a coastline.
         """
-        numbers = np.arange(1, _WAVES + 1)
-        cosines = np.cos(np.pi * np.outer(np.linspace(0, 1, _KNOTS), numbers)) / numbers**_FALLOFF
+        numbers = np.arange(1, self.waves + 1)
+        cosines = (
+            np.cos(np.pi * np.outer(np.linspace(0, 1, self.knots), numbers)) / numbers**self.falloff
+        )
         octaves = np.log2(numbers).astype(int)
         width = max(WIDEST_VECTOR, self.ranks * self.curves)
         waves = self.parameter(
-            ranks, "waves", (_WAVES, width), _normal(0.35), rate_factor=0.035, penalty=1.5
+            ranks, "waves", (self.waves, width), _normal(0.35), rate_factor=0.035, penalty=1.5
         )
         gates = self.parameter(
             ranks, "gates", (octaves[-1] + 1, width), 1.0, rate_factor=3, penalty=35
         )
         gated = waves * (ops.constant(ranks, np.eye(octaves[-1] + 1)[octaves]) @ gates)
-        return ops.look_up(ranks * (_KNOTS - 1), ops.constant(ranks, cosines) @ gated, self.curves)
+        return ops.look_up(
+            ranks * (self.knots - 1), ops.constant(ranks, cosines) @ gated, self.curves
+        )
 
     def _vectors(self, codes: Tensor, counts: list[int], width: int) -> Tensor:
         """The columns share a table, in which each has a row for code 0 and one for each level."""

@@ -124,6 +124,14 @@ def test_a_file_is_read_by_the_models_types():
     assert "'income' holds numbers, but line 3 has 'lots'" in failed.stderr and not failed.stdout
 
 
+def test_trainings_decimal_mark_does_not_decide_for_another_file():
+    TABLE.to_csv("data.csv", index=False, sep=";", decimal=",")
+    run("train", "data.csv", "--target", "size", "--preset", "fast")
+    row = NEW[:1].assign(income=1.234, age=30)
+    expected = axonal.load("data.axonal").predict_proba(row)[0, 0]
+    assert predict(row)[0].probability_big[0] == pytest.approx(expected, rel=1e-6)
+
+
 def test_classes_called_none_or_na_and_untidy_ones():
     names = np.array(["None", "NA", "EU", " eu ", "EU"])[np.arange(400) % 5]
     assert train(FRAME.assign(size=names))["classes"] == {"size": ["EU", "NA", "None"]}

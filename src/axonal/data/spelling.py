@@ -23,7 +23,7 @@ _NAMED_MONTHS = (
 
 @dataclass(frozen=True)
 class Spelling:
-    """What a file settled, for a later file that leaves it open."""
+    """The choices on which the reading of some numbers and dates depends."""
 
     decimal: str | None = None
     date_order: str | None = None

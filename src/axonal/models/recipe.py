@@ -29,8 +29,7 @@ PRESETS = {
     "fast": [Style(96, 2, 28), Style(96, 3, 24)],
     "default": [Style(128, 3, 32), Style(96, 2, 32, sharp=True)] * 3
     + [Style(128, 3, 32), Style(96, 2, 32)],
-    "best": [Style(192, 3, 96), Style(160, 2, 80), Style(160, 3, 64), Style(128, 2, 48, sharp=True)]
-    * 6,
+    "best": [Style(192, 3, 96), Style(160, 2, 80), Style(160, 3, 64), Style(128, 2, 32)] * 5,
 }
 
 _USUAL_ROWS = 10_000

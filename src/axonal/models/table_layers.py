@@ -39,8 +39,9 @@ class TableInput(Layer):
     """Turns the columns of an `Encoding` into features, each with a learned scale.
 
     A score is softly clipped. A rank gives `curves` learned functions of it, tabulated at `knots`
-    places: sums of `waves` cosines, of which the n-th starts at a size of `n**-falloff`. A category, with the
-    given number of levels, gives a learned vector, which starts as one-hot if it is long enough.
+    places: sums of `waves` cosines, of which the n-th starts at a size of `n**-falloff`.
+    A category, with the given number of levels, gives a learned vector, which starts as one-hot if
+    it is long enough.
     """
 
     scores: int

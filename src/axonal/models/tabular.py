@@ -15,12 +15,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from axonal.data.columns import level_of
 from axonal.data.encoding import Encoding
-from axonal.data.table import Table, as_table, is_missing
+from axonal.data.table import Table, as_table
 from axonal.engine.buffers import Array
 from axonal.models.folds import deal_folds
 from axonal.models.recipe import PRESETS, Recipe
+from axonal.models.row_values import checked_targets, group_numbers
 from axonal.models.settings import JOBS, POSITIVE
 from axonal.models.table_layers import Average
 from axonal.nn.network import Network
@@ -112,7 +112,7 @@ class TabularModel(BaseEstimator, ABC):
         deadline: float,
     ) -> None:
         y = checked_targets(y, table.rows, type(self).__name__)
-        groups = None if groups is None else _group_numbers(groups, table.rows)
+        groups = None if groups is None else group_numbers(groups, table.rows)
         if weights is not None:
             weights = _check_sample_weight(weights, y, dtype=np.float64, ensure_non_negative=True)
             if not (kept := weights > 0).all():
@@ -288,37 +288,3 @@ class TabularModel(BaseEstimator, ABC):
 
 def _raw_outputs(network: Network, inputs: Array) -> Array:
     return Predictor(network, lambda z: z, Backend())(inputs).astype(float)
-
-
-def checked_targets(y: Any, rows: int, owner: str) -> Array:
-    if y is None:
-        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
-    if targets.dtype.kind == "U" and isinstance(y, list) and any(map(is_missing, y)):
-        targets = np.array(y, object)  # NumPy would have made NaN a word.
-    if targets.ndim not in (1, 2) or len(targets) != rows or not targets.size:
-        raise ValueError(
-            f"Found input with inconsistent numbers of samples: X has {rows} rows, and y the "
-            f"shape {targets.shape}."
-        )
-    if targets.dtype.kind in "OU":
-        gaps = [value for value in set(targets.ravel().tolist()) if is_missing(value)]
-        missing = np.vectorize(is_missing)(targets) if gaps else np.zeros(rows, bool)
-    else:
-        missing = targets != targets
-    if count := missing.reshape(rows, -1).any(axis=1).sum():
-        raise ValueError(
-            f"The target y is missing (NaN or empty) in {count} of {rows} rows: drop them."
-        )
-    return targets
-
-
-def _group_numbers(groups: Any, rows: int) -> Array:
-    labels = np.asarray(groups)
-    if labels.shape != (rows,):
-        raise ValueError(
-            f"groups needs one label for each of the {rows} rows, not the shape {labels.shape}."
-        )
-    if labels.dtype.kind == "O":
-        labels = np.array(list(map(level_of, labels)))
-    return np.unique(labels, return_inverse=True)[1]

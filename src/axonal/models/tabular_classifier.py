@@ -15,7 +15,8 @@ from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import BINARY_CROSS_ENTROPY, CATEGORICAL_CROSS_ENTROPY, smoothed
 from axonal.models import labels
-from axonal.models.tabular import TabularModel, checked_targets
+from axonal.models.row_values import checked_targets
+from axonal.models.tabular import TabularModel
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
 

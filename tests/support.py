@@ -117,7 +117,8 @@ class Curves(nn.Layer):
 
     def forward(self, x):
         shape = self.knots, max(16, 4 * x.width)
-        table = self.parameter(x, "table", shape, lambda r, s: r.normal(0, 0.5, s))
+        # Slopes near 1 in x: steep ones make training chaotic, which magnifies rounding.
+        table = self.parameter(x, "table", shape, lambda r, s: r.normal(0, 1 / self.knots, s))
         return nn.ops.look_up((x + 1) * (self.knots / 2), table, 4, self.shared)
 
 

@@ -33,10 +33,12 @@ def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
 
 
 @contextmanager
-def open_table(path: PathLike, options: ReadOptions) -> Iterator["TableFile"]:
+def open_table(
+    path: PathLike, options: ReadOptions, megabytes: int = 1000
+) -> Iterator["TableFile"]:
     if not Path(path).exists() or Path(path).is_dir():
         raise FileNotFoundError(f"There is no file {path}.")
-    with TemporaryDirectory(prefix="axonal-") as scratch, connect(scratch) as database:
+    with TemporaryDirectory(prefix="axonal-") as scratch, connect(scratch, megabytes) as database:
         yield TableFile(database, Path(path), options, Path(scratch))
 
 

@@ -20,14 +20,24 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _DIALECT = """quote='"', escape='"', comment=''"""
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "whitespace": "\t"}
 _TOP_ROWS = 50
+_NARROW_COLUMNS = 50
 _LONGEST_LINE = 2_000_000  # DuckDB's limit.
 
 
-def connect(scratch: str) -> Any:
-    """A database that fetches no extension, and moves to the scratch folder what outgrows 1 GB."""
+def connect(scratch: str, megabytes: int = 1000) -> Any:
+    """A database that fetches no extension, and keeps what outgrows its limit in `scratch`."""
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    database = duckdb.connect(config={**offline, "memory_limit": "1GB", "temp_directory": scratch})
+    database = duckdb.connect(
+        config={**offline, "memory_limit": f"{megabytes}MB", "temp_directory": scratch}
+    )
     return database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
+def _make_room(database: Any, columns: int) -> None:
+    """DuckDB needs buffers for every column, whatever it can move to disk."""
+    check_width(columns)
+    if columns > _NARROW_COLUMNS:
+        database.execute(f"SET memory_limit = '{1000 + 4 * columns}MB'")
 
 
 class Source(NamedTuple):
@@ -85,7 +95,7 @@ def _load_typed(database: Any, reader: str, path: Path, description: str) -> Sou
     # DuckDB takes these three characters in a name for a pattern.
     arguments = [re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve()))]
     names = [row[0] for row in database.execute(f"DESCRIBE FROM {reader}", arguments).fetchall()]
-    check_width(len(names))
+    _make_room(database, len(names))
     aliases = ", ".join(f"c{n}" for n in range(len(names)))
     database.execute(f"CREATE TABLE cells AS FROM {reader} AS source({aliases})", arguments)
     return Source(names, description)
@@ -188,6 +198,7 @@ def _load_text(
             f"Split at {separator!r}, the lines before line {skipped + 1} do not fit the rest. "
             "Mend them, or set --separator or --header-row."
         )
+    _make_room(database, width)
     columns = {f"c{n}": "VARCHAR" for n in range(width)}
     database.execute(
         f"CREATE TABLE cells AS FROM read_csv(?, delim=?, skip=?, columns=?, {_DIALECT}, "

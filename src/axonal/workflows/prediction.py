@@ -18,6 +18,9 @@ from axonal.workflows import files
 from axonal.workflows.results import Assessment, describe_model, output_names
 from axonal.workflows.scores import forecasts
 
+# More of the file than this waits on disk.
+_CELL_MEGABYTES = 256
+
 
 def predict(
     model: PathLike,
@@ -43,7 +46,7 @@ def predict(
     result, origin = describe_model(loaded), files.Origin.of(loaded)
     targets = origin.targets or output_names("y", loaded.n_outputs_)
     surprises: Counter[tuple[str, str]] = Counter()
-    with open_table(file, reading or ReadOptions()) as source:
+    with open_table(file, reading or ReadOptions(), _CELL_MEGABYTES) as source:
         kinds = files.match_file(loaded, source)
         kept = [files.find_column(source.names, name) for name in keep]
         tables = source.batches(kinds, origin.spelling, kept)

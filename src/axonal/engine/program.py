@@ -26,7 +26,8 @@ class Executor(ABC):
     """Runs one program, for one caller at a time.
 
     It is made from the program and an array for each parameter and state buffer, which it reads
-    and changes in place. Those come from `allocate_matrices`.
+    and changes in place. Those come from `allocate_matrices`, except for state that has a row for
+    each place in the batch.
     """
 
     @abstractmethod

@@ -5,52 +5,58 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from axonal.data import columns
-from axonal.data.encoding import Encoding
-from axonal.data.spelling import Spelling
-from axonal.formulas import updates
-from axonal.models import mlp, network, table_layers, tabular_classifier, tabular_regressor
-from axonal.nn import layers
-from axonal.nn.network import Network
 from axonal.store.atomic import PathLike
-from axonal.store.codec import Decoder, Encoder, MissingCustomError
+from axonal.store.codec import Decoder, Encoder, MissingCustomError, is_listed
 from axonal.store.file import read_file, write_file
-from axonal.training.trainer import Optimizer
 
-_ESTIMATORS = (
-    mlp.MLPClassifier,
-    mlp.MLPRegressor,
-    network.NetworkClassifier,
-    network.NetworkRegressor,
-    tabular_classifier.TabularClassifier,
-    tabular_regressor.TabularRegressor,
-)
 # The names of these classes, and of their fields, are part of the file format.
-_CLASSES: tuple[type, ...] = (
-    *_ESTIMATORS,
-    *(layers.Activation, layers.Add, layers.Concatenate, layers.Dense, layers.Dropout),
-    *(table_layers.Average, table_layers.Blend, table_layers.Linear, table_layers.TableInput),
-    *(columns.Category, columns.Ignored, columns.Quantity, columns.Scale, Encoding, Spelling),
-    *(Network, Optimizer, updates.Adam, updates.SGD),
-)
+_CLASSES = {
+    "data.columns": ("Category", "Ignored", "Quantity", "Scale"),
+    "data.encoding": ("Encoding",),
+    "data.spelling": ("Spelling",),
+    "formulas.updates": ("Adam", "SGD"),
+    "models.adaline": ("Adaline",),
+    "models.art": ("ART1", "FuzzyART"),
+    "models.autoencoder": ("Autoencoder",),
+    "models.belief": ("DeepBeliefNetwork",),
+    "models.boltzmann": ("BoltzmannMachine",),
+    "models.hebbian": ("HebbianNetwork",),
+    "models.hopfield": ("HopfieldNetwork",),
+    "models.images": ("ImageClassifier", "ImageRegressor"),
+    "models.logistic": ("LogisticNetwork",),
+    "models.mlp": ("MLPClassifier", "MLPRegressor"),
+    "models.network": ("NetworkClassifier", "NetworkRegressor"),
+    "models.perceptron": ("Perceptron",),
+    "models.rbm": ("RBM",),
+    "models.sequences": ("SequenceClassifier", "SequenceRegressor"),
+    "models.som": ("SelfOrganizingMap",),
+    "models.table_layers": ("Average", "Blend", "Linear", "TableInput"),
+    "models.tabular_classifier": ("TabularClassifier",),
+    "models.tabular_regressor": ("TabularRegressor",),
+    "nn.layers": ("Activation", "Add", "Concatenate", "Dense", "Dropout"),
+    "nn.network": ("Network",),
+    "nn.splines": ("KolmogorovArnold",),
+    "training.trainer": ("Optimizer",),
+}
+_HOMES = {name: f"axonal.{module}" for module, names in _CLASSES.items() for name in names}
 
 
 def save(model: Any, path: PathLike) -> None:
     """Writes a fitted estimator. If that fails, a file already at `path` stays as it was."""
-    if not isinstance(model, _ESTIMATORS):
+    if not (hasattr(model, "fit") and any(is_listed(c, _HOMES) for c in type(model).__mro__)):
         raise TypeError(f"Only Axonal's estimators can be saved, not {type(model).__name__}.")
     check_is_fitted(model)
-    encoder = Encoder(_CLASSES)
+    encoder = Encoder(_HOMES)
     write_file(path, encoder.encode(model), encoder.tensors)
 
 
 def load(path: PathLike, custom: Iterable[Any] = ()) -> Any:
-    """Reads an estimator. It imports nothing, and runs no code from the file.
+    """Reads an estimator. It imports only Axonal's own modules, and runs no code from the file.
 
     `custom` lists your own layer classes and activation functions that the model uses.
     """
     document, tensors = read_file(path)
-    decoder = Decoder(_CLASSES, custom, tensors)
+    decoder = Decoder(_HOMES, custom, tensors)
     try:
         model = decoder.decode(document)
         check_is_fitted(model)

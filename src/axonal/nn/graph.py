@@ -37,6 +37,7 @@ class Graph:
         self.feeds: list[Buffer] = []
         self.settings: dict[str, Buffer] = {}
         self.parameters: dict[Hashable, Parameter] = {}
+        self.state: dict[Buffer, Array] = {}
         self.total = Buffer((), Role.TOTAL)
         self._tape: list[tuple[Buffer, Buffer, Callable[[Buffer], Buffer]]] = []
         self._learned: set[Buffer] = set()
@@ -70,6 +71,16 @@ class Graph:
             )
         self._learned.add(buffer)
         return buffer
+
+    def carried(self, rows: Array) -> Buffer:
+        """State with a row for each place in the batch. `rows` holds it from run to run."""
+        buffer = Buffer((ROWS, rows.shape[1]), Role.STATE)
+        self.state[buffer] = rows
+        return buffer
+
+    def assign(self, lasting: Buffer, function: Callable[..., Values], *inputs: Buffer) -> None:
+        """Overwrites state or a parameter. Later ops, the backward ones too, see the new value."""
+        self.ops.append(Map(function, inputs, (lasting,)))
 
     def map(self, function: Callable[..., Values], *inputs: Buffer) -> Buffer:
         output = Buffer(broadcast(*(buffer.shape for buffer in inputs)))

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,17 @@ def _is_estimator(thing: Any) -> bool:
     return hasattr(thing, "get_params")
 
 
+def is_listed(kind: type, homes: Mapping[str, str]) -> bool:
+    """`homes` gives the module of each class that a file may name."""
+    return homes.get(kind.__name__) == kind.__module__
+
+
 class Encoder:
     """Anything but a JSON scalar or a list becomes an object whose first key names its kind."""
 
-    def __init__(self, classes: Iterable[type]) -> None:
+    def __init__(self, homes: Mapping[str, str]) -> None:
         self.tensors: dict[str, Array] = {}
-        self._classes = set(classes)
+        self._homes = homes
         self._objects: dict[int, tuple[int, Any]] = {}
 
     def encode(self, value: Any) -> Any:
@@ -66,7 +72,8 @@ class Encoder:
         if id(value) in self._objects:
             return {"same": self._objects[id(value)][0]}
         kind = type(value)
-        if kind not in self._classes and not (isinstance(value, Layer) or _is_estimator(value)):
+        listed = is_listed(kind, self._homes)
+        if not (listed or isinstance(value, Layer) or _is_estimator(value)):
             raise TypeError(f"A model that holds a {kind.__name__} cannot be saved: {value!r}.")
         if _is_estimator(value):
             fields = {n: v for n, v in value.__getstate__().items() if n not in _UNSAVED_ATTRIBUTES}
@@ -77,7 +84,7 @@ class Encoder:
             fields = {name: getattr(value, name) for name in names}
         encoded = {name: self.encode(field) for name, field in fields.items()}
         self._objects[id(value)] = len(self._objects), value
-        return {"class" if kind in self._classes else "custom": kind.__name__, "fields": encoded}
+        return {"class" if listed else "custom": kind.__name__, "fields": encoded}
 
 
 class MissingCustomError(ValueError):
@@ -86,16 +93,16 @@ class MissingCustomError(ValueError):
 
 class Decoder:
     def __init__(
-        self, classes: Iterable[type], custom: Iterable[Any], tensors: Mapping[str, Array]
+        self, homes: Mapping[str, str], custom: Iterable[Any], tensors: Mapping[str, Array]
     ) -> None:
         self._named: dict[str, Mapping[str, Any]] = {
             "activation": ACTIVATIONS,
-            "class": {kind.__name__: kind for kind in classes},
             "custom": {
                 c.name if isinstance(c, ActivationFunction) else c.__name__: c for c in custom
             },
             "tensor": tensors,
         }
+        self._homes = homes
         self._objects: list[Any] = []
 
     def decode(self, value: Any) -> Any:
@@ -122,6 +129,9 @@ class Decoder:
                 random = np.random.RandomState()
                 random.set_state(self.decode(content))
                 return random
+            case "class":
+                module = import_module(self._homes[content])
+                return self._build(getattr(module, content), value["fields"])
             case "same":
                 return self._objects[content]
             case "custom" if content not in self._named[kind]:

@@ -33,7 +33,8 @@ class Backend(NamedTuple):
         state: Mapping[Buffer, Array] | None = None,
     ) -> Executor:
         program = graph.program(network.dtype, batch_size, self.bfloat16)
-        return EXECUTORS[self.executor](program, {**network.arrays(), **(state or {})})
+        arrays = {**network.arrays(), **graph.state, **(state or {})}
+        return EXECUTORS[self.executor](program, arrays)
 
 
 def thread_count(n_jobs: int | None, multiplications: float = _SMALL_JOB) -> int:

@@ -43,14 +43,14 @@ class Checkpoint:
                     f"{path} is no checkpoint of this data with these settings. Remove it, or "
                     "choose another file."
                 )
-            self.states = Decoder((), (), tensors).decode(document["members"])
+            self.states = Decoder({}, (), tensors).decode(document["members"])
 
     def keep(self, member: int, state: Any) -> None:
         with self._lock:
             self.states[member] = state
             began = time.monotonic()
             if began >= self._next_write:
-                encoder = Encoder(())
+                encoder = Encoder({})
                 document = {"checkpoint": self._identity, "members": encoder.encode(self.states)}
                 write_file(self._path, document, encoder.tensors)
                 pause = max(_SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _WRITING_SHARE)

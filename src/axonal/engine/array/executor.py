@@ -49,7 +49,7 @@ class _Step(dict[Buffer, Any]):
     def __init__(
         self, arrays: Mapping[Buffer, Array], positions: Array, dtype: np.dtype[Any]
     ) -> None:
-        super().__init__(arrays)
+        super().__init__({b: a[: len(positions)] if b.batched else a for b, a in arrays.items()})
         self.positions = positions
         self.dtype = dtype
         self.total = 0.0

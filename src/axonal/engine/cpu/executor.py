@@ -65,6 +65,7 @@ class CpuExecutor(Executor):
             job = job._replace(settings=settings.ctypes.data, settings_stride=settings.strides[0])
         for array in (self.plan.counters, self.plan.totals, *self.plan.partial_sums):
             array.fill(0)
+        self.plan.memory.load_state()
         passes = steps * self.plan.layout.passes_per_batch
         threads = min(
             threads, self._useful_threads, int(passes * self.plan.pass_cost / _START_COST)
@@ -73,6 +74,7 @@ class CpuExecutor(Executor):
         self._in_use: Any = feeds, order, settings
         self._run_slices(job._replace(threads=max(1, threads)), passes)
         self._in_use = None
+        self.plan.memory.store_state()
         total = float(self.plan.totals.sum())
         self.plan.totals.fill(0)
         return total

@@ -8,6 +8,7 @@ wastes no lanes.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,9 +54,9 @@ class PerChunk(Buffer):
 class Layout:
     """It depends on neither the threads nor the CPU, and so neither does the order of any sum."""
 
-    def __init__(self, batch_size: int, dtype: np.dtype[Any]) -> None:
+    def __init__(self, batch_size: int, dtype: np.dtype[Any], one_pass: bool = False) -> None:
         self.dtype = dtype
-        self.passes_per_batch = -(-batch_size // _PASS_ROWS)
+        self.passes_per_batch = 1 if one_pass else -(-batch_size // _PASS_ROWS)
         rows = -(-batch_size // self.passes_per_batch)
         step = _CHUNK_BYTES // 4 // dtype.itemsize
         self.feature_major = round_up(rows, step) <= _MOST_PADDING * rows
@@ -113,18 +114,31 @@ class Memory:
         self.places: dict[Buffer, Placement] = {}
         owned = []
         for buffer in buffers:
-            if buffer.role is Role.PARAMETER or buffer in arrays:
+            if buffer.role is Role.PARAMETER or (buffer in arrays and not buffer.batched):
                 self._place_given(buffer, arrays[buffer], layout)
             elif buffer.role in (Role.SCRATCH, Role.CONSTANT, Role.STATE):
                 owned.append(buffer)
         shapes = [layout.stored_shape(buffer) for buffer in owned]
         self.scratch = dict(zip(owned, allocate_block(shapes, layout.dtype), strict=True))
+        self._carried: list[tuple[Array, Array]] = []
         for buffer, stored in self.scratch.items():
             by_rows = stored if layout.inner_axis(buffer) else stored.transpose(0, 2, 1)
             if buffer.role is Role.CONSTANT:
                 rows = None if buffer.batched else buffer.shape[0]
                 by_rows[:, :rows, : buffer.shape[1]] = buffer.values
+            if buffer in arrays:
+                for chunk, start in zip(by_rows, count(0, layout.chunk_rows)):
+                    given = arrays[buffer][start : start + layout.chunk_rows]
+                    self._carried.append((given, chunk[: len(given), : given.shape[1]]))
             self._place(buffer, by_rows[0], stored.strides[0] if buffer.batched else 0)
+
+    def load_state(self) -> None:
+        for given, own in self._carried:
+            own[...] = given
+
+    def store_state(self) -> None:
+        for given, own in self._carried:
+            given[...] = own
 
     def _place_given(self, buffer: Buffer, array: Array, layout: Layout) -> None:
         axis = layout.inner_axis(buffer)

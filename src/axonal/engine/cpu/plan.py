@@ -23,7 +23,8 @@ class PreparedPlan:
     """Owns all the memory that the `Plan` record at `address` points into."""
 
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
-        self.layout = layout = Layout(program.batch_size, program.dtype)
+        one_pass = any(buffer.batched for buffer in arrays)
+        self.layout = layout = Layout(program.batch_size, program.dtype, one_pass)
         stages = list(_stages(program, layout))
         used = (b for stage in stages for op in stage.ops for b in op.reads + op.writes)
         self.memory = Memory(layout, dict.fromkeys(used), arrays)

@@ -1,0 +1,1 @@
+"""The theorems about networks, as constructions that run."""

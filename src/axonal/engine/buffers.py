@@ -1,7 +1,7 @@
 """Buffers: what ops read and write, and how they are laid out in a block of memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeAlias
@@ -26,6 +26,7 @@ class Role(Enum):
     PARAMETER = auto()
     STATE = auto()  # Lives as long as the parameters, as an optimiser's moments do.
     FEED = auto()  # The user's array: a batch is some of its rows.
+    BYTE_FEED = auto()  # The same in uint8, which can only be read.
     SPARSE_FEED = auto()  # The same in CSR form, as the left side of a product.
     SETTING = auto()  # One number a step, such as the learning rate.
     TOTAL = auto()  # Adds up all that is written to it during a run.
@@ -39,6 +40,16 @@ class Buffer:
     role: Role = Role.SCRATCH
     values: Array | float = 0.0
     """A constant's content, broadcast to its shape."""
+    grid: Shape = ()
+    """A height and a width. The buffer then has a matrix for each site: each pixel, or time."""
+
+    @property
+    def sites(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def is_feed(self) -> bool:
+        return self.role in (Role.FEED, Role.BYTE_FEED)
 
     @property
     def batched(self) -> bool:
@@ -51,6 +62,14 @@ def broadcast(*shapes: Shape) -> Shape:
     if any(len(axis) > 1 for axis in sizes):
         raise ValueError(f"Shapes {' and '.join(map(describe, shapes))} do not fit together.")
     return tuple(axis.pop() if axis else 1 for axis in sizes)
+
+
+def common_grid(buffers: Iterable[Buffer]) -> Shape:
+    """A buffer with no grid is the same at every site."""
+    grids = sorted({buffer.grid for buffer in buffers} - {()})
+    if len(grids) > 1:
+        raise ValueError(f"Images of sizes {' and '.join(map(str, grids))} do not fit together.")
+    return grids[0] if grids else ()
 
 
 def describe(shape: Shape) -> str:

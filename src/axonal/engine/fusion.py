@@ -1,10 +1,10 @@
 """Joins element-wise ops to each other and to the product before them, and drops unread results."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from axonal.engine.buffers import Buffer, Role, Shape
-from axonal.engine.ops import Map, MatMul, Op
+from axonal.engine.ops import Map, MatMul, Op, Repeat
 from axonal.formulas.tracing import Formula, Symbol, Values, flatten
 
 
@@ -18,6 +18,15 @@ class Fused(Op):
     constants: tuple[float, ...]
     inputs: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
+    site_grid: Shape
+
+    @property
+    def grid(self) -> Shape:
+        return self.site_grid
+
+    @property
+    def reads_around(self) -> tuple[Buffer, ...]:
+        return self.product.reads_around if self.product else ()
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
@@ -39,6 +48,7 @@ class _Group:
         self.writes = {buffer for buffer in op.writes if buffer.role is not Role.TOTAL}
         self.product: MatMul | None = None
         self.shape: Shape | None = None
+        self.grid = op.grid
         if isinstance(op, Map):
             self.shape = op.shape
         elif isinstance(op, MatMul) and op.left.role is not Role.SPARSE_FEED:
@@ -48,7 +58,9 @@ class _Group:
         return bool(self.writes & (later.reads | later.writes) or self.reads & later.writes)
 
     def can_absorb(self, earlier: "_Group") -> bool:
-        if earlier.shape != self.shape or (self.product and earlier.product):
+        if (earlier.shape, earlier.grid) != (self.shape, self.grid) or (
+            self.product and earlier.product
+        ):
             return False
         # A product reads whole rows and columns, so none may change while it runs.
         product = self.product or earlier.product
@@ -69,7 +81,10 @@ def fuse(ops: Iterable[Op], read_later: Iterable[Buffer] = ()) -> list[Op]:
         written = dict.fromkeys(buffer for op in group.ops for buffer in op.writes)
         outputs = [buffer for buffer in written if buffer in live or buffer.role != Role.SCRATCH]
         if outputs:
-            fused.append(group.ops[0] if group.shape is None else _trace(group, outputs))
+            op = group.ops[0] if group.shape is None else _trace(group, outputs)
+            if isinstance(op, Repeat):
+                op = replace(op, body=fuse(op.body, live.union(op.reads_around)))
+            fused.append(op)
             live.update(fused[-1].reads)
     return fused[::-1]
 
@@ -102,4 +117,5 @@ def _trace(group: _Group, outputs: Sequence[Buffer]) -> Fused:
                 values[buffer] = values[buffer] + result if adds else result
     formula, inputs, constants = flatten([values[buffer] for buffer in outputs])
     product = group.product if group.product and group.product.output in inputs else None
-    return Fused(group.shape, product, formula, tuple(constants), tuple(inputs), tuple(outputs))
+    lists = tuple(constants), tuple(inputs), tuple(outputs)
+    return Fused(group.shape, product, formula, *lists, group.grid)

@@ -1,15 +1,19 @@
 """The ops that every program is made of. `engine/array/executor.py` defines what each does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
-from axonal.engine.buffers import Buffer, Shape, broadcast
+from axonal.engine.buffers import Buffer, Shape, broadcast, common_grid
+from axonal.engine.windows import Window
 from axonal.formulas.tracing import Values
 
 
 class Op(ABC):
+    """On buffers with a grid, an op works at each site."""
+
     @property
     @abstractmethod
     def reads(self) -> tuple[Buffer, ...]: ...
@@ -17,6 +21,15 @@ class Op(ABC):
     @property
     @abstractmethod
     def writes(self) -> tuple[Buffer, ...]: ...
+
+    @property
+    def reads_around(self) -> tuple[Buffer, ...]:
+        """What it reads at other sites than the one that it writes."""
+        return ()
+
+    @property
+    def grid(self) -> Shape:
+        return common_grid(b for b in self.reads + self.writes if b not in self.reads_around)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,3 +145,122 @@ class RowNumbers(OneOutputOp):
     @property
     def reads(self) -> tuple[Buffer, ...]:
         return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(MatMul):
+    """A product over a window's taps. The weights have the rows of the first tap, then the next.
+
+    As with a dense layer, `transpose_right` gives the gradient of the source, and
+    `transpose_left` that of the weights.
+    """
+
+    window: Window = field(kw_only=True)
+
+    @property
+    def reads_around(self) -> tuple[Buffer, ...]:
+        is_point = self.window == Window(self.window.source)
+        return self.reads if self.transpose_left else () if is_point else (self.left,)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(OneOutputOp):
+    """The sum or the maximum of a window's taps. `winners` takes the first tap with the maximum.
+
+    `backward` sends each site of the source back to all of its taps, or to its winner.
+    """
+
+    source: Buffer
+    window: Window
+    kind: Literal["sum", "max"] = "sum"
+    winners: Buffer | None = None
+    backward: bool = False
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return (self.source, self.winners) if self.winners and self.backward else (self.source,)
+
+    @property
+    def writes(self) -> tuple[Buffer, ...]:
+        return (self.output, self.winners) if self.winners and not self.backward else (self.output,)
+
+    @property
+    def reads_around(self) -> tuple[Buffer, ...]:
+        return self.reads
+
+
+@dataclass(frozen=True, eq=False)
+class SiteSum(OneOutputOp):
+    """The sum over all sites."""
+
+    source: Buffer
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return (self.source,)
+
+    @property
+    def reads_around(self) -> tuple[Buffer, ...]:
+        return self.reads
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape(OneOutputOp):
+    """From a grid to one matrix with the sites side by side, or the reverse."""
+
+    source: Buffer
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return (self.source,)
+
+
+@dataclass(frozen=True, eq=False)
+class Warp(OneOutputOp):
+    """Each row and site reads the source at its own coordinates, held to the grid's edges.
+
+    `smooth` mixes the four sites around them, and otherwise the nearest counts.
+    """
+
+    source: Buffer
+    down: Buffer
+    across: Buffer
+    smooth: bool
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return self.source, self.down, self.across
+
+    @property
+    def reads_around(self) -> tuple[Buffer, ...]:
+        return (self.source,)
+
+
+@dataclass(frozen=True, eq=False)
+class Compound(Op):
+    """Ops on one grid. All of them run at one site before any runs at the next."""
+
+    body: Sequence[Op]
+
+    @cached_property
+    def reads(self) -> tuple[Buffer, ...]:
+        return tuple(buffer for op in self.body for buffer in op.reads)
+
+    @cached_property
+    def writes(self) -> tuple[Buffer, ...]:
+        return tuple(buffer for op in self.body for buffer in op.writes)
+
+    @cached_property
+    def reads_around(self) -> tuple[Buffer, ...]:
+        return tuple(buffer for op in self.body for buffer in op.reads_around)
+
+    @property
+    def grid(self) -> Shape:
+        return self.body[0].grid
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat(Compound):
+    """The sites come in order, or in reverse, so an op may read what the last site wrote."""
+
+    backward: bool = False

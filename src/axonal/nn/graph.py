@@ -1,5 +1,6 @@
 """The computational graph: it records ops going forward, and their gradients on the way back."""
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -9,13 +10,26 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape, broadcast, describe
-from axonal.engine.ops import Copy, Lookup, Map, MatMul, Op, Reduce, RowNumbers
+from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape, broadcast, common_grid, describe
+from axonal.engine.ops import (
+    Convolution,
+    Copy,
+    Lookup,
+    Map,
+    MatMul,
+    Op,
+    Reduce,
+    Reshape,
+    RowNumbers,
+    SiteSum,
+)
 from axonal.engine.program import Program
+from axonal.engine.windows import Window
 from axonal.formulas.noise import NOISE_RANGE, noise
 from axonal.formulas.tracing import Values
 
 Initializer: TypeAlias = Callable[[np.random.RandomState, Shape], Array | float]
+Tape: TypeAlias = list[tuple[Buffer, Buffer, Callable[[Buffer], Buffer]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +53,7 @@ class Graph:
         self.parameters: dict[Hashable, Parameter] = {}
         self.state: dict[Buffer, Array] = {}
         self.total = Buffer((), Role.TOTAL)
-        self._tape: list[tuple[Buffer, Buffer, Callable[[Buffer], Buffer]]] = []
+        self.tape: Tape = []
         self._learned: set[Buffer] = set()
         self._noise_counters = 0
 
@@ -50,11 +64,13 @@ class Graph:
         settings = list(self.settings.values())
         return Program(self.ops, dtype, batch_size, self.feeds, settings, bfloat16)
 
-    def read_feed(self, width: int, sparse: bool = False) -> Buffer:
-        self.feeds.append(Buffer((ROWS, width), Role.SPARSE_FEED if sparse else Role.FEED))
+    def read_feed(self, width: int, sparse: bool = False, in_bytes: bool = False) -> Buffer:
+        role = Role.SPARSE_FEED if sparse else Role.BYTE_FEED if in_bytes else Role.FEED
+        self.feeds.append(Buffer((ROWS, width), role))
         return self.feeds[-1] if sparse else self.columns(self.feeds[-1], 0, width)
 
     def write_feed(self, source: Buffer) -> None:
+        source = self.flatten(source)
         self.feeds.append(Buffer(source.shape, Role.FEED))
         self.ops.append(Copy(self.feeds[-1], source))
 
@@ -83,7 +99,7 @@ class Graph:
         self.ops.append(Map(function, inputs, (lasting,)))
 
     def map(self, function: Callable[..., Values], *inputs: Buffer) -> Buffer:
-        output = Buffer(broadcast(*(buffer.shape for buffer in inputs)))
+        output = Buffer(broadcast(*(buffer.shape for buffer in inputs)), grid=common_grid(inputs))
         self.ops.append(Map(function, inputs, (output,)))
         return output
 
@@ -102,17 +118,52 @@ class Graph:
         if depth != right_depth or columns == ROWS:
             shapes = describe((rows, depth)), describe((right_depth, columns))
             raise ValueError("Cannot multiply matrices of shapes {} and {}.".format(*shapes))
+        if left.grid:
+            return self.convolve(left, right, Window(left.grid), transpose_left, transpose_right)
         output = Buffer((rows, columns))
         self.ops.append(MatMul(output, left, right, transpose_left, transpose_right))
         return output
 
+    def convolve(
+        self,
+        left: Buffer,
+        right: Buffer,
+        window: Window,
+        transpose_left: bool = False,
+        transpose_right: bool = False,
+    ) -> Buffer:
+        if transpose_left:
+            output = Buffer((window.taps * left.shape[1], right.shape[1]))
+        elif transpose_right:
+            output = Buffer((ROWS, right.shape[0] // window.taps), grid=window.source)
+        else:
+            output = Buffer((ROWS, right.shape[1]), grid=window.grid)
+        self.ops.append(
+            Convolution(output, left, right, transpose_left, transpose_right, window=window)
+        )
+        return output
+
+    def flatten(self, source: Buffer) -> Buffer:
+        if not source.grid:
+            return source
+        output = Buffer((ROWS, source.sites * source.shape[1]))
+        self.ops.append(Reshape(output, source))
+        return output
+
+    def unflatten(self, source: Buffer, grid: Shape) -> Buffer:
+        if not grid:
+            return source
+        output = Buffer((ROWS, source.shape[1] // math.prod(grid)), grid=grid)
+        self.ops.append(Reshape(output, source))
+        return output
+
     def reduce(self, kind: Any, source: Buffer) -> Buffer:
-        output = Buffer((source.shape[0], 1))
+        output = Buffer((source.shape[0], 1), grid=source.grid)
         self.ops.append(Reduce(output, source, kind))
         return output
 
     def columns(self, source: Buffer, start: int, width: int) -> Buffer:
-        output = Buffer((source.shape[0], width))
+        output = Buffer((source.shape[0], width), grid=source.grid)
         self.ops.append(Copy(output, source, source_start=start))
         return output
 
@@ -120,7 +171,8 @@ class Graph:
         (rows,) = broadcast(*(part.shape[:1] for part in parts))
         if any(part.shape[0] != rows for part in parts):
             raise ValueError("Only tensors with the same rows can be concatenated.")
-        output, start = Buffer((rows, sum(part.shape[1] for part in parts))), 0
+        width = sum(part.shape[1] for part in parts)
+        output, start = Buffer((rows, width), grid=common_grid(parts)), 0
         for part in parts:
             self.ops.append(Copy(output, part, output_start=start))
             start += part.shape[1]
@@ -133,8 +185,11 @@ class Graph:
         self.ops.append(Lookup(output, positions, source, width, shared, mode))
         return output
 
-    def sum_to(self, source: Buffer, shape: Shape) -> Buffer:
+    def sum_to(self, source: Buffer, shape: Shape, grid: Shape = ()) -> Buffer:
         """Undoes broadcasting, for a gradient."""
+        if source.grid and not grid:
+            self.ops.append(summed := SiteSum(Buffer(source.shape), source))
+            source = summed.output
         if source.shape[1] != shape[1]:
             source = self.reduce("sum", source)
         if source.shape[0] != shape[0]:
@@ -142,11 +197,15 @@ class Graph:
             source = self.matmul(ones, source, transpose_left=True)
         return source
 
-    def uniform(self, width: int) -> Buffer:
-        """Numbers in [0, 1), new for each step, row and call."""
+    def uniform(self, width: int, grid: Shape = ()) -> Buffer:
+        """Numbers in [0, 1), new for each step, row, site and call."""
+        seeds = self._row_seeds
+        if grid:
+            sites = np.arange(math.prod(grid)).reshape(-1, 1, 1)
+            seeds = self.map(noise, seeds, Buffer((1, 1), Role.CONSTANT, sites, grid))
         first, self._noise_counters = self._noise_counters, self._noise_counters + width
         counters = Buffer((1, width), Role.CONSTANT, np.arange(first, first + width) % NOISE_RANGE)
-        return self.map(lambda a, b: noise(a, b) * (1 / NOISE_RANGE), self._row_seeds, counters)
+        return self.map(lambda a, b: noise(a, b) * (1 / NOISE_RANGE), seeds, counters)
 
     @cached_property
     def _row_seeds(self) -> Buffer:
@@ -158,13 +217,15 @@ class Graph:
         """`pull` turns the gradient of `output` into its share of the gradient of `source`."""
         if source in self._learned:
             self._learned.add(output)
-            self._tape.append((output, source, pull))
+            self.tape.append((output, source, pull))
 
     def watch(self, buffer: Buffer) -> None:
         """Asks for the gradient of something that is no parameter, before it is used."""
         self._learned.add(buffer)
 
-    def backward(self, output: Buffer, gradient: Buffer) -> Callable[[Buffer], Buffer | None]:
+    def backward(
+        self, output: Buffer, gradient: Buffer, tape: Tape | None = None
+    ) -> Callable[[Buffer], Buffer | None]:
         """Backpropagation: the tape in reverse. Gives a way to look up any buffer's gradient."""
         shares: defaultdict[Buffer, list[Buffer]] = defaultdict(list, {output: [gradient]})
 
@@ -174,7 +235,7 @@ class Graph:
             shares[buffer] = [reduce(lambda a, b: self.map(operator.add, a, b), shares[buffer])]
             return shares[buffer][0]
 
-        for result, source, pull in reversed(self._tape):
+        for result, source, pull in reversed(self.tape if tape is None else tape):
             if (upstream := gradient_of(result)) is not None:
                 shares[source].append(pull(upstream))
         return gradient_of

@@ -36,6 +36,11 @@ class Tensor:
         return self.buffer.shape[1]
 
     @property
+    def grid(self) -> Shape:
+        """The height and width of images, whose channels are then the columns. Otherwise `()`."""
+        return self.buffer.grid
+
+    @property
     def training(self) -> bool:
         return self.graph.training
 
@@ -86,7 +91,7 @@ def uniform(like: Tensor) -> Tensor:
     """Random numbers in [0, 1) for each row and column of a batch, new at each training step."""
     if not like.training:
         raise ValueError("Random numbers exist only in training: check `x.training` first.")
-    return Tensor(like.graph, like.graph.uniform(like.width))
+    return Tensor(like.graph, like.graph.uniform(like.width, like.grid))
 
 
 def elementwise(
@@ -102,7 +107,7 @@ def elementwise(
     def pull(source: Buffer, slope: Slope, arguments: list[Buffer], gradient: Buffer) -> Buffer:
         if slope is not None:
             gradient = graph.map(lambda g, *values: g * slope(*values), gradient, *arguments)
-        return graph.sum_to(gradient, source.shape)
+        return graph.sum_to(gradient, source.shape, source.grid)
 
     for source, slope in zip(sources, slopes, strict=True):
         arguments = [*sources, output]
@@ -138,6 +143,8 @@ def look_up(positions: Tensor, table: Tensor, width: int, shared: bool = False) 
     The table has at least 2 rows and 16 columns.
     """
     graph, count = positions.graph, positions.width
+    if positions.grid:
+        raise ValueError("look_up takes plain rows: put a Flatten before it.")
     needed = max(WIDEST_VECTOR, width if shared else count * width)
     if not positions.buffer.batched or table.shape[0] < 2 or table.width < needed or width < 1:
         raise ValueError(
@@ -183,6 +190,8 @@ def softmax(x: Tensor) -> Tensor:
 def concatenate(*parts: Tensor) -> Tensor:
     """The columns of all parts, side by side."""
     graph = parts[0].graph
+    if len({bool(part.grid) for part in parts}) > 1:
+        raise ValueError("Images and plain rows cannot be concatenated.")
     output = graph.concatenate(*(part.buffer for part in parts))
     for part, end in zip(parts, accumulate(part.width for part in parts), strict=True):
         pull = partial(graph.columns, start=end - part.width, width=part.width)

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from llvmlite import ir
+
 from axonal.engine.cpu.elementwise import origin
 from axonal.engine.cpu.emitter import Emitter, Variable
-from axonal.engine.cpu.records import WORD, WORD_BYTES, Feed, Frame, Operand
+from axonal.engine.cpu.records import WORD, WORD_BYTES, Feed, Frame, Operand, site_offset
 from axonal.engine.cpu.values import Value
 
 
@@ -13,26 +15,28 @@ class Transfer(NamedTuple):
     """A copy, whose rectangle is the source's. Each side's place is a `Feed` record."""
 
     source: int
-    source_offset: int
-    source_chunk_stride: int
     source_is_feed: int
     output: int
-    output_offset: int
-    output_chunk_stride: int
     output_is_feed: int
+    offsets: int  # An `Operand` for each side, whose address counts from the side's place.
     transposed: int
 
 
 # Up to this many rows or columns, moving numbers one by one beats transposing a square.
 _NARROW = 2
+_BYTE = ir.IntType(8)
 
 
-def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value) -> None:
+def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value, from_bytes: bool) -> None:
     op, frame = emitter.read(Transfer, arguments), emitter.read(Frame, frame_address)
     source, output = emitter.read(Feed, op.source), emitter.read(Feed, op.output)
     size = emitter.size
-    first = source.address.pointer() + op.source_offset + frame.chunk * op.source_chunk_stride
-    first += frame.inner * size
+    source_size = 1 if from_bytes else size
+    source_offset, output_offset = (
+        operand.address + site_offset(operand, frame)
+        for operand in (emitter.read(Operand, op.offsets, index) for index in range(2))
+    )
+    first = source.address.pointer() + source_offset + frame.inner * source_size
     skipped = frame.outer + op.source_is_feed * frame.first_row
     ordered = (op.source_is_feed != 0) & (frame.order != 0)
 
@@ -42,7 +46,14 @@ def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value) -> None:
         row = ordered.choose(emitter.load_one(entry.pointer(), WORD), position)
         return first + row * source.row_stride
 
-    corner = output.address.pointer() + op.output_offset + frame.chunk * op.output_chunk_stride
+    def load(row: Value, offset: Value, mask: Value | None) -> Value:
+        """`offset` is as in a row of the program's type."""
+        if not from_bytes:
+            return emitter.load(row + offset, mask)
+        kind = ir.VectorType(_BYTE, emitter.lanes)
+        return emitter.load(row + offset // size, mask, kind).convert("uitofp", emitter.vector)
+
+    corner = output.address.pointer() + output_offset
     stride = output.row_stride
     corner += op.output_is_feed * frame.first_row * stride
     narrow = frame.inners.minimum(frame.outers) <= _NARROW
@@ -51,19 +62,26 @@ def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value) -> None:
             row = source_row(outer)
             target = corner + (frame.outer + outer) * stride + frame.inner * size
             for offset, mask in emitter.vectors(frame.inners):
-                emitter.store(target + offset, emitter.load(row + offset, mask), mask)
+                emitter.store(target + offset, load(row, offset, mask), mask)
     corner += frame.inner * stride + frame.outer * size
     with emitter.when((op.transposed != 0) & narrow):
         for inner in emitter.range(0, frame.inners):
             for outer in emitter.range(0, frame.outers):
-                number = emitter.load_one(source_row(outer) + inner * size)
+                entry = source_row(outer) + inner * source_size
+                number = emitter.load_one(entry, _BYTE if from_bytes else None)
+                number = number.convert("uitofp", emitter.number) if from_bytes else number
                 emitter.store(corner + inner * stride + outer * size, number)
     with emitter.when((op.transposed != 0) & (narrow == 0)):
-        _emit_transposition(emitter, frame, source_row, corner, stride)
+        _emit_transposition(emitter, frame, source_row, load, corner, stride)
 
 
 def _emit_transposition(
-    emitter: Emitter, frame: Any, source_row: Callable[[Value], Value], corner: Value, stride: Value
+    emitter: Emitter,
+    frame: Any,
+    source_row: Callable[[Value], Value],
+    load: Callable[..., Value],
+    corner: Value,
+    stride: Value,
 ) -> None:
     lanes = emitter.lanes
     for outer in emitter.range(0, frame.outers, lanes):
@@ -71,7 +89,7 @@ def _emit_transposition(
         row_mask = emitter.first_lanes(frame.outers - outer)
         target = Variable(corner + outer * emitter.size)
         for offset, mask in emitter.vectors(frame.inners):
-            columns = _transposed([emitter.load(row + offset, mask) for row in rows])
+            columns = _transposed([load(row, offset, mask) for row in rows])
             for index, column in enumerate(columns):
                 if mask is None:
                     emitter.store(target.value, column, row_mask)

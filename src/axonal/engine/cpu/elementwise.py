@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from axonal.engine.cpu.emitter import Emitter, Variable
 from axonal.engine.cpu.functions import primitives
-from axonal.engine.cpu.records import Frame, Operand
+from axonal.engine.cpu.records import Frame, Operand, site_offset
 from axonal.engine.cpu.values import Value
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.tracing import Formula
@@ -35,7 +35,7 @@ _UNROLL = 4
 
 def origin(emitter: Emitter, operand: Any, frame: Any, along_inner: bool = True) -> Value:
     """A pointer to the first corner of the frame's rectangle."""
-    offset = frame.chunk * operand.chunk_stride + frame.outer * operand.outer_stride
+    offset = site_offset(operand, frame) + frame.outer * operand.outer_stride
     return operand.address.pointer() + (offset + frame.inner * emitter.size * along_inner)
 
 

@@ -116,13 +116,22 @@ class Emitter:
         """A mask. Loads and stores do not touch the memory of the other lanes."""
         return self.lane_numbers() < self.splat(count.convert("trunc", INT32))
 
-    def load(self, pointer: Value, mask: Value | None = None) -> Value:
+    def load(self, pointer: Value, mask: Value | None = None, kind: ir.Type | None = None) -> Value:
         """Lanes outside the mask are 0."""
+        kind = kind or self.vector
         if mask is None:
-            return self.load_one(pointer, self.vector)
-        arguments = [pointer.raw, INT32(1), mask.raw, self.constant(0).raw]
-        name = f"masked.load.{type_suffix(self.vector)}.p0"
-        return call_llvm(self.builder, name, self.vector, arguments)
+            return self.load_one(pointer, kind)
+        arguments = [pointer.raw, INT32(1), mask.raw, ir.Constant(kind, None)]
+        return call_llvm(self.builder, f"masked.load.{type_suffix(kind)}.p0", kind, arguments)
+
+    def gather(self, first: Value, steps: Value, stride: Value) -> Value:
+        """Lane n of the vector that lies `steps[n]` strides after `first`."""
+        builder, vector = self.builder, self.constant(0).raw
+        for lane in range(self.lanes):
+            step = Value(builder, builder.extract_element(steps.raw, INT32(lane)))
+            number = self.load_one(first + (step.convert("zext", WORD) * stride + lane * self.size))
+            vector = builder.insert_element(vector, number.raw, INT32(lane))
+        return Value(builder, vector)
 
     def store(self, pointer: Value, value: Value, mask: Value | None = None) -> None:
         if mask is None:

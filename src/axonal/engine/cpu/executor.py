@@ -81,7 +81,7 @@ class CpuExecutor(Executor):
 
     def _describe(self, buffer: Buffer, feed: Any) -> Feed:
         """Kernels trust what this returns, so it checks the form of the user's array."""
-        dtype = self._program.dtype
+        dtype = np.dtype(np.uint8) if buffer.role is Role.BYTE_FEED else self._program.dtype
         if feed.dtype != dtype or feed.shape[1:] != buffer.shape[1:]:
             raise ValueError(f"Expected {buffer.shape[1]} columns of {dtype}.")
         if buffer.role is Role.SPARSE_FEED:

@@ -1,10 +1,11 @@
 """Turns each op into a kernel and its arguments."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from axonal.engine.buffers import LINE_BYTES, ROWS, Buffer, Role, Shape
+from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, Shape, round_up
 from axonal.engine.cpu import compiler
 from axonal.engine.cpu.copying import Transfer, emit_copy, emit_pairs
 from axonal.engine.cpu.elementwise import (
@@ -15,19 +16,32 @@ from axonal.engine.cpu.elementwise import (
     emit_row_numbers,
     formula_cost,
 )
-from axonal.engine.cpu.layout import Layout, Memory, Placement, Repacked
+from axonal.engine.cpu.layout import Layout, Memory, Repacked
 from axonal.engine.cpu.lookup import TableAccess, emit_lookup
-from axonal.engine.cpu.product import Blocking, Product, choose_blocking, multiply
-from axonal.engine.cpu.records import Feed, Operand, Records
+from axonal.engine.cpu.lowering_grids import GridLowering
+from axonal.engine.cpu.lowering_products import ProductLowering
+from axonal.engine.cpu.records import NOWHERE, Feed, Operand, Records
 from axonal.engine.cpu.rewrites import ChunkSum, Pair, orient
 from axonal.engine.cpu.runner import Call
 from axonal.engine.cpu.sparse import SparseProduct, emit_sparse_product
-from axonal.engine.cpu.tiles import TARGET_LINES, Sides, emit_broadcast_tile, emit_dot_tile
+from axonal.engine.cpu.sweeps import Band, Body, as_matrix, bands_of, gradient_shares, sweep
 from axonal.engine.fusion import Fused
-from axonal.engine.ops import Copy, Lookup, MatMul, Op, Reduce, RowNumbers
+from axonal.engine.ops import (
+    Compound,
+    Copy,
+    Lookup,
+    MatMul,
+    Op,
+    Pool,
+    Reduce,
+    Reshape,
+    RowNumbers,
+    SiteSum,
+    Warp,
+)
 from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
 
-_NOWHERE = Operand(0, 0, 0)
+_CALL_COST = 50
 
 
 class Work(NamedTuple):
@@ -37,6 +51,11 @@ class Work(NamedTuple):
     cost: float  # Vector instructions for each vector of the rectangle.
     depth: int = 0  # Of its product, if any.
     divisible: bool = True
+    bands: Sequence[Band] = ()  # Of a sweep, whose cost is then that of one site of one chunk.
+
+    def total_cost(self, rows: int) -> float:
+        outers, inners = (rows if n == ROWS else n for n in (self.call.outers, self.call.inners))
+        return self.cost * outers * round_up(inners, WIDEST_VECTOR) / WIDEST_VECTOR
 
 
 class Lowering:
@@ -54,12 +73,22 @@ class Lowering:
         self.records = records
         self.feeds = feeds
         self.settings = settings
+        self.products = ProductLowering(layout, self.places, records)
+        self.grids = GridLowering(layout, self.places, records)
 
     def lower(self, op: Op) -> Work:
         match op:
             case Fused():
                 return self._fused(op)
-            case Copy():
+            case Compound():
+                return self._sweep(op)
+            case Pool():
+                return Work(self.grids.pool(op), 4 * op.window.taps)
+            case SiteSum():
+                return Work(self.grids.drain(op), 16)
+            case Warp():
+                return Work(self.grids.warp(op), 200 if op.smooth else 50)
+            case Copy() | Reshape():
                 return self._copy(op)
             case MatMul():
                 return self._sparse(op)
@@ -79,28 +108,54 @@ class Lowering:
                 return Work(_call(kernel, arguments, op.output.shape, 1), 1)
         raise TypeError(f"Unknown op {op!r}.")
 
-    def _operand(self, buffer: Buffer, inner_axis: int) -> Operand:
+    def _sweep(self, op: Compound) -> Work:
+        works = list(map(self.lower, op.body))
+        body = Body(self.records.add(*(work.call for work in works)), len(works))
+        cost = sum(work.total_cost(self.layout.chunk_rows) + _CALL_COST for work in works)
+        call = Call(compiler.kernel(sweep).address, self.records.add(body), 0, 0, 0, 0)
+        return Work(call, cost, bands=bands_of(op, self.layout))
+
+    def _operand(self, buffer: Buffer, inner_axis: int, by_sites: bool = False) -> Operand:
+        """`by_sites` makes the sites the outer axis."""
         place = self.places[buffer]
-        return Operand(place.address, place.strides[1 - inner_axis], place.chunk_stride)
+        return (
+            Operand(place.address, place.site_stride, 0) if by_sites else place.operand(inner_axis)
+        )
 
     def _on_source(self, kernel: int, op: Reduce | Pair, axis: int) -> Work:
         arguments = self.records.add(self._operand(op.source, axis), self._operand(op.output, axis))
         return Work(_call(kernel, arguments, op.source.shape, axis), 4)
 
-    def _copy(self, op: Copy) -> Work:
-        def side(buffer: Buffer, start: int) -> tuple[int, int, int, int]:
-            if buffer.role is Role.FEED:
-                return self.feeds[buffer], start * self.dtype.itemsize, 0, 1
-            operand = self._operand(buffer, self.layout.inner_axis(buffer))
-            feed = self.records.add(Feed(operand.address, operand.outer_stride))
-            return feed, start * self.places[buffer].strides[1], operand.chunk_stride, 0
+    def _copy(self, op: Copy | Reshape) -> Work:
+        by_sites = as_matrix(op, self.layout)
+        starts = (op.source_start, op.output_start) if isinstance(op, Copy) else (0, 0)
+        width = op.width if isinstance(op, Copy) else min(op.source.shape[1], op.output.shape[1])
+
+        def side(buffer: Buffer, start: int) -> tuple[int, Operand]:
+            if buffer.is_feed:
+                size = 1 if buffer.role is Role.BYTE_FEED else self.dtype.itemsize
+                return self.feeds[buffer], Operand(start * size, 0, 0)
+            place = self.places[buffer]
+            if isinstance(op, Reshape) and not buffer.grid:
+                place = place._replace(site_stride=width * place.strides[1])
+            operand = place.operand(self.layout.inner_axis(buffer))
+            stride = place.site_stride if by_sites else operand.outer_stride
+            feed = self.records.add(Feed(place.address, stride))
+            return feed, operand._replace(address=start * place.strides[1])
 
         axis = self.layout.inner_axis(op.source)
-        transposed = axis != self.layout.inner_axis(op.output)
-        source, output = side(op.source, op.source_start), side(op.output, op.output_start)
-        arguments = self.records.add(Transfer(*source, *output, transposed))
-        kernel = compiler.vector_kernel(emit_copy, self.dtype)
-        return Work(_call(kernel, arguments, (op.source.shape[0], op.width), axis), 8)
+        (source, output), offsets = zip(*map(side, (op.source, op.output), starts), strict=True)
+        transfer = Transfer(
+            source,
+            op.source.is_feed,
+            output,
+            op.output.is_feed,
+            self.records.add(*offsets),
+            axis != self.layout.inner_axis(op.output),
+        )
+        kernel = compiler.vector_kernel(emit_copy, self.dtype, op.source.role is Role.BYTE_FEED)
+        rows = math.prod(op.grid) if by_sites else op.source.shape[0]
+        return Work(_call(kernel, self.records.add(transfer), (rows, width), axis), 8)
 
     def _sparse(self, op: MatMul) -> Work:
         batch, matrix = (op.right, op.output) if op.transpose_left else (op.output, op.right)
@@ -109,7 +164,7 @@ class Lowering:
         product = SparseProduct(
             self.feeds[op.left],
             width,
-            *self._operand(batch, 1),
+            *self._operand(batch, 1)[:3],
             self.places[matrix].address,
             *strides,
         )
@@ -123,7 +178,7 @@ class Lowering:
         batch, table = (op.source, op.output) if gradient else (op.output, op.source)
         positions, columns = self.places[op.positions], op.positions.shape[1]
         access = TableAccess(
-            *self._operand(batch, 1),
+            *self._operand(batch, 1)[:3],
             positions.address,
             *positions.strides,
             positions.chunk_stride,
@@ -145,12 +200,12 @@ class Lowering:
         formula, constants = op.formula, op.constants
         product = op.product
         operands = [
-            (Access.PRODUCT, _NOWHERE)
+            (Access.PRODUCT, NOWHERE)
             if product and buffer is product.output
             else self._access(buffer, op, axis)
             for buffer in op.inputs
         ] + [self._access(buffer, op, axis) for buffer in op.outputs]
-        if product and product.depth == ROWS and self.layout.pass_rows == 1:
+        if type(product) is MatMul and product.depth == ROWS and self.layout.pass_rows == 1:
             # A sum of one term needs no tile: it is a factor in the formula.
             sides = orient(product, self.layout)
             left, right = (self.places[side.buffer] for side in (sides.left, sides.right))
@@ -163,132 +218,27 @@ class Lowering:
         accesses, records = zip(*operands, strict=True)
         kernel = compiler.vector_kernel(emit_elementwise, self.dtype, formula, *accesses)
         fields = self.records.add(constants, typecode=self.dtype.char), self.records.add(*records)
-        epilogue = _call(kernel, self.records.add(Elementwise(*fields)), op.shape, axis)
+        rows = math.prod(op.grid) if as_matrix(op, self.layout) else op.shape[0]
+        if shares := gradient_shares(op):
+            rows = shares.site_rows
+        epilogue = _call(kernel, self.records.add(Elementwise(*fields)), (rows, op.shape[1]), axis)
         cost = formula_cost(formula) + len(operands)
         if product is None:
             return Work(epilogue, cost)
-        if isinstance(product, ChunkSum):
-            return Work(self._chunk_sum(product, epilogue), cost + 2 * self.layout.chunks)
-        depth = self.layout.sized(product.depth)
-        if product.depth == ROWS and not product.output.batched:
-            depth = self.layout.pass_rows
         stored = [
             record for access, record in operands[len(op.inputs) :] if access is Access.VECTOR
         ]
-        steps = depth >> _is_paired(product)
-        return Work(self._product(product, epilogue, depth, stored), cost + steps, steps)
+        call, steps = self.products.lower(product, epilogue, stored), self.products.steps(product)
+        return Work(call, cost + steps, 0 if isinstance(product, ChunkSum) else steps)
 
     def _access(self, buffer: Buffer, op: Fused, axis: int) -> tuple[Access, Operand]:
         if buffer.role is Role.SETTING:
             return Access.SETTING, Operand(self.settings.index(buffer) * self.dtype.itemsize, 0, 0)
         if buffer.role is Role.TOTAL:
-            return Access.TOTAL, _NOWHERE
+            return Access.TOTAL, NOWHERE
         spans = buffer.shape[axis] == op.shape[axis]
-        return Access.VECTOR if spans else Access.SPLAT, self._operand(buffer, axis)
-
-    def _product(self, op: MatMul, epilogue: Call, depth: int, outputs: Sequence[Operand]) -> Call:
-        orientation = orient(op, self.layout)
-        left, right = (self.places[side.buffer] for side in (orientation.left, orientation.right))
-        left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
-        paired = _is_paired(op)
-        is_dot = orientation.right_along_depth
-        outers, inners = map(self.layout.sized, (epilogue.outers, epilogue.inners))
-        blocking = choose_blocking(outers, inners, depth, self.dtype.itemsize, is_dot)
-        segment = (self.layout.sized(op.depth) + paired) >> paired
-        # The next tile's rows or, if a line holds several rows, the next line.
-        ahead, pace = LINE_BYTES, left.strides[left_axis]
-        if orientation.left_along_depth:
-            ahead = blocking.tile_outers * left.strides[1 - left_axis]
-            pace = -(-ahead // segment)
-        sides = Sides(
-            left.strides[1 - left_axis],
-            left.strides[left_axis],
-            left.chunk_stride,
-            right.strides[1 - right_axis],
-            right.strides[right_axis],
-            right.chunk_stride,
-            segment,
-            ahead,
-            pace,
-            self._target_lines(outputs, blocking),
-        )
-        return self._multiply(
-            epilogue,
-            blocking,
-            self._tile(is_dot, paired),
-            left,
-            right,
-            sides,
-            op.depth,
-            1 + paired,
-            outputs=outputs,
-        )
-
-    def _target_lines(self, outputs: Sequence[Operand], blocking: Blocking) -> int:
-        lines = [
-            output.address - outputs[0].address + row * output.outer_stride + column
-            for output in outputs
-            for row in range(blocking.tile_outers)
-            for column in range(0, blocking.tile_inners * self.dtype.itemsize, LINE_BYTES)
-        ]
-        return self.records.add((lines + [0] * TARGET_LINES)[:TARGET_LINES])
-
-    def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
-        one, shares = self.places[op.left], self.places[op.right]
-        size, chunks = self.dtype.itemsize, self.layout.chunks
-        blocking = choose_blocking(1, epilogue.inners, chunks, size, dot=False, one_row=True)
-        sides = Sides(0, 0, 0, size, shares.chunk_stride, 0, chunks, 0, 0, 0)
-        outer_stride = shares.strides[1 - self.layout.inner_axis(op.right)]
-        return self._multiply(
-            epilogue,
-            blocking,
-            self._tile(),
-            one,
-            shares,
-            sides,
-            ROWS,
-            self.layout.chunk_rows,
-            outer_stride,
-        )
-
-    def _tile(self, is_dot: bool = False, paired: bool = False) -> int:
-        # Both, so that a later network with other widths finds its tile compiled.
-        dot = compiler.vector_kernel(emit_dot_tile, self.dtype)
-        return dot if is_dot else compiler.vector_kernel(emit_broadcast_tile, self.dtype, paired)
-
-    def _multiply(
-        self,
-        epilogue: Call,
-        blocking: Blocking,
-        tile: int,
-        left: Placement,
-        right: Placement,
-        sides: Sides,
-        depth: int,
-        terms_per_step: int,
-        right_outer_stride: int = 0,
-        outputs: Sequence[Operand] = (),
-    ) -> Call:
-        product = Product(
-            left.address,
-            right.address,
-            self.records.add(sides),
-            depth,
-            terms_per_step,
-            right_outer_stride,
-            self.dtype.itemsize,
-            tile,
-            *blocking,
-            epilogue.kernel,
-            epilogue.arguments,
-            *(outputs[0] if outputs else _NOWHERE),
-        )
-        kernel = compiler.kernel(multiply).address
-        return epilogue._replace(kernel=kernel, arguments=self.records.add(product))
-
-
-def _is_paired(op: MatMul) -> bool:
-    return isinstance(op.left, Repacked) and op.left.paired_axis is not None
+        operand = self._operand(buffer, axis, as_matrix(op, self.layout))
+        return Access.VECTOR if spans else Access.SPLAT, operand
 
 
 def _call(kernel: int, arguments: int, shape: Shape, inner_axis: int) -> Call:

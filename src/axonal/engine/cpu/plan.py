@@ -13,9 +13,10 @@ from axonal.engine.cpu.records import WORD_BYTES, Feed, Records
 from axonal.engine.cpu.rewrites import Pair, accumulate_passes, repack
 from axonal.engine.cpu.runner import PLACES, Phase, Plan, Task, When
 from axonal.engine.cpu.schedule import PlannedTask, Stage, schedule
+from axonal.engine.cpu.sweeps import gather_sweeps, passing_buffers
 from axonal.engine.cpu.target import instruction_set
 from axonal.engine.fusion import fuse
-from axonal.engine.ops import Op
+from axonal.engine.ops import Convolution, Op, Repeat, Warp
 from axonal.engine.program import Program
 
 
@@ -23,11 +24,11 @@ class PreparedPlan:
     """Owns all the memory that the `Plan` record at `address` points into."""
 
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
-        one_pass = any(buffer.batched for buffer in arrays)
-        self.layout = layout = Layout(program.batch_size, program.dtype, one_pass)
+        self.layout = layout = _layout(program, arrays)
         stages = list(_stages(program, layout))
+        passing = passing_buffers([stage.ops[0] for stage in stages], layout)
         used = (b for stage in stages for op in stage.ops for b in op.reads + op.writes)
-        self.memory = Memory(layout, dict.fromkeys(used), arrays)
+        self.memory = Memory(layout, dict.fromkeys(used), arrays, passing)
         self.partial_sums = [a for b, a in self.memory.scratch.items() if b.role is Role.STATE]
         self.records = Records()
         self.feeds = np.zeros((len(program.feeds), len(Feed._fields)), np.int64)
@@ -73,6 +74,23 @@ class PreparedPlan:
         return add(Plan(add(*written), len(written), *sizes))
 
 
+def _layout(program: Program, arrays: Mapping[Buffer, Array]) -> Layout:
+    ops = program.ops
+    has_grids = any(buffer.grid for op in ops for buffer in op.writes)
+    # Only a single image going forward has kernels whose lanes are the channels.
+    lanes_are_rows = has_grids and (program.batch_size > 1 or any(map(_needs_rows_in_lanes, ops)))
+    # Batch normalisation, for one, needs all rows before it can go on with any.
+    rows_wait = any(buffer.batched for op in accumulate_passes(ops)[1] for buffer in op.writes)
+    one_pass = has_grids or rows_wait or any(buffer.batched for buffer in arrays)
+    return Layout(program.batch_size, program.dtype, one_pass, lanes_are_rows)
+
+
+def _needs_rows_in_lanes(op: Op) -> bool:
+    if isinstance(op, Convolution):
+        return op.transpose_left or op.transpose_right
+    return isinstance(op, Repeat | Warp)
+
+
 def _stages(program: Program, layout: Layout) -> Iterator[Stage]:
     bfloat16 = program.bfloat16 and program.dtype == np.float32 and instruction_set().has_bfloat16
     every_pass, closing = program.ops, list[Op]()
@@ -80,6 +98,7 @@ def _stages(program: Program, layout: Layout) -> Iterator[Stage]:
         every_pass, closing = accumulate_passes(program.ops)
     closing = fuse(repack(closing, layout, bfloat16=False))
     every_pass = fuse(repack(every_pass, layout, bfloat16), (b for op in closing for b in op.reads))
+    every_pass = gather_sweeps(every_pass, layout)
     # Weights are rounded when a run opens, and then piece by piece as they are updated.
     roundings: defaultdict[Buffer, list[Op]] = defaultdict(list)
     for when, ops in ((When.EVERY_PASS, every_pass), (When.BATCH_CLOSES, closing)):

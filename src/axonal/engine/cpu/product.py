@@ -5,9 +5,11 @@ from typing import NamedTuple
 from axonal.engine.buffers import LINE_BYTES, ROWS, round_up
 from axonal.engine.cpu.records import (
     Frame,
+    Operand,
     call,
     on_stack,
     read,
+    site_offset,
     stack_bytes,
 )
 from axonal.engine.cpu.target import instruction_set
@@ -27,6 +29,7 @@ class Product(NamedTuple):
     sides: int
     depth: int
     terms_per_step: int  # Two for bfloat16 pairs, and a chunk's rows in a sum over chunks.
+    repeats: int  # A chunk's bands, in a sum over chunks.
     right_outer_stride: int  # 0, except in a sum over chunks.
     itemsize: int
     tile_kernel: int
@@ -37,9 +40,7 @@ class Product(NamedTuple):
     block_stride: int
     epilogue: int
     epilogue_arguments: int
-    target: int  # The `Operand` that the epilogue stores first.
-    target_stride: int
-    target_chunk_stride: int
+    operands: int  # What the epilogue stores first, and the lists of segments.
 
 
 class Blocking(NamedTuple):
@@ -51,7 +52,13 @@ class Blocking(NamedTuple):
 
 
 def choose_blocking(
-    outers: int, inners: int, depth: int, itemsize: int, dot: bool, one_row: bool = False
+    outers: int,
+    inners: int,
+    depth: int,
+    itemsize: int,
+    dot: bool,
+    one_row: bool = False,
+    one_panel: bool = False,
 ) -> Blocking:
     target = instruction_set()
     lanes = target.vector_bytes // itemsize
@@ -68,6 +75,8 @@ def choose_blocking(
     block_inners = min(
         round_up(inners, tile_inners), _ROW_BYTES // itemsize // tile_inners * tile_inners
     )
+    if one_panel and depth > _BLOCK_DEPTH:
+        block_inners = tile_inners  # A deep right side fits the cache only one tile wide.
     stride = round_up(block_inners * itemsize, LINE_BYTES) + 2 * LINE_BYTES * dot
     tiles = min(BLOCK_BYTES // stride // tile_outers, -(-_BLOCK_DEPTH // depth))
     return Blocking(tile_outers, tile_inners, tiles * tile_outers, block_inners, stride)
@@ -79,10 +88,12 @@ def multiply(arguments: int, frame_address: int) -> int:
     frame = read(Frame, frame_address, 0)
     depth = frame.rows if op.depth == ROWS else op.depth
     if op.terms_per_step > 1:
-        depth = -(-depth // op.terms_per_step)
+        depth = -(-depth // op.terms_per_step) * op.repeats
     left = op.left + frame.chunk * sides.left_chunk_stride
     right = op.right + frame.chunk * sides.right_chunk_stride
-    target = op.target + frame.chunk * op.target_chunk_stride
+    stored, lists = read(Operand, op.operands, 0), read(Operand, op.operands, 1)
+    target = stored.address + site_offset(stored, frame)
+    segments = lists.address + site_offset(lists, frame)
     block = stack_bytes(BLOCK_BYTES)
     outer_end, inner_end = frame.outer + frame.outers, frame.inner + frame.inners
     inner = frame.inner
@@ -105,7 +116,10 @@ def multiply(arguments: int, frame_address: int) -> int:
                         min(op.tile_outers, outers - row),
                         min(op.tile_inners, inners - column),
                         depth,
-                        target + (outer + row) * op.target_stride + (inner + column) * op.itemsize,
+                        target
+                        + (outer + row) * stored.outer_stride
+                        + (inner + column) * op.itemsize,
+                        segments,
                     )
                     call(op.tile_kernel, op.sides, on_stack(tile))
                     column += op.tile_inners
@@ -118,6 +132,8 @@ def multiply(arguments: int, frame_address: int) -> int:
                 frame.rows,
                 frame.first_row,
                 frame.chunk,
+                frame.site,
+                frame.band,
                 frame.order,
                 frame.settings,
                 frame.total,

@@ -7,10 +7,13 @@ import array
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
+
+from axonal.engine.buffers import Array
 
 WORD = ir.IntType(64)
 WORD_BYTES = 8
@@ -29,6 +32,8 @@ class Frame(NamedTuple):
     rows: int  # In this chunk, or in all chunks for work that is not split by rows.
     first_row: int
     chunk: int
+    site: int
+    band: int  # Of sites, in a sweep.
     order: int  # The row numbers to read from the feeds, or 0 for all in turn.
     settings: int
     total: int
@@ -40,6 +45,18 @@ class Operand(NamedTuple):
     address: int
     outer_stride: int
     chunk_stride: int
+    site_stride: int = 0
+    band_stride: int = 0
+
+
+NOWHERE = Operand(0, 0, 0)
+
+
+@register_jitable(inline="always")
+def site_offset(operand: Any, frame: Any) -> Any:
+    """From an operand's address to its matrix for the frame's chunk and site."""
+    offset = frame.chunk * operand.chunk_stride
+    return offset + frame.site * operand.site_stride + frame.band * operand.band_stride
 
 
 class Feed(NamedTuple):
@@ -56,11 +73,16 @@ class Records:
     """Keeps records at fixed addresses for as long as it lives."""
 
     def __init__(self) -> None:
-        self._kept: list[array.array[Any]] = []
+        self._kept: list[Any] = []
 
     def add(self, *records: Iterable[float], typecode: str = "q") -> int:
         self._kept.append(array.array(typecode, [field for record in records for field in record]))
         return self._kept[-1].buffer_info()[0]
+
+    def add_table(self, table: Array) -> tuple[int, int]:
+        """Its address, and the stride of its rows."""
+        self._kept.append(np.ascontiguousarray(table, np.int64))
+        return self._kept[-1].ctypes.data, table.shape[1] * WORD_BYTES
 
 
 @intrinsic

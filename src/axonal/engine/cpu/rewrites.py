@@ -3,17 +3,32 @@
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role
 from axonal.engine.cpu.layout import Layout, PerChunk, Repacked
-from axonal.engine.ops import Copy, Lookup, Map, MatMul, OneOutputOp, Op
+from axonal.engine.ops import (
+    Convolution,
+    Copy,
+    Lookup,
+    Map,
+    MatMul,
+    OneOutputOp,
+    Op,
+    Pool,
+    Repeat,
+    SiteSum,
+)
+from axonal.engine.windows import Window
 
+_Product = TypeVar("_Product", bound=MatMul)
 _LASTING = (Role.PARAMETER, Role.STATE)
 # Under this depth or width, rounding the sides costs more than bfloat16 saves.
 _BFLOAT16_SIZE = 32
 # A gradient narrower than this is less to hand to another thread than the batch it comes from.
 _SMALL_GRADIENT = 40
+# A band of a convolution's gradient, one tile wide, stays in the second-level cache.
+_BAND_BYTES, _TILE_COLUMNS = 400_000, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +49,11 @@ class ChunkSum(MatMul):
     @property
     def depth(self) -> int:
         return ROWS
+
+    @property
+    def shares(self) -> PerChunk:
+        assert isinstance(self.right, PerChunk)
+        return self.right
 
 
 class Side(NamedTuple):
@@ -86,7 +106,7 @@ def accumulate_passes(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:
 
 
 def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool) -> list[Op]:
-    products = [orient(op, layout) for op in ops if isinstance(op, MatMul)]
+    products = [orient(op, layout) for op in ops if type(op) is MatMul]
     wide = {
         sides.right.buffer
         for sides in products
@@ -111,6 +131,18 @@ class _Repacker:
     def rewrite(self, op: Op) -> Iterator[Op]:
         if isinstance(op, Lookup) or (isinstance(op, MatMul) and op.left.role is Role.SPARSE_FEED):
             op = self._by_rows(op) if self.layout.feature_major else op
+        elif isinstance(op, Convolution):
+            op = self._convolution(op)
+        elif isinstance(op, SiteSum):
+            # Each band adds up its own sites, within the sweep that makes them.
+            bands = self.layout.bands(op.source.sites)
+            sums = PerChunk(op.source.shape, Role.STATE, bands=bands)
+            self.pending.append(Map(operator.add, (sums, op.source), (sums,)))
+            op = replace(op, source=sums)
+        elif isinstance(op, Repeat):
+            body = [new for step in op.body for new in self.rewrite(step)]
+            self.pending = [step for step in body if not step.grid]
+            op = replace(op, body=[step for step in body if step.grid])
         elif isinstance(op, MatMul):
             op = self._dense(op)
         yield from self.pending
@@ -135,30 +167,68 @@ class _Repacker:
         dots_pay = not layout.feature_major or right.buffer not in self.wide
         if right_along_depth and not (left_along_depth and dots_pay):
             right = right._replace(buffer=self._repacked(right.buffer))
-        if self.bfloat16 and not (
-            _is_narrow(sides, layout, _BFLOAT16_SIZE) or 0 < op.depth < _BFLOAT16_SIZE
-        ):
-            left, right = (
-                side._replace(buffer=self._repacked(side.buffer, side.depth_axis))
-                for side in (left, right)
-            )
-        buffers = {side.field: side.buffer for side in (left, right)}
-        op = replace(op, left=buffers["left"], right=buffers["right"])
+        small = _is_narrow(sides, layout, _BFLOAT16_SIZE) or 0 < op.depth < _BFLOAT16_SIZE
+        op = self._with_sides(op, left, right, self.bfloat16 and not small)
         if op.depth == ROWS and layout.chunks > 1 and _is_narrow(sides, layout, _SMALL_GRADIENT):
-            shares = PerChunk(op.output.shape)
-            self.pending.append(replace(op, output=shares))
-            return ChunkSum(op.output, Buffer((1, 1), Role.CONSTANT, 1.0), shares)
+            return self._in_shares(op, PerChunk(op.output.shape))
         return op
+
+    def _in_shares(self, op: MatMul, shares: PerChunk) -> ChunkSum:
+        self.pending.append(replace(op, output=shares))
+        return ChunkSum(op.output, Buffer((1, 1), Role.CONSTANT, 1.0), shares)
+
+    def _convolution(self, op: Convolution) -> MatMul:
+        channels, filters = (
+            (op.output if op.transpose_right else op.left).shape[1],
+            op.right.shape[1],
+        )
+        narrow = min(channels, filters) < WIDEST_VECTOR
+        if op.transpose_left and channels < WIDEST_VECTOR and any(op.window.padding[1]):
+            op = self._on_padded_source(op)
+        left, right, _, right_along_depth = orient(op, self.layout)
+        if right_along_depth and not (narrow and op.transpose_left):
+            right = right._replace(buffer=self._repacked(right.buffer))
+        paired = self.bfloat16 and not narrow and channels % 2 == 0
+        op = self._with_sides(op, left, right, paired)
+        if not op.transpose_left:
+            return op
+        site_bytes = (
+            self.layout.chunk_rows * min(filters, _TILE_COLUMNS) * self.layout.dtype.itemsize
+            >> paired
+        )
+        bands = -(-op.right.sites // (_BAND_BYTES // site_bytes))
+        # Without padding beside them, a row of taps is one matrix.
+        taps = 1 if any(op.window.padding[1]) else op.window.size[1]
+        return self._in_shares(
+            op, PerChunk(op.output.shape, bands=bands, site_rows=taps * channels)
+        )
+
+    def _on_padded_source(self, op: Convolution) -> Convolution:
+        border = replace(op.window, size=(1, 1), stride=(1, 1))
+        source = Buffer(op.left.shape, grid=border.grid)
+        self.pending.append(Pool(source, op.left, border))
+        return replace(
+            op, left=source, window=Window(border.grid, op.window.size, op.window.stride)
+        )
+
+    def _with_sides(self, op: _Product, left: Side, right: Side, paired: bool) -> _Product:
+        buffers = {
+            side.field: self._repacked(side.buffer, side.depth_axis) if paired else side.buffer
+            for side in (left, right)
+        }
+        return replace(op, left=buffers["left"], right=buffers["right"])
 
     def _repacked(self, source: Buffer, paired_axis: int | None = None) -> Buffer:
         """A copy with the other axis contiguous or, given an axis, with pairs along it."""
         if (source, paired_axis) not in self.copies:
             axis = self.layout.inner_axis(source)
             if paired_axis is None:
-                copy = Repacked(source.shape, inner_axis=1 - axis)
+                copy = Repacked(source.shape, grid=source.grid, inner_axis=1 - axis)
                 self.pending.append(Copy(copy, source))
             else:
-                copy = Repacked(source.shape, inner_axis=axis, paired_axis=paired_axis)
+                copy = Repacked(
+                    source.shape, grid=source.grid, inner_axis=axis, paired_axis=paired_axis
+                )
                 self.pending.append(Pair(copy, source))
             self.copies[source, paired_axis] = copy
         return self.copies[source, paired_axis]

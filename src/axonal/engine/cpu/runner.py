@@ -138,6 +138,8 @@ def run_passes(plan_address: int, job_address: int) -> int:
                         rows,
                         first_row + chunk * plan.chunk_rows,
                         chunk,
+                        0,
+                        0,
                         job.order,
                         settings,
                         task.total,

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
-from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, round_up
+from axonal.engine.buffers import ROWS, Buffer, Role, round_up
 from axonal.engine.cpu.layout import Layout
 from axonal.engine.cpu.lowering import Work
 from axonal.engine.cpu.runner import ALL_CHUNKS, Call, When
@@ -33,11 +34,6 @@ class PlannedTask(NamedTuple):
     cost: float
 
 
-def _cost_of(work: Work, rows: int) -> float:
-    outers, inners = (rows if n == ROWS else n for n in (work.call.outers, work.call.inners))
-    return work.cost * outers * round_up(inners, WIDEST_VECTOR) / WIDEST_VECTOR
-
-
 def schedule(
     stages: Sequence[Stage], lower: Callable[[Op], Work], layout: Layout
 ) -> list[list[PlannedTask]]:
@@ -53,8 +49,13 @@ def schedule(
         reads = [buffer for op in ops for buffer in op.reads]
         writes = [buffer for op in ops for buffer in op.writes if buffer.role is not Role.TOTAL]
         chained = ROWS in (work.call.outers, work.call.inners) or any(b.batched for b in writes)
-        if layout.chunks == 1 and work.depth and _cost_of(work, layout.chunk_rows) > 2 * _TASK_COST:
+        if (
+            layout.chunks == 1
+            and work.depth
+            and work.total_cost(layout.chunk_rows) > 2 * _TASK_COST
+        ):
             chained = False  # With no other chunk to give them, threads share the product.
+        chained &= not (work.bands or ops[0].grid)
         bounds = [after_write.get(b) for b in reads] + [after_use.get(b) for b in writes]
         phase = max((bound[not chained] for bound in bounds if bound), default=0)
         opens = (phase if chained else phase + 1, phase + 1)
@@ -63,19 +64,38 @@ def schedule(
         after_write.update(dict.fromkeys(writes, opens))
         if chained:
             chains[phase] += works
+        elif work.bands:
+            pieces[phase] += _band_tasks(
+                work, layout.chunks if any(b.batched for b in reads) else 1
+            )
         else:
             for call in _cut(work, layout):
-                cost = _cost_of(work._replace(call=call), layout.pass_rows) * (
+                cost = work._replace(call=call).total_cost(layout.pass_rows) * (
                     when != When.RUN_OPENS
                 )
                 calls = [Call(each.call.kernel, each.call.arguments, *call[2:]) for each in works]
                 pieces[phase].append(PlannedTask(calls, ALL_CHUNKS, when, cost))
-    return [_chunk_tasks(chains[n], layout) + pieces[n] for n in sorted({*chains, *pieces})]
+    # In the order of the chunks, so that each stays with one thread from phase to phase.
+    return [
+        _chunk_tasks(chains[n], layout) + sorted(pieces[n], key=attrgetter("chunk"))
+        for n in sorted({*chains, *pieces})
+    ]
+
+
+def _band_tasks(work: Work, chunks: int) -> list[PlannedTask]:
+    kernel, arguments = work.call[:2]
+    return [
+        PlannedTask(
+            [Call(kernel, arguments, *band)], chunk, When.EVERY_PASS, work.cost * band.sites
+        )
+        for chunk in range(chunks)
+        for band in work.bands
+    ]
 
 
 def _chunk_tasks(chain: Sequence[Work], layout: Layout) -> list[PlannedTask]:
     calls = [work.call for work in chain]
-    cost = sum(_cost_of(work, layout.chunk_rows) for work in chain) / layout.chunk_rows
+    cost = sum(work.total_cost(layout.chunk_rows) for work in chain) / layout.chunk_rows
     return [
         PlannedTask(
             calls, chunk, When.EVERY_PASS, cost * min(layout.chunk_rows, layout.pass_rows - start)
@@ -87,7 +107,7 @@ def _chunk_tasks(chain: Sequence[Work], layout: Layout) -> list[PlannedTask]:
 
 def _cut(work: Work, layout: Layout) -> Iterator[Call]:
     call = work.call
-    count = _cost_of(work, layout.pass_rows) / _TASK_COST
+    count = work.total_cost(layout.pass_rows) / _TASK_COST
     if not work.divisible or count < 2:
         yield call
         return

@@ -1,17 +1,34 @@
 """The register tiles: `output[outer, inner] = Σ_k left[outer, k] * right[k, inner]`.
 
-The sum runs in segments, because a sum over a batch's rows crosses its chunks.
+The sum runs in segments, because a sum over a batch's rows crosses its chunks, and a
+convolution's crosses sites.
 """
 
 from collections.abc import Iterator, Sequence
+from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 
+from axonal.engine.buffers import LINE_BYTES
 from axonal.engine.cpu.emitter import Emitter, Variable
 from axonal.engine.cpu.records import WORD, WORD_BYTES
 from axonal.engine.cpu.target import instruction_set
 from axonal.engine.cpu.values import Value
+
+
+class Walk(StrEnum):
+    """How a tile finds its segments."""
+
+    REGULAR = auto()  # They are the chunks.
+    LISTED = auto()  # `segment` many `Segment` records, none taken for more than `depth` steps.
+    GATHERED = auto()  # The left side holds, for each row and segment, the address to read.
+
+
+class Segment(NamedTuple):
+    left_offset: int
+    right_offset: int
+    steps: int
 
 
 class Sides(NamedTuple):
@@ -38,6 +55,7 @@ class Tile(NamedTuple):
     inners: int
     depth: int
     target: int  # Where the epilogue will store it.
+    segments: int
 
 
 # A large tile fetches one line a step of what its epilogue will change. That hides the wait for
@@ -52,17 +70,40 @@ def _dot_columns(rows: int) -> int:
     return min(8, instruction_set().registers // 2 >> (rows - 1).bit_length())
 
 
-def _segments(emitter: Emitter, sides: Any, tile: Any) -> Iterator[tuple[Value, ...]]:
-    """Gives addresses as integers. From one pointer, LLVM would reach each row through the last."""
+def _segments(
+    emitter: Emitter, sides: Any, tile: Any, walk: Walk, rows: int
+) -> Iterator[tuple[list[Value], Value, Value, Value]]:
+    """Gives the left's rows, the right, the steps done and the steps to take.
+
+    Addresses stay integers. From one pointer, LLVM would reach each row through the last.
+    """
+
+    def rows_from(left: Value) -> list[Value]:
+        return [left + row * sides.left_outer_stride for row in range(rows)]
+
+    if walk is Walk.LISTED:
+        steps_done, size = Variable(emitter.integer(0)), len(Segment._fields) * WORD_BYTES
+        for entry in emitter.range(tile.segments, tile.segments + sides.segment * size, size):
+            segment = emitter.read(Segment, entry)
+            count = segment.steps.minimum(tile.depth)
+            lefts = rows_from(tile.left + segment.left_offset)
+            yield lefts, tile.right + segment.right_offset, steps_done.value, count
+            steps_done.value += count
+        return
     left, right = Variable(tile.left), Variable(tile.right)
     for done in emitter.range(0, tile.depth, sides.segment):
-        yield left.value, right.value, done, sides.segment.minimum(tile.depth - done)
-        left.value += sides.left_chunk_stride
-        right.value += sides.right_chunk_stride
+        if walk is Walk.GATHERED:
+            lefts = [emitter.load_one(entry.pointer(), WORD) for entry in rows_from(left.value)]
+            yield lefts, tile.right + done * sides.right_depth_stride, done, sides.segment
+            left.value += WORD_BYTES
+        else:
+            yield rows_from(left.value), right.value, done, sides.segment.minimum(tile.depth - done)
+            left.value += sides.left_chunk_stride
+            right.value += sides.right_chunk_stride
 
 
 def emit_broadcast_tile(
-    emitter: Emitter, sides_address: Value, tile_address: Value, bfloat16: bool
+    emitter: Emitter, sides_address: Value, tile_address: Value, walk: Walk, bfloat16: bool
 ) -> None:
     """For a right side that is contiguous along `inner`. The left may have any strides.
 
@@ -79,9 +120,13 @@ def emit_broadcast_tile(
         rows, width = keys[key]
         offsets = [n * emitter.vector_bytes for n in range(width)]
         sums = [[Variable(emitter.constant(0)) for _ in offsets] for _ in range(rows)]
-        for left, right, done, count in _segments(emitter, sides, tile):
-            lefts = [(left + row * sides.left_outer_stride).pointer() for row in range(rows)]
-            ahead, right = (left + sides.prefetch_offset).pointer(), right.pointer()
+        for starts, right, done, count in _segments(emitter, sides, tile, walk, rows):
+            ahead = starts[0] + sides.prefetch_offset
+            if walk is Walk.GATHERED:
+                # Here the weights are on the right. The tiles of a panel fetch the next one.
+                line = tile.left // (rows * sides.left_outer_stride) & 3
+                ahead = right + sides.prefetch_offset + line * LINE_BYTES
+            lefts, ahead, right = [s.pointer() for s in starts], ahead.pointer(), right.pointer()
             for k in emitter.range(0, count):
                 if rows > 1:
                     (ahead + k * sides.prefetch_stride).prefetch()
@@ -111,7 +156,7 @@ def _add_pair_products(total: Value, a: Value, b: Value) -> Value:
     return Value(total.builder, raw)
 
 
-def emit_dot_tile(emitter: Emitter, sides_address: Value, tile_address: Value) -> None:
+def emit_dot_tile(emitter: Emitter, sides_address: Value, tile_address: Value, walk: Walk) -> None:
     """For two sides that are contiguous along the sum, as in a narrow layer's gradient.
 
     It may write up to two vectors past the tile's last column.
@@ -119,14 +164,16 @@ def emit_dot_tile(emitter: Emitter, sides_address: Value, tile_address: Value) -
     sides, tile = emitter.read(Sides, sides_address), emitter.read(Tile, tile_address)
     for rows in emitter.cases(tile.outers, range(1, DOT_ROWS + 1)):
         for inner in emitter.range(0, tile.inners, _dot_columns(rows)):
-            _emit_dots(emitter, sides, tile, rows, inner)
+            _emit_dots(emitter, sides, tile, walk, rows, inner)
 
 
-def _emit_dots(emitter: Emitter, sides: Any, tile: Any, rows: int, inner: Value) -> None:
+def _emit_dots(
+    emitter: Emitter, sides: Any, tile: Any, walk: Walk, rows: int, inner: Value
+) -> None:
     columns = [(tile.inners - 1).minimum(inner + column) for column in range(_dot_columns(rows))]
     sums = [[Variable(emitter.constant(0)) for _ in columns] for _ in range(rows)]
-    for left, right, _, count in _segments(emitter, sides, tile):
-        lefts = [(left + row * sides.left_outer_stride).pointer() for row in range(rows)]
+    for starts, right, _, count in _segments(emitter, sides, tile, walk, rows):
+        lefts = [start.pointer() for start in starts]
         rights = [(right + column * sides.right_inner_stride).pointer() for column in columns]
         for offset, mask in emitter.vectors(count):
             factors = [emitter.load(start + offset, mask) for start in lefts]

@@ -1,0 +1,130 @@
+"""The differentiable operations on images: tensors whose rows each have a grid of sites."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from axonal.engine.buffers import ROWS, Buffer, Role, Shape
+from axonal.engine.ops import Op, Pool, Repeat, Warp
+from axonal.engine.windows import Window
+from axonal.nn.graph import Graph
+from axonal.nn.ops import Tensor
+
+
+def unflatten(x: Tensor, grid: Shape) -> Tensor:
+    """Reads each row as an image: row by row of pixels, with a pixel's channels side by side."""
+    if x.grid or min(grid) < 1 or x.width % math.prod(grid):
+        given = f"images of size {x.grid}" if x.grid else f"rows of {x.width} numbers"
+        raise ValueError(f"{given} cannot be read as images of size {grid}.")
+    output = x.graph.unflatten(x.buffer, grid)
+    x.graph.on_backward(output, x.buffer, x.graph.flatten)
+    return Tensor(x.graph, output)
+
+
+def flatten(x: Tensor) -> Tensor:
+    output = x.graph.flatten(x.buffer)
+    if x.grid:
+        x.graph.on_backward(output, x.buffer, lambda g: x.graph.unflatten(g, x.grid))
+    return Tensor(x.graph, output)
+
+
+def site_constant(like: Tensor, values: ArrayLike) -> Tensor:
+    """A number for each site of `like`."""
+    numbers = np.broadcast_to(np.asarray(values, float), like.grid).reshape(-1, 1, 1)
+    return Tensor(like.graph, Buffer((1, 1), Role.CONSTANT, numbers, like.grid))
+
+
+def convolve(x: Tensor, weights: Tensor, window: Window) -> Tensor:
+    """The weights have a row for each tap and channel, and a column for each filter."""
+    graph, source, filters = x.graph, x.buffer, weights.buffer
+    if filters.shape[0] != window.taps * x.width or window.source != x.grid:
+        raise ValueError(f"The weights need {window.taps * x.width} rows, not {filters.shape[0]}.")
+    output = graph.convolve(source, filters, window)
+    graph.on_backward(output, source, lambda g: graph.convolve(g, filters, window, False, True))
+    graph.on_backward(output, filters, lambda g: graph.convolve(source, g, window, True))
+    return Tensor(graph, output)
+
+
+def pool(x: Tensor, window: Window, kind: Literal["sum", "max"]) -> Tensor:
+    graph = x.graph
+    output = Buffer(x.shape, grid=window.grid)
+    winners = Buffer(x.shape, grid=window.grid) if kind == "max" else None
+    graph.ops.append(Pool(output, x.buffer, window, kind, winners))
+
+    def pull(gradient: Buffer) -> Buffer:
+        spread = Buffer(x.shape, grid=x.grid)
+        graph.ops.append(Pool(spread, gradient, window, kind, winners, backward=True))
+        return spread
+
+    graph.on_backward(output, x.buffer, pull)
+    return Tensor(graph, output)
+
+
+def site_sum(x: Tensor) -> Tensor:
+    """Plain rows, with each channel's sum over the image."""
+    graph = x.graph
+    output = graph.sum_to(x.buffer, x.shape)
+    graph.on_backward(output, x.buffer, lambda g: graph.map(lambda g, _: g, g, x.buffer))
+    return Tensor(graph, output)
+
+
+def warp(x: Tensor, down: Tensor, across: Tensor, smooth: bool) -> Tensor:
+    """Each pixel is read from the given coordinates, or from the nearest edge."""
+    output = Buffer(x.shape, grid=x.grid)
+    x.graph.ops.append(Warp(output, x.buffer, down.buffer, across.buffer, smooth))
+
+    def pull(gradient: Buffer) -> Buffer:
+        raise ValueError("Augmentation has no gradient: put it before the layers that learn.")
+
+    x.graph.on_backward(output, x.buffer, pull)
+    return Tensor(x.graph, output)
+
+
+def scan(like: Tensor, width: int, step: Callable[[Tensor], Tensor]) -> Tensor:
+    """`state[t] = step(state[t - 1])` down the grid of `like`, from zeros.
+
+    Inside `step`, any tensor on that grid stands for its value at time t. The gradient is
+    backpropagation through time.
+    """
+    graph, grid = like.graph, like.grid
+    one_later = Window(grid, padding=((1, -1), (0, 0)))
+    previous = Buffer((ROWS, width), grid=grid)
+    graph.watch(previous)
+    start, outer_tape, graph.tape = len(graph.ops), graph.tape, []
+    state = step(Tensor(graph, previous)).buffer
+    tape, graph.tape = graph.tape, outer_tape
+    if (state.shape, state.grid) != (previous.shape, grid):
+        raise ValueError(f"A step must give {width} columns for each time.")
+    body, once = _take_ops(graph, start)
+    graph.ops += [*once, Repeat([Pool(previous, state, one_later), *body])]
+    inputs = dict.fromkeys(source for _, source, _ in tape)
+    for inner in (previous, *(result for result, _, _ in tape)):
+        inputs.pop(inner, None)
+
+    @cache
+    def gradients(gradient: Buffer) -> dict[Buffer, Buffer]:
+        start, returned = len(graph.ops), Buffer(previous.shape, grid=grid)
+        gradient_of = graph.backward(state, graph.map(operator.add, gradient, returned), tape)
+        found = {
+            source: gradient_of(source) or Buffer(source.shape, Role.CONSTANT, grid=source.grid)
+            for source in (previous, *inputs)
+        }
+        body, sums = _take_ops(graph, start)
+        carry = Pool(returned, found[previous], one_later, backward=True)
+        graph.ops += [Repeat([carry, *body], backward=True), *sums]
+        return found
+
+    for source in inputs:
+        graph.on_backward(state, source, lambda g, source=source: gradients(g)[source])  # type: ignore[misc]
+    return Tensor(graph, state)
+
+
+def _take_ops(graph: Graph, start: int) -> tuple[list[Op], list[Op]]:
+    """Removes the last ops, and gives those that run at each time, and the others."""
+    ops, graph.ops = graph.ops[start:], graph.ops[:start]
+    return [op for op in ops if op.grid], [op for op in ops if not op.grid]

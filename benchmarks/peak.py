@@ -9,7 +9,7 @@ from axonal.engine.cpu import compiler
 from axonal.engine.cpu.records import Records, call, read
 from axonal.engine.cpu.runner import Call
 from axonal.engine.cpu.target import instruction_set
-from axonal.engine.cpu.tiles import TARGET_LINES, Sides, Tile, emit_broadcast_tile
+from axonal.engine.cpu.tiles import TARGET_LINES, Sides, Tile, Walk, emit_broadcast_tile
 
 _DEPTH, _SEGMENTS = 64, 100
 
@@ -51,7 +51,9 @@ def flops_per_core(bfloat16: bool = False) -> float:
         inners=row_bytes // 4,
         depth=_DEPTH * _SEGMENTS,
     )
-    kernel = compiler.vector_kernel(emit_broadcast_tile, np.dtype(np.float32), bfloat16)
+    kernel = compiler.vector_kernel(
+        emit_broadcast_tile, np.dtype(np.float32), Walk.REGULAR, bfloat16
+    )
     work = records.add(Call(kernel, records.add(sides), records.add(tile), 0, 0, 0))
     repeat, count, seconds = compiler.kernel(_repeat).ctypes, 1000, []
     for _ in range(9):

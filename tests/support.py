@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from axonal import nn
 from axonal.formulas.losses import SQUARED
-from axonal.formulas.updates import KeepGradient
+from axonal.formulas.updates import SGD, KeepGradient
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
@@ -37,8 +39,8 @@ def new_network(layers, inputs, dtype=np.float64, seed=0):
     return network
 
 
-def new_trainer(network, examples, batch, backend=None, rule=None, loss=SQUARED, l2=0.0, decay=0.0):
-    optimizer = Optimizer(rule or KeepGradient(), rate=0.0, decay=decay)
+def new_trainer(network, examples, batch, backend=None, rule=None, loss=SQUARED, l2=0.0, **options):
+    optimizer = Optimizer(rule or KeepGradient(), rate=0.0, **options)
     optimizer.bind(network)
     batching = Batching.of(examples, batch)
     return Trainer(network, Objective(loss), optimizer, batching, backend or Backend(), l2)
@@ -50,6 +52,36 @@ def random_examples(rows, inputs, outputs, dtype=np.float64, weighted=False, see
     return Examples(
         *matrices, random.uniform(0.5, 2, (rows, 1)).astype(dtype) if weighted else None
     )
+
+
+TOLERANCE = {np.float32: 2e-4, np.float64: 1e-10}
+
+
+def trained(executor, layers, examples, batch, **options):
+    dtype, rows = examples.targets.dtype, len(examples.targets)
+    network = new_network(layers, examples.inputs.shape[1], dtype)
+    trainer = new_trainer(network, examples, batch, executor, SGD(0.5, True), l2=0.1, **options)
+    loss = trainer.epoch(examples, np.random.default_rng(0).permutation(rows), rate=0.002)
+    outputs = Predictor(network, lambda z: z, executor)
+    dense = examples.inputs[:2] if sparse.issparse(examples.inputs) else examples.inputs[:2].copy()
+    return [
+        np.array(loss),
+        *network.weights,
+        *trainer.optimizer.state,
+        outputs(examples.inputs),
+        outputs(dense),
+    ]
+
+
+def assert_executors_agree(layers, examples, batch, backend=None, tolerance=None, **options):
+    expected = trained(Backend("array"), layers, examples, batch, **options)
+    actual = trained(backend or Backend("cpu"), layers, examples, batch, **options)
+    tolerance = tolerance or TOLERANCE[examples.targets.dtype.type]
+    for found, wanted in zip(actual, expected, strict=True):
+        assert np.isfinite(wanted).all()
+        np.testing.assert_allclose(
+            found, wanted, rtol=0, atol=tolerance * np.abs(wanted).max() + 1e-30
+        )
 
 
 def assert_gradients_match_differences(network, examples, loss=SQUARED, l2=0.0):
@@ -142,6 +174,39 @@ ARCHITECTURES = {
     "tied": lambda a, b: [TiedAutoencoder(a)],
     "curves": lambda a, b: [nn.Dense(a), Curves(b + 1, shared=bool(b % 2))],
 }
+
+
+_TANH = nn.Activation("tanh")
+
+GRID_ARCHITECTURES = {
+    "convolution": lambda a: [nn.Conv(a), _TANH, nn.Conv(a + 1, 2, padding=0), nn.Dropout(0.2)],
+    "max_pool": lambda a: [nn.Conv(a), nn.MaxPool(), _TANH, nn.MaxPool(3, 2, 1)],
+    "average_pool": lambda a: [nn.Conv(a, 1), nn.AveragePool(3, 2, 1), nn.GlobalPool()],
+    "global_max": lambda a: [nn.Dense(a), nn.GlobalPool("max")],
+    "batch_norm": lambda a: [
+        *(nn.Conv(a, bias=False), nn.BatchNorm(), _TANH),
+        *(nn.Flatten(), nn.Dense(a, bias=False), nn.BatchNorm(epsilon=0.1)),
+    ],
+    "layer_norm": lambda a: [nn.Conv(a + 2), nn.LayerNorm(), nn.Concatenate([[], nn.Conv(2)])],
+    "residual": lambda a: [
+        nn.Residual([nn.Conv(a, stride=2), _TANH, nn.Conv(a)], [nn.Conv(a, 1, 2)]),
+        nn.Residual([nn.Conv(a)]),
+    ],
+    "augmented": lambda a: [
+        *(nn.RandomFlip(), nn.RandomShift(1), nn.RandomAffine(20, 0.1, 0.1, 1), nn.Cutout(2)),
+        nn.Conv(a),
+    ],
+    "elman": lambda a: [nn.Elman(a), nn.Dropout(0.1), nn.Elman(a + 1, "silu")],
+    "gru": lambda a: [nn.Dense(a), nn.GRU(a + 1)],
+}
+
+
+def on_grid(grid, layers):
+    return [nn.Unflatten(*grid), *layers, nn.Flatten(), nn.Dense(3)]
+
+
+def grid_examples(rows, grid, channels, dtype=np.float64, weighted=False):
+    return random_examples(rows, grid[0] * grid[1] * channels, 3, dtype, weighted)
 
 
 def shop(rows=600, seed=0):

@@ -9,7 +9,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy import sparse
-from support import ARCHITECTURES, new_network, new_trainer, random_examples
+from support import (
+    ARCHITECTURES,
+    assert_executors_agree,
+    new_network,
+    new_trainer,
+    random_examples,
+    trained,
+)
 
 from axonal import nn
 from axonal.engine.buffers import ROWS
@@ -23,34 +30,6 @@ from axonal.training.rows import Examples
 
 widths = st.one_of(st.integers(1, 20), st.integers(21, 150))
 batches = st.one_of(st.integers(1, 40), st.integers(41, 300))
-TOLERANCE = {np.float32: 2e-4, np.float64: 1e-10}
-
-
-def trained(executor, layers, examples, batch, **options):
-    dtype, rows = examples.targets.dtype, len(examples.targets)
-    network = new_network(layers, examples.inputs.shape[1], dtype)
-    trainer = new_trainer(network, examples, batch, executor, SGD(0.5, True), l2=0.1, **options)
-    loss = trainer.epoch(examples, np.random.default_rng(0).permutation(rows), rate=0.002)
-    outputs = Predictor(network, lambda z: z, executor)
-    dense = examples.inputs[:2] if sparse.issparse(examples.inputs) else examples.inputs[:2].copy()
-    return [
-        np.array(loss),
-        *network.weights,
-        *trainer.optimizer.state,
-        outputs(examples.inputs),
-        outputs(dense),
-    ]
-
-
-def assert_executors_agree(layers, examples, batch, backend=None, tolerance=None, **options):
-    expected = trained(Backend("array"), layers, examples, batch, **options)
-    actual = trained(backend or Backend("cpu"), layers, examples, batch, **options)
-    tolerance = tolerance or TOLERANCE[examples.targets.dtype.type]
-    for found, wanted in zip(actual, expected, strict=True):
-        assert np.isfinite(wanted).all()
-        np.testing.assert_allclose(
-            found, wanted, rtol=0, atol=tolerance * np.abs(wanted).max() + 1e-30
-        )
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)

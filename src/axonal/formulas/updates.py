@@ -105,6 +105,30 @@ class Averaged:
         return *updated, state[-1] + self.share * (updated[0] - state[-1])
 
 
+@dataclass(frozen=True)
+class Muon(Adam):
+    """Adam, except for convolutions' filters: their momentum is made nearly orthogonal.
+
+    The method and its coefficients are Keller Jordan's. A step turns the filters by about
+    `rate_factor` times the learning rate, in radians.
+    """
+
+    rate_factor: float = 10.0
+    momentum: float = 0.8
+    iterations: int = 3
+
+    def direction(self, velocity: Values, gradient: Values) -> Values:
+        velocity = self.momentum * velocity + gradient
+        return velocity, gradient + self.momentum * velocity
+
+    def factor(self, square: Values, fourth_power: Values) -> Values:
+        return 2.0315 * fourth_power - 4.775 * square
+
+    def iterate(self, x: Values, x_times_factor: Values) -> Values:
+        """A Newton-Schulz step, which multiplies small singular values by 3.4."""
+        return 3.4445 * x + x_times_factor
+
+
 UpdateRule: TypeAlias = SGD | Adam | Averaged | KeepGradient
 
 

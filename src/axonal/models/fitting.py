@@ -140,6 +140,10 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
         dtype = self._dtype(X.dtype)
         outputs = self.n_outputs_ * self._objective(dtype).loss.parts
         network = Network(self._new_layers(outputs), X.shape[1], dtype)
+        if network.output_grid:
+            raise ValueError("The layers end in images: add a Flatten or a GlobalPool.")
+        if network.mixes_rows and self.solver == "lbfgs":
+            raise ValueError("BatchNorm needs mini-batches: use a solver other than 'lbfgs'.")
         if network.outputs != outputs:
             raise ValueError(f"The layers give {network.outputs} outputs, but y needs {outputs}.")
         examples = self._examples(X, y, sample_weight, network.dtype)
@@ -191,7 +195,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
 
     def _fit_lbfgs(self, runtime: Runtime, examples: Examples) -> None:
         network = runtime.network
-        threads = thread_count(self.n_jobs, len(examples.targets) * network.size)
+        threads = thread_count(self.n_jobs, len(examples.targets) * network.multiplications)
         problem = FullBatch(
             network, self._objective(network.dtype), examples, self._backend(), self.alpha, threads
         )
@@ -244,7 +248,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
         network = runtime.network
         row_count = len(examples.targets if rows is None else rows)
         count = 1 if partial else self.max_iter
-        threads = thread_count(self.n_jobs, row_count * network.size)
+        threads = thread_count(self.n_jobs, row_count * network.multiplications)
         losses = epochs(
             self._trainer(runtime, examples, row_count),
             examples,

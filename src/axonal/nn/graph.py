@@ -3,9 +3,9 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,6 +40,9 @@ class Parameter:
     penalty: float
     """A factor on L2 and weight decay: as a rule 1 for weights, and 0 for biases."""
     rate_factor: float = 1.0
+    is_filters: bool = False
+    learned: bool = True
+    """If not, it has no gradient: it is fixed, or the layer assigns to it."""
 
 
 class Graph:
@@ -85,7 +88,8 @@ class Graph:
                 f"{wanted.name} is shared, but needs the shape {describe(buffer.shape)} in one "
                 f"place and {describe(wanted.buffer.shape)} in another."
             )
-        self._learned.add(buffer)
+        if wanted.learned:
+            self._learned.add(buffer)
         return buffer
 
     def carried(self, rows: Array) -> Buffer:
@@ -94,9 +98,12 @@ class Graph:
         self.state[buffer] = rows
         return buffer
 
-    def assign(self, lasting: Buffer, function: Callable[..., Values], *inputs: Buffer) -> None:
-        """Overwrites state or a parameter. Later ops, the backward ones too, see the new value."""
-        self.ops.append(Map(function, inputs, (lasting,)))
+    def assign(
+        self, lasting: Buffer | tuple[Buffer, ...], function: Callable[..., Values], *inputs: Buffer
+    ) -> None:
+        """Overwrites state or parameters. Later ops, the backward ones too, see the new values."""
+        outputs = lasting if isinstance(lasting, tuple) else (lasting,)
+        self.ops.append(Map(function, inputs, outputs))
 
     def map(self, function: Callable[..., Values], *inputs: Buffer) -> Buffer:
         output = Buffer(broadcast(*(buffer.shape for buffer in inputs)), grid=common_grid(inputs))
@@ -218,6 +225,14 @@ class Graph:
         if source in self._learned:
             self._learned.add(output)
             self.tape.append((output, source, pull))
+
+    def on_backward_together(
+        self, output: Buffer, sources: Sequence[Buffer], pull: Callable[[Buffer], Sequence[Buffer]]
+    ) -> None:
+        """For shares that have work in common: `pull` gives one for each source."""
+        shares = cache(pull)
+        for index, source in enumerate(sources):
+            self.on_backward(output, source, partial(lambda n, g: shares(g)[n], index))
 
     def watch(self, buffer: Buffer) -> None:
         """Asks for the gradient of something that is no parameter, before it is used."""

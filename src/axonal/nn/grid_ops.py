@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -73,10 +72,10 @@ def site_sum(x: Tensor) -> Tensor:
     return Tensor(graph, output)
 
 
-def warp(x: Tensor, down: Tensor, across: Tensor, smooth: bool) -> Tensor:
+def warp(x: Tensor, down: Buffer, across: Buffer, smooth: bool) -> Tensor:
     """Each pixel is read from the given coordinates, or from the nearest edge."""
     output = Buffer(x.shape, grid=x.grid)
-    x.graph.ops.append(Warp(output, x.buffer, down.buffer, across.buffer, smooth))
+    x.graph.ops.append(Warp(output, x.buffer, down, across, smooth))
 
     def pull(gradient: Buffer) -> Buffer:
         raise ValueError("Augmentation has no gradient: put it before the layers that learn.")
@@ -106,8 +105,7 @@ def scan(like: Tensor, width: int, step: Callable[[Tensor], Tensor]) -> Tensor:
     for inner in (previous, *(result for result, _, _ in tape)):
         inputs.pop(inner, None)
 
-    @cache
-    def gradients(gradient: Buffer) -> dict[Buffer, Buffer]:
+    def gradients(gradient: Buffer) -> list[Buffer]:
         start, returned = len(graph.ops), Buffer(previous.shape, grid=grid)
         gradient_of = graph.backward(state, graph.map(operator.add, gradient, returned), tape)
         found = {
@@ -117,10 +115,9 @@ def scan(like: Tensor, width: int, step: Callable[[Tensor], Tensor]) -> Tensor:
         body, sums = _take_ops(graph, start)
         carry = Pool(returned, found[previous], one_later, backward=True)
         graph.ops += [Repeat([carry, *body], backward=True), *sums]
-        return found
+        return [found[source] for source in inputs]
 
-    for source in inputs:
-        graph.on_backward(state, source, lambda g, source=source: gradients(g)[source])  # type: ignore[misc]
+    graph.on_backward_together(state, list(inputs), gradients)
     return Tensor(graph, state)
 
 

@@ -38,14 +38,16 @@ class Layer(ABC):
         *,
         penalty: float = 0.0,
         rate_factor: float = 1.0,
+        is_filters: bool = False,
+        learned: bool = True,
     ) -> Tensor:
-        """A learned matrix, which starts as a number or as `initial(random_state, shape)`."""
+        """A matrix that starts as a number or as `initial(random_state, shape)`."""
         label = f"{type(self).__name__}.{name}"
         if len(shape) != 2 or not all(isinstance(n, Integral) and n > 0 for n in shape):
             raise ValueError(f"{label} needs a shape of two positive whole numbers, not {shape}.")
         buffer = Buffer(tuple(map(int, shape)), Role.PARAMETER)
         initializer = initial if callable(initial) else lambda random, shape: initial
-        wanted = Parameter(label, buffer, initializer, penalty, rate_factor)
+        wanted = Parameter(label, buffer, initializer, penalty, rate_factor, is_filters, learned)
         return Tensor(x.graph, x.graph.parameter((id(self), name), wanted))
 
     def __sklearn_clone__(self) -> Self:
@@ -53,14 +55,30 @@ class Layer(ABC):
         return self
 
 
+@dataclass(frozen=True, eq=False)
+class Container(Layer):
+    """A layer that only arranges the layers in its fields, and has no parameters of its own."""
+
+
+class LayerError(ValueError):
+    """A layer cannot take its input, or its own arguments."""
+
+
 def apply(layers: "Layer | Sequence[Layer]", x: Tensor) -> Tensor:
     """Sends `x` through a layer, or through a list of them in turn."""
     if isinstance(layers, Layer):
-        return layers.forward(x)
+        layers = [layers]
     if not isinstance(layers, list | tuple):
         raise TypeError(f"Expected a layer or a list of layers, not {layers!r}.")
-    for layer in layers:
-        x = apply(layer, x)
+    for number, layer in enumerate(layers):
+        try:
+            x = layer.forward(x) if isinstance(layer, Layer) else apply(layer, x)
+        except LayerError:
+            raise
+        except ValueError as error:
+            given = f"{x.width} channels of size {x.grid}" if x.grid else f"{x.width} columns"
+            name = type(layer).__name__ if isinstance(layer, Container) else repr(layer)
+            raise LayerError(f"{name}, at index {number} and given {given}: {error}") from error
     return x
 
 
@@ -119,7 +137,7 @@ class Dropout(Layer):
 
 
 @dataclass(frozen=True, eq=False)
-class Add(Layer):
+class Add(Container):
     """The sum of branches on one input. An empty branch is the input: `Add([block, []])`."""
 
     branches: Sequence[Layer | Sequence[Layer]]
@@ -129,7 +147,7 @@ class Add(Layer):
 
 
 @dataclass(frozen=True, eq=False)
-class Concatenate(Layer):
+class Concatenate(Container):
     """The outputs of branches on one input, side by side."""
 
     branches: Sequence[Layer | Sequence[Layer]]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from axonal.engine.buffers import Array, Buffer, allocate_matrices
+from axonal.engine.ops import Compound, Convolution, MatMul
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Layer, apply
 from axonal.nn.ops import Tensor
@@ -37,7 +38,16 @@ class Network:
         output = apply(layers, Tensor(graph, graph.read_feed(inputs)))
         if not output.buffer.batched:
             raise ValueError("The network's output does not depend on its input.")
-        self.outputs = output.width
+        self.outputs, self.output_grid = output.width, output.grid
+        ops = [step for op in graph.ops for step in (op.body if isinstance(op, Compound) else [op])]
+        self.most_sites = max(buffer.sites for op in ops for buffer in op.writes)
+        self._site_products = sum(
+            op.output.sites * math.prod(op.right.shape) for op in ops if isinstance(op, Convolution)
+        )
+        self.mixes_rows = any(
+            op.transpose_left and op.right.batched for op in ops if isinstance(op, MatMul)
+        )
+        """Whether, in training, a row's output depends on the other rows of its batch."""
         self._parameters_by_key = graph.parameters
         self.parameters = list(graph.parameters.values())
         self.shapes = [parameter.buffer.shape for parameter in self.parameters]
@@ -51,6 +61,11 @@ class Network:
         self.weights = allocate_matrices(self.shapes, self.dtype)
         if weights is not None:
             self.assign(weights)
+
+    @property
+    def multiplications(self) -> int:
+        """About as many as one row takes going forward."""
+        return max(1, self.size + self._site_products)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self.layers, self.inputs, self.dtype, self.weights)
@@ -81,6 +96,10 @@ class Network:
 
     def arrays(self) -> dict[Buffer, Array]:
         return {p.buffer: w for p, w in zip(self.parameters, self.weights, strict=True)}
+
+    def weights_by_key(self) -> dict[Any, Array]:
+        """The key is the `id` of the layer, and the parameter's name in it."""
+        return dict(zip(self._parameters_by_key, self.weights, strict=True))
 
     def forward(self, graph: Graph, x: Buffer) -> Tensor:
         graph.parameters.update(self._parameters_by_key)

@@ -10,6 +10,7 @@ import numpy as np
 from axonal.engine.buffers import Array, round_up
 from axonal.engine.program import Executor
 from axonal.nn.graph import Graph
+from axonal.nn.grid_ops import flatten
 from axonal.nn.network import Network
 from axonal.nn.ops import Tensor
 from axonal.training.backend import Backend, thread_count
@@ -18,6 +19,8 @@ from axonal.training.rows import as_feed, finite_feed
 # Up to this many rows go one by one. Any more fill the lanes of a vector better.
 _FEW_ROWS = 3
 _BATCH = 64
+# With more pixels than this, one image fills the vectors, and a batch overflows the caches.
+_LARGE_IMAGE = 4096
 # A block bounds the memory for converting input, and the wait for Ctrl-C.
 _BLOCK_VALUES = 1 << 20
 _BLOCK_MULTIPLICATIONS = 1 << 30
@@ -41,7 +44,8 @@ class Predictor:
         self._head = head
         self._few_rows = 0 if same_bits else _FEW_ROWS
         self._backend = backend
-        self._size = max(1, network.size)
+        self._size = network.multiplications
+        self._batch = 1 if network.most_sites > _LARGE_IMAGE else _BATCH
         self.width = self._forward(Graph(training=False)).width
         self._idle: defaultdict[tuple[int, bool], list[Executor]] = defaultdict(list)
 
@@ -56,7 +60,7 @@ class Predictor:
             and inputs.shape[1] == self.network.inputs
             and inputs.flags.carray
         ):
-            key = (1 if rows <= self._few_rows else _BATCH), False
+            key = (1 if rows <= self._few_rows else self._batch), False
             executor = self._borrow(key)
             check = executor.transform(inputs, outputs)
             self._idle[key].append(executor)
@@ -71,15 +75,18 @@ class Predictor:
         inputs = inputs if dense else inputs.tocsr()
         threads = thread_count(n_jobs, rows * self._size / 4)
         most = min(_BLOCK_VALUES // inputs.shape[1], _BLOCK_MULTIPLICATIONS // self._size)
-        length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), _BATCH)
-        key = (1 if rows <= self._few_rows else _BATCH), not dense
+        key = (1 if rows <= self._few_rows else self._batch), not dense
+        length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), key[0])
+        inner_threads = threads if length >= rows else 1
         starts = iter(range(0, rows, length))
 
         def work() -> float:
             executor, check = self._borrow(key), 0.0
             for start in starts:
                 block = as_feed(inputs[start : start + length], self.network.dtype)
-                check += executor.run((block, outputs[start : start + length]))
+                check += executor.run(
+                    (block, outputs[start : start + length]), threads=inner_threads
+                )
                 if not dense:
                     check += (0 * block.data).sum()
             self._idle[key].append(executor)
@@ -108,7 +115,7 @@ class Predictor:
         x = graph.read_feed(self.network.inputs, sparse)
         if not sparse:
             graph.add_to_total(lambda value: 0 * value, x)
-        prediction = self._head(self.network.forward(graph, x))
+        prediction = flatten(self._head(self.network.forward(graph, x)))
         graph.add_to_total(lambda value: 0 * value, prediction.buffer)
         return prediction
 
@@ -132,7 +139,7 @@ class Predictor:
         result = np.zeros((len(inputs), self.width, network.inputs), network.dtype)
         if gradient is not None:
             graph.write_feed(gradient)
-            executor = self._backend.build(graph, network, _BATCH)
+            executor = self._backend.build(graph, network, min(_BATCH, len(inputs)))
             for column, unit in enumerate(np.eye(self.width, dtype=network.dtype)):
                 seeds = np.broadcast_to(unit, (len(inputs), self.width))
                 executor.run((inputs, seeds, result[:, column]))

@@ -1,58 +1,38 @@
 """The program of one training step, and what it needs to run for an epoch."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.engine.buffers import Array, Buffer, Role, allocate_matrices
-from axonal.engine.ops import Map
+from axonal.engine.buffers import Array, Buffer
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.tracing import Values
-from axonal.formulas.updates import UpdateRule, decayed, l2_gradient, l2_penalty
-from axonal.nn.graph import Graph, Parameter
+from axonal.nn.graph import Graph
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.backend import Backend
 from axonal.training.rows import Examples
-
-
-@dataclass(eq=False)
-class Optimizer:
-    """An update rule and all that it remembers from one step to the next."""
-
-    rule: UpdateRule
-    rate: float
-    decay: float = 0.0
-    noise_seed: int = 0
-    steps: int = 0
-    state: list[Array] = field(default_factory=list)
-    """`rule.state_count` matrices for each parameter in turn."""
-
-    def bind(self, network: Network) -> None:
-        """Moves the state to memory that suits the executors, or starts it at zero."""
-        shapes = [shape for shape in network.shapes for _ in range(self.rule.state_count)]
-        if self.state and [np.shape(matrix) for matrix in self.state] != shapes:
-            raise ValueError("The weights have changed shape since the last training step.")
-        earlier, self.state = self.state, allocate_matrices(shapes, network.dtype)
-        for matrix, values in zip(self.state, earlier, strict=False):
-            matrix[...] = values
+from axonal.training.updating import Optimizer as Optimizer
+from axonal.training.updating import append_updates
 
 
 class Batching(NamedTuple):
     size: int
     sparse: bool
     weighted: bool
+    in_bytes: bool = False
 
     @staticmethod
     def of(examples: Examples, size: int) -> "Batching":
-        return Batching(size, examples.is_sparse, examples.weights is not None)
+        in_bytes = examples.inputs.dtype == np.uint8
+        return Batching(size, examples.is_sparse, examples.weights is not None, in_bytes)
 
 
 class Trainer:
     """Each batch minimises `(Σ weight · loss + l2 / 2 · Σ W²) / Σ weight`.
 
-    The optimizer must be bound to the network.
+    The optimizer must be bound to the network. Where the output is on a grid, a row of the targets
+    and of the weights has the values of each site in turn.
     """
 
     def __init__(
@@ -68,25 +48,18 @@ class Trainer:
         self.batching = batching
         self._dtype = network.dtype
         graph = Graph(training=True)
-        output = network.forward(graph, graph.read_feed(network.inputs, batching.sparse))
-        target = graph.read_feed(objective.target_width(output.width))
-        gradient = objective.attach(
-            output, target, graph.read_feed(1) if batching.weighted else None
-        )
-        state: dict[Buffer, Array] = {}
-        gradient_of = graph.backward(output.buffer, gradient)
-        matrices = iter(optimizer.state)
-        for parameter in network.parameters:
-            slots = {
-                Buffer(parameter.buffer.shape, Role.STATE): next(matrices)
-                for _ in range(optimizer.rule.state_count)
-            }
-            state |= slots
-            if (found := gradient_of(parameter.buffer)) is not None:
-                _append_update(graph, parameter, found, tuple(slots), optimizer, l2)
+        x = graph.read_feed(network.inputs, batching.sparse, batching.in_bytes)
+        output = network.forward(graph, x)
+
+        def read(width: int) -> Buffer:
+            return graph.unflatten(graph.read_feed(output.buffer.sites * width), output.grid)
+
+        target = read(objective.target_width(output.width))
+        gradient = objective.attach(output, target, read(1) if batching.weighted else None)
+        append_updates(graph, network, graph.backward(output.buffer, gradient), optimizer, l2)
         self._settings = list(graph.settings)
         self.is_random = "noise_key" in graph.settings
-        self.executor = backend.build(graph, network, batching.size, state)
+        self.executor = backend.build(graph, network, batching.size)
 
     def epoch(
         self,
@@ -103,7 +76,7 @@ class Trainer:
         rows = len(examples.targets if order is None else order)
         size = self.batching.size
         steps = -(-rows // size)
-        values: dict[str, Any] = {"report": 1.0, "regularisation": regularisation}
+        values: dict[str, Any] = {"report": 1.0, "rate": rate, "regularisation": regularisation}
         if steps == 1:
             counts: Values = rows
         else:
@@ -112,8 +85,8 @@ class Trainer:
         if examples.weights is None:
             values["mean"] = 1 / counts
         else:
-            weights = examples.weights[:, 0] if order is None else examples.weights[order, 0]
-            sums = np.add.reduceat(weights, np.arange(0, rows, size), dtype=float)
+            weights = examples.weights if order is None else examples.weights[order]
+            sums = np.add.reduceat(weights, np.arange(0, rows, size), dtype=float).sum(axis=1)
             values["mean"] = np.divide(1, sums, out=np.zeros(steps), where=sums != 0)
             values["report"] = values["mean"] * counts
         optimizer = self.optimizer
@@ -126,40 +99,3 @@ class Trainer:
         for column, name in enumerate(self._settings):
             settings[:, column] = values[name]
         return self.executor.run(examples.feeds, order, settings, threads) / rows
-
-
-def _append_update(
-    graph: Graph,
-    parameter: Parameter,
-    gradient: Buffer,
-    slots: tuple[Buffer, ...],
-    optimizer: Optimizer,
-    l2: float,
-) -> None:
-    strength = l2 * parameter.penalty
-    decay = optimizer.decay * parameter.penalty
-
-    def update(
-        report: Values,
-        mean: Values,
-        rate: Values,
-        size: Values,
-        gradient: Values,
-        weight: Values,
-        *state: Values,
-    ) -> Values:
-        if strength:
-            gradient = gradient + l2_gradient(weight, strength)
-        start = decayed(weight, rate, decay) if decay else weight
-        updated = optimizer.rule.apply(start, gradient, mean, size * parameter.rate_factor, *state)
-        return (*updated, l2_penalty(weight, strength * report)) if strength else updated
-
-    settings = map(graph.setting, ("report", "mean", "decay_rate", "step_size"))
-    changed = parameter.buffer, *slots
-    graph.ops.append(
-        Map(
-            update,
-            (*settings, gradient, *changed),
-            (*changed, graph.total) if strength else changed,
-        )
-    )

@@ -139,7 +139,7 @@ class _Step(dict[Buffer, Any]):
         window, right = op.window, self[op.right]
         taps = self.tapped(op.left, window.readers if op.transpose_right else window.sources)
         if op.transpose_left:
-            return np.concatenate([np.tensordot(x, right, [(0, 1), (0, 1)]) for x in taps])
+            return np.concatenate([np.tensordot(x, right, ((0, 1), (0, 1))) for x in taps])
         pairs = zip(taps, np.vsplit(right, window.taps), strict=True)
         return sum(x @ (weights.T if op.transpose_right else weights) for x, weights in pairs)
 

@@ -25,7 +25,7 @@ class GridLowering:
 
     def pool(self, op: Pool) -> Call:
         sites = op.window.readers if op.backward else op.window.sources
-        mode, winners = op.kind, self._first_site(op.source)
+        mode, winners = str(op.kind), self._first_site(op.source)
         if op.winners and op.backward:
             mode, winners = "unpool", self._first_site(op.winners)
         elif op.winners:

@@ -66,7 +66,7 @@ def schedule(
             chains[phase] += works
         elif work.bands:
             pieces[phase] += _band_tasks(
-                work, layout.chunks if any(b.batched for b in reads) else 1
+                work, layout.chunks if any(b.batched for b in reads + writes) else 1
             )
         else:
             for call in _cut(work, layout):

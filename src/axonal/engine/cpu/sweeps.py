@@ -71,6 +71,9 @@ def _can_join(op: Op, host: Sweep) -> bool:
 def passing_buffers(ops: Sequence[Op], layout: Layout) -> dict[Buffer, int]:
     """Buffers that one sweep keeps to itself need a site for each band only. Gives that count."""
     users = Counter(buffer for op in ops for buffer in {*op.reads, *op.writes})
+    # A product finds its sides through lists of sites, which know no bands.
+    steps = (step for op in ops if isinstance(op, Compound) for step in op.body)
+    users.update(step.product.left for step in steps if isinstance(step, Fused) and step.product)
     return {
         buffer: len(bands_of(op, layout))
         for op in ops
@@ -89,7 +92,7 @@ class Band(NamedTuple):
     first_site: int
     sites: int
     number: int
-    direction: int = 1
+    backward: int = 0
 
 
 def bands_of(op: Compound, layout: Layout) -> list[Band]:
@@ -100,7 +103,7 @@ def bands_of(op: Compound, layout: Layout) -> list[Band]:
         return [Band(g, step, n) for n in range(shares.bands) for g in range(0, groups, step)]
     sites = _sites(op.grid)
     if isinstance(op, Repeat):
-        return [Band(sites - 1, sites, 0, -1) if op.backward else Band(0, sites, 0)]
+        return [Band(sites - 1, sites, 0, 1) if op.backward else Band(0, sites, 0)]
     count = layout.bands(sites)
     starts = [sites * number // count for number in range(count + 1)]
     return [Band(starts[n], starts[n + 1] - starts[n], n) for n in range(count)]
@@ -129,7 +132,7 @@ def sweep(arguments: int, frame_address: int) -> int:
                 frame.rows,
                 frame.first_row,
                 frame.chunk,
-                band.first_site + step * band.direction,
+                band.first_site + (-step if band.backward else step),
                 band.number,
                 frame.order,
                 frame.settings,

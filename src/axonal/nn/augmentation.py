@@ -1,0 +1,104 @@
+"""Layers that change each image at random in training, and do nothing in prediction."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from axonal.engine.buffers import Buffer
+from axonal.formulas.tracing import Values
+from axonal.nn import grid_ops
+from axonal.nn.convolution import grid_of
+from axonal.nn.layers import Layer
+from axonal.nn.ops import Tensor
+
+
+class Augmentation(Layer):
+    def forward(self, x: Tensor) -> Tensor:
+        places = np.indices(grid_of(x))
+        if not x.training:
+            return x
+        return self._change(x, *(grid_ops.site_constant(x, axis).buffer for axis in places))
+
+    @abstractmethod
+    def _change(self, x: Tensor, down: Buffer, across: Buffer) -> Tensor:
+        """`down` and `across` are each pixel's coordinates."""
+
+
+def _draws(x: Tensor, count: int) -> list[Buffer]:
+    """Numbers in [-1, 1), each the same all over an image."""
+    return [x.graph.map(lambda u: 2 * u - 1, x.graph.uniform(1)) for _ in range(count)]
+
+
+@dataclass(frozen=True, eq=False)
+class RandomShift(Augmentation):
+    """Moves by up to `pixels` along each axis. The edge fills the gap."""
+
+    pixels: int = 2
+
+    def _change(self, x: Tensor, down: Buffer, across: Buffer) -> Tensor:
+        down, across = (
+            x.graph.map(lambda place, draw: place + draw * (self.pixels + 0.4999), *pair)
+            for pair in zip((down, across), _draws(x, 2), strict=True)
+        )
+        return grid_ops.warp(x, down, across, smooth=False)
+
+
+@dataclass(frozen=True, eq=False)
+class RandomFlip(Augmentation):
+    """Mirrors half of the images from left to right."""
+
+    def _change(self, x: Tensor, down: Buffer, across: Buffer) -> Tensor:
+        (draw,), last = _draws(x, 1), x.grid[1] - 1
+        down = x.graph.map(lambda place, _: place, down, draw)
+        across = x.graph.map(lambda place, u: np.where(u < 0, last - place, place), across, draw)
+        return grid_ops.warp(x, down, across, smooth=False)
+
+
+@dataclass(frozen=True, eq=False)
+class RandomAffine(Augmentation):
+    """Turns by up to `degrees`, stretches each axis by up to `scale`, shears and shifts."""
+
+    degrees: float = 10.0
+    scale: float = 0.1
+    shear: float = 0.0
+    pixels: float = 0.0
+
+    def _change(self, x: Tensor, down: Buffer, across: Buffer) -> Tensor:
+        if not (0 <= self.degrees <= 90 and 0 <= self.scale < 1):
+            raise ValueError("The degrees must be from 0 to 90, and the scale from 0 to below 1.")
+        graph, (turn, lean, *draws) = x.graph, _draws(x, 6)
+        # The tangent of half the angle gives the sine and cosine by division alone.
+        tangent = graph.map(lambda u: u * math.tan(math.radians(self.degrees) / 2), turn)
+        cosine = graph.map(lambda t: (1 - t * t) / (1 + t * t), tangent)
+        sine = graph.map(lambda t: 2 * t / (1 + t * t), tangent)
+        rows = (
+            (cosine, graph.map(np.negative, sine)),
+            (graph.map(lambda sine, u: sine + u * self.shear, sine, lean), cosine),
+        )
+        centre = [(size - 1) / 2 for size in x.grid]
+
+        def coordinate(axis: int) -> Buffer:
+            def moved(y: Values, x: Values, a: Values, b: Values, *draws: Values) -> Values:
+                turned = a * (y - centre[0]) + b * (x - centre[1])
+                return turned * (1 + self.scale * draws[0]) + centre[axis] + self.pixels * draws[1]
+
+            return graph.map(moved, down, across, *rows[axis], *draws[axis::2])
+
+        return grid_ops.warp(x, coordinate(0), coordinate(1), smooth=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Cutout(Augmentation):
+    """Zeroes a square of side `size`, whose centre is anywhere in the image."""
+
+    size: int = 8
+
+    def _change(self, x: Tensor, down: Buffer, across: Buffer) -> Tensor:
+        def outside(*values: Values) -> Values:
+            axes = zip(values[:2], values[2:], x.grid, strict=True)
+            far = [abs(place + 0.5 - (u + 1) * (n / 2)) >= self.size / 2 for place, u, n in axes]
+            return far[0] | far[1]
+
+        return x * Tensor(x.graph, x.graph.map(outside, down, across, *_draws(x, 2)))

@@ -1,0 +1,138 @@
+"""Layers for images. A tensor of images has a grid of pixels, and its columns are the channels."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from axonal.engine.buffers import Array, Shape
+from axonal.engine.windows import Window
+from axonal.nn import grid_ops
+from axonal.nn.layers import Layer
+from axonal.nn.ops import Tensor
+
+Pair: TypeAlias = int | tuple[int, int]
+"""One number for both axes, or one for down and one for across."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unflatten(Layer):
+    """Reads each row as an image, as `images.reshape(len(images), -1)` lays it out."""
+
+    height: int
+    width: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        return grid_ops.unflatten(x, _pair((self.height, self.width), "The size", 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Flatten(Layer):
+    """Plain rows again: pixel after pixel, each with its channels."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return grid_ops.flatten(x)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Layer):
+    """A 2-D convolution. `padding` is a number of zeros on each side, or "same".
+
+    The weights, reshaped to (height, width, channels, filters), are the kernel. With
+    `identity`, the first filters start as copies of the input's channels.
+    """
+
+    filters: int
+    size: Pair = 3
+    stride: Pair = 1
+    padding: Pair | Literal["same"] = "same"
+    bias: bool = True
+    identity: bool = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        window = window_on(x, self.size, self.stride, self.padding)
+
+        def start(random: np.random.RandomState, shape: Shape) -> Array:
+            weights = random.normal(0, math.sqrt(2 / shape[0]), shape)
+            if self.identity:
+                centre = window.size[0] // 2 * window.size[1] + window.size[1] // 2
+                copies = np.eye(shape[0], shape[1], -centre * x.width)[:, : x.width]
+                weights[:, : x.width] = math.sqrt(2) * copies
+            return weights
+
+        shape = window.taps * x.width, self.filters
+        weights = self.parameter(x, "weights", shape, start, penalty=1.0, is_filters=True)
+        y = grid_ops.convolve(x, weights, window)
+        return y + self.parameter(x, "bias", (1, self.filters)) if self.bias else y
+
+
+@dataclass(frozen=True, eq=False)
+class _Pool(Layer):
+    size: Pair = 2
+    stride: Pair | None = None
+    padding: Pair | Literal["same"] = 0
+
+    def _window(self, x: Tensor) -> Window:
+        stride = self.size if self.stride is None else self.stride
+        window = window_on(x, self.size, stride, self.padding)
+        if not (window.sources >= 0).any(axis=1).all():
+            raise ValueError("The padding is so wide that a window would hold no pixel.")
+        return window
+
+
+class MaxPool(_Pool):
+    """The largest value in each window. By default the windows touch."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return grid_ops.pool(x, self._window(x), "max")
+
+
+class AveragePool(_Pool):
+    """The mean of each window's pixels. Padding does not count."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        window = self._window(x)
+        sums = grid_ops.pool(x, window, "sum")
+        counts = (window.sources >= 0).sum(axis=1).reshape(window.grid)
+        return sums * grid_ops.site_constant(sums, 1 / counts)
+
+
+@dataclass(frozen=True, eq=False)
+class GlobalPool(Layer):
+    """Plain rows, with each channel's "mean" or "max" over the image."""
+
+    kind: Literal["mean", "max"] = "mean"
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kind not in ("mean", "max"):
+            raise ValueError(f"The kind must be 'mean' or 'max', not {self.kind!r}.")
+        if self.kind == "max":
+            return grid_ops.flatten(grid_ops.pool(x, Window(grid_of(x), x.grid), "max"))
+        return grid_ops.site_sum(x) * (1 / math.prod(grid_of(x)))
+
+
+def grid_of(x: Tensor) -> Shape:
+    if not x.grid:
+        raise ValueError("It takes images, but gets plain rows. Unflatten makes images of them.")
+    return x.grid
+
+
+def window_on(x: Tensor, size: Pair, stride: Pair, padding: Pair | str) -> Window:
+    sizes, strides = _pair(size, "The size", 1), _pair(stride, "The stride", 1)
+    if padding == "same":
+        edges = tuple(((n - 1) // 2, n // 2) for n in sizes)
+    else:
+        edges = tuple((n, n) for n in _pair(padding, "The padding, if not 'same',", 0))
+    window = Window(grid_of(x), sizes, strides, edges)
+    if min(window.grid) < 1:
+        raise ValueError(f"A window of size {sizes} does not fit into images of size {x.grid}.")
+    return window
+
+
+def _pair(value: Any, name: str, least: int) -> Shape:
+    pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
+    if len(pair) != 2 or not all(isinstance(n, Integral) and int(n) >= least for n in pair):
+        raise ValueError(f"{name} must be one or two whole numbers from {least} up, not {value!r}.")
+    return tuple(map(int, pair))

@@ -1,0 +1,143 @@
+"""Images and sequences: the CPU executor against the array executor, and against differences."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import signal
+from support import (
+    GRID_ARCHITECTURES,
+    assert_executors_agree,
+    assert_gradients_match_differences,
+    grid_examples,
+    new_network,
+    new_trainer,
+    on_grid,
+)
+
+from axonal import nn
+from axonal.formulas.updates import Muon
+from axonal.nn.folding import folded
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
+
+sides = st.integers(3, 9)
+channels = st.one_of(st.integers(1, 6), st.integers(15, 40))
+batches = st.sampled_from([2, 7, 16, 40, 70, 130])
+
+
+def predict(network, inputs, executor="cpu"):
+    return Predictor(network, lambda z: z, Backend(executor))(inputs)
+
+
+@pytest.mark.parametrize("name", GRID_ARCHITECTURES)
+@settings(max_examples=6)
+@given(height=sides, width=sides, inputs=channels, a=channels, batch=batches)
+def test_executors_agree(name, height, width, inputs, a, batch):
+    grid = (height, 1 if name in ("elman", "gru") else width)
+    examples = grid_examples(batch + batch // 2 + 2, grid, inputs, weighted=True)
+    assert_executors_agree(on_grid(grid, GRID_ARCHITECTURES[name](a)), examples, batch, None, 1e-8)
+
+
+@pytest.mark.parametrize("name", GRID_ARCHITECTURES)
+def test_gradients_match_differences(name):
+    grid = (5, 1 if name in ("elman", "gru") else 6)
+    examples = grid_examples(9, grid, 3)
+    layers = on_grid(grid, GRID_ARCHITECTURES[name](4))
+    assert_gradients_match_differences(new_network(layers, examples.inputs.shape[1]), examples)
+
+
+pairs = st.tuples(st.integers(1, 4), st.integers(1, 4))
+
+
+@settings(max_examples=25)
+@given(size=pairs, stride=pairs, padding=pairs, a=channels, b=channels, batch=batches)
+def test_any_window(size, stride, padding, a, b, batch):
+    conv = nn.Conv(b, size, stride, (padding[0] - 1, padding[1] - 1))
+    layers = on_grid((6, 5), [nn.Conv(a, 1), conv])
+    assert_executors_agree(layers, grid_examples(batch + 1, (6, 5), 2), batch)
+
+
+@given(a=st.integers(15, 70), b=st.integers(15, 70), batch=st.sampled_from([32, 63, 130]))
+def test_float32_and_bfloat16(a, b, batch):
+    layers = [nn.Conv(a), nn.BatchNorm(), nn.Activation("tanh"), nn.Conv(b), nn.AveragePool()]
+    examples = grid_examples(2 * batch + 9, (5, 6), 3, np.float32)
+    # Such a bias has no gradient but rounding errors.
+    layers = on_grid((5, 6), [nn.Conv(a, bias=False), *layers[1:]])
+    assert_executors_agree(layers, examples, batch, tolerance=1e-3)
+    assert_executors_agree(layers, examples, batch, Backend(bfloat16=True), tolerance=0.05)
+
+
+def test_convolution_is_scipys_correlation():
+    images = np.random.default_rng(0).standard_normal((5, 7, 6, 2))
+    network = new_network([nn.Unflatten(7, 6), nn.Conv(1, (3, 2), padding=0), nn.Flatten()], 84)
+    kernel = network.weights[0].reshape(1, 3, 2, 2)
+    expected = signal.correlate(images, kernel, "valid").reshape(5, -1)
+    for rows in (1, 5):
+        np.testing.assert_allclose(predict(network, images.reshape(5, -1)[:rows]), expected[:rows])
+
+
+def test_batch_norm_keeps_the_statistics_and_folds_away():
+    examples = grid_examples(300, (4, 4), 3)
+    examples.inputs[...] = 1000 + 3 * examples.inputs
+    body = [nn.BatchNorm(), nn.Residual([nn.Conv(3), nn.BatchNorm()]), nn.Conv(5), nn.BatchNorm()]
+    network = new_network(on_grid((4, 4), body), 48)
+    new_trainer(network, examples, 300).epoch(examples)
+    pixels = examples.inputs.reshape(-1, 3)
+    np.testing.assert_allclose(network.weights[2:4], [[pixels.mean(0)], [pixels.var(0)]], 1e-6)
+    plain = folded(network)
+    assert sum(p.name == "BatchNorm.scale" for p in plain.parameters) == 1
+    np.testing.assert_allclose(predict(plain, examples.inputs), predict(network, examples.inputs))
+
+
+@pytest.mark.parametrize("filters", [5, 40])
+def test_muon_takes_nearly_orthogonal_steps(filters):
+    examples, moved = grid_examples(50, (6, 6), 3), []
+    for executor in ("cpu", "array"):
+        network = new_network(on_grid((6, 6), [nn.Conv(filters), nn.Activation("tanh")]), 108)
+        start = network.weights[0] * np.sqrt(2 * filters) / np.linalg.norm(network.weights[0])
+        rule = Muon(rate_factor=1.0, iterations=5)
+        new_trainer(network, examples, 50, Backend(executor), rule).epoch(examples, rate=0.1)
+        moved.append(network.weights[0] - start)
+    np.testing.assert_allclose(*moved, atol=1e-9)
+    values = np.linalg.svd(moved[0], compute_uv=False)
+    assert values.max() < 2 * values.min()
+    assert np.linalg.norm(moved[0]) / np.linalg.norm(start) == pytest.approx(0.1, rel=0.3)
+
+
+def test_clipping_shortens_the_whole_gradient():
+    examples = grid_examples(20, (4, 1), 3)
+    network = new_network(on_grid((4, 1), [nn.GRU(20)]), 12)
+    gradients = []
+    for clip in (0, 1e9, 0.01):
+        trainer = new_trainer(network, examples, 20, clip=clip)
+        trainer.epoch(examples)
+        gradients.append(np.concatenate([g.ravel() for g in trainer.optimizer.state]))
+    np.testing.assert_allclose(gradients[1], gradients[0])
+    np.testing.assert_allclose(gradients[2], gradients[0] * 0.01 / np.linalg.norm(gradients[0]))
+
+
+def test_the_threads_change_no_bit():
+    examples, results = grid_examples(400, (12, 12), 3, np.float32), []
+    for threads in (1, 2, 3):
+        body = [nn.RandomShift(), nn.Conv(32), nn.MaxPool(), nn.BatchNorm(), nn.Conv(32)]
+        network = new_network(on_grid((12, 12), body), 432, np.float32)
+        new_trainer(network, examples, 100, rule=Muon()).epoch(examples, None, threads, 0.01)
+        results.append(network.weights[0].base.tobytes())
+    assert len(set(results)) == 1
+
+
+@pytest.mark.parametrize(
+    ("layers", "message"),
+    [
+        ([nn.Conv(4)], r"Conv\(filters=4.*index 0.*plain rows"),
+        ([nn.Unflatten(5, 5)], r"Unflatten.*36 numbers"),
+        ([nn.Unflatten(6, 6), nn.MaxPool(4), nn.MaxPool()], r"MaxPool.*index 2.*\(1, 1\)"),
+        ([nn.Unflatten(6, 6), nn.Residual([nn.Conv(1, stride=2)])], r"\(3, 3\) and \(6, 6\)"),
+        ([nn.Unflatten(6, 6), nn.Conv(2, 0)], "size must be"),
+        ([nn.Unflatten(6, 6), nn.GRU(2)], "GRU.*takes sequences"),
+    ],
+)
+def test_a_shape_that_does_not_fit_names_its_layer(layers, message):
+    with pytest.raises(ValueError, match=message):
+        new_network(layers, 36)

@@ -1,5 +1,6 @@
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 # The first example of a test may compile kernels.
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None)
+# Shrinking would compile more, for minutes.
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=12, database=None, phases=[Phase.explicit, Phase.generate])
 settings.load_profile("seeded")

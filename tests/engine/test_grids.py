@@ -123,7 +123,7 @@ def test_the_threads_change_no_bit():
         body = [nn.RandomShift(), nn.Conv(32), nn.MaxPool(), nn.BatchNorm(), nn.Conv(32)]
         network = new_network(on_grid((12, 12), body), 432, np.float32)
         new_trainer(network, examples, 100, rule=Muon()).epoch(examples, None, threads, 0.01)
-        results.append(network.weights[0].base.tobytes())
+        results.append(b"".join(w.tobytes() for w in network.weights))
     assert len(set(results)) == 1
 
 

@@ -9,7 +9,7 @@ from axonal.engine.cpu import compiler
 from axonal.engine.cpu.layout import Layout, PerChunk, Placement, Repacked
 from axonal.engine.cpu.product import Blocking, Product, choose_blocking, multiply
 from axonal.engine.cpu.records import NOWHERE, Operand, Records
-from axonal.engine.cpu.rewrites import ChunkSum, orient
+from axonal.engine.cpu.rewrites import ChunkSum, Side, orient
 from axonal.engine.cpu.runner import Call
 from axonal.engine.cpu.tiles import TARGET_LINES, Sides, Walk, emit_broadcast_tile, emit_dot_tile
 from axonal.engine.ops import Convolution, MatMul
@@ -36,7 +36,7 @@ class ProductLowering:
         if isinstance(op, ChunkSum):
             return self._chunk_sum(op, epilogue)
         orientation = orient(op, self.layout)
-        left, right = (self.places[side.buffer] for side in (orientation.left, orientation.right))
+        left, right = (self._place(op, side) for side in (orientation.left, orientation.right))
         left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
         paired, is_dot = _is_paired(op), orientation.right_along_depth
         outers, inners = map(self.layout.sized, (epilogue.outers, epilogue.inners))
@@ -86,6 +86,13 @@ class ProductLowering:
         operands = self.records.add(outputs[0] if outputs else NOWHERE, lists)
         product = start, right.address, self.records.add(sides), terms, 1 + paired, 1, 0
         return self._multiply(product, tile, blocking, epilogue, operands)
+
+    def _place(self, op: MatMul, side: Side) -> Placement:
+        place = self.places[side.buffer]
+        if isinstance(op, Convolution) and side.field == "left" and side.buffer.shape[1] == 1:
+            # After the only channel comes that of the next site.
+            return place._replace(strides=(place.strides[0], place.site_stride))
+        return place
 
     def _segments(self, op: Convolution, paired: bool, swapped: bool) -> Array:
         """(bands, sites, segments, 3): an offset into each side, and how many steps follow it."""

@@ -9,6 +9,7 @@ from axonal.nn.layers import Activation, Add, Concatenate, Dense, Dropout, Layer
 from axonal.nn.normalization import BatchNorm, LayerNorm, Standardize
 from axonal.nn.ops import Tensor
 from axonal.nn.recurrent import GRU, Elman
+from axonal.nn.splines import KolmogorovArnold
 
 __all__ = [
     "GRU",
@@ -25,6 +26,7 @@ __all__ = [
     "Elman",
     "Flatten",
     "GlobalPool",
+    "KolmogorovArnold",
     "Layer",
     "LayerNorm",
     "MaxPool",

@@ -1,1 +1,32 @@
 """Figures. Each function draws on the Matplotlib axes that it is given, and returns them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from axonal.plots.curves import learning_curves as learning_curves
+    from axonal.plots.diagram import network_diagram as network_diagram
+    from axonal.plots.regions import decision_regions as decision_regions
+    from axonal.plots.regions import linear_regions as linear_regions
+    from axonal.plots.weights import weight_images as weight_images
+
+# Loaded on first use, so that one figure does not import the models of all the others.
+_HOMES = {
+    "decision_regions": "regions",
+    "learning_curves": "curves",
+    "linear_regions": "regions",
+    "network_diagram": "diagram",
+    "weight_images": "weights",
+}
+
+__all__ = [*_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'axonal.plots' has no attribute {name!r}")
+    return getattr(import_module(f"axonal.plots.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from axonal.engine.buffers import Array
+from axonal.plots.style import BLUE, GREY, ORANGE
 
-_BLUE, _ORANGE, _GREY = "#2563a8", "#d9730d", "#8a8f98"
 _MOST_POINTS = 2000
 _MOST_CLASSES = 15
 _MOST_BARS = 20
@@ -24,8 +24,8 @@ def _label(name: object) -> str:
 def learning_curves(axes: Axes, curves: Sequence[Array]) -> Axes:
     """Each curve has a row for each check: the epoch, the training loss and the held-out loss."""
     for index, (epochs, training, held_out) in enumerate(curve.T for curve in curves):
-        axes.plot(epochs, training, color=_BLUE, lw=1, label=None if index else "training")
-        axes.plot(epochs, held_out, color=_ORANGE, lw=1, label=None if index else "held out")
+        axes.plot(epochs, training, color=BLUE, lw=1, label=None if index else "training")
+        axes.plot(epochs, held_out, color=ORANGE, lw=1, label=None if index else "held out")
     axes.set(
         title="Learning curves, one for each member", xlabel="epoch", ylabel="loss", yscale="log"
     )
@@ -77,8 +77,8 @@ def calibration(axes: Axes, probabilities: Array, happened: Array) -> Axes:
         np.bincount(bins, values)[counts > 0] / counts[counts > 0]
         for values in (probabilities, happened)
     )
-    axes.plot([0, 1], [0, 1], color=_GREY, lw=1, ls="--")
-    axes.scatter(said, seen, s=8 + 150 * np.sqrt(counts[counts > 0] / counts.sum()), color=_BLUE)
+    axes.plot([0, 1], [0, 1], color=GREY, lw=1, ls="--")
+    axes.scatter(said, seen, s=8 + 150 * np.sqrt(counts[counts > 0] / counts.sum()), color=BLUE)
     axes.set(
         title="Calibration (larger dots have more rows)",
         xlabel="probability given",
@@ -89,15 +89,15 @@ def calibration(axes: Axes, probabilities: Array, happened: Array) -> Axes:
 
 def residuals(axes: Axes, predicted: Array, actual: Array) -> Axes:
     shown = slice(None, None, 1 + len(actual) // _MOST_POINTS)
-    axes.axhline(0, color=_GREY, lw=1, ls="--")
-    axes.scatter(predicted[shown], (actual - predicted)[shown], s=8, alpha=0.4, color=_BLUE, lw=0)
+    axes.axhline(0, color=GREY, lw=1, ls="--")
+    axes.scatter(predicted[shown], (actual - predicted)[shown], s=8, alpha=0.4, color=BLUE, lw=0)
     axes.set(title="Residuals", xlabel="predicted", ylabel="actual minus predicted")
     return axes
 
 
 def importances(axes: Axes, rises: Mapping[str, float], loss: str) -> Axes:
     names = sorted(rises, key=rises.__getitem__)[-_MOST_BARS:]
-    axes.barh(range(len(names)), [rises[name] for name in names], color=_BLUE)
+    axes.barh(range(len(names)), [rises[name] for name in names], color=BLUE)
     axes.set_yticks(range(len(names)), map(_label, names), parse_math=False)
     axes.set(title="Permutation importance", xlabel=f"rise in {loss} when shuffled")
     return axes

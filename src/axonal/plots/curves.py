@@ -1,0 +1,36 @@
+"""An estimator's loss against the epoch."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from axonal.plots import diagnostics
+from axonal.plots.style import BLUE, GREY, ORANGE, given_or_new
+
+
+def learning_curves(model: Any, axes: Axes | None = None) -> Axes:
+    """The training loss and, if rows were held out, their loss and where it was lowest."""
+    if hasattr(model, "learning_curves_"):
+        return diagnostics.learning_curves(given_or_new(axes), model.learning_curves_)
+    if not len(training := getattr(model, "loss_curve_", ())):
+        raise ValueError(
+            f"This {type(model).__name__} has no loss_curve_: fit it first, with a solver that "
+            "works in epochs."
+        )
+    axes = given_or_new(axes)
+    epochs = np.arange(1, len(training) + 1)
+    axes.plot(epochs, training, color=BLUE, label="training", marker="." * (len(epochs) < 2))
+    held_out = getattr(model, "validation_loss_curve_", None) or []
+    if held_out:
+        epochs = epochs[-len(held_out) :]
+        best = epochs[np.argmin(held_out)]
+        axes.plot(epochs, held_out, color=ORANGE, label="held out")
+        axes.axvline(best, color=GREY, lw=1, ls="--", label=f"lowest, in epoch {best}")
+        axes.legend(edgecolor="none", framealpha=1)
+    losses = np.append(training, held_out)
+    wide = 0 < 10 * losses.min() < losses.max()
+    axes.set(xlabel="epoch", ylabel="loss", yscale="log" if wide else "linear")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    return axes

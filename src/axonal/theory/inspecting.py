@@ -1,0 +1,73 @@
+"""Looks inside a training step, on a copy of the model, for `trace` and `check_gradients`."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from axonal.engine.buffers import ROWS, Array, Buffer, Role
+from axonal.models.fitting import TrainableNetwork
+from axonal.nn.graph import Graph
+from axonal.nn.layers import Activation, Layer
+from axonal.nn.network import Network
+from axonal.theory.stacks import activation_name
+from axonal.training.backend import Backend
+from axonal.training.rows import Examples
+
+ARRAYS = Backend("array")
+
+
+def working_copy(model: Any, X: Any, y: Any, classes: Any = None) -> tuple[Any, Network, Examples]:
+    """A copy in float64, and the examples. If unfitted, it has the weights that `fit` starts on."""
+    if not isinstance(model, TrainableNetwork):
+        raise TypeError(
+            f"Expected one of Axonal's MLP or Network estimators, not {type(model).__name__}."
+        )
+    twin = copy.deepcopy(model)
+    twin._validate_params()
+    twin.precision = "float64"
+    if twin.__sklearn_is_fitted__():
+        runtime, examples = twin._resume(X, y, None, whole=False)
+    else:
+        seed = twin.random_state
+        random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
+        runtime, examples = twin._start(X, y, None, random, classes)
+    return twin, runtime.network, examples
+
+
+def dense(examples: Examples) -> Examples:
+    inputs = examples.inputs.toarray() if examples.is_sparse else examples.inputs
+    return examples._replace(inputs=np.asarray(inputs, float))
+
+
+def evaluate(
+    graph: Graph,
+    network: Network,
+    feeds: Sequence[Array],
+    wanted: Sequence[Buffer],
+    noise_key: int = 0,
+) -> list[Array]:
+    """Runs the graph on one batch, and gives those buffers' values. Weights and state are kept.
+
+    An image or a sequence comes back flattened into its row.
+    """
+    rows, first = len(feeds[0]), len(graph.ops)
+    copies = [graph.columns(flat, 0, flat.shape[1]) for flat in map(graph.flatten, wanted)]
+    # The array executor keeps any buffer in the array that it is handed for it.
+    arrays = {b: np.empty([rows if n == ROWS else n for n in b.shape]) for b in copies}
+    lasting = {**network.arrays(), **graph.state}
+    arrays |= {b: lasting[b].copy() for op in graph.ops for b in op.writes if b in lasting}
+    settings = [[noise_key if name == "noise_key" else 1.0 for name in graph.settings]]
+    ARRAYS.build(graph, network, rows, arrays).run(feeds, None, np.array(settings, float))
+    del graph.ops[first:]
+    return [arrays[buffer] for buffer in copies]
+
+
+def zeros_like(buffer: Buffer) -> Buffer:
+    return Buffer(buffer.shape, Role.CONSTANT, grid=buffer.grid)
+
+
+def layer_name(layer: Layer) -> str:
+    kind = type(layer).__name__
+    return f"{kind}({activation_name(layer)})" if isinstance(layer, Activation) else kind

@@ -1,0 +1,86 @@
+"""Between estimators and plain stacks of weight matrices, in both directions."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from axonal.engine.buffers import Array
+from axonal.models.fitted import FittedNetwork
+from axonal.models.mlp import MLPClassifier, MLPRegressor
+from axonal.nn.layers import Activation, Dense, Dropout
+
+
+class Stage(NamedTuple):
+    """`activation(x @ weights + bias)`"""
+
+    weights: Array
+    bias: Array
+    activation: str = "identity"
+
+
+def assemble(
+    layers: Sequence[tuple[ArrayLike, ArrayLike]], activation: str, classes: ArrayLike | None = None
+) -> Any:
+    """A fitted MLP from each layer's weights and bias. With `classes`, its outputs are logistic."""
+    coefs = [np.array(weights, float) for weights, _ in layers]
+    kind = MLPRegressor if classes is None else MLPClassifier
+    model: Any = kind(
+        hidden_layer_sizes=tuple(matrix.shape[1] for matrix in coefs[:-1]), activation=activation
+    )
+    model.coefs_ = coefs
+    model.intercepts_ = [np.array(bias, float, ndmin=1) for _, bias in layers]
+    model.n_features_in_, model.n_outputs_ = len(coefs[0]), coefs[-1].shape[1]
+    model.out_activation_ = "identity" if classes is None else "logistic"
+    if classes is not None:
+        model.classes_ = np.asarray(classes)
+    model._forget_history()
+    model._adopt(model._current().network)
+    return model
+
+
+def stages(model: Any) -> list[Stage]:
+    """A fitted model's dense layers. The last lacks the link, such as a classifier's softmax."""
+    check_is_fitted(model)
+    if isinstance(model, FittedNetwork):
+        network = model._current().network
+        return _from_layers(network.layers, network.weights)
+    if hasattr(model, "coef_"):
+        weights = np.atleast_2d(model.coef_).T
+        return [Stage(weights, np.broadcast_to(model.intercept_, weights.shape[1:]))]
+    raise TypeError(f"{type(model).__name__} is not a stack of dense layers.")
+
+
+def _from_layers(layers: Sequence[Any], matrices: Sequence[Array]) -> list[Stage]:
+    unread = iter(matrices)
+    known: dict[Dense, Stage] = {}
+    found: list[Stage] = []
+    for layer in flattened(layers):
+        if type(layer) is Dense:
+            if layer not in known:
+                weights = next(unread)
+                bias = next(unread)[0] if layer.bias else np.zeros(layer.units)
+                known[layer] = Stage(weights, bias)
+            found.append(known[layer])
+        elif type(layer) is Activation and found and found[-1].activation == "identity":
+            found[-1] = found[-1]._replace(activation=activation_name(layer))
+        elif type(layer) is not Dropout:
+            raise TypeError(
+                "This needs Dense layers, each with one activation at most, "
+                f"and the model has {type(layer).__name__} where that does not fit."
+            )
+    if not found:
+        raise TypeError("The model has no Dense layer.")
+    return found
+
+
+def flattened(layers: Any) -> list[Any]:
+    if isinstance(layers, list | tuple):
+        return [layer for part in layers for layer in flattened(part)]
+    return [layers]
+
+
+def activation_name(layer: Activation) -> str:
+    return layer.function if isinstance(layer.function, str) else layer.function.name

@@ -1,0 +1,77 @@
+"""Kolmogorov and Arnold: a function of N numbers from sums and functions of one number."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from axonal.engine.buffers import Array
+from axonal.models.network import NetworkRegressor
+from axonal.nn.splines import KolmogorovArnold
+from axonal.theory.boxes import Approximation, Target, check_positive
+
+HILBERT_BOX = ((1.0, 3.0), (-1.5, 1.5), (1.0, 3.0))
+"""Ranges of a, b and c in which b² < 3ac, so that `hilbert_root` is unique."""
+
+_HALVINGS = 64
+
+
+def hilbert_root(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
+    """The real root of x⁷ + ax³ + bx² + cx + 1.
+
+    It needs a ≥ 0, c ≥ 0 and b² ≤ 3ac. Then the slope 7x⁶ + 3ax² + 2bx + c is never negative, so
+    there is only one.
+    """
+    cubic, square, linear = np.broadcast_arrays(*(np.asarray(v, float) for v in (a, b, c)))
+    rising = (cubic >= 0) & (linear >= 0) & (square**2 <= 3 * cubic * linear)
+    if not (rising & np.isfinite(cubic + linear)).all():
+        raise ValueError("The root is sure to be unique only where a ≥ 0, c ≥ 0 and b² ≤ 3ac.")
+    # The polynomial is 1 at 0, and at most 0 at -1.
+    x = np.full(cubic.shape, -0.5)
+    for step in 0.5 ** np.arange(2, _HALVINGS):
+        squared = x * x
+        x = x - step * np.sign(
+            ((squared * squared + cubic) * x + square) * squared + linear * x + 1
+        )
+    return x
+
+
+def kolmogorov_arnold_network(
+    function: Callable[..., Any],
+    box: ArrayLike,
+    *,
+    pieces: int = 6,
+    samples: int = 2000,
+    max_iter: int = 500,
+    random_state: Any = 0,
+) -> Approximation:
+    """A `NetworkRegressor` of one `KolmogorovArnold` layer, trained by L-BFGS on `samples` points.
+
+    The theorem's own functions are too rough to learn, so this promises no error: it measures it.
+    """
+    check_positive(samples=samples)
+    target, random = Target(function, box), check_random_state(random_state)
+    faces = target.on_faces(samples // 4, random)
+    points = np.vstack([faces, target.inside(samples - len(faces), random)])
+    values = target(points)
+    mean, spread = values.mean(), values.std() or 1
+    model = NetworkRegressor(
+        [KolmogorovArnold(1, pieces, target.low.tolist(), target.high.tolist())],
+        add_output=False,
+        solver="lbfgs",
+        alpha=1e-6,
+        tol=0,
+        max_iter=max_iter,
+        random_state=random.randint(1 << 31),
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(target.placed(points), (values - mean) / spread)
+    *_, slopes, bias, splines = model.weights_
+    for outer in (slopes, bias, splines):
+        outer *= spread
+    bias += mean
+    return target.measure(model, random, faces=True)

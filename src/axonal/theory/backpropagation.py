@@ -17,7 +17,15 @@ from axonal.nn.layers import Activation, Dropout, Layer
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
-from axonal.theory.inspecting import ARRAYS, dense, evaluate, layer_name, working_copy, zeros_like
+from axonal.theory.inspecting import (
+    ARRAYS,
+    dense,
+    evaluate,
+    layer_name,
+    read_grid,
+    working_copy,
+    zeros_like,
+)
 from axonal.theory.stacks import flattened
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
@@ -192,8 +200,8 @@ def _passes(
     for layer in flattened(network.layers):
         if not (isinstance(layer, Dropout) and layer.rate == 0):
             x = add(layer, x)
-    target = graph.read_feed(objective.target_width(x.width))
-    row_weights = None if examples.weights is None else graph.read_feed(1)
+    target = read_grid(graph, objective.target_width(x.width), x.grid)
+    row_weights = None if examples.weights is None else read_grid(graph, 1, x.grid)
     gradient_of = graph.backward(x.buffer, objective.attach(x, target, row_weights))
     losses = objective.losses(x, target)
     if objective.loss.link != "identity":
@@ -201,8 +209,8 @@ def _passes(
     wanted = [b for k in blocks for b in (k.s, k.output, gradient_of(k.s) or zeros_like(k.s))]
     key = (optimizer.noise_seed + optimizer.steps + 1) % NOISE_RANGE
     *values, row_losses = evaluate(graph, network, examples.feeds, [*wanted, losses], key)
-    shares = None if examples.weights is None else examples.weights[:, 0]
-    loss = float(np.average(row_losses.sum(axis=1), weights=shares))
+    shares = np.ones((len(row_losses), 1)) if examples.weights is None else examples.weights
+    loss = float(np.average(row_losses.reshape(*shares.shape, -1).sum(axis=2), weights=shares))
     return blocks, [values[start : start + 3] for start in range(0, len(values), 3)], loss
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,15 @@ from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
 from axonal.theory.boxes import check_positive
-from axonal.theory.inspecting import ARRAYS, dense, evaluate, layer_name, working_copy, zeros_like
+from axonal.theory.inspecting import (
+    ARRAYS,
+    dense,
+    evaluate,
+    layer_name,
+    read_grid,
+    working_copy,
+    zeros_like,
+)
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
@@ -140,15 +149,15 @@ def _check_layer(
     """The layer alone, under a loss that is a random weighting of its outputs."""
     graph = Graph(training=True)
     graph.parameters.update(given.graph.parameters)
-    x = graph.unflatten(graph.read_feed(inputs.shape[1]), given.grid)
+    x = read_grid(graph, given.width, given.grid)
     graph.watch(x)
     output = layer.forward(replace(given, graph=graph, buffer=x)).buffer
     if not output.batched:
         return {}
     read = {buffer for op in graph.ops for buffer in op.reads}
-    own = [parameter for parameter in network.parameters if parameter.buffer in read]
+    own = [p for p in network.parameters if p.learned and p.buffer in read]
     weighting = random.standard_normal((len(inputs), output.sites * output.shape[1]))
-    upstream = graph.unflatten(graph.read_feed(weighting.shape[1]), output.grid)
+    upstream = read_grid(graph, output.shape[1], output.grid)
     try:
         gradient_of = graph.backward(output, upstream)
     except ValueError:
@@ -172,6 +181,8 @@ def _check_whole(
     l2: float,
     compare: Callable[..., dict[str, float]],
 ) -> dict[str, float]:
+    learned = [parameter.learned for parameter in network.parameters]
+
     def run() -> tuple[Array, Sequence[Array]]:
         # A new optimizer draws the same dropout masks, and a new network has moved no statistics.
         fresh = Network(network.layers, network.inputs, network.dtype, network.weights)
@@ -179,9 +190,10 @@ def _check_whole(
         keeper.bind(fresh)
         batching = Batching.of(examples, len(examples.targets))
         loss = Trainer(fresh, objective, keeper, batching, ARRAYS, l2).epoch(examples)
-        return np.array(loss), keeper.state
+        return np.array(loss), [*compress(keeper.state, learned)]
 
-    return compare(run, [parameter.name for parameter in network.parameters], network.weights)
+    names = [parameter.name for parameter in compress(network.parameters, learned)]
+    return compare(run, names, [*compress(network.weights, learned)])
 
 
 def _compare(

@@ -1,12 +1,13 @@
 """Looks inside a training step, on a copy of the model, for `trace` and `check_gradients`."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from axonal.engine.buffers import ROWS, Array, Buffer, Role
+from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape
 from axonal.models.fitting import TrainableNetwork
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Activation, Layer
@@ -62,6 +63,11 @@ def evaluate(
     ARRAYS.build(graph, network, rows, arrays).run(feeds, None, np.array(settings, float))
     del graph.ops[first:]
     return [arrays[buffer] for buffer in copies]
+
+
+def read_grid(graph: Graph, width: int, grid: Shape) -> Buffer:
+    """A feed in the form that `evaluate` gives, with each site's columns in turn."""
+    return graph.unflatten(graph.read_feed(math.prod(grid) * width), grid)
 
 
 def zeros_like(buffer: Buffer) -> Buffer:

@@ -20,6 +20,8 @@ class Window:
     stride: Shape = (1, 1)
     padding: Padding = ((0, 0), (0, 0))
     """Before and after each axis. A negative amount crops."""
+    mirrored: bool = False
+    """Whether it slides over the source's mirror image."""
 
     @property
     def grid(self) -> Shape:
@@ -41,6 +43,7 @@ class Window:
         )
         down, across = down[:, None, :, None], across[None, :, None, :]
         height, width = self.source
+        across = width - 1 - across if self.mirrored else across
         inside = (down >= 0) & (down < height) & (across >= 0) & (across < width)
         return np.where(inside, down * width + across, -1).reshape(-1, self.taps)
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -13,6 +15,9 @@ from axonal.engine.buffers import Array
 from axonal.nn import ops
 from axonal.nn.layers import Activation
 from axonal.nn.ops import Tensor
+
+# The logarithm of the temperature has a normal prior: few held-out rows leave it as expected.
+_TEMPERATURE_SPREAD = 0.2
 
 
 def checked_labels(y: Any) -> Any:
@@ -62,6 +67,34 @@ def probabilities(logits: Tensor, link: str) -> Tensor:
     """One logistic output stands for two classes."""
     p = Activation(link).forward(logits)
     return ops.concatenate(1 - p, p) if p.width == 1 and link == "logistic" else p
+
+
+def temperature(logits: Array, targets: Array, weights: Array | None, expected: float = 1) -> float:
+    """What to divide logits by, so that the probabilities suit these held-out rows."""
+    row_weights = np.ones(len(logits)) if weights is None else weights[:, 0]
+
+    def surprise(log_ratio: float) -> float:
+        log_probabilities = log_softmax(logits * (math.exp(-log_ratio) / expected), axis=1)
+        own = np.take_along_axis(log_probabilities, targets.astype(int), axis=1)[:, 0]
+        return 0.5 * (log_ratio / _TEMPERATURE_SPREAD) ** 2 - (row_weights * own).sum()
+
+    return expected * math.exp(minimize_scalar(surprise, bounds=(-1, 2), options={"xatol": 0.01}).x)
+
+
+def check_partial_fit(model: Any, classes: Any) -> None:
+    if model.class_weight == "balanced":
+        raise ValueError("class_weight='balanced' needs all rows: give partial_fit a dict.")
+    if not model.__sklearn_is_fitted__():
+        if classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+    elif classes is not None and not (
+        np.array_equal(classes, model.classes_)
+        or np.array_equal(np.unique(classes), model.classes_)
+    ):
+        raise ValueError(
+            f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+            f"was: {model.classes_!r}"
+        )
 
 
 def log_loss_cap(dtype: np.dtype[Any]) -> float:

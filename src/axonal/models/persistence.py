@@ -22,6 +22,7 @@ _CLASSES = {
     "models.boltzmann": ("BoltzmannMachine",),
     "models.hebbian": ("HebbianNetwork",),
     "models.hopfield": ("HopfieldNetwork",),
+    "models.image_recipe": ("Whiten",),
     "models.images": ("ImageClassifier", "ImageRegressor"),
     "models.logistic": ("LogisticNetwork",),
     "models.mlp": ("MLPClassifier", "MLPRegressor"),
@@ -33,10 +34,15 @@ _CLASSES = {
     "models.table_layers": ("Average", "Blend", "Linear", "TableInput"),
     "models.tabular_classifier": ("TabularClassifier",),
     "models.tabular_regressor": ("TabularRegressor",),
+    "nn.architectures": ("Residual",),
+    "nn.augmentation": ("Cutout", "RandomAffine", "RandomFlip", "RandomShift", "Views"),
+    "nn.convolution": ("AveragePool", "Conv", "Flatten", "GlobalPool", "MaxPool", "Unflatten"),
     "nn.layers": ("Activation", "Add", "Concatenate", "Dense", "Dropout"),
     "nn.network": ("Network",),
+    "nn.normalization": ("BatchNorm", "LayerNorm", "Standardize"),
+    "nn.recurrent": ("Elman", "GRU", "PaddedSteps"),
     "nn.splines": ("KolmogorovArnold",),
-    "training.trainer": ("Optimizer",),
+    "training.updating": ("Optimizer",),
 }
 _HOMES = {name: f"axonal.{module}" for module, names in _CLASSES.items() for name in names}
 

@@ -18,6 +18,7 @@ POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 BELOW_ONE = Interval(Real, 0, 1, closed="left")
 COUNT = Interval(Integral, 1, None, closed="left")
+DEVICES = StrOptions({"cpu", "cuda"})
 JOBS = [None, COUNT, Interval(Integral, None, -1, closed="right")]
 
 _Class = TypeVar("_Class", bound=type)

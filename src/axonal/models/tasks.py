@@ -49,19 +49,7 @@ class Classification(ClassifierMixin, TrainableNetwork):
     @available_if(_is_stochastic)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """One epoch on these rows. The first call needs `classes`: all that will ever appear."""
-        if self.class_weight == "balanced":
-            raise ValueError("class_weight='balanced' needs all rows: give partial_fit a dict.")
-        if not self.__sklearn_is_fitted__():
-            if classes is None:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-        elif classes is not None and not (
-            np.array_equal(classes, self.classes_)
-            or np.array_equal(np.unique(classes), self.classes_)
-        ):
-            raise ValueError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit, "
-                f"was: {self.classes_!r}"
-            )
+        labels.check_partial_fit(self, classes)
         return self._partial_fit(X, y, sample_weight, classes)
 
     def predict_proba(self, X: Any) -> Array:

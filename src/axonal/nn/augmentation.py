@@ -1,20 +1,27 @@
-"""Layers that change each image at random in training, and do nothing in prediction."""
+"""Changed copies of images: at random in training, or averaged over in prediction."""
 
 import math
+import operator
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
 
 import numpy as np
 
 from axonal.engine.buffers import Buffer
+from axonal.engine.windows import Window
 from axonal.formulas.tracing import Values
 from axonal.nn import grid_ops
 from axonal.nn.convolution import grid_of
-from axonal.nn.layers import Layer
+from axonal.nn.layers import Container, Layer, apply
 from axonal.nn.ops import Tensor
 
 
 class Augmentation(Layer):
+    """It does nothing in prediction."""
+
     def forward(self, x: Tensor) -> Tensor:
         places = np.indices(grid_of(x))
         if not x.training:
@@ -102,3 +109,21 @@ class Cutout(Augmentation):
             return far[0] | far[1]
 
         return x * Tensor(x.graph, x.graph.map(outside, down, across, *_draws(x, 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Views(Container):
+    """The mean of what `layers` make of the image, its mirror image, and copies a pixel off."""
+
+    layers: Sequence[Layer]
+    mirrored: bool
+    shifted: bool
+
+    def forward(self, x: Tensor) -> Tensor:
+        shares = {0: 0.5, 1: 0.25, -1: 0.25} if self.shifted else {0: 1.0}
+        outputs = []
+        for (shift, share), mirrored in product(shares.items(), {False, self.mirrored}):
+            window = Window(grid_of(x), padding=((shift, -shift),) * 2, mirrored=mirrored)
+            view = grid_ops.pool(x, window, "sum") if shift or mirrored else x
+            outputs.append(apply(self.layers, view) * (share / (1 + self.mirrored)))
+        return reduce(operator.add, outputs)

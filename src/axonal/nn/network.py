@@ -76,6 +76,13 @@ class Network:
         twin.__dict__ = {**self.__dict__, "weights": list(arrays)}
         return twin
 
+    def rearranged(self, layers: Sequence[Layer], inputs: int | None = None) -> "Network":
+        """Other layers around those that own the weights, which the two networks then share."""
+        other, known = Network(layers, inputs or self.inputs, self.dtype), self.weights_by_key()
+        if other._parameters_by_key.keys() != known.keys():
+            raise ValueError("Only layers without weights can be added here.")
+        return other.with_arrays([known[key] for key in other._parameters_by_key])
+
     def initialize(self, random: np.random.RandomState) -> None:
         for parameter, weights in zip(self.parameters, self.weights, strict=True):
             weights[...] = parameter.initializer(random, weights.shape)

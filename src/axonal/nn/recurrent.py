@@ -1,14 +1,15 @@
 """Layers for sequences: tensors on a grid of (steps, 1). Each gives its state at every step."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from axonal.engine.buffers import Array, Shape
 from axonal.formulas.activations import ActivationFunction
-from axonal.nn import grid_ops
-from axonal.nn.layers import Activation, Layer
+from axonal.nn import grid_ops, ops
+from axonal.nn.layers import Activation, Container, Layer, apply
 from axonal.nn.ops import Tensor
 
 
@@ -67,3 +68,20 @@ class GRU(_Recurrent):
             return candidate + keep * (state - candidate)
 
         return grid_ops.scan(x, self.units, step)
+
+
+@dataclass(frozen=True, eq=False)
+class PaddedSteps(Container):
+    """Runs `layers` on rows of steps, each of `features` numbers and a 1 on the last real step."""
+
+    layers: Sequence[Layer]
+    features: int
+    only_last: bool
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps = grid_ops.unflatten(x, (x.width // (self.features + 1), 1))
+        states = apply(self.layers, ops.columns(steps, 0, self.features))
+        if states.grid != steps.grid:
+            raise ValueError("The layers must give a result for each step.")
+        is_last = ops.columns(steps, self.features, steps.width)
+        return grid_ops.site_sum(states * is_last) if self.only_last else states

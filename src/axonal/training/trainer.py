@@ -46,6 +46,12 @@ class Trainer:
     ) -> None:
         self.optimizer = optimizer
         self.batching = batching
+        self._objective, self._backend, self._l2 = objective, backend, l2
+        self.build(network)
+
+    def build(self, network: Network) -> None:
+        """Called again, it goes on with another arrangement of the same weights."""
+        objective, optimizer, batching = self._objective, self.optimizer, self.batching
         self._dtype = network.dtype
         graph = Graph(training=True)
         x = graph.read_feed(network.inputs, batching.sparse, batching.in_bytes)
@@ -56,10 +62,10 @@ class Trainer:
 
         target = read(objective.target_width(output.width))
         gradient = objective.attach(output, target, read(1) if batching.weighted else None)
-        append_updates(graph, network, graph.backward(output.buffer, gradient), optimizer, l2)
+        append_updates(graph, network, graph.backward(output.buffer, gradient), optimizer, self._l2)
         self._settings = list(graph.settings)
         self.is_random = "noise_key" in graph.settings
-        self.executor = backend.build(graph, network, batching.size)
+        self.executor = self._backend.build(graph, network, batching.size)
 
     def epoch(
         self,

@@ -1,0 +1,174 @@
+"""Trains an image network from new weights, or an output layer on a pretrained one."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from axonal.engine.buffers import Array, Shape
+from axonal.formulas.losses import Loss, smoothed
+from axonal.formulas.schedules import SCHEDULES
+from axonal.formulas.updates import Muon
+from axonal.models import image_recipe
+from axonal.models.image_recipe import Style, Whiten
+from axonal.models.mirroring import classes_survive_mirroring, values_survive_mirroring
+from axonal.nn.augmentation import RandomFlip, Views
+from axonal.nn.convolution import Flatten, Unflatten
+from axonal.nn.folding import folded
+from axonal.nn.layers import Dense, Layer
+from axonal.nn.network import Network
+from axonal.nn.normalization import Standardize
+from axonal.nn.objective import Objective
+from axonal.training.backend import Backend, thread_count
+from axonal.training.lbfgs import FullBatch
+from axonal.training.loop import check_weights, epochs
+from axonal.training.predictor import Predictor
+from axonal.training.progress import progress_bar
+from axonal.training.rows import Examples
+from axonal.training.trainer import Batching, Optimizer, Trainer
+
+_HELD_OUT_EVERY, _MOST_HELD_OUT = 10, 1000
+_SAMPLE_PIXELS = 500_000
+_SMOOTHING = 0.15
+# A turn between two looks at the clock takes about half a second.
+_TURN_MULTIPLICATIONS, _MOST_TURN_STEPS = 4e10, 32
+_MIRROR_TEST_AT = 0.2
+_HEAD_PENALTY, _HEAD_ITERATIONS = 3.0, 200
+
+
+def raw_outputs(network: Network, inputs: Array, n_jobs: int | None) -> Array:
+    return Predictor(network, lambda z: z, Backend())(inputs, n_jobs)
+
+
+@dataclass
+class ImageCourse:
+    """`body` is None for the default network, and `augment` for augmentation that suits the data."""
+
+    style: Style
+    shape: Shape
+    body: Sequence[Layer] | None
+    augment: Sequence[Layer] | None
+    loss: Loss
+    outputs: int
+    epochs: int
+    batch: int
+    rate: float
+    backend: Backend
+    n_jobs: int | None
+
+    def train(
+        self, examples: Examples, random: np.random.RandomState, deadline: float, progress: bool
+    ) -> tuple[Network, Array]:
+        """The network for prediction, and the rows that it has not seen."""
+        held_out = self._held_out(examples, random)
+        rows = np.setdiff1d(np.arange(len(examples.targets)), held_out)
+        arranged = self._start(examples.inputs, rows, random)
+        choosing = self.augment is None
+        self.chosen = self._augmentations(mirrors=False) if self.augment is None else self.augment
+        network = arranged(lambda body: [*self.chosen, *body])
+        turn_steps = _TURN_MULTIPLICATIONS / network.multiplications / self.batch
+        parts = -(-len(rows) // (self.batch * int(np.clip(turn_steps, 1, _MOST_TURN_STEPS))))
+        # Equal batches: a last one of a few rows would take a full step on little evidence.
+        length = -(-len(rows) // parts)
+        batching = Batching.of(examples, -(-length // -(-length // self.batch)))
+        optimizer = Optimizer(Muon(beta_2=0.99), self.rate, noise_seed=random.randint(1 << 24))
+        optimizer.bind(network)
+        is_class = self.loss.link == "softmax"
+        loss = smoothed(self.loss, _SMOOTHING, self.outputs) if is_class else self.loss
+        trainer = Trainer(network, Objective(loss), optimizer, batching, self.backend)
+        began, turns = time.monotonic(), self.epochs * parts
+        losses = epochs(
+            trainer,
+            examples,
+            self.epochs,
+            rows=rows,
+            shuffler=random,
+            schedule=SCHEDULES["warmup_linear"],
+            parts=parts,
+            deadline=deadline,
+            threads=thread_count(self.n_jobs, len(rows) * network.multiplications),
+        )
+        self.losses = []
+        with progress_bar(turns, progress) as advance:
+            for turn, mean in enumerate(losses, 1):
+                self.losses.append(mean)
+                advance(1)
+                done = max(turn / turns, (time.monotonic() - began) / (deadline - began))
+                if choosing and done >= _MIRROR_TEST_AT:
+                    choosing = False
+                    if self._survives_mirroring(arranged(list), examples.take(held_out)):
+                        self.chosen = self._augmentations(mirrors=True)
+                        trainer.build(arranged(lambda body: [*self.chosen, *body]))
+        check_weights(network, self.epochs)
+        mirrored = any(isinstance(layer, RandomFlip) for layer in self.chosen)
+        shifted = self.style.thorough and is_class and self.augment is None
+        viewed = arranged(
+            lambda body: [Views(body, mirrored, shifted)] if mirrored or shifted else body
+        )
+        return folded(viewed), held_out
+
+    def _augmentations(self, mirrors: bool) -> Sequence[Layer]:
+        is_class = self.loss.link == "softmax"
+        return image_recipe.augmentations(self.style, self.shape, is_class, mirrors)
+
+    def _held_out(self, examples: Examples, random: np.random.RandomState) -> Array:
+        """Each class gives up a tenth at most, so a small one gives up nothing."""
+        count = len(examples.targets)
+        order, every = random.permutation(count), max(_HELD_OUT_EVERY, count // _MOST_HELD_OUT)
+        if self.loss.link != "softmax":
+            return order[every - 1 :: every]
+        labels = examples.targets[order, 0]
+        return np.concatenate([order[labels == n][every - 1 :: every] for n in range(self.outputs)])
+
+    def _start(
+        self, inputs: Array, rows: Array, random: np.random.RandomState
+    ) -> Callable[[Callable[[list[Layer]], Sequence[Layer]]], Network]:
+        """Makes the weights, and gives a way to put other layers around those that own them."""
+        count = min(len(rows), 1 + _SAMPLE_PIXELS // (self.shape[0] * self.shape[1]))
+        sample = inputs[random.choice(rows, count, replace=False)].reshape(-1, *self.shape)
+        mean, spread = (f(sample, axis=(0, 1, 2), dtype=float) for f in (np.mean, np.std))
+        spread = np.where(spread > 0, spread, 1)
+        front = [
+            Unflatten(*self.shape[:2]),
+            Standardize(tuple(mean.tolist()), tuple(spread.tolist())),
+        ]
+        body = self.body
+        if body is None:
+            body = image_recipe.default_layers(self.style, self.shape, self.loss.link != "softmax")
+        layers = [*body, Flatten(), Dense(self.outputs)]
+        network = Network([*front, *layers], inputs.shape[1], np.float32)
+        network.initialize(random)
+        if isinstance(layers[0], Whiten):
+            network.weights[0][...] = layers[0].filters((sample - mean) / spread)
+        return lambda arrange: network.rearranged([*front, *arrange(layers)])
+
+    def _survives_mirroring(self, network: Network, examples: Examples) -> bool:
+        if not len(examples.targets):
+            return False
+        mirrored = examples.inputs.reshape(-1, *self.shape)[:, :, ::-1].reshape(
+            examples.inputs.shape
+        )
+        outputs = [raw_outputs(network, x, self.n_jobs) for x in (examples.inputs, mirrored)]
+        if self.loss.link == "softmax":
+            return classes_survive_mirroring(
+                outputs[0], outputs[1], examples.targets[:, 0].astype(int)
+            )
+        return values_survive_mirroring(outputs[0], outputs[1], examples.targets)
+
+
+def with_new_output(
+    pretrained: Network, examples: Examples, loss: Loss, outputs: int, n_jobs: int | None
+) -> Network:
+    """Keeps all but the last layer, and fits a penalised linear model to what they give."""
+    base = Network(pretrained.layers[:-1], pretrained.inputs, np.float32, pretrained.weights[:-2])
+    features = raw_outputs(base, examples.inputs, n_jobs)
+    mean = features.mean(axis=0)
+    spread = float((features - mean).std()) or 1.0
+    head = Network([Dense(outputs)], base.outputs, np.float32)
+    scaled = examples._replace(inputs=(features - mean) / spread)
+    problem = FullBatch(head, Objective(loss), scaled, Backend(), _HEAD_PENALTY)
+    problem.minimize(_HEAD_ITERATIONS, 10 * _HEAD_ITERATIONS, 1e-4)
+    weights = head.weights[0] / spread
+    matrices = [*base.weights, weights, head.weights[1] - mean @ weights]
+    return Network([*base.layers, *head.layers], base.inputs, np.float32, matrices)

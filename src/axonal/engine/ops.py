@@ -8,7 +8,7 @@ from typing import Literal
 
 from axonal.engine.buffers import Buffer, Shape, broadcast, common_grid
 from axonal.engine.windows import Window
-from axonal.formulas.tracing import Values
+from axonal.formulas.tracing import Formula, Symbol, Values, flatten
 
 
 class Op(ABC):
@@ -56,6 +56,10 @@ class Map(Op):
         results = self.function(*inputs)
         results = results if isinstance(results, tuple) else (results,)
         return dict(zip(self.outputs, results, strict=True))
+
+    def traced(self) -> tuple[Formula, list[Buffer], list[float]]:
+        """The formula, the inputs that it uses, and its constants."""
+        return flatten([*self.apply(*(Symbol("input", b) for b in self.inputs)).values()])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,21 @@ from functools import partial
 import numpy as np
 
 from axonal.engine.buffers import ROWS, Buffer, Role
-from axonal.engine.ops import Copy, Lookup, Map, MatMul, Op, Reduce
+from axonal.engine.ops import (
+    Convolution,
+    Copy,
+    Lookup,
+    Map,
+    MatMul,
+    Op,
+    Pool,
+    Reduce,
+    Repeat,
+    Reshape,
+    SiteSum,
+)
 from axonal.export.builder import Builder
-from axonal.formulas.tracing import Symbol, flatten
+from axonal.export.grids import add_grid_op
 from axonal.nn.graph import Graph
 from axonal.nn.network import Network
 from axonal.nn.ops import Tensor
@@ -57,7 +69,9 @@ class _Values(dict[Buffer, str]):
 
     def __missing__(self, buffer: Buffer) -> str:
         values = self.arrays[buffer] if buffer.role is Role.PARAMETER else buffer.values
-        self[buffer] = self.builder.constant(np.broadcast_to(values, buffer.shape), self.number)
+        matrices = np.broadcast_to(values, (buffer.sites, *buffer.shape))
+        images = np.moveaxis(matrices, 0, 2).reshape(*buffer.shape, *buffer.grid)
+        self[buffer] = self.builder.constant(images, self.number)
         return self[buffer]
 
     def perform(self, op: Op) -> None:
@@ -65,6 +79,10 @@ class _Values(dict[Buffer, str]):
         match op:
             case Map():
                 self._map(op)
+            case Convolution() | Pool() | SiteSum() | Reshape():
+                self[op.output] = add_grid_op(self.builder, op, self, self.number)
+            case Repeat():
+                raise TypeError("Recurrent layers cannot be exported to ONNX.")
             case MatMul():
                 sides = (op.left, op.transpose_left), (op.right, op.transpose_right)
                 self[op.output] = node(
@@ -86,13 +104,18 @@ class _Values(dict[Buffer, str]):
                 raise TypeError(f"{type(op).__name__} has no counterpart in ONNX.")
 
     def _map(self, op: Map) -> None:
-        results = op.apply(*(Symbol("input", buffer) for buffer in op.inputs))
-        formula, used, constants = flatten(list(results.values()))
+        formula, used, constants = op.traced()
         numbers = [self.builder.constant(constant, self.number) for constant in constants]
-        names = formula.evaluate([self[buffer] for buffer in used], numbers, self._primitives())
+        values = {
+            b: self.node("Unsqueeze", self[b], [2, 3]) if op.grid and not b.grid else self[b]
+            for b in op.inputs
+        }
+        names = formula.evaluate([values[buffer] for buffer in used], numbers, self._primitives())
         for skipped in set(op.inputs) - set(used):
-            names = [self.node("Expand", name, self.node("Shape", self[skipped])) for name in names]
-        self.update(zip(results, names, strict=True))
+            names = [
+                self.node("Expand", name, self.node("Shape", values[skipped])) for name in names
+            ]
+        self.update(zip(op.outputs, names, strict=True))
 
     def _primitives(self) -> dict[str, Callable[..., str]]:
         node, cast, one = self.node, self.builder.cast, self.number(1)

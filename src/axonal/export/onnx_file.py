@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from axonal.engine.buffers import Array
 from axonal.models.fitted import FittedNetwork
+from axonal.models.images import ImageModel
 from axonal.models.tabular import TabularModel
 from axonal.store.atomic import PathLike, replacing
 
@@ -24,8 +25,11 @@ except ModuleNotFoundError as error:
 
 def to_onnx(model: Any, path: PathLike) -> None:
     """Writes a fitted estimator in standard operators, as `docs/model-files.md` describes."""
-    if not isinstance(model, TabularModel | FittedNetwork):
-        raise TypeError(f"Only Axonal's estimators can be exported, not {type(model).__name__}.")
+    if not isinstance(model, TabularModel | FittedNetwork | ImageModel):
+        raise TypeError(
+            "Only Axonal's estimators for tables and images, MLPs and networks of layers can be "
+            f"exported, not {type(model).__name__}."
+        )
     check_is_fitted(model)
     metadata: dict[str, str] = {}
     if isinstance(model, TabularModel):
@@ -33,6 +37,9 @@ def to_onnx(model: Any, path: PathLike) -> None:
         metadata["columns"] = json.dumps(model.columns_)
         x = add_encoding(builder, model.encoding_)
         parts = [(part, part.network_) for part in getattr(model, "estimators_", [model])]
+    elif isinstance(model, ImageModel):
+        builder, parts = Builder(["images"]), [(model, model.network_)]
+        x = builder.node("Flatten", builder.input("images", np.float32, *model.image_shape_))
     else:
         builder, network = Builder(["X"]), model._current().network
         x, parts = builder.input("X", network.dtype, network.inputs), [(model, network)]
@@ -70,11 +77,12 @@ def _add_decision(builder: Builder, model: Any, probabilities: str, number: Any,
 
 def _add_values(builder: Builder, model: Any, outputs: str, number: Any) -> None:
     node, count = builder.node, model.n_outputs_
-    if isinstance(model, TabularModel):
+    if isinstance(model, TabularModel | ImageModel):
         values = node(
             "Add", node("Mul", builder.cast(outputs, np.float64), model._spreads), model._centers
         )
-        values = node("Min", node("Max", values, model._lows), model._highs)
+        if isinstance(model, TabularModel):
+            values = node("Min", node("Max", values, model._lows), model._highs)
         return builder.output("prediction", values, np.float64, count)
     builder.output("prediction", builder.columns(outputs, 0, count), number, count)
     if model.loss == "gaussian":

@@ -43,7 +43,7 @@ def raw_outputs(network: Network, inputs: Array, n_jobs: int | None) -> Array:
 
 @dataclass
 class ImageCourse:
-    """`body` is None for the default network, and `augment` for augmentation that suits the data."""
+    """With no `body` it takes the default one, and with no `augment` what suits the data."""
 
     style: Style
     shape: Shape

@@ -55,6 +55,7 @@ class ImageModel(ScheduledModel):
         loss, outputs = self._loss, self._learn_targets(y)
         examples = Examples(_feed(images), *self._target_feeds(y, sample_weight))
         self.image_shape_, self.pixel_range_ = images.shape[1:], _pixel_range(images)
+        self._trained_on_bytes = images.dtype == np.uint8
         if self.pretrained is not None:
             base, self.pixel_range_ = pretrained.imagenet_network(self.pretrained), (0.0, 255.0)
             self.network_ = with_new_output(base, examples, loss, outputs, self.n_jobs)
@@ -88,9 +89,12 @@ class ImageModel(ScheduledModel):
             return resnet(depth, min(self.image_shape_[:2]) <= _SMALL_SIDE)
         return self.architecture
 
+    def _require_fitted(self) -> None:
+        check_is_fitted(self)
+
     def _rows(self, X: Any) -> Array:
         """The images as the network takes them."""
-        check_is_fitted(self)
+        self._require_fitted()
         images = as_images(X) if self.pretrained is None else as_photos(X, self.image_shape_)
         if images.shape[1:] != self.image_shape_:
             raise ValueError(
@@ -156,12 +160,13 @@ class ImageClassifier(ScheduledClassifier, ImageModel):
             return super()._fit(X, y, sample_weight, deadline)
         self.network_ = pretrained.imagenet_network(self.pretrained)
         self.image_shape_, self.pixel_range_ = pretrained.SHAPE, (0.0, 255.0)
+        self._trained_on_bytes = True
         self._learn_targets(np.arange(self.network_.outputs))
 
-    def _rows(self, X: Any) -> Array:
+    def _require_fitted(self) -> None:
         if self.pretrained is not None and not self.__sklearn_is_fitted__():
             self.fit()
-        return super()._rows(X)
+        super()._require_fitted()
 
     def decision_function(self, X: Any) -> Array:
         """The logits, whose softmax is `predict_proba`. Two classes have one: their difference."""

@@ -90,7 +90,7 @@ class ScheduledModel(BaseEstimator, ABC):
         return finite_feed(targets, np.float32, "y"), weights
 
     def _backend(self) -> Backend:
-        return Backend(self.device, self.precision == "bfloat16")
+        return Backend("cpu", self.precision == "bfloat16", self.device)
 
     def _new_predictor(self, network: Network) -> Predictor:
         return Predictor(network, self._head, Backend())

@@ -60,6 +60,7 @@ class TrainingSettings(BaseEstimator):
     progress: bool = False
     precision: str | None = None
     executor: str = "cpu"
+    device: str = "cpu"
     n_jobs: int | None = None
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -89,11 +90,12 @@ class TrainingSettings(BaseEstimator):
         "progress": ["boolean"],
         "precision": [StrOptions({"float64", "float32", "bfloat16"}), None],
         "executor": [StrOptions(set(EXECUTORS))],
+        "device": [DEVICES],
         "n_jobs": JOBS,
     }
 
     def _backend(self) -> Backend:
-        return Backend(self.executor, self.precision == "bfloat16")
+        return Backend(self.executor, self.precision == "bfloat16", self.device)
 
     def _dtype(self, natural: Any) -> np.dtype[Any]:
         if self.precision is None:

@@ -6,6 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from axonal.plots.curves import learning_curves as learning_curves
     from axonal.plots.diagram import network_diagram as network_diagram
+    from axonal.plots.images import feature_maps as feature_maps
+    from axonal.plots.images import filters as filters
+    from axonal.plots.images import saliency as saliency
+    from axonal.plots.memories import boxes as boxes
+    from axonal.plots.memories import prototypes as prototypes
+    from axonal.plots.memories import recall as recall
+    from axonal.plots.memories import u_matrix as u_matrix
     from axonal.plots.regions import decision_regions as decision_regions
     from axonal.plots.regions import linear_regions as linear_regions
     from axonal.plots.weights import weight_images as weight_images
@@ -13,6 +20,13 @@ if TYPE_CHECKING:
 # Loaded on first use, so that one figure does not import the models of all the others.
 _HOMES = {
     "decision_regions": "regions",
+    "filters": "images",
+    "feature_maps": "images",
+    "saliency": "images",
+    "recall": "memories",
+    "u_matrix": "memories",
+    "prototypes": "memories",
+    "boxes": "memories",
     "learning_curves": "curves",
     "linear_regions": "regions",
     "network_diagram": "diagram",

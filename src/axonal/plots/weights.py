@@ -29,16 +29,22 @@ def weight_images(
             f"{len(units)} units with {units.shape[1]} inputs make no images of {height} by "
             f"{width}: give their `shape`."
         )
-    columns = min(len(units), columns or math.ceil(math.sqrt(len(units))))
-    rows = -(-len(units) // columns)
-    largest = abs(units).max(axis=1, keepdims=True)
-    tiles = np.full((rows * columns, height + 1, width + 1), np.nan)
-    scaled = units / np.where(largest > 0, largest, 1)
-    tiles[: len(units), 1:, 1:] = scaled.reshape(-1, height, width)
-    sheet = np.block([[*row] for row in tiles.reshape(rows, columns, height + 1, width + 1)])
+    return draw_tiles(units.reshape(-1, height, width), axes, columns)
+
+
+def draw_tiles(images: Array, axes: Axes | None, columns: int | None = None) -> Axes:
+    """Signed images side by side, each on its own scale. With an axis of three, in colour."""
+    count, height, width, *colours = images.shape
+    columns = min(count, columns or math.ceil(math.sqrt(count)))
+    rows = -(-count // columns)
+    largest = abs(images).max(axis=tuple(range(1, images.ndim)), keepdims=True)
+    tiles = np.full((rows * columns, height + 1, width + 1, *colours), np.nan)
+    tiles[:count, 1:, 1:] = images / np.where(largest > 0, largest, 1)
+    sheet = np.hstack([*np.hstack([*tiles.reshape(rows, columns, *tiles.shape[1:])])])
+    sheet = np.pad(sheet, [(0, 1), (0, 1), *[(0, 0) for _ in colours]], constant_values=np.nan)
     axes = given_or_new(axes)
     axes.imshow(
-        np.pad(sheet, (0, 1), constant_values=np.nan),
+        np.nan_to_num((sheet + 1) / 2, nan=1) if colours else sheet,
         cmap=SIGNED.with_extremes(bad=(GREY, 0.35)),
         vmin=-1,
         vmax=1,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
 
@@ -24,6 +24,9 @@ _SMALL_JOB = 10_000_000
 class Backend(NamedTuple):
     executor: str = "cpu"
     bfloat16: bool = False
+    device: str = "cpu"
+    """Only training runs on "cuda", so a model from there predicts without PyTorch."""
+    gang: Any = None
 
     def build(
         self,
@@ -34,6 +37,10 @@ class Backend(NamedTuple):
     ) -> Executor:
         program = graph.program(network.dtype, batch_size, self.bfloat16)
         arrays = {**network.arrays(), **graph.state, **(state or {})}
+        if self.device == "cuda" and graph.training:
+            from axonal.engine.array.torch_executor import TorchExecutor
+
+            return TorchExecutor(program, arrays, self.gang)
         return EXECUTORS[self.executor](program, arrays)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from axonal.engine.buffers import Array, round_up
+from axonal.engine.buffers import Array, Buffer, Role, round_up
 from axonal.engine.program import Executor
 from axonal.nn.graph import Graph
 from axonal.nn.grid_ops import flatten
@@ -47,7 +47,7 @@ class Predictor:
         self._size = network.multiplications
         self._batch = 1 if network.most_sites > _LARGE_IMAGE else _BATCH
         self.width = self._forward(Graph(training=False)).width
-        self._idle: defaultdict[tuple[int, bool], list[Executor]] = defaultdict(list)
+        self._idle: defaultdict[tuple[int, str], list[Executor]] = defaultdict(list)
 
     def __call__(self, inputs: Any, n_jobs: int | None = 1) -> Array:
         """`inputs` is a dense or sparse matrix of the network's width."""
@@ -60,7 +60,7 @@ class Predictor:
             and inputs.shape[1] == self.network.inputs
             and inputs.flags.carray
         ):
-            key = (1 if rows <= self._few_rows else self._batch), False
+            key = (1 if rows <= self._few_rows else self._batch), "dense"
             executor = self._borrow(key)
             check = executor.transform(inputs, outputs)
             self._idle[key].append(executor)
@@ -75,7 +75,7 @@ class Predictor:
         inputs = inputs if dense else inputs.tocsr()
         threads = thread_count(n_jobs, rows * self._size / 4)
         most = min(_BLOCK_VALUES // inputs.shape[1], _BLOCK_MULTIPLICATIONS // self._size)
-        key = (1 if rows <= self._few_rows else self._batch), not dense
+        key = (1 if rows <= self._few_rows else self._batch), "dense" if dense else "sparse"
         length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), key[0])
         inner_threads = threads if length >= rows else 1
         starts = iter(range(0, rows, length))
@@ -101,13 +101,15 @@ class Predictor:
             finally:
                 list(starts)  # After an error or Ctrl-C, this leaves the helpers no more blocks.
 
-    def _borrow(self, key: tuple[int, bool]) -> Executor:
+    def _borrow(self, key: tuple[int, str]) -> Executor:
         try:
             return self._idle[key].pop()
         except IndexError:
-            batch_size, sparse = key
-            graph = Graph(training=False)
-            graph.write_feed(self._forward(graph, sparse).buffer)
+            (batch_size, kind), graph = key, Graph(training=False)
+            if kind == "gradient":
+                graph.write_feed(self._gradient(graph))
+            else:
+                graph.write_feed(self._forward(graph, kind == "sparse").buffer)
             return self._backend.build(graph, self.network, batch_size)
 
     def _forward(self, graph: Graph, sparse: bool = False) -> Tensor:
@@ -130,17 +132,24 @@ class Predictor:
 
     def jacobian(self, inputs: Array) -> Array:
         """Each prediction's derivative in each input: (rows, predictions, inputs)."""
-        network, graph = self.network, Graph(training=False)
-        inputs = finite_feed(inputs, network.dtype, "X")
-        x = graph.read_feed(network.inputs)
-        graph.watch(x)
-        prediction = self._head(network.forward(graph, x))
-        gradient = graph.backward(prediction.buffer, graph.read_feed(self.width))(x)
-        result = np.zeros((len(inputs), self.width, network.inputs), network.dtype)
-        if gradient is not None:
-            graph.write_feed(gradient)
-            executor = self._backend.build(graph, network, min(_BATCH, len(inputs)))
-            for column, unit in enumerate(np.eye(self.width, dtype=network.dtype)):
-                seeds = np.broadcast_to(unit, (len(inputs), self.width))
-                executor.run((inputs, seeds, result[:, column]))
+        inputs = finite_feed(inputs, self.network.dtype, "X")
+        result = np.empty((len(inputs), self.width, self.network.inputs), inputs.dtype)
+        for column, unit in enumerate(np.eye(self.width, dtype=inputs.dtype)):
+            self.pull_back(inputs, np.broadcast_to(unit, result.shape[:2]), result[:, column])
         return result
+
+    def pull_back(self, inputs: Array, seeds: Array, result: Array | None = None) -> Array:
+        """The gradient, in each row's inputs, of its predictions times its `seeds`."""
+        key = (1 if len(inputs) == 1 else self._batch), "gradient"
+        result = np.empty_like(inputs) if result is None else result
+        executor = self._borrow(key)
+        executor.run((inputs, seeds, result))
+        self._idle[key].append(executor)
+        return result
+
+    def _gradient(self, graph: Graph) -> Buffer:
+        x = graph.read_feed(self.network.inputs)
+        graph.watch(x)
+        prediction = flatten(self._head(self.network.forward(graph, x)))
+        gradient = graph.backward(prediction.buffer, graph.read_feed(self.width))(x)
+        return gradient or Buffer(x.shape, Role.CONSTANT)

@@ -1,0 +1,73 @@
+"""What a convolutional network looks for, and what it finds in an image."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from axonal.engine.buffers import Array
+from axonal.engine.ops import Convolution
+from axonal.models.images import ImageClassifier, ImageModel
+from axonal.nn.graph import Graph
+from axonal.nn.ops import Tensor
+from axonal.plots.style import given_or_new
+from axonal.plots.weights import draw_tiles
+from axonal.theory.fooling import PixelGradients
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
+
+
+def filters(model: ImageModel, layer: int = 0, axes: Axes | None = None, *, most: int = 64) -> Axes:
+    """The kernels of the convolution with that number, from 0.
+
+    Kernels on three channels are in colour. Each other one shows its strongest channel.
+    """
+    model._require_fitted()
+    graph = Graph(training=False)
+    model.network_.forward(graph, graph.read_feed(model.network_.inputs))
+    op = _convolution(graph, layer)
+    weights = model.network_.arrays()[op.right]
+    kernels = weights.T.reshape(weights.shape[1], *op.window.size, -1)[:most]
+    if kernels.shape[3] != 3:
+        strongest = (kernels**2).sum(axis=(1, 2)).argmax(axis=1)
+        kernels = kernels[np.arange(len(kernels)), :, :, strongest]
+    return draw_tiles(kernels, axes)
+
+
+def feature_maps(
+    model: ImageModel, image: Any, layer: int = 0, axes: Axes | None = None, *, most: int = 64
+) -> Axes:
+    """What each filter of that convolution gives for the image, before its bias and activation."""
+    rows, grids = model._rows([image]), []
+
+    def maps(output: Tensor) -> Tensor:
+        found = _convolution(output.graph, layer).output
+        grids.append(found.grid)
+        return Tensor(output.graph, found)
+
+    values = Predictor(model.network_, maps, Backend())(rows)
+    return draw_tiles(values.reshape(*grids[0], -1).transpose(2, 0, 1)[:most], axes)
+
+
+def saliency(model: ImageClassifier, image: Any, axes: Axes | None = None) -> Axes:
+    """How much each pixel sways the odds of the predicted class, over the image in grey."""
+    pixels = model._rows([image])[0].astype(np.float32)
+    gradients = PixelGradients(model)
+    place = int(gradients.probabilities(pixels).argmax())
+    sway: Array = abs(gradients.towards(place, pixels)).reshape(model.image_shape_).max(axis=2)
+    axes = given_or_new(axes)
+    axes.imshow(pixels.reshape(model.image_shape_).mean(axis=2), cmap="gray")
+    axes.imshow(sway, cmap="inferno", alpha=0.7, vmin=0, vmax=np.quantile(sway, 0.995))
+    axes.set_title(str(model.classes_[place]), parse_math=False)
+    axes.set_axis_off()
+    return axes
+
+
+def _convolution(graph: Graph, number: int) -> Convolution:
+    found = {op.right: op for op in reversed(graph.ops) if isinstance(op, Convolution)}
+    ops = sorted(found.values(), key=graph.ops.index)
+    if not -len(ops) <= number < len(ops):
+        raise ValueError(
+            f"The network has {len(ops)} convolutions, so none has the number {number}."
+        )
+    return ops[number]

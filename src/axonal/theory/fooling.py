@@ -1,0 +1,127 @@
+"""Images that fool a classifier, found by following its gradient in the pixels."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.utils import check_random_state
+
+from axonal.engine.buffers import Array
+from axonal.models import labels
+from axonal.models.images import ImageClassifier
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
+
+_CONFIDENCE = 0.995
+# Of the range of pixel values.
+_NOISE_STEP, _FIRST_RADIUS = 0.03, 0.01
+_RADIUS_CHANGE = 0.06
+
+
+class Fooling(NamedTuple):
+    image: Array
+    probability: float
+    """What the model gives the target class for this image."""
+    change: float
+    """The root mean square of the changes to the pixels, in their own units."""
+
+
+class PixelGradients:
+    """One image's logits, and their gradients in its pixels."""
+
+    def __init__(self, model: ImageClassifier) -> None:
+        self._predictor = Predictor(
+            model.network_, lambda z: z * (1 / model.temperature_), Backend()
+        )
+
+    def probabilities(self, pixels: Array) -> Array:
+        return softmax(self._predictor(pixels[None], None)[0])
+
+    def towards(self, target: int, pixels: Array) -> Array:
+        """The gradient of the target's log-odds, which does not vanish as the odds grow."""
+        logits = self._predictor(pixels[None], None)[0]
+        logits[target] = -np.inf
+        seeds = -softmax(logits)
+        seeds[target] = 1
+        return self._predictor.pull_back(pixels[None], seeds[None])[0]
+
+
+def fool(
+    model: ImageClassifier,
+    target: Any,
+    image: Any = None,
+    *,
+    steps: int = 200,
+    random_state: Any = 0,
+) -> Fooling:
+    """An image that `model` takes for the class `target`.
+
+    With no `image`, it is noise that gets over 99% confidence. With one, it is the nearest to that
+    image that the search finds. It is in uint8 if the model was trained on uint8.
+    """
+    if not isinstance(model, ImageClassifier):
+        raise TypeError(f"fool takes an ImageClassifier, not {type(model).__name__}.")
+    start = None if image is None else model._rows([image])[0].astype(np.float32)
+    model._require_fitted()
+    if len(model.classes_) < 2:
+        raise ValueError("A model of one class cannot be fooled.")
+    place = int(labels.class_numbers(model.classes_, np.array([target]))[0])
+    search = _Search(model, place, steps)
+    if start is None:
+        size = model.network_.inputs
+        start = check_random_state(random_state).uniform(search.low, search.high, size)
+        found = search.convincing(start.astype(np.float32))
+    else:
+        found = search.nearest(start)
+    if found is None:
+        raise RuntimeError(f"No such image was found in {steps} steps: allow more.")
+    pixels = found.astype(np.uint8 if search.in_bytes else np.float32).reshape(model.image_shape_)
+    return Fooling(
+        pixels[..., 0] if pixels.shape[2] == 1 else pixels,
+        float(search.gradients.probabilities(found)[place]),
+        float(np.sqrt(np.mean((found - start) ** 2))),
+    )
+
+
+class _Search:
+    def __init__(self, model: ImageClassifier, target: int, steps: int) -> None:
+        self.gradients, self._target, self._steps = PixelGradients(model), target, steps
+        self.low, self.high = model.pixel_range_
+        self.in_bytes = model._trained_on_bytes
+
+    def _valid(self, pixels: Array) -> Array:
+        pixels = pixels.clip(self.low, self.high)
+        return pixels.round() if self.in_bytes else pixels
+
+    def _uphill(self, pixels: Array) -> Array:
+        """Of length 1, and 0 where a pixel is at its limit."""
+        slope = self.gradients.towards(self._target, pixels)
+        slope[np.where(slope > 0, pixels >= self.high, pixels <= self.low)] = 0
+        return slope / max(np.linalg.norm(slope), np.float32(1e-30))
+
+    def convincing(self, pixels: Array) -> Array | None:
+        length = _NOISE_STEP * (self.high - self.low) * len(pixels) ** 0.5
+        for step in range(self._steps):
+            if (
+                self.gradients.probabilities(valid := self._valid(pixels))[self._target]
+                > _CONFIDENCE
+            ):
+                return valid
+            pixels = pixels + length * (1 - step / self._steps) * self._uphill(pixels)
+            pixels = pixels.clip(self.low, self.high)
+        return None
+
+    def nearest(self, start: Array) -> Array | None:
+        """Rony's method: the change follows the gradient, and shrinks whenever it is enough."""
+        radius = _FIRST_RADIUS * (self.high - self.low) * len(start) ** 0.5
+        pixels, best, least = start, None, np.inf
+        for step in range(self._steps):
+            valid = self._valid(pixels) if step else start
+            fooled = self.gradients.probabilities(valid).argmax() == self._target
+            if fooled and (size := np.linalg.norm(valid - start)) < least:
+                best, least = valid, float(size)
+            radius *= 1 + (-_RADIUS_CHANGE if fooled else _RADIUS_CHANGE)
+            change = pixels - start + 0.5 * radius * (1 - step / self._steps) * self._uphill(pixels)
+            change *= radius / max(float(np.linalg.norm(change)), 1e-30)
+            pixels = (start + change).clip(self.low, self.high)
+        return best

@@ -1,4 +1,4 @@
-"""The GPU's executor against the oracle: on a GPU if there is one, and else on the CPU's tensors."""
+"""The GPU's executor against the oracle: on a GPU if there is one, or on CPU tensors."""
 
 from concurrent.futures import ThreadPoolExecutor
 

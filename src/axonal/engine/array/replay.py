@@ -49,18 +49,17 @@ class Replay:
         self._settings = zeros(members, capacity, len(program.settings))
         self._clock = zeros(2, dtype=torch.int64)  # The step, and the position of its first row.
         self._total = zeros(members, dtype=torch.float64)
-        tensors = self._arrays, list(feeds), self._order, self._settings, self._clock, self._total
+        tensors = self._order, self._settings, self._clock, self._total, *self._arrays, *feeds
         self._step(*tensors)
         self._clock.zero_()
-        graph = make_fx(self._step)(*tensors)
+        graph = make_fx(lambda *tensors: self._step(*tensors))(*tensors)
         self._advance: Callable[[], Any] = lambda: graph(*tensors)
         if device.type == "cuda":
-            self._capture(torch.compile(graph, fullgraph=True, dynamic=False), tensors)
+            self._capture(torch.compile(graph.forward, fullgraph=True, dynamic=False), tensors)
 
-    def _step(
-        self, arrays: Any, feeds: Any, order: Any, settings: Any, clock: Any, total: Any
-    ) -> None:
+    def _step(self, order: Any, settings: Any, clock: Any, total: Any, *data: Any) -> None:
         program, now = self._program, clock[:1]
+        arrays, feeds = data[: len(self._buffers)], data[len(self._buffers) :]
         rows = order.index_select(1, now)
         positions = clock[1] + torch.arange(rows.shape[2], device=rows.device)
         given = dict(zip(self._buffers, arrays, strict=True))

@@ -1,5 +1,7 @@
 """The learning rules of a single layer, as the losses that they descend."""
 
+from functools import cache
+
 import numpy as np
 
 from axonal.formulas.activations import ActivationFunction
@@ -12,6 +14,7 @@ PERCEPTRON = Loss(
 )
 
 
+@cache
 def delta_rule(activation: ActivationFunction) -> Loss:
     """The squared error after an activation. With the identity it is Widrow and Hoff's rule."""
     g, slope = activation.function, activation.derivative

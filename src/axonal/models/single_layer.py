@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import _check_sample_weight, check_consistent_length, validate_data
 
@@ -112,6 +113,14 @@ def starting_units(numbers: Array, X: Any, weights: Any = None, biases: Any = No
                 )
             parts[index] = check_array(given, dtype=X.dtype, ensure_2d=False, input_name=name)
     return Units(numbers, *parts)
+
+
+def squared_lengths(inputs: Any) -> Array:
+    """Of the rows. A safe learning rate follows from them."""
+    lengths = row_norms(inputs, squared=True)
+    if not np.isfinite(lengths.max()):
+        raise ValueError(f"The squares of X overflow {inputs.dtype}: scale it down.")
+    return lengths.astype(np.float64)
 
 
 def finite_copies(epoch: int, *arrays: Array) -> list[Array]:

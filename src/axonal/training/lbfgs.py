@@ -1,5 +1,6 @@
 """SciPy's L-BFGS-B on the engine's gradients."""
 
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
@@ -55,11 +56,18 @@ class FullBatch:
 
     def minimize(self, iterations: int, evaluations: int, tolerance: float) -> Any:
         """Leaves the best weights in the network, and returns SciPy's result."""
-        options = {"maxiter": iterations, "maxfun": evaluations, "gtol": tolerance}
-        result = minimize(self, self.weights(), method="L-BFGS-B", jac=True, options=options)
+        result = search(
+            self, self.weights(), maxiter=iterations, maxfun=evaluations, gtol=tolerance
+        )
         self.assign(result.x)
-        check_loss(result.fun, result.nit)
         return result
+
+
+def search(problem: Callable[[Array], tuple[float, Array]], start: Array, **options: float) -> Any:
+    """`problem` gives the loss and its gradient. The options and the result are SciPy's."""
+    result = minimize(problem, start, method="L-BFGS-B", jac=True, options=options)
+    check_loss(result.fun, result.nit)
+    return result
 
 
 def _flat(matrices: list[Array]) -> Array:

@@ -8,13 +8,14 @@ import numpy as np
 
 from axonal.engine.buffers import WIDEST_VECTOR, Array
 from axonal.engine.cpu.bank import Bank, Rule, Units
+from axonal.engine.cpu.hebbian import HebbianBank
 from axonal.engine.cpu.threads import Team
-from axonal.engine.cpu.visits import Visit
+from axonal.engine.cpu.visits import Visit, index_bytes
 from axonal.formulas.tracing import Values
 from axonal.formulas.updates import SGD
 from axonal.training.backend import thread_count
 from axonal.training.rows import Examples
-from axonal.training.trainer import Batching, Optimizer
+from axonal.training.trainer import Batching, Optimizer, Trainer
 
 # Python sees Ctrl-C only between visits. A row costs this many multiplications beside its own.
 _VISIT_MULTIPLICATIONS, _ROW_COST = 1 << 28, 100
@@ -36,11 +37,13 @@ def values_per_row(inputs: Any) -> int:
     return -(-inputs.size // inputs.shape[0])  # The size of a sparse matrix is what it stores.
 
 
-def index_bytes(examples: Examples) -> int:
-    return examples.inputs.indices.itemsize if examples.is_sparse else 0
+def total_weight(examples: Examples, order: Array | None = None) -> float:
+    if (weights := examples.weights) is None:
+        return len(examples.targets if order is None else order)
+    return float((weights if order is None else weights[order]).sum(dtype=np.float64))
 
 
-class RowTrainer:
+class RowTrainer(Trainer):
     """All units learn in one pass over the rows. Threads share the units, which changes no bit.
 
     After an epoch, `losses` has each unit's mean loss and `updates` the rows that changed it.
@@ -54,7 +57,7 @@ class RowTrainer:
     ) -> None:
         self.optimizer = Optimizer(SGD(), rate)
         self.batching = Batching.of(examples, 1)
-        self._rule, self._index_bytes = rule, index_bytes(examples)
+        self._rule, self._index_size = rule, index_bytes(examples.inputs)
         self._values = values_per_row(examples.inputs)
         work = examples.inputs.size * len(units.labels)
         self._threads = 1 if rule.loss.link == "softmax" else thread_count(n_jobs, work)
@@ -63,11 +66,11 @@ class RowTrainer:
 
     def _share_out(self, units: Units, owed: float) -> None:
         self._count = count = len(units.labels)
-        fewest = WIDEST_VECTOR if self._index_bytes else 2
+        fewest = WIDEST_VECTOR if self._index_size else 2
         fewest = max(fewest, _THREAD_WEIGHTS // max(1, self._values))
         shares = max(1, min(self._threads, count // fewest))
         self._banks = [
-            Bank(self._rule, units.take(slice(start, stop)), self._index_bytes, owed)
+            Bank(self._rule, units.take(slice(start, stop)), self._index_size, owed)
             for start, stop in pairwise(count * n // shares for n in range(shares + 1))
         ]
 
@@ -95,11 +98,8 @@ class RowTrainer:
             bank.tallies.fill(0)
         for visit in visits(examples, order, rate, self._values * self._count):
             self._run(visit)
-        total: Any = len(examples.targets if order is None else order)
-        if (weights := examples.weights) is not None:
-            total = (weights if order is None else weights[order]).sum(dtype=np.float64) or 1.0
         losses, self.updates = np.concatenate([bank.tallies[:2] for bank in self._banks], axis=1)
-        self.losses = losses / total
+        self.losses = losses / (total_weight(examples, order) or 1.0)
         return float(self.losses.sum())
 
     def _run(self, visit: Visit) -> None:
@@ -110,3 +110,25 @@ class RowTrainer:
                 bank.learn(visit)
 
         self._team.run(work, len(self._banks))
+
+
+class HebbianTrainer(Trainer):
+    """Each unit needs the outputs of those before it, so there is one thread."""
+
+    def __init__(self, bank: HebbianBank, examples: Examples, rate: float) -> None:
+        self.optimizer = Optimizer(SGD(), rate)
+        self.batching = Batching.of(examples, 1)
+        self._bank = bank
+
+    def epoch(
+        self,
+        examples: Examples,
+        order: Array | None = None,
+        threads: int = 1,
+        rate: Values = 0.0,
+        regularisation: Values = 1.0,
+    ) -> float:
+        """The rules descend no loss. This is the largest weight, which shows a divergence."""
+        for visit in visits(examples, order, rate, self._bank.weights.size):
+            self._bank.learn(visit)
+        return float(abs(self._bank.weights).max())

@@ -10,7 +10,7 @@ from axonal.engine.cpu import compiler
 from axonal.engine.cpu.descent import Kept, Layer, Settings, Variant, emit_descent
 from axonal.engine.cpu.records import Records
 from axonal.engine.cpu.target import instruction_set
-from axonal.engine.cpu.visits import Visit
+from axonal.engine.cpu.visits import Visit, index_bytes
 from axonal.formulas.losses import Loss
 from axonal.formulas.tracing import Formula, Symbol, flatten
 
@@ -48,22 +48,22 @@ class Units(NamedTuple):
 class Bank:
     """Works on a copy of the units. `losses` and `updates` add up until they are cleared."""
 
-    def __init__(self, rule: Rule, units: Units, index_bytes: int, owed: float = 0.0) -> None:
+    def __init__(self, rule: Rule, units: Units, index_size: int, owed: float = 0.0) -> None:
         (count, features), dtype = units.weights.shape, units.weights.dtype
         lanes = instruction_set().vector_bytes // dtype.itemsize
         if count == 1:
             lanes = 1
-        elif index_bytes and count <= _FEW_UNITS:
+        elif index_size and count <= _FEW_UNITS:
             lanes = min(lanes, _FEW_UNITS)
         width = round_up(count, lanes)
         shape = (round_up(features, WIDEST_VECTOR), width)
-        shape = shape if index_bytes else (count, padded(features))
+        shape = shape if index_size else (count, padded(features))
         used = True, rule.kept != "nothing", bool(rule.l1)
         stored = allocate_block([shape if u else (0, 0) for u in used] + [(5, width)], dtype)
         *matrices, vectors = stored
         (tallies,) = allocate_block([(4, width)], np.float64)
         weights, kept, paid = (
-            (matrix.T if index_bytes else matrix)[:count, :features] if is_used else None
+            (matrix.T if index_size else matrix)[:count, :features] if is_used else None
             for matrix, is_used in zip(matrices, used, strict=True)
         )
         labels, biases, kept_biases = vectors[:3, :count]
@@ -76,7 +76,7 @@ class Bank:
         self.tallies = tallies[:, :count]
         self.losses, self.updates = self.tallies[:2]
         self._settings = np.array(Settings(rule.bias, rule.l2, rule.l1, owed), np.float64)
-        self._rule, self._index_bytes = rule, index_bytes
+        self._rule, self._index_size = rule, index_size
         first = 0 if rule.labelled else int(labels[0])
         self._target_columns = 1 if rule.labelled else first + count
         arrays = *matrices, *vectors, *tallies, self._settings
@@ -86,7 +86,7 @@ class Bank:
             Layer(*sizes, first * dtype.itemsize, *(array.ctypes.data for array in arrays))
         )
         softmax = rule.loss.link == "softmax"
-        options = softmax, rule.labelled, bool(rule.l1), rule.kept, lanes, index_bytes
+        options = softmax, rule.labelled, bool(rule.l1), rule.kept, lanes, index_size
         variant = Variant(*_traced(rule.loss), *options)
         self._kernel = compiler.vector_kernel(emit_descent, dtype, variant)
 
@@ -95,7 +95,7 @@ class Bank:
         return float(self._settings[-1])
 
     def learn(self, visit: Visit) -> None:
-        if visit.index_bytes != self._index_bytes:
+        if index_bytes(visit.inputs) != self._index_size:
             raise ValueError("These units were laid out for rows of another form.")
         visit.run(self._kernel, self._arguments, self.units.weights, self._target_columns)
         if self._rule.l1:

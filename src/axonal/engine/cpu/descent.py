@@ -62,7 +62,7 @@ class Variant(NamedTuple):
     truncates: bool
     kept: Kept
     unit_lanes: int
-    index_bytes: int
+    index_size: int
 
 
 def emit_descent(emitter: Emitter, arguments: Value, frame: Value, variant: Variant) -> None:
@@ -89,8 +89,8 @@ class _Descent:
 
     def emit(self, frame: Value) -> None:
         emitter, layer, kept = self.emitter, self.layer, self.variant.kept
-        for row in each_row(emitter, frame, layer.features, self.variant.index_bytes):
-            if self.variant.index_bytes:
+        for row in each_row(emitter, frame, layer.features, self.variant.index_size):
+            if self.variant.index_size:
                 row_products.sparse_sums(self.by_unit, layer, row)
             else:
                 row_products.dense_sums(emitter, layer, row.values)
@@ -193,7 +193,7 @@ class _Descent:
     def _move_weights(self, row: Row) -> None:
         layer, variant = self.layer, self.variant
         emitter, changes = self.emitter, row_products.dense_changes
-        if variant.index_bytes:
+        if variant.index_size:
             emitter, changes = self.by_unit, row_products.sparse_changes
         scale, inverse, scales, owed = (
             _spread(emitter, n)

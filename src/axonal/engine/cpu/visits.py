@@ -18,6 +18,11 @@ _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 _AHEAD, _PREFETCHED_BYTES = 8, 8192
 
 
+def index_bytes(inputs: Any) -> int:
+    """The size of a CSR matrix's indices, and 0 for dense rows."""
+    return 0 if isinstance(inputs, np.ndarray) else inputs.indices.itemsize
+
+
 class Visit(NamedTuple):
     """The rows in `order`, each with its float64 rate. Targets and weights are matrices."""
 
@@ -27,25 +32,21 @@ class Visit(NamedTuple):
     order: Array
     rates: Array
 
-    @property
-    def index_bytes(self) -> int:
-        """0 for dense rows."""
-        return 0 if isinstance(self.inputs, np.ndarray) else self.inputs.indices.itemsize
-
     def run(self, kernel: int, arguments: int, like: Array, target_columns: int) -> None:
         """Kernels trust their addresses, so this checks the rows against the weights `like`."""
         inputs, targets, weights, order, rates = self
-        count = inputs.shape[0]
+        count, is_sparse = inputs.shape[0], index_bytes(inputs) > 0
         weights = np.ones((1, 1), like.dtype) if weights is None else weights
-        values = inputs.data[None] if self.index_bytes else inputs
+        values = inputs.data[None] if is_sparse else inputs
         matrices = values, targets, weights
         if (
             inputs.shape[1] != like.shape[1]
             or any(m.dtype != like.dtype or not m[:1].flags.contiguous for m in matrices)
-            or (len(targets), targets.shape[1] >= target_columns) != (count, True)
+            or len(targets) != count
+            or targets.shape[1] < target_columns
             or len(weights) not in (1, count)
-            or (order.dtype, order.flags.contiguous) != (np.int64, True)
-            or (rates.dtype, len(rates) in (1, len(order))) != (np.float64, True)
+            or not (order.dtype == np.int64 and order.flags.contiguous)
+            or not (rates.dtype == np.float64 and len(rates) in (1, len(order)))
         ):
             raise ValueError(f"Expected rows of {like.shape[1]} {like.dtype}, each with a target.")
         places = (
@@ -53,7 +54,7 @@ class Visit(NamedTuple):
             for array in (*matrices, rates)
             for part in (array.ctypes.data, array.strides[0] * (len(array) > 1))
         )
-        parts = (inputs.indices, inputs.indptr) if self.index_bytes else (order, order)
+        parts = (inputs.indices, inputs.indptr) if is_sparse else (order, order)
         records = Records()
         frame = _Places(*places, *(part.ctypes.data for part in (*parts, order)), len(order))
         _KERNEL(kernel)(arguments, records.add(frame))
@@ -77,15 +78,15 @@ class _Places(NamedTuple):
 class Row:
     """One turn of a visit. A sparse row's entries are those from `start` to `stop`."""
 
-    def __init__(self, emitter: Emitter, places: Any, turn: Value, index_bytes: int) -> None:
-        self._emitter, self._places, self._index_bytes = emitter, places, index_bytes
+    def __init__(self, emitter: Emitter, places: Any, turn: Value, index_size: int) -> None:
+        self._emitter, self._places, self._index_size = emitter, places, index_size
         self.turn = turn
         entry = places.order.pointer() + turn.minimum(places.rows - 1) * WORD_BYTES
         self._number = number = emitter.load_one(entry, WORD)
         self.values = places.inputs.pointer() + number * places.input_stride
         self.targets = places.targets.pointer() + number * places.target_stride
         self._weight = places.weights.pointer() + number * places.weight_stride
-        if index_bytes:
+        if index_size:
             self.start, self.stop = (self._index(places.row_starts, number + n) for n in range(2))
 
     def weight(self) -> Value:
@@ -103,32 +104,30 @@ class Row:
         return self._index(self._places.columns, stored), value
 
     def _index(self, array: Value, position: Value) -> Value:
-        entry = array.pointer() + position * self._index_bytes
-        return self._emitter.load_one(entry, ir.IntType(8 * self._index_bytes)).convert(
-            "zext", WORD
-        )
+        entry = array.pointer() + position * self._index_size
+        return self._emitter.load_one(entry, ir.IntType(8 * self._index_size)).convert("zext", WORD)
 
     def prefetch_scalars(self) -> None:
         self.targets.prefetch()
         self._weight.prefetch()
-        if self._index_bytes:
-            (self._places.row_starts.pointer() + self._number * self._index_bytes).prefetch()
+        if self._index_size:
+            (self._places.row_starts.pointer() + self._number * self._index_size).prefetch()
 
     def prefetch_values(self, features: Value) -> None:
         emitter = self._emitter
         start, stop = (
-            (self.start, self.stop) if self._index_bytes else (emitter.integer(0), features)
+            (self.start, self.stop) if self._index_size else (emitter.integer(0), features)
         )
-        arrays = (self.values, emitter.size), (self._places.columns.pointer(), self._index_bytes)
-        for array, size in arrays[: 2 if self._index_bytes else 1]:
+        arrays = (self.values, emitter.size), (self._places.columns.pointer(), self._index_size)
+        for array, size in arrays[: 2 if self._index_size else 1]:
             length = ((stop - start) * size).minimum(_PREFETCHED_BYTES)
             for offset in emitter.range(0, length + (LINE_BYTES - 1), LINE_BYTES):
                 (array + (start * size + offset)).prefetch()
 
 
-def each_row(emitter: Emitter, frame: Value, features: Value, index_bytes: int) -> Iterator[Row]:
+def each_row(emitter: Emitter, frame: Value, features: Value, index_size: int) -> Iterator[Row]:
     places = emitter.read(_Places, frame)
     for turn in emitter.range(0, places.rows):
-        Row(emitter, places, turn + 2 * _AHEAD, index_bytes).prefetch_scalars()
-        Row(emitter, places, turn + _AHEAD, index_bytes).prefetch_values(features)
-        yield Row(emitter, places, turn, index_bytes)
+        Row(emitter, places, turn + 2 * _AHEAD, index_size).prefetch_scalars()
+        Row(emitter, places, turn + _AHEAD, index_size).prefetch_values(features)
+        yield Row(emitter, places, turn, index_size)

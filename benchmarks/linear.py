@@ -53,11 +53,11 @@ def _mnist(folder: Path) -> tuple[Any, np.ndarray]:
 
 
 def _words() -> tuple[Any, np.ndarray]:
-    """Texts of 60 words in 50,000, by Zipf's law. Each of 20 topics has a fifth of its own."""
+    """Texts of 60 words in 50,000, by Zipf's law. Each of 20 topics has a tenth of its own."""
     random = np.random.default_rng(0)
     topics = random.integers(20, size=70_000)
     words = (50_000 ** random.random((70_000, 60))).astype(np.int32)
-    shifts = 997 * topics[:, None] * (random.random(words.shape) < 0.2) * (words > 300)
+    shifts = 997 * topics[:, None] * (random.random(words.shape) < 0.1)
     columns = ((words + shifts) % 50_000).astype(np.int32).ravel()
     starts = np.arange(0, words.size + 1, 60, dtype=np.int32)
     X = sparse.csr_array((np.full(words.size, 60**-0.5), columns, starts), (70_000, 50_000))
@@ -129,7 +129,8 @@ def trial(library: str, learner: str, accuracies: MutableMapping[Any, float], li
         return len(y)
 
     def accuracy() -> float:
-        found = model.predict(X_test)
+        with parallel_config("threading"):
+            found = model.predict(X_test)
         if learner == "adaline":
             found = found.argmax(axis=1) if found.ndim == 2 else found > 0.5
         accuracies[library, line.name] = float(np.mean(found == y_test))

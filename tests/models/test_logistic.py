@@ -50,6 +50,14 @@ def test_the_defaults_converge_on_features_of_very_different_scales(dtype):
     np.testing.assert_allclose(model.predict_proba(inputs), expected, atol=2e-3)
 
 
+def test_without_a_penalty_the_units_of_a_feature_do_not_matter():
+    inputs, scales = np.random.default_rng(0).normal(Y[:, None] % 2, 2, (300, 3)), [1e-6, 1, 1e6]
+    model = LogisticNetwork(C=np.inf).fit(inputs * scales, Y % 2)
+    np.testing.assert_allclose(
+        model.coef_ * scales, optimum(C=np.inf).fit(inputs, Y % 2).coef_, rtol=0.01
+    )
+
+
 def test_without_a_penalty_it_finds_the_frequencies():
     inputs = np.c_[np.repeat([0, 1], 10), np.full(20, 7)]
     y = np.arange(20) % 10 < np.repeat([2, 7], 10)

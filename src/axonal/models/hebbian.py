@@ -80,6 +80,17 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SingleLa
         check_is_fitted(self)
         return check_array(X) @ self.components_ + self.mean_
 
+    def _start(self, features: int, random: np.random.RandomState) -> None:
+        if self.n_components > features:
+            raise ValueError(
+                f"n_components={self.n_components} is more than n_features={features}."
+            )
+        draws = random.standard_normal((features, self.n_components))
+        self.components_: Array = np.linalg.qr(draws)[0].T
+        self.mean_: Array = np.zeros(features)
+        self.t_ = 0
+        self._weight_seen = self._longest = self._energy = 0.0
+
     def _learn(self, X: Any, sample_weight: Any, partial: bool) -> Self:
         with self._fitting():
             resumes = partial and self.__sklearn_is_fitted__()
@@ -107,16 +118,6 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SingleLa
             outputs = summed_inputs(examples.inputs, directions, -directions @ self.mean_)
             self.explained_variance_ = np.average(outputs**2, axis=0, weights=weights)
         return self
-
-    def _start(self, features: int, random: np.random.RandomState) -> None:
-        if self.n_components > features:
-            raise ValueError(
-                f"n_components={self.n_components} is more than n_features={features}."
-            )
-        self.components_ = np.linalg.qr(random.standard_normal((features, self.n_components)))[0].T
-        self.mean_: Array = np.zeros(features)
-        self.t_ = 0
-        self._weight_seen = self._longest = self._energy = 0.0
 
     def _observe(self, examples: Examples, weights: Array) -> None:
         """Moves the mean, and finds the largest and the total weighted square of a centred row."""

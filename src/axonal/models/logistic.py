@@ -100,7 +100,7 @@ class LogisticNetwork(SingleLayerClassifier):
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """A gradient step on each row. The first call needs `classes`: all that will ever appear."""
+        """A step on each row. The first call needs `classes`: all that will ever appear."""
         with self._fitting():
             resumes = self.__sklearn_is_fitted__()
             y = self._checked_labels(y, resumes)

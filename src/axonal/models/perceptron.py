@@ -192,7 +192,7 @@ class Perceptron(SingleLayerClassifier):
             weights = run.pocket
         elif self.average:
             before, rows = self._averaged_rows, self._averaged_rows + rows
-            earlier = (shown.weights, shown.biases) if shown else (0.0, 0.0)
+            earlier: Any = (shown.weights, shown.biases) if shown else (0.0, 0.0)
             weights = [
                 ((sums.T + np.transpose(mean) * before) / rows).T.astype(sums.dtype)
                 for sums, mean in zip((final.kept_weights, final.kept_biases), earlier, strict=True)

@@ -45,8 +45,10 @@ class PerceptronRun:
         self.pocket: list[Array] = []
         self._pocket_score = -math.inf
         # For each unit that the trainer holds.
-        self._places, self._going = np.arange(count), np.ones(count, bool)
-        self._best, self._stalls = np.full(count, math.inf), np.zeros(count)
+        self._places: Array = np.arange(count)
+        self._going: Array = np.ones(count, bool)
+        self._best: Array = np.full(count, math.inf)
+        self._stalls: Array = np.zeros(count)
 
     def end_epoch(self) -> bool:
         """Says whether every unit has stopped."""

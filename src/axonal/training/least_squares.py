@@ -36,7 +36,7 @@ def _factor(examples: Examples, shares: Array, bias: bool, l2: float) -> tuple[A
         block = inputs[rows].toarray() if examples.is_sparse else inputs[rows]
         block = np.hstack([np.ones((len(block), first)), block, targets[rows]])
         block *= np.sqrt(shares[rows, None])
-        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
     # Past the column of ones, the triangle is that of the centred rows.
     left, values, right = linalg.svd(triangle[first:, first:end], full_matrices=False)
     noise = np.finfo(float).eps * max(inputs.shape) * abs(triangle[:, first:end]).max()

@@ -15,7 +15,8 @@ _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_VALUES = 4096, 256, 1 << 22
 _ALWAYS_FEATURES, _MOST_FEATURES, _ROWS_PER_FEATURE = 64, 1024, 4
 # A typical second derivative of the cross-entropy, p (1 - p), near the minimum.
 _CURVATURE = 0.1
-# A sample says little about rare features, so each is given this share of the median variance.
+# A sample says little about rare features, so each is given this share of the median variance,
+# or of its own usual square if that is less.
 _FLOOR = 0.1
 _RIDGE = 1e-6
 
@@ -46,7 +47,9 @@ class Whitening:
         variances = np.maximum(squares - self._mean**2, 0)
         varying = variances[variances > noise]
         typical = np.median(varying) if len(varying) else 1.0
-        extra = _FLOOR * typical + _RIDGE * variances + noise + l2 / _CURVATURE
+        present = shares @ (sample != 0)
+        sizes = np.divide(squares, present, out=np.full(features, typical), where=squares > 0)
+        extra = _FLOOR * np.minimum(typical, sizes) + _RIDGE * variances + noise + l2 / _CURVATURE
         most = min(_MOST_FEATURES, max(_ALWAYS_FEATURES, rows // _ROWS_PER_FEATURE))
         self._is_full = features <= most
         if self._is_full:

@@ -83,11 +83,11 @@ class Bank:
         sizes = count, features, *self.units.weights.strides, matrices[0].nbytes
         self._records = Records()
         self._arguments = self._records.add(
-            Layer(*sizes, first * dtype.itemsize, *(array.ctypes.data for array in arrays))
+            Layer._make((*sizes, first * dtype.itemsize, *(array.ctypes.data for array in arrays)))
         )
         softmax = rule.loss.link == "softmax"
         options = softmax, rule.labelled, bool(rule.l1), rule.kept, lanes, index_size
-        variant = Variant(*_traced(rule.loss), *options)
+        variant = Variant._make((*_traced(rule.loss), *options))
         self._kernel = compiler.vector_kernel(emit_descent, dtype, variant)
 
     @property

@@ -56,7 +56,7 @@ class Visit(NamedTuple):
         )
         parts = (inputs.indices, inputs.indptr) if is_sparse else (order, order)
         records = Records()
-        frame = _Places(*places, *(part.ctypes.data for part in (*parts, order)), len(order))
+        frame = _Places._make((*places, *(a.ctypes.data for a in (*parts, order)), len(order)))
         _KERNEL(kernel)(arguments, records.add(frame))
 
 

@@ -14,7 +14,7 @@ _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_VALUES = 4096, 256, 1 << 22
 # The whole covariance pays for itself up to this many features. Past it, variances must do.
 _ALWAYS_FEATURES, _MOST_FEATURES, _ROWS_PER_FEATURE = 64, 1024, 4
 # A typical second derivative of the cross-entropy, p (1 - p), near the minimum.
-_CURVATURE = 0.1
+_CURVATURE = 0.04
 # A sample says little about rare features, so each is given this share of the median variance,
 # or of its own usual square if that is less.
 _FLOOR = 0.1

@@ -21,7 +21,7 @@ from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import SGD
 from axonal.models.settings import BELOW_ONE, COUNT, NOT_NEGATIVE, TrainingSettings
-from axonal.models.unsupervised import unchanged_on_failure
+from axonal.models.unsupervised import column_means, part_predictor, unchanged_on_failure
 from axonal.nn.energy import Machine
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
@@ -164,6 +164,9 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
             dtype=(np.float64, np.float32),
             ensure_all_finite=False,
         )
+        return self._binarized(X)
+
+    def _binarized(self, X: Any) -> Any:
         return self._in_range(X if self.binarize is None else binarize(X, threshold=self.binarize))
 
     def _start(self, X: Any) -> Any:
@@ -172,8 +175,7 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
         seed = check_random_state(self.random_state).randint(2**31)
         self.random_state_ = random = np.random.RandomState(seed)
         self._adopt(self._new_chains(X.shape[1], self._dtype(X.dtype))).initialize(random)
-        # A few thousand rows settle a mean well enough.
-        self._start_biases(np.asarray(X[:: 1 + X.shape[0] // 4096].mean(axis=0)).ravel())
+        self._start_biases(column_means(X))
         self._optimizer = Optimizer(SGD(), 0.0, noise_seed=random.randint(NOISE_RANGE))
         self.loss_curve_: list[float] = []
         self.n_iter_ = 0
@@ -233,11 +235,8 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
         """The result of one of the machine's methods on each row."""
         network, _, predictors, _ = self._current()
         if method not in predictors:
-            network = network.with_arrays(network.weights)
-            network.inputs = inputs.shape[1]
-            predictors[method] = Predictor(
-                network, getattr(self._machine(), method), self._backend()
-            )
+            function = getattr(self._machine(), method)
+            predictors[method] = part_predictor(network, inputs.shape[1], function, self._backend())
         return predictors[method](inputs, self.n_jobs)
 
     def _random(self, random_state: Any) -> np.random.RandomState:

@@ -6,15 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logit
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from axonal.engine.buffers import Array
 from axonal.models.energy import EnergyModel
 from axonal.models.settings import COUNT, POSITIVE, estimator
-from axonal.models.unsupervised import check_unit_range
+from axonal.models.unsupervised import check_unit_range, checked_units, log_odds
 from axonal.nn.energy import Restricted
 from axonal.training.rows import finite_feed
 
@@ -56,9 +55,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
 
     def inverse_transform(self, X: Any) -> Array:
         """The mean of each visible unit, given these hidden states."""
-        width, hidden = self._machine().hidden, check_array(X, input_name="X")
-        if hidden.shape[1] != width:
-            raise ValueError(f"X has {hidden.shape[1]} columns, for {width} hidden units.")
+        hidden = checked_units(X, self._machine().hidden, "hidden units")
         return self._apply("visible_means", hidden)
 
     def free_energy(self, X: Any) -> Array:
@@ -133,7 +130,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
         return X
 
     def _start_biases(self, means: Array) -> None:
-        self.intercept_visible_[:] = means if self._gaussian else logit(means.clip(0.01, 0.99))
+        self.intercept_visible_[:] = means if self._gaussian else log_odds(means)
 
     def _rate(self) -> float:
         if self.learning_rate != "auto":

@@ -13,6 +13,8 @@ import numpy as np
 from scipy.special import expit
 
 from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape
+from axonal.engine.ops import Copy
+from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.normal import normal_quantile
 from axonal.formulas.tracing import Values
 from axonal.nn import ops
@@ -144,45 +146,56 @@ class FullyConnected(Machine):
         shape = self.units, self.units
         # Each link is stored twice, so either copy gets half of its gradient.
         weights = self.parameter(x, "weights", shape, symmetric, penalty=1.0, rate_factor=2.0)
-        return weights * ops.constant(x, 1 - np.eye(self.units)), self.parameter(
-            x, "bias", (1, self.units)
-        )
+        return weights, self.parameter(x, "bias", (1, self.units))
 
-    def energy(self, state: Tensor) -> Tensor:
-        weights, bias = self._parameters(state)
-        return -ops.row_sum((state @ weights * 0.5 + bias) * state)
+    def energy(self, state: Tensor, weights: Tensor | None = None) -> Tensor:
+        own, bias = self._parameters(state)
+        return -ops.row_sum((state @ (weights or own) * 0.5 + bias) * state)
 
-    def sweep(
-        self, state: Tensor, temperature: Buffer, first: int = 0, free: Buffer | None = None
-    ) -> None:
-        """Redraws the units from `first` on, one after another; with `free`, only where it is 1."""
-        graph, (weights, bias) = state.graph, self._parameters(state)
-        # A unit fires if its input passes logistic noise, which can be drawn for all at once.
+    def gibbs_step(self, state: Tensor, free: Tensor) -> None:
+        """One sweep at the setting "temperature". Where `free` is 0, a unit stays as it is."""
+        graph = state.graph
         thresholds = graph.map(
-            lambda u, heat, bias: heat * np.log((u + 1e-8) / (1 - u)) - bias,
-            graph.uniform(self.units),
-            temperature,
-            bias.buffer,
+            lambda free, on, bar: np.where(free > 0, bar, np.where(on > 0, -np.inf, np.inf)),
+            free.buffer,
+            state.buffer,
+            self._thresholds(state, graph.setting("temperature")),
         )
-        numbers = Buffer((1, self.units), Role.CONSTANT, np.arange(self.units))
-        if free is not None:
-            numbers = graph.map(lambda n, free: np.where(free > 0, n, -1.0), numbers, free)
-        for unit in range(first, self.units):
-
-            def redraw(n: Values, field: Values, bar: Values, old: Values, i: int = unit) -> Values:
-                return np.where(n == i, np.where(field > bar, 1.0, 0.0), old)
-
-            field = graph.matmul(state.buffer, graph.columns(weights.buffer, unit, 1))
-            graph.assign(state.buffer, redraw, numbers, field, thresholds, state.buffer)
+        _sweep(state, self._links(state), thresholds)
 
     def energy_gap(self, x: Tensor) -> Tensor:
-        graph, clamped = x.graph, x
+        graph, links, clamped = x.graph, self._links(x), x
         if self.hidden:
             coins = _draw(Tensor(graph, Buffer((ROWS, self.hidden), Role.CONSTANT)))
             clamped = ops.concatenate(x, coins)
             for temperature in self.temperatures:
-                self.sweep(clamped, ops.constant(x, temperature).buffer, first=self.visible)
+                thresholds = self._thresholds(x, ops.constant(x, temperature).buffer)
+                _sweep(clamped, links, thresholds, first=self.visible)
         chains = Tensor(graph, graph.carried(self.chains))
         for _ in range(self.free_sweeps):
-            self.sweep(chains, ops.constant(x, 1.0).buffer)
-        return self.energy(clamped) - self.energy(chains)
+            _sweep(chains, links, self._thresholds(x, ops.constant(x, 1.0).buffer))
+        # This keeps the gradient from linking a unit to itself.
+        weights = self._parameters(x)[0] * ops.constant(x, 1 - np.eye(self.units))
+        return self.energy(clamped, weights) - self.energy(chains, weights)
+
+    def _links(self, x: Tensor) -> list[Buffer]:
+        weights = self._parameters(x)[0].buffer
+        return [x.graph.columns(weights, unit, 1) for unit in range(self.units)]
+
+    def _thresholds(self, x: Tensor, temperature: Buffer) -> Buffer:
+        """A unit fires if its input passes logistic noise, which can be drawn for all at once."""
+
+        def threshold(uniform: Values, temperature: Values, bias: Values) -> Values:
+            return temperature * np.log((uniform + 0.5 / NOISE_RANGE) / (1 - uniform)) - bias
+
+        bias = self._parameters(x)[1].buffer
+        return x.graph.map(threshold, x.graph.uniform(self.units), temperature, bias)
+
+
+def _sweep(state: Tensor, links: Sequence[Buffer], thresholds: Buffer, first: int = 0) -> None:
+    """Redraws the units from `first` on, in place and one after another."""
+    graph = state.graph
+    for unit, weights in enumerate(links[first:], first):
+        threshold = graph.columns(thresholds, unit, 1)
+        fires = graph.map(operator.gt, graph.matmul(state.buffer, weights), threshold)
+        graph.ops.append(Copy(state.buffer, fires, output_start=unit))

@@ -29,6 +29,8 @@ def training(workload: Workload, bfloat16: bool = False) -> Trial:
 
     def loss(layers: Any, x: Any, y: Any) -> Any:
         z = logits(layers, x)
+        if y.ndim == 2:
+            return 0.5 * jnp.sum((z - y) ** 2) / len(z)
         if z.shape[1] == 1:
             return jnp.mean(jax.nn.softplus(z[:, 0]) - y * z[:, 0])
         return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1))
@@ -71,8 +73,10 @@ def training(workload: Workload, bfloat16: bool = False) -> Trial:
         trained[:] = jax.block_until_ready(state[0])
         return workload.epochs * steps * workload.batch
 
-    def accuracy() -> float:
+    def quality() -> float:
         z = logits(trained, inputs)
+        if labels.ndim == 2:
+            return jnp.mean((z - labels) ** 2)
         return jnp.mean((z[:, 0] > 0 if z.shape[1] == 1 else z.argmax(1)) == labels)
 
-    return Trial(run, accuracy)
+    return Trial(run, quality)

@@ -32,6 +32,8 @@ def training(workload: Workload, compiled: bool = False, bfloat16: bool = False)
 
     def loss(x: Any, y: Any) -> Any:
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            if labels.ndim == 2:
+                return nn.functional.mse_loss(model(x), y, reduction="sum") / (2 * len(x))
             return criterion(model(x), y)
 
     if compiled:
@@ -55,8 +57,10 @@ def training(workload: Workload, compiled: bool = False, bfloat16: bool = False)
                 optimizer.step()
         return workload.epochs * steps * workload.batch
 
-    def accuracy() -> float:
+    def quality() -> float:
         z = model(inputs)
+        if labels.ndim == 2:
+            return nn.functional.mse_loss(z, labels).item()
         return ((z[:, 0] > 0 if binary else z.argmax(1)) == labels).float().mean()
 
-    return Trial(run, accuracy)
+    return Trial(run, quality)

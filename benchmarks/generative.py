@@ -103,9 +103,10 @@ def _all_states(units: int) -> np.ndarray:
 def rbm_likelihood(options: Options) -> bool:
     lines = _all_states(3)
     bars_and_stripes = np.unique(np.vstack([lines.repeat(3, 1), np.tile(lines, 3)]), axis=0)
-    model, curve = axonal.RBM(12, learning_rate=0.2, random_state=options.seed), []
-    for repeats in (1, 1000, 3000, 10_000):
-        model.partial_fit(np.tile(bars_and_stripes, (repeats, 1)))
+    model = axonal.RBM(12, n_steps=5, batch_size=32, schedule="linear", random_state=options.seed)
+    curve = []
+    for epochs in (0, 10, 30, 100):
+        model.set_params(n_iter=epochs).fit(np.tile(bars_and_stripes, (500, 1)))
         total = logsumexp(-model.free_energy(_all_states(9)))
         curve.append(-model.free_energy(bars_and_stripes).mean() - total)
     text = f"RBM on 3x3 bars and stripes: exact log-likelihood {np.round(curve, 2)}"
@@ -205,7 +206,9 @@ def autoencoder_speed(options: Options) -> bool:
         "PyTorch compiled": partial(with_torch.training, compiled=True),
         "JAX": with_jax.training,
     }
-    kept = {name: c for name, c in contenders.items() if not any(w in name for w in options.without)}
+    kept = {
+        name: c for name, c in contenders.items() if not any(w in name for w in options.without)
+    }
     title = "Autoencoder in float32, rows a second; the quality is the mean squared error"
     return measure(Suite(title, [workload], kept, 2, 2), options.rounds)
 

@@ -36,7 +36,10 @@ def random_rbm(**settings):
 
 
 def random_machine(**settings):
-    model, random = BoltzmannMachine(2, n_iter=0, **settings).fit(np.eye(3)), np.random.default_rng(0)
+    model, random = (
+        BoltzmannMachine(2, n_iter=0, **settings).fit(np.eye(3)),
+        np.random.default_rng(0),
+    )
     upper = np.triu(random.normal(0, 1, (5, 5)), 1)
     model.weights_, model.intercept_ = upper + upper.T, random.normal(0, 0.5, 5)
     states = all_states(5)
@@ -131,9 +134,10 @@ def test_an_rbm_step_is_the_exact_gradient_on_average(persistent):
 @pytest.mark.parametrize("persistent", [True, False])
 def test_exact_likelihood_of_an_rbm_rises(persistent):
     patterns = all_states(2).repeat(3, axis=1)
-    model, curve = RBM(4, persistent=persistent, random_state=0), []
-    for repeats in (3, 2000, 10_000):
-        model.partial_fit(np.tile(patterns, (repeats, 1)))
+    model = RBM(4, n_steps=5, batch_size=32, persistent=persistent, schedule="linear")
+    curve = []
+    for epochs in (0, 10, 100):
+        model.set_params(n_iter=epochs, random_state=0).fit(np.tile(patterns, (1750, 1)))
         total = logsumexp(-model.free_energy(all_states(6)))
         curve.append(-model.free_energy(patterns).mean() - total)
     assert curve[0] < curve[1] < curve[2]

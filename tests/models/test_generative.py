@@ -36,6 +36,9 @@ def squared_error(a, b):
 
 
 def expected_failures(model):
+    if isinstance(model, RBM) and model.visible == "binary":
+        names = (f"check_methods_{kind}_invariance" for kind in ("subset", "sample_order"))
+        return dict.fromkeys(names, "As in BernoulliRBM, score_samples flips a random feature.")
     reason = "Gibbs chains are random, so weights equal repeats only on average."
     names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
     return dict.fromkeys(names, reason) if isinstance(model, DeepBeliefNetwork) else {}
@@ -93,7 +96,8 @@ def test_belief_network_starts_from_its_rbms_and_gains_by_them():
 
 def test_belief_network_generates_what_it_saw():
     patterns, labels = np.eye(3).repeat(5, axis=1), np.arange(600) % 3
-    model = DeepBeliefNetwork((12, 12), rbm=RBM(n_iter=60), max_iter=1, random_state=0)
+    rbm = RBM(n_iter=200, schedule="linear", n_steps=5, batch_size=32)
+    model = DeepBeliefNetwork((12, 12), rbm=rbm, max_iter=1, random_state=0)
     samples = model.fit(patterns[labels], labels).sample(300, 50, random_state=0)
     matches = (samples.round()[:, None] == patterns).all(axis=2)
     assert matches.any(axis=1).mean() > 0.9
@@ -112,7 +116,9 @@ def test_autoencoder_computes_its_layers_and_beats_pca(loss):
     np.testing.assert_allclose(model.reconstruct(HELD), rebuilt, atol=1e-12)
     np.testing.assert_allclose(-model.score_samples(HELD), ((rebuilt - HELD) ** 2).mean(axis=1))
     pca = PCA(4).fit(X)
-    assert -model.score(HELD) < 0.85 * squared_error(pca.inverse_transform(pca.transform(HELD)), HELD)
+    assert -model.score(HELD) < 0.85 * squared_error(
+        pca.inverse_transform(pca.transform(HELD)), HELD
+    )
     errors, strange = map(model.reconstruction_error, (HELD, 1 - HELD))
     assert errors.max() < strange.min()
 
@@ -157,7 +163,10 @@ def test_autoencoder_stops_early_on_held_out_rows():
         (lambda: Autoencoder(loss="log_loss").fit(X - 1), "from 0 to 1"),
         (lambda: Autoencoder().fit(sparse.csr_array(X)), "dense data is required"),
         (lambda: clone(MODELS[3]).fit(X).inverse_transform(X), "64 columns, for 4 units"),
-        (lambda: clone(MODELS[3]).fit(X).set_params(loss="log_loss").partial_fit(X), "another loss"),
+        (
+            lambda: clone(MODELS[3]).fit(X).set_params(loss="log_loss").partial_fit(X),
+            "another loss",
+        ),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -124,11 +124,11 @@ class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
         ends = self._run(machine.gibbs_step, [starts, free], temperatures, random)
         return ends if hidden else ends[:, : machine.visible]
 
-    def _machine(self) -> FullyConnected:
-        machine, weights = super()._machine(), self.weights_
+    def _current(self) -> Any:
+        runtime, weights = super()._current(), self.weights_
         if weights.diagonal().any() or not np.allclose(weights, weights.T):
             raise ValueError("weights_ must be finite and symmetric, with zeros on the diagonal.")
-        return machine
+        return runtime
 
     def _new_chains(self, features: int, dtype: np.dtype[Any]) -> Array:
         return np.zeros((1, features + self.n_hidden), dtype)

@@ -159,6 +159,7 @@ def test_autoencoder_stops_early_on_held_out_rows():
     [
         (lambda: DeepBeliefNetwork().fit(X * 16, Y), "from 0 to 1"),
         (lambda: clone(MODELS[2]).fit(X, Y).predict(X * 16), "from 0 to 1"),
+        (lambda: DeepBeliefNetwork(input_dropout=0.1).fit(sparse.csr_array(X), Y), "needs dense"),
         (lambda: DeepBeliefNetwork(()).fit(X, Y), "at least one hidden layer"),
         (lambda: Autoencoder(loss="log_loss").fit(X - 1), "from 0 to 1"),
         (lambda: Autoencoder().fit(sparse.csr_array(X)), "dense data is required"),

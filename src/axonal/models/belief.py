@@ -84,6 +84,8 @@ class DeepBeliefNetwork(Classification, _Perceptron):
         pattern = self.rbm or RBM(batch_size=32)
         if pattern.binarize is not None:
             raise ValueError("The classifier would not see rbm's binarize: binarize X instead.")
+        if examples.is_sparse and self.input_dropout:
+            raise ValueError("input_dropout needs dense input.")
         inputs = examples.inputs
         _check_range(inputs, pattern)
         self.rbms_: list[RBM] = []

@@ -25,7 +25,7 @@ from axonal.models.unsupervised import column_means, part_predictor, unchanged_o
 from axonal.nn.energy import Machine
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
-from axonal.training.backend import thread_count
+from axonal.training.backend import Backend, thread_count
 from axonal.training.chains import run_chains
 from axonal.training.loop import DivergenceError, check_weights, epochs
 from axonal.training.predictor import Predictor
@@ -79,7 +79,6 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
     _learned: ClassVar[tuple[str, ...]]
     """The names of the weights, in the network's order, and last that of the chains."""
 
-    _backend: ClassVar[Any] = TrainingSettings._backend
     _dtype: ClassVar[Any] = TrainingSettings._dtype
 
     @abstractmethod
@@ -125,6 +124,9 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self._current()
+
+    def _backend(self) -> Backend:
+        return Backend(self.executor, self.precision == "bfloat16")
 
     def _source(self) -> list[Any]:
         return [getattr(self, n) for n in (*self._learned, *(field.name for field in fields(self)))]

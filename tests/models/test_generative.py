@@ -181,11 +181,13 @@ def test_figures_show_the_models_numbers():
 
     rbm, machine, network, coder = (clone(model).fit(X, Y) for model in MODELS)
     sheet = drawn(generated_samples, network, 5, n_steps=2, random_state=0)
-    np.testing.assert_array_equal(sheet[9:, 9:17].ravel(), network.sample(5, 2, random_state=0)[4])
-    assert drawn(generated_samples, rbm, 4, (4, 16), n_steps=2).shape == (9, 33)
+    np.testing.assert_array_equal(
+        sheet[10:18, 10:18].ravel(), network.sample(5, 2, random_state=0)[4]
+    )
+    assert drawn(generated_samples, rbm, 4, (4, 16), n_steps=2).shape == (11, 35)
     sheet = drawn(reconstructions, coder, X, 3)
-    np.testing.assert_array_equal(sheet[:8, :8].ravel(), X[0])
-    np.testing.assert_allclose(sheet[9:, :8].ravel(), coder.reconstruct(X)[0].clip(0, 1))
+    np.testing.assert_array_equal(sheet[1:9, 1:9].ravel(), X[0])
+    np.testing.assert_allclose(sheet[10:18, 1:9].ravel(), coder.reconstruct(X)[0].clip(0, 1))
     np.testing.assert_array_equal(drawn(link_weights, machine), machine.weights_)
-    with pytest.raises(ValueError, match="no image of 5 by 5"):
+    with pytest.raises(ValueError, match="does not have the model's 64 features"):
         drawn(reconstructions, coder, X, shape=(5, 5))

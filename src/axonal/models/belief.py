@@ -81,7 +81,7 @@ class DeepBeliefNetwork(Classification, _Perceptron):
         return runtime, examples
 
     def _pretrain(self, examples: Examples, random: np.random.RandomState) -> None:
-        pattern = self.rbm or RBM(batch_size=32)
+        pattern = self.rbm or RBM(batch_size=32, schedule="linear")
         if pattern.binarize is not None:
             raise ValueError("The classifier would not see rbm's binarize: binarize X instead.")
         if examples.is_sparse and self.input_dropout:

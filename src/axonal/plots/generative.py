@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from axonal.engine.buffers import Array
 from axonal.models.rbm import RBM
+from axonal.plots.memories import _tiles
+from axonal.plots.style import SIGNED
 
 
 def generated_samples(
@@ -18,10 +19,10 @@ def generated_samples(
     shape: tuple[int, int] | None = None,
     **options: Any,
 ) -> Axes:
-    """What `model.sample(count, **options)` gives, as images of `shape`: by default, squares."""
+    """What `model.sample(count, **options)` gives, as images of `shape`."""
     options = {"means": True, **options} if isinstance(model, RBM) else options
     samples = model.sample(count, **options)
-    _draw_images(axes, samples, math.ceil(math.sqrt(count)), shape)
+    _tiles(axes, samples, math.ceil(math.sqrt(count)), shape)
     axes.set_title(f"Samples of the {type(model).__name__}")
     return axes
 
@@ -32,9 +33,7 @@ def reconstructions(
     """The first rows of `X` as images, above what an autoencoder or an RBM makes of them."""
     rebuilt = model.inverse_transform(model.transform(X[:count]))
     given = np.asarray(X[:count], float)
-    _draw_images(
-        axes, np.vstack([given, rebuilt.clip(given.min(), given.max())]), len(given), shape
-    )
+    _tiles(axes, np.vstack([given, rebuilt.clip(given.min(), given.max())]), len(given), shape)
     axes.set_title("Inputs, and their reconstructions")
     return axes
 
@@ -43,22 +42,9 @@ def link_weights(axes: Axes, machine: Any) -> Axes:
     """A `BoltzmannMachine`'s matrix of links, with lines between the visible and hidden units."""
     check_is_fitted(machine)
     bound = abs(machine.weights_).max() or 1
-    image = axes.imshow(machine.weights_, cmap="RdBu_r", vmin=-bound, vmax=bound)
+    image = axes.imshow(machine.weights_, cmap=SIGNED, vmin=-bound, vmax=bound)
     axes.figure.colorbar(image, ax=axes, label="weight")
     for line in (axes.axhline, axes.axvline):
         line(machine.n_features_in_ - 0.5, color="black", lw=1)
     axes.set(title="Links: visible units first, then hidden", xlabel="unit", ylabel="unit")
     return axes
-
-
-def _draw_images(axes: Axes, rows: Array, columns: int, shape: tuple[int, int] | None) -> None:
-    height, width = shape or (math.isqrt(rows.shape[1]),) * 2
-    if height * width != rows.shape[1]:
-        raise ValueError(
-            f"{rows.shape[1]} features make no image of {height} by {width}: give its `shape`."
-        )
-    margins = (0, -len(rows) % columns), (0, 1), (0, 1)
-    tiles = np.pad(rows.reshape(-1, height, width), margins, constant_values=np.nan)
-    sheet = np.block([[*line] for line in tiles.reshape(-1, columns, height + 1, width + 1)])
-    axes.imshow(sheet[:-1, :-1], cmap="gray", interpolation="nearest")
-    axes.set_axis_off()

@@ -40,12 +40,8 @@ def main() -> None:
     for name in options.suites or known:
         suite = known[name]
         workloads = [w for w in suite.workloads if w.name in (options.workloads or [w.name])]
-        peers = {
-            n: c for n, c in suite.contenders.items() if not any(w in n for w in options.without)
-        }
-        results.append(
-            measure(replace(suite, workloads=workloads, contenders=peers), options.rounds)
-        )
+        suite = replace(suite, workloads=workloads).without(options.without)
+        results.append(measure(suite, options.rounds))
     sys.exit(not all(results))
 
 

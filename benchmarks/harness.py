@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from benchmarks.workloads import Workload
@@ -32,6 +32,11 @@ class Suite:
     mean_target: float = 0.0
     least_target: float = 0.0
     aside: Callable[[Workload, float], str] = field(default=lambda workload, rate: "")
+
+    def without(self, words: Sequence[str]) -> "Suite":
+        """Leaves out the contenders with any of these in their name."""
+        kept = {n: c for n, c in self.contenders.items() if not any(word in n for word in words)}
+        return replace(self, contenders=kept)
 
 
 _trial: Trial | None = None

@@ -9,6 +9,22 @@ from benchmarks.harness import Trial
 from benchmarks.workloads import L2, RATE, Workload
 
 
+def adam_step(state: Any, gradients: Any) -> Any:
+    """The state is the weights, their two moments, and the steps taken."""
+    import jax
+    import jax.numpy as jnp
+
+    layers, means, squares, count = state
+    count += 1
+    size = RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+    means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, means, gradients)
+    squares = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, squares, gradients)
+    layers = jax.tree.map(
+        lambda w, m, v: w - size * m / (jnp.sqrt(v) + 1e-8), layers, means, squares
+    )
+    return layers, means, squares, count
+
+
 def training(workload: Workload, bfloat16: bool = False) -> Trial:
     import jax
     import jax.numpy as jnp
@@ -36,7 +52,7 @@ def training(workload: Workload, bfloat16: bool = False) -> Trial:
         return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1))
 
     def step(x: Any, y: Any, state: Any, rows: Any) -> Any:
-        layers, means, squares, count = state
+        layers = state[0]
         value, gradients = jax.value_and_grad(loss)(layers, x[rows], y[rows])
         gradients = [
             (dw + L2 / workload.batch * w, db)
@@ -44,14 +60,7 @@ def training(workload: Workload, bfloat16: bool = False) -> Trial:
         ]
         if workload.solver == "sgd":
             return (jax.tree.map(lambda w, g: w - RATE * g, layers, gradients), *state[1:]), value
-        count += 1
-        size = RATE * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
-        means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, means, gradients)
-        squares = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, squares, gradients)
-        layers = jax.tree.map(
-            lambda w, m, v: w - size * m / (jnp.sqrt(v) + 1e-8), layers, means, squares
-        )
-        return (layers, means, squares, count), value
+        return adam_step(state, gradients), value
 
     @partial(jax.jit, donate_argnums=0)
     def epoch(state: Any, x: Any, y: Any, batches: Any) -> Any:

@@ -43,7 +43,7 @@ def _with_tensors(tensors: dict[str, Array]) -> Network:
     convolutions = sum(name.startswith("layer") and ".conv" in name for name in tensors)
     depth = convolutions + 2
     layers = [Unflatten(*SHAPE[:2]), _PIXELS, *resnet(depth), Dense(len(tensors["fc.bias"]))]
-    matrices = []
+    matrices: list[Array] = []
     for convolution, norm in _names(tensors, depth):
         kernel = tensors[f"{convolution}.weight"]
         matrices.append(kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)))

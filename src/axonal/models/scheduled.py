@@ -104,7 +104,7 @@ class ScheduledModel(BaseEstimator, ABC):
     @property
     def _running(self) -> dict[Any, Any]:
         """Predictors and trainers, which are never saved."""
-        return vars(self).setdefault("_running_", {})
+        return self.__dict__.setdefault("_running_", {})
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

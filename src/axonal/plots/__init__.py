@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from axonal.plots.curves import learning_curves as learning_curves
     from axonal.plots.diagram import network_diagram as network_diagram
+    from axonal.plots.generative import generated_samples as generated_samples
+    from axonal.plots.generative import link_weights as link_weights
+    from axonal.plots.generative import reconstructions as reconstructions
     from axonal.plots.images import feature_maps as feature_maps
     from axonal.plots.images import filters as filters
     from axonal.plots.images import saliency as saliency
@@ -27,6 +30,9 @@ _HOMES = {
     "u_matrix": "memories",
     "prototypes": "memories",
     "boxes": "memories",
+    "generated_samples": "generative",
+    "reconstructions": "generative",
+    "link_weights": "generative",
     "learning_curves": "curves",
     "linear_regions": "regions",
     "network_diagram": "diagram",

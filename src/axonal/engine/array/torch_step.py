@@ -19,7 +19,9 @@ _SAME_NAME = (
 )
 _TRUTHS = {
     **{name: name for name in ("less", "less_equal", "greater", "greater_equal", "not_equal")},
-    "equal": "eq", "bitwise_and": "logical_and", "bitwise_or": "logical_or",
+    "equal": "eq",
+    "bitwise_and": "logical_and",
+    "bitwise_or": "logical_or",
     "invert": "logical_not",
 }
 

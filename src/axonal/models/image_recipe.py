@@ -70,15 +70,15 @@ def default_layers(style: Style, shape: Shape, keeps_position: bool) -> list[Lay
     height, width, channels = shape
     stride = min(math.ceil(math.sqrt(height * width) / _WORKING_SIDE), height, width)
     size = min(max(2, stride), height, width)
-    gelu = Activation("gelu")
-    layers: list[Layer] = [Whiten(min(size**2 * channels, _MOST_COMPONENTS), size, stride), gelu]
+    silu = Activation("silu")
+    layers: list[Layer] = [Whiten(min(size**2 * channels, _MOST_COMPONENTS), size, stride), silu]
     grid = [(side - size) // stride + 1 for side in (height, width)]
     for filters in style.widths:
         window = [1 + (side > 3) for side in grid]
         grid = [side // n for side, n in zip(grid, window, strict=True)]
         first, second = (Conv(filters, bias=False, identity=True) for _ in range(2))
-        layers += [first, MaxPool((window[0], window[1])), BatchNorm(), gelu]
-        layers += [second, BatchNorm(), gelu]
+        layers += [first, MaxPool((window[0], window[1])), BatchNorm(), silu]
+        layers += [second, BatchNorm(), silu]
     spread = _OUTPUT_SPREAD * (math.prod(grid) if keeps_position else 1)
     return [
         *layers,

@@ -108,9 +108,10 @@ class GlobalPool(Layer):
     def forward(self, x: Tensor) -> Tensor:
         if self.kind not in ("mean", "max"):
             raise ValueError(f"The kind must be 'mean' or 'max', not {self.kind!r}.")
+        whole = Window(grid_of(x), x.grid)
         if self.kind == "max":
-            return grid_ops.flatten(grid_ops.pool(x, Window(grid_of(x), x.grid), "max"))
-        return grid_ops.site_sum(x) * (1 / math.prod(grid_of(x)))
+            return grid_ops.flatten(grid_ops.pool(x, whole, "max"))
+        return grid_ops.flatten(grid_ops.pool(x, whole, "sum")) * (1 / whole.taps)
 
 
 def grid_of(x: Tensor) -> Shape:

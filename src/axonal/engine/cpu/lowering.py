@@ -228,6 +228,10 @@ class Lowering:
         stored = [
             record for access, record in operands[len(op.inputs) :] if access is Access.VECTOR
         ]
+        if op.grid:
+            # Images overflow the caches, so what the epilogue reads is as cold as what it writes.
+            vectors = (record for access, record in operands if access is Access.VECTOR)
+            stored = [record for record in vectors if record.site_stride] or stored
         call, steps = self.products.lower(product, epilogue, stored), self.products.steps(product)
         return Work(call, cost + steps, 0 if isinstance(product, ChunkSum) else steps)
 

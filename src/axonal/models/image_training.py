@@ -34,6 +34,7 @@ _SMOOTHING = 0.15
 # A turn between two looks at the clock takes about half a second.
 _TURN_MULTIPLICATIONS, _MOST_TURN_STEPS = 4e10, 32
 _MIRROR_TEST_AT = 0.2
+_SHORT_RUN, _SETTLING_STEPS = 300, 3
 _HEAD_PENALTY, _HEAD_ITERATIONS = 3.0, 200
 
 
@@ -100,6 +101,13 @@ class ImageCourse:
                     if self._survives_mirroring(arranged(list), examples.take(held_out)):
                         self.chosen = self._augmentations(mirrors=True)
                         trainer.build(arranged(lambda body: [*self.chosen, *body]))
+        if optimizer.steps < _SHORT_RUN:
+            # The weights moved to the end, so the batch normalisations' averages lag behind them.
+            for (_, name), matrix in network.weights_by_key().items():
+                matrix *= name != "seen"
+            trainer.epoch(
+                examples, np.resize(random.permutation(rows), _SETTLING_STEPS * batching.size)
+            )
         check_weights(network, self.epochs)
         mirrored = any(isinstance(layer, RandomFlip) for layer in self.chosen)
         shifted = self.style.thorough and is_class and self.augment is None

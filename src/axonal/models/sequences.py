@@ -1,8 +1,9 @@
 """The estimators for sequences: recurrent networks, trained by backpropagation through time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ from axonal.nn.recurrent import GRU, Elman, PaddedSteps
 from axonal.training.backend import thread_count
 from axonal.training.buckets import BucketedTrainer
 from axonal.training.loop import check_weights, epochs
+from axonal.training.predictor import Predictor
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples, finite_feed
 from axonal.training.trainer import Batching, Optimizer, Trainer
@@ -84,7 +86,9 @@ class SequenceModel(ScheduledModel):
     def _sequences(self, X: Any, first: bool = False) -> Sequences:
         sequences = Sequences.of(X)
         features = sequences.steps.shape[1]
-        if not is_ragged(X) and np.ndim(X) == 2 and (first or hasattr(self, "n_features_in_")):
+        is_matrix = features == 1 and np.ptp(sequences.lengths) == 0 and np.asarray(X).ndim == 2
+        # A matrix has the columns that it had in training. A list may have any lengths.
+        if is_matrix and (first or (hasattr(self, "n_features_in_") and not is_ragged(X))):
             validate_data(self, X, reset=first, skip_check_array=True)
         if first:
             self.n_step_features_ = features
@@ -126,6 +130,13 @@ class SequenceModel(ScheduledModel):
         network = self.network_
         return network.rearranged(network.layers, bucket.length * network.inputs)
 
+    def _kept(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if (found := self._running.get(key)) is None:
+            if len(self._running) >= _KEPT_PROGRAMS:
+                self._running.clear()
+            found = self._running[key] = make()
+        return found
+
     def _train(
         self,
         sequences: Sequences,
@@ -141,13 +152,17 @@ class SequenceModel(ScheduledModel):
         targets, weights = self._target_feeds(y, sample_weight)
         optimizer, objective = self._optimizer, Objective(self._loss)
         optimizer.rate, optimizer.clip = self.learning_rate or _RATE, float(self.clip)
-        optimizer.bind(self.network_)
+        if not self._running.get("bound"):
+            optimizer.bind(self.network_)
+            self._running.clear()
+            self._running["bound"] = True
         groups, trainers = [], []
         for bucket in sequences.buckets():
             groups.append(self._examples(sequences, bucket, targets, weights))
-            batching = Batching.of(groups[-1], min(self.batch_size or _BATCH, len(bucket.rows)))
-            network = self._network(bucket)
-            trainers.append(Trainer(network, objective, optimizer, batching, self._backend()))
+            size = min(self.batch_size or _BATCH, 1 << (len(bucket.rows) - 1).bit_length())
+            settings = Batching.of(groups[-1], size), self._backend()
+            make = partial(Trainer, self._network(bucket), objective, optimizer, *settings)
+            trainers.append(self._kept((bucket.length, optimizer.clip, *settings), make))
         rows, work = len(sequences.lengths), len(sequences.steps) * self.network_.size
         parts = min(math.ceil(work / _TURN_MULTIPLICATIONS), -(-rows // trainers[0].batching.size))
         losses = epochs(
@@ -187,18 +202,17 @@ class SequenceModel(ScheduledModel):
         rows = len(sequences.steps if self.per_step else sequences.lengths)
         outputs = np.empty((rows, width), np.float32)
         for bucket in sequences.buckets():
-            if bucket.length not in self._running:
-                if len(self._running) >= _KEPT_PROGRAMS:
-                    self._running.clear()
-                self._running[bucket.length] = self._new_predictor(self._network(bucket))
-            inputs = bucket.inputs(sequences.steps, np.float32)
-            found = self._running[bucket.length](inputs, self.n_jobs)
+            predictor = self._kept(bucket.length, partial(self._bucket_predictor, bucket))
+            found = predictor(bucket.inputs(sequences.steps, np.float32), self.n_jobs)
             if self.per_step:
                 present = bucket.present()
                 outputs[bucket.places()[present]] = found.reshape(*present.shape, width)[present]
             else:
                 outputs[bucket.rows] = found
         return outputs
+
+    def _bucket_predictor(self, bucket: Bucket) -> Predictor:
+        return self._new_predictor(self._network(bucket))
 
     def _grouped(self, values: Array, X: Any) -> Any:
         if not self.per_step:

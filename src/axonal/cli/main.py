@@ -21,7 +21,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-File = Annotated[Path, Argument(help="CSV, TSV, Parquet, JSON Lines or xlsx; text may be gzipped.")]
+File = Annotated[
+    Path,
+    Argument(help="CSV, TSV, JSON Lines (also gzipped), xlsx, or a Parquet file, folder or glob."),
+]
 Model = Annotated[Path, Argument(help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
@@ -98,6 +101,13 @@ def train(
     checkpoint: Annotated[
         Path | None, Option(help="Keep progress here, and resume from it.")
     ] = None,
+    memory_limit: Annotated[
+        float | None,
+        Option(help="Stream a table that needs more gigabytes. By default half the memory."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
+    ] = None,
     report: Report = None,
     json: Json = False,
     encoding: Encoding = None,
@@ -126,6 +136,8 @@ def train(
             seed=seed,
             jobs=jobs,
             checkpoint=checkpoint,
+            memory_limit=memory_limit,
+            scheduler=scheduler,
             progress=True,
             reading=ReadOptions(
                 encoding, separator, header_row, skip_footer, decimal, date_order, sheet

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -115,12 +116,12 @@ class Category:
         return dict.fromkeys(self.rare, 0) | {level: n for n, level in enumerate(self.levels, 1)}
 
     def codes(self, values: Array, unseen: int = 0) -> list[int]:
-        known, items = self._codes, _items(values)
-        codes = {value: known.get(level_of(value), unseen) for value in set(items)}
-        return list(map(codes.__getitem__, items))
+        known, listed = self._codes, items(values)
+        codes = {value: known.get(level_of(value), unseen) for value in set(listed)}
+        return list(map(codes.__getitem__, listed))
 
 
-def _items(values: Array) -> list[Any]:
+def items(values: Array) -> list[Any]:
     """No NaN is equal to another, so each would count as a value of its own."""
     if values.dtype.kind == "f":
         return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
@@ -145,12 +146,19 @@ def level_of(value: Any) -> str:
 Column: TypeAlias = Ignored | Quantity | Category
 
 
-def learn_column(name: str, values: Array, categorical: bool) -> Column:
+def learn_column(
+    name: str,
+    values: Array,
+    categorical: bool,
+    sample: Array | None = None,
+    counts: Mapping[Any, int] | None = None,
+) -> Column:
+    """With a `sample` and all rows' `counts`, `values` need only show type, range and gaps."""
     kind = kind_of(name, values)
     if kind == "text" and not categorical:
         kind = _kind_of_text(values)
     if categorical or kind == "text":
-        return _learn_category(name, values)
+        return _learn_category(name, counts or Counter(items(values)))
     numbers = as_numbers(name, values, kind == "time")
     reject_infinity(name, numbers)
     present = numbers[~np.isnan(numbers)]
@@ -161,7 +169,10 @@ def learn_column(name: str, values: Array, categorical: bool) -> Column:
         return Ignored(name, "constant")
     # Values alone cannot tell a row number from a sweep or a year, so the name must say so.
     if kind == "number" and sounds_like_identifier(name) and (present == np.round(present)).all():
-        return _learn_category(name, values)
+        return _learn_category(name, counts or Counter(items(values)))
+    if sample is not None:
+        numbers = as_numbers(name, sample, kind == "time")
+        present = np.r_[low, numbers[~np.isnan(numbers)], high]
     cycles = {}
     for cycle, (period, _) in CYCLES.items() if kind == "time" else ():
         phases = phase(present, cycle)
@@ -191,17 +202,18 @@ def sounds_like_identifier(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.search(name.strip()))
 
 
-def _learn_category(name: str, values: Array) -> Column:
+def _learn_category(name: str, spellings: Mapping[Any, int]) -> Column:
     counts: Counter[str] = Counter()
-    for value, count in Counter(_items(values)).items():
+    for value, count in spellings.items():
         counts[level_of(value)] += count
     if len(counts) == 1:
         return Ignored(name, "empty" if "" in counts else "constant")
-    present = len(values) - counts[""]
+    rows = counts.total()
+    present = rows - counts[""]
     if (
         present >= _FEWEST_IDENTIFIED
         and len(counts) - ("" in counts) > 0.95 * present
-        and present > len(values) / 2
+        and present > rows / 2
     ):
         return Ignored(name, "identifier")
     # By frequency, and then by spelling, so that the order of the rows does not matter.

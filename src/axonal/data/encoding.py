@@ -1,6 +1,6 @@
 """A whole table as one matrix: standard scores, then ranks, then the codes of categories."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -81,8 +81,13 @@ class Encoding:
         return max(1, len(self.features) + len(self.ranked) + len(self.categories))
 
     @cached_property
-    def _needed(self) -> dict[str, None]:
-        return dict.fromkeys(c.name for c in self.columns if not isinstance(c, Ignored))
+    def kinds(self) -> dict[str, str]:
+        """The columns that are needed, each with what a file's cells must be read as."""
+        return {
+            c.name: "text" if isinstance(c, Category) else "time" if c.is_time else "number"
+            for c in self.columns
+            if not isinstance(c, Ignored)
+        }
 
     @cached_property
     def _centers_and_spreads(self) -> Array:
@@ -94,7 +99,7 @@ class Encoding:
 
     def match(self, source: Any, model_name: str = "the model") -> Table:
         """Columns go by name if both sides have names, and otherwise by position."""
-        table = as_table(source, self._needed if self.named else None)
+        table = as_table(source, self.kinds if self.named else None)
         if not (self.named and table.named):
             if len(table.columns) != len(self.columns):
                 raise ValueError(
@@ -103,14 +108,19 @@ class Encoding:
                 )
             names = (column.name for column in self.columns)
             return table._replace(columns=dict(zip(names, table.columns.values(), strict=True)))
-        if missing := [name for name in self._needed if name not in table.columns]:
-            others = [name for name in as_table(source).columns if name not in self._needed]
+        if not self.kinds.keys() <= table.columns.keys():
+            self.check_names(as_table(source).columns)
+        return table
+
+    def check_names(self, given: Iterable[Any]) -> None:
+        names = dict.fromkeys(map(str, given))
+        if self.named and (missing := [name for name in self.kinds if name not in names]):
+            others = [name for name in names if name not in self.kinds]
             near = [match for name in missing for match in get_close_matches(name, others, 1)]
             hint = f" There is {', '.join(map(repr, near))} instead." if near else ""
             raise ValueError(
                 f"The model needs the missing columns {', '.join(map(repr, missing))}.{hint}"
             )
-        return table
 
     def blocks(self, table: Table) -> Iterator[slice]:
         """Blocks of rows, so that no float64 copy of the whole table is made."""

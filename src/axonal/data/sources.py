@@ -1,6 +1,7 @@
-"""Loads a file's cells into a DuckDB table called `cells`, text as text and nothing dropped."""
+"""Makes a file's cells a DuckDB table or view called `cells`, text as text and nothing dropped."""
 
 import csv
+import glob
 import gzip
 import re
 import statistics
@@ -12,6 +13,7 @@ import charset_normalizer
 import duckdb
 
 from axonal.data.options import ReadOptions
+from axonal.data.parquet import ENDINGS, ParquetFiles, find_files
 from axonal.data.table import check_width
 
 _SAMPLE_BYTES = 1 << 22
@@ -21,6 +23,7 @@ _DIALECT = """quote='"', escape='"', comment=''"""
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "whitespace": "\t"}
 _TOP_ROWS = 50
 _NARROW_COLUMNS = 50
+_SLICED_MEGABYTES = 400
 _LONGEST_LINE = 2_000_000  # DuckDB's limit.
 
 
@@ -30,14 +33,20 @@ def connect(scratch: str, megabytes: int = 1000) -> Any:
     database = duckdb.connect(
         config={**offline, "memory_limit": f"{megabytes}MB", "temp_directory": scratch}
     )
-    return database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 
-def _make_room(database: Any, columns: int) -> None:
+def make_room(database: Any, columns: int) -> None:
     """DuckDB needs buffers for every column, whatever it can move to disk."""
     check_width(columns)
     if columns > _NARROW_COLUMNS:
         database.execute(f"SET memory_limit = '{1000 + 4 * columns}MB'")
+
+
+def give_room_back(database: Any, columns: int) -> None:
+    """Moves most of a loaded table to disk, where reading it in slices needs little memory."""
+    if columns <= _NARROW_COLUMNS:
+        database.execute(f"SET memory_limit = '{_SLICED_MEGABYTES}MB'")
 
 
 class Source(NamedTuple):
@@ -49,6 +58,7 @@ class Source(NamedTuple):
     text_file: Path | None = None
     separator: str = ""
     skipped_lines: int = 0
+    parquet: ParquetFiles | None = None
 
     def locate(self, row: int) -> str:
         if self.text_file is None:
@@ -60,16 +70,13 @@ class Source(NamedTuple):
 
 
 def load_cells(database: Any, path: Path, options: ReadOptions, scratch: Path) -> Source:
-    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    files = find_files(path)
+    kind = Path(files[0].name.lower().removesuffix(".gz")).suffix
     try:
-        if kind in (".parquet", ".pq"):
-            return _load_typed(
-                database, "read_parquet(?, hive_partitioning=false)", path, "Parquet"
-            )
+        if kind in ENDINGS:
+            return _view_parquet(database, files)
         if kind in (".jsonl", ".ndjson", ".json"):
-            return _load_typed(
-                database, "read_json(?, sample_size=-1, hive_partitioning=false)", path, "JSON"
-            )
+            return _load_json(database, path)
         separator: str | None
         text_file = scratch / "cells.csv"
         if kind in (".xlsx", ".xlsm", ".xls", ".ods"):
@@ -91,14 +98,22 @@ def load_cells(database: Any, path: Path, options: ReadOptions, scratch: Path) -
         ) from None
 
 
-def _load_typed(database: Any, reader: str, path: Path, description: str) -> Source:
-    # DuckDB takes these three characters in a name for a pattern.
-    arguments = [re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve()))]
+def _view_parquet(database: Any, files: list[Path]) -> Source:
+    parquet = ParquetFiles(database, files)
+    make_room(database, len(parquet.names))
+    database.execute(f"CREATE VIEW cells AS {parquet.all_rows()}")
+    description = f"{len(files):,} Parquet files" if files[1:] else "Parquet"
+    return Source(parquet.names, description, parquet=parquet)
+
+
+def _load_json(database: Any, path: Path) -> Source:
+    reader = "read_json(?, sample_size=-1, hive_partitioning=false)"
+    arguments = [glob.escape(str(path.resolve()))]
     names = [row[0] for row in database.execute(f"DESCRIBE FROM {reader}", arguments).fetchall()]
-    _make_room(database, len(names))
+    make_room(database, len(names))
     aliases = ", ".join(f"c{n}" for n in range(len(names)))
     database.execute(f"CREATE TABLE cells AS FROM {reader} AS source({aliases})", arguments)
-    return Source(names, description)
+    return Source(names, "JSON")
 
 
 def _copy_sheet(path: Path, sheet: str | None, target: Path) -> str:
@@ -198,7 +213,7 @@ def _load_text(
             f"Split at {separator!r}, the lines before line {skipped + 1} do not fit the rest. "
             "Mend them, or set --separator or --header-row."
         )
-    _make_room(database, width)
+    make_room(database, width)
     columns = {f"c{n}": "VARCHAR" for n in range(width)}
     database.execute(
         f"CREATE TABLE cells AS FROM read_csv(?, delim=?, skip=?, columns=?, {_DIALECT}, "

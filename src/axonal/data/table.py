@@ -1,7 +1,7 @@
 """Any table that users hold, as named NumPy columns of three kinds: numbers, times and objects."""
 
 import datetime
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -26,8 +26,22 @@ class Table(NamedTuple):
     """The columns that the source itself marks as categories."""
 
     def take(self, mask: Array) -> "Table":
-        columns = {name: values[mask] for name, values in self.columns.items()}
-        return self._replace(columns=columns, rows=int(mask.sum()))
+        rows = np.flatnonzero(mask)
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return self._replace(columns=columns, rows=len(rows))
+
+    @staticmethod
+    def join(tables: Sequence["Table"]) -> "Table":
+        columns = {n: joined([table.columns[n] for table in tables]) for n in tables[0].columns}
+        return tables[0]._replace(columns=columns, rows=sum(table.rows for table in tables))
+
+
+def joined(parts: Sequence[Array]) -> Array:
+    """One column from its parts, of which some may hold objects where others have none."""
+    if any(part.dtype == object for part in parts):
+        # NumPy would make nanoseconds plain integers.
+        parts = [p.astype(f"{p.dtype.kind}8[us]") if p.dtype.kind in "mM" else p for p in parts]
+    return np.concatenate(parts)
 
 
 def check_width(columns: int) -> None:
@@ -51,6 +65,8 @@ def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
         table = _from_mapping({name: [row.get(name) for row in source] for name in names}, wanted)
     elif nw.dependencies.is_into_dataframe(source):
         table = _from_frame(source, wanted)
+    elif nw.dependencies.is_dask_dataframe(source):
+        raise TypeError("This needs a table in memory, not a Dask DataFrame: call compute() first.")
     else:
         table = _from_matrix(source)
     if not table.rows:

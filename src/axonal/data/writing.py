@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from axonal.data.parquet import identifier
 from axonal.data.sources import connect
 from axonal.engine.buffers import Array
 
@@ -55,7 +56,7 @@ def write_parquet(batches: Iterable[Mapping[str, Array]], path: Path) -> None:
                     arrays[f"c{number}"] = column.astype(str)
                     arrays[f"gap{number}"] = np.array([v is None for v in column.tolist()])
                     sql = f"CASE WHEN NOT gap{number} THEN c{number}::VARCHAR END"
-                selected.append(f'{sql} AS "{name.replace(chr(34), 2 * chr(34))}"')
+                selected.append(f"{sql} AS {identifier(name)}")
             database.register("batch", arrays)
             start = "INSERT INTO results" if index else "CREATE TABLE results AS"
             database.execute(f"{start} SELECT {', '.join(selected)} FROM batch")

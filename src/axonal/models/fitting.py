@@ -19,6 +19,7 @@ from axonal.engine.buffers import Array
 from axonal.formulas.schedules import SCHEDULES
 from axonal.models.fitted import FittedNetwork, Runtime
 from axonal.models.history import EpochHistory
+from axonal.models.row_values import check_some_weight
 from axonal.nn.layers import Layer
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
@@ -166,8 +167,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
             sample_weight = _check_sample_weight(sample_weight, X, dtype=np.float64)
         targets, weights = self._encode(y, sample_weight)
         if weights is not None:
-            if not weights.any():
-                raise ValueError("Every row has weight zero, so there is nothing to learn from.")
+            check_some_weight(weights)
             weights = finite_feed(weights[:, None], dtype, "sample_weight")
         return Examples(finite_feed(X, dtype, "X"), finite_feed(targets, dtype, "y"), weights)
 

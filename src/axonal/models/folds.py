@@ -5,6 +5,24 @@ import numpy as np
 from axonal.engine.buffers import Array
 
 NEVER = -1
+FEWEST_HELD_OUT, MOST_HELD_OUT = 4, 10_000
+FEWEST_FOLDS = 12
+
+
+def held_out_rows(
+    members: int,
+    rows: int,
+    random: np.random.RandomState,
+    strata: Array | None,
+    groups: Array | None,
+) -> list[Array]:
+    """Another fold for each member, or no rows where that would be too few or all."""
+    count = max(FEWEST_FOLDS, members, rows // MOST_HELD_OUT)
+    if groups is not None:
+        count = min(count, groups.max() + 1)
+    folds = deal_folds(rows, count, random, strata, groups)
+    each = (np.flatnonzero(folds == index % count) for index in range(members))
+    return [out if FEWEST_HELD_OUT <= len(out) < rows else out[:0] for out in each]
 
 
 def deal_folds(

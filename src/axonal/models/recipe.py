@@ -12,7 +12,7 @@ from axonal.models.table_layers import Blend, Linear, TableInput
 from axonal.nn.layers import Dropout, Layer
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
-from axonal.training.ensemble import Course
+from axonal.training.member import Course
 from axonal.training.predictor import Predictor
 
 

@@ -1,222 +1,40 @@
-"""What `TabularClassifier` and `TabularRegressor` share: from a table to an ensemble, and back."""
+"""What `TabularClassifier` and `TabularRegressor` share once fitted: from a table to outputs."""
 
-import math
-import os
-import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+from narwhals.dependencies import is_dask_dataframe
+from sklearn.utils.validation import check_is_fitted
 
-from axonal.data.encoding import Encoding
-from axonal.data.table import Table, as_table
+from axonal.data.dask_frames import map_rows
+from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.folds import deal_folds
-from axonal.models.recipe import PRESETS, Recipe
-from axonal.models.row_values import checked_targets, group_numbers
-from axonal.models.settings import JOBS, POSITIVE
-from axonal.models.table_layers import Average
+from axonal.models.tabular_fitting import TabularFitting
+from axonal.models.tabular_jobs import file_batches, is_path
 from axonal.nn.network import Network
-from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
-from axonal.store.atomic import PathLike
-from axonal.training.backend import Backend, thread_count
-from axonal.training.checkpoint import Checkpoint, fingerprint
-from axonal.training.ensemble import Member, train_members
+from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
-from axonal.training.rows import Examples, finite_feed
 
-_FEWEST_HELD_OUT, _MOST_HELD_OUT = 4, 10_000
-_FEWEST_FOLDS = 12
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class TabularModel(BaseEstimator, ABC):
-    preset: str = "default"
-    time_limit: float | None = None
-    categorical_features: Sequence[Any] | None = None
-    random_state: int | np.random.RandomState | None = 0
-    n_jobs: int | None = None
-    progress: bool = False
-    checkpoint: PathLike | None = None
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "preset": [StrOptions(set(PRESETS))],
-        "time_limit": [POSITIVE, None],
-        "categorical_features": ["array-like", None],
-        "random_state": ["random_state"],
-        "n_jobs": JOBS,
-        "progress": ["boolean"],
-        "checkpoint": [str, os.PathLike, None],
-    }
-
-    @abstractmethod
-    def _learn_targets(self, y: Array) -> tuple[Objective, int]:
-        """The objective, and the number of raw outputs."""
-
-    @abstractmethod
-    def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]: ...
-
-    @abstractmethod
-    def _calibrate(self, outputs: Array, targets: Array, weights: Array | None) -> None:
-        """Learns from the members' raw outputs on rows that they did not train on."""
-
+class TabularModel(TabularFitting):
     @abstractmethod
     def _head(self, output: Tensor) -> Tensor: ...
 
-    def _strata(self, targets: Array) -> Array | None:
-        return None
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-    ) -> Self:
-        """`X` is a data frame, a matrix or a dict of columns, with text, times and gaps left in.
-
-        Each member of the ensemble holds out some rows, to know when to stop. `groups` keeps rows
-        with one label on one side of that split. `X_val` and `y_val` replace it.
-        """
-        self._validate_params()
-        deadline = time.monotonic() + (self.time_limit or math.inf)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together.")
-        fresh = object.__new__(type(self))
-        fresh.__dict__ = {name: v for name, v in self.__dict__.items() if not name.endswith("_")}
-        fresh._fit(as_table(X), y, sample_weight, groups, X_val, y_val, deadline)
-        # Only now, so that bad input or Ctrl-C leaves an earlier fit as it was.
-        self.__dict__ = fresh.__dict__
-        return self
-
-    def _fit(
-        self,
-        table: Table,
-        y: Any,
-        weights: Any,
-        groups: Any,
-        X_val: Any,
-        y_val: Any,
-        deadline: float,
-    ) -> None:
-        y = checked_targets(y, table.rows, type(self).__name__)
-        groups = None if groups is None else group_numbers(groups, table.rows)
-        if weights is not None:
-            weights = _check_sample_weight(weights, y, dtype=np.float64, ensure_non_negative=True)
-            if not (kept := weights > 0).all():
-                table, y, weights = table.take(kept), y[kept], weights[kept]
-                groups = None if groups is None else np.unique(groups[kept], return_inverse=True)[1]
-        self._describe_input(table)
-        self.n_outputs_ = y.size // len(y)
-        objective, outputs = self._learn_targets(y)
-        examples, validation = self._examples(table, y, weights), None
-        if X_val is not None:
-            matched = self.encoding_.match(X_val)
-            validation = self._examples(
-                matched, checked_targets(y_val, matched.rows, "y_val"), None
-            )
-        recipes = [
-            Recipe(style, self.encoding_, outputs, is_classifier(self))
-            for style in PRESETS[self.preset]
-        ]
-        members = self._members(recipes, examples, groups, holds_out=validation is None)
-        trained = train_members(
-            members,
-            examples,
-            validation,
-            objective,
-            threads=thread_count(self.n_jobs),
-            deadline=deadline,
-            progress=self.progress,
-            checkpoint=self._open_checkpoint(examples, validation, members),
-        )
-        networks = [member.network for member in trained]
-        self.learning_curves_ = [member.curve for member in trained]
-        layers = [Average([network.layers for network in networks])]
-        weights = [matrix for network in networks for matrix in network.weights]
-        self.network_ = Network(layers, self.encoding_.width, np.float32, weights)
-        if validation:
-            raw, judged = _raw_outputs(self.network_, validation.inputs), validation
-        else:
-            pairs = zip(networks, members, strict=True)
-            raw = np.concatenate([_raw_outputs(n, examples.inputs[m.held_out]) for n, m in pairs])
-            rows = np.concatenate([member.held_out for member in members])
-            judged = examples._replace(inputs=examples.targets).take(rows)
-        self._calibrate(raw, judged.targets, judged.weights)
-        self._predictors: dict[np.dtype[Any], Predictor] = {}
-
-    def _open_checkpoint(
-        self, examples: Examples, validation: Examples | None, members: list[Member]
-    ) -> Checkpoint | None:
-        if self.checkpoint is None:
-            return None
-        harmless = ("checkpoint", "n_jobs", "progress", "random_state", "time_limit")
-        settings = {name: v for name, v in self.get_params().items() if name not in harmless}
-        each = (part for m in members for part in (m.course, m.seed, m.held_out))
-        return Checkpoint(
-            self.checkpoint, fingerprint([settings, *examples, *(validation or ()), *each])
-        )
-
-    def _describe_input(self, table: Table) -> None:
-        names = list(table.columns)
-        categorical = set()
-        for given in () if self.categorical_features is None else self.categorical_features:
-            is_position = isinstance(given, Integral) and not isinstance(given, bool | np.bool_)
-            if str(given) not in names and not (is_position and 0 <= int(given) < len(names)):
-                raise ValueError(
-                    f"categorical_features has {given!r}, which is no name or position of a column."
-                )
-            categorical.add(str(given) if str(given) in names else names[given])
-        self.encoding_ = Encoding.learn(table, categorical)
-        self.columns_ = {column.name: column.describe() for column in self.encoding_.columns}
-        self.n_features_in_ = len(names)
-        if table.named:
-            self.feature_names_in_ = np.array(names, object)
-
-    def _examples(self, table: Table, y: Array, weights: Array | None) -> Examples:
-        targets, weights = self._encode_targets(y, weights)
-        if weights is not None:
-            if not weights.any():
-                raise ValueError("Every row has weight zero, so there is nothing to learn from.")
-            weights = finite_feed(weights[:, None] / weights.mean(), np.float32, "sample_weight")
-        return Examples(
-            self.encoding_.encode(table, np.float32), finite_feed(targets, np.float32, "y"), weights
-        )
-
-    def _members(
-        self,
-        recipes: list[Recipe],
-        examples: Examples,
-        groups: Array | None,
-        holds_out: bool,
-    ) -> list[Member]:
-        random, rows = check_random_state(self.random_state), len(examples.targets)
-        count = max(_FEWEST_FOLDS, len(recipes), rows // _MOST_HELD_OUT)
-        if groups is not None:
-            count = min(count, groups.max() + 1)
-        folds = deal_folds(rows, count, random, self._strata(examples.targets), groups)
-        members = []
-        for index, recipe in enumerate(recipes):
-            out = np.flatnonzero(folds == index % count)
-            weightless = examples.weights is not None and not examples.weights[out].any()
-            if not holds_out or weightless or not _FEWEST_HELD_OUT <= len(out) < rows:
-                out = out[:0]
-            members.append(
-                Member(recipe.start_network, recipe.course(rows), random.randint(1 << 31), out)
-            )
-        return members
+    def _by_rows(self, method: Callable[[Any], Array], X: Any, labels: Callable[[], Any]) -> Any:
+        """A file goes a batch at a time. `labels` gives the names and type of a Dask result."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if is_dask_dataframe(X):
+            self.encoding_.check_names(X.columns)
+            return map_rows(method, X, *labels())
+        if is_path(X):
+            return np.concatenate([method(table) for table in file_batches(X, self.encoding_)])
+        return method(X)
 
     def _predictor(self, dtype: np.dtype[Any]) -> Predictor:
         if dtype not in self._predictors:
@@ -260,8 +78,11 @@ class TabularModel(BaseEstimator, ABC):
 
         return self._by_blocks(table, slopes, predictor)
 
-    def in_range(self, X: Any) -> Array:
+    def in_range(self, X: Any) -> Any:
         """For each row: did training see its categories, its gaps, and numbers around its own?"""
+        return self._by_rows(self._in_range, X, lambda: ("in_range", bool))
+
+    def _in_range(self, X: Any) -> Array:
         table = self._match(X)
         inside = np.ones(table.rows, bool)
         for _, _, rows in self.encoding_.surprises(table):
@@ -284,7 +105,3 @@ class TabularModel(BaseEstimator, ABC):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.multi_output = True
         return tags
-
-
-def _raw_outputs(network: Network, inputs: Array) -> Array:
-    return Predictor(network, lambda z: z, Backend())(inputs).astype(float)

@@ -10,17 +10,17 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.class_weight import compute_class_weight
 
-from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import BINARY_CROSS_ENTROPY, CATEGORICAL_CROSS_ENTROPY, smoothed
 from axonal.models import labels
-from axonal.models.row_values import checked_targets
 from axonal.models.tabular import TabularModel
+from axonal.models.tabular_jobs import Job
+from axonal.models.tabular_overview import Targets
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
 
-MOST_CLASSES = 10_000
 # The logarithm of the temperature has a normal prior: few held-out rows leave it near 1.
 _TEMPERATURE_SPREAD = 0.2
 
@@ -30,6 +30,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
     """An ensemble of networks for a table with numbers, text, times and gaps. It needs no tuning.
 
     `preset` is "fast", "default" or "best". `time_limit`, in seconds, shortens training to fit.
+    A file or Dask DataFrame that would need more than `memory_limit` gigabytes is streamed.
     `categorical_features` names columns whose numbers are codes. After `fit`, `columns_` says what
     was done with each column. Of two classes, `predict` gives the `positive` one when its
     probability is above `threshold`. Each column of a 2-D `y` gets a model, in `estimators_`.
@@ -50,9 +51,17 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         """A column for each of `classes_`; with several targets, a list of such matrices."""
         if "estimators_" in self.__dict__:
             return [model.predict_proba(X) for model in self.estimators_]
-        return self._outputs(X)
+        return self._by_rows(self._outputs, X, lambda: (self.classes_.tolist(), float))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
+        return self._by_rows(self._predict, X, self._prediction_labels)
+
+    def _prediction_labels(self) -> tuple[Any, Any]:
+        if "estimators_" in self.__dict__:
+            return range(self.n_outputs_), self.classes_[0].dtype
+        return "prediction", self.classes_.dtype
+
+    def _predict(self, X: Any) -> Array:
         if "estimators_" in self.__dict__:
             return np.column_stack([model.predict(X) for model in self.estimators_])
         return self.decide(self._outputs(X))
@@ -81,47 +90,42 @@ class TabularClassifier(ClassifierMixin, TabularModel):
             return [model.jacobian(X) for model in self.estimators_]
         return super().jacobian(X)
 
-    def _fit(
-        self,
-        table: Table,
-        y: Any,
-        weights: Any,
-        groups: Any,
-        X_val: Any,
-        y_val: Any,
-        deadline: float,
-    ) -> None:
-        y = checked_targets(y, table.rows, type(self).__name__)
-        if y.shape[1:] in ((), (1,)):
-            return super()._fit(table, y, weights, groups, X_val, y_val, deadline)
-        self.estimators_ = [clone(self) for _ in y.T]
+    def _fit(self, job: Job, deadline: float) -> None:
+        if (count := job.targets) == 1:
+            return super()._fit(job, deadline)
+        self.estimators_ = [clone(self) for _ in range(count)]
         for index, model in enumerate(self.estimators_):
-            own_deadline = deadline - (self.time_limit or 0) * (1 - (index + 1) / y.shape[1])
+            own_deadline = deadline - (self.time_limit or 0) * (1 - (index + 1) / count)
             model.checkpoint = self.checkpoint and f"{self.checkpoint}.y{index + 1}"
-            own_y_val = None if y_val is None else np.asarray(y_val)[:, index]
-            model._fit(table, y[:, index], weights, groups, X_val, own_y_val, own_deadline)
-        self._describe_input(table)
-        self.n_outputs_ = y.shape[1]
+            model._fit(job.of_target(index), own_deadline)
+            job = job._replace(encoding=model.encoding_)
+        self._describe_input(self.estimators_[0].encoding_)
+        self.n_outputs_ = count
         self.classes_: Any = [model.classes_ for model in self.estimators_]
 
-    def _learn_targets(self, y: Array) -> tuple[Objective, int]:
-        self.classes_ = labels.distinct(labels.checked_labels(y.ravel()))
-        if len(self.classes_) > MOST_CLASSES:
-            raise ValueError(
-                f"y has {len(self.classes_):,} classes, and the limit is {MOST_CLASSES:,}. For a "
-                "quantity, use TabularRegressor."
+    def _outline(self, targets: Targets, sampled: Array) -> Targets:
+        return targets.by_class()
+
+    def _learn_targets(self, targets: Targets) -> tuple[Objective, int]:
+        self.classes_, self._class_factors = targets.classes(), None
+        if self.class_weight is not None:
+            self._class_factors = compute_class_weight(
+                self.class_weight,
+                classes=self.classes_,
+                y=targets.values.ravel(),
+                sample_weight=targets.weights,
             )
         self.positive_index  # noqa: B018  (It raises before training, and not after.)
         count = len(self.classes_)
         loss = BINARY_CROSS_ENTROPY if count == 2 else CATEGORICAL_CROSS_ENTROPY
         # No table of n rows is evidence for odds far beyond n to 1.
-        return Objective(smoothed(loss, 1 / (len(y) + 2), count)), 1 if count == 2 else count
+        return Objective(smoothed(loss, 1 / (targets.rows + 2), count)), 1 if count == 2 else count
 
     def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         numbers = labels.class_numbers(self.classes_, y.ravel())
-        return numbers[:, None], labels.with_class_weights(
-            self.class_weight, self.classes_, numbers, weights
-        )
+        if self._class_factors is not None:
+            weights = self._class_factors[numbers] * (1 if weights is None else weights)
+        return numbers[:, None], weights
 
     def _strata(self, targets: Array) -> Array:
         return targets[:, 0].astype(int)

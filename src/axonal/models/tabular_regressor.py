@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from axonal.engine.buffers import Array
 from axonal.formulas import losses
 from axonal.models.tabular import TabularModel
+from axonal.models.tabular_overview import Targets
 from axonal.nn import ops
 from axonal.nn.layers import Activation
 from axonal.nn.objective import Objective
@@ -43,14 +45,21 @@ class TabularRegressor(RegressorMixin, TabularModel):
         "quantile": [Interval(Real, 0, 1, closed="neither")],
     }
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
+        return self._by_rows(self._predict, X, self._prediction_labels)
+
+    def _prediction_labels(self) -> tuple[Any, Any]:
+        return "prediction" if self._flat_targets else range(self.n_outputs_), float
+
+    def _predict(self, X: Any) -> Array:
         values = self._in_units(self._outputs(X))
         return values[:, 0] if self._flat_targets else values
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Any, Any]:
         """Lower and upper bounds that hold this share of new targets, from the held-out errors."""
         margins, predictions = self.interval_margins(coverage), self.predict(X)
-        return predictions - margins, predictions + margins
+        margin = margins[0] if self._flat_targets else margins
+        return predictions - margin, predictions + margin
 
     def interval_margins(self, coverage: float) -> Array:
         """For each output, how far those bounds lie from the prediction."""
@@ -74,22 +83,28 @@ class TabularRegressor(RegressorMixin, TabularModel):
             np.maximum(outputs * self._spreads + self._centers, self._lows), self._highs
         )
 
-    def _learn_targets(self, y: Array) -> tuple[Objective, int]:
+    def _outline(self, targets: Targets, sampled: Array) -> Targets:
+        y = targets.values
+        return targets._replace(values=_as_matrix(y).reshape(y.shape)).sampled(sampled)
+
+    def _learn_targets(self, targets: Targets) -> tuple[Objective, int]:
+        y, mean = targets.values, partial(np.average, axis=0, weights=targets.counts)
         self._flat_targets, values = y.ndim == 1, _as_matrix(y)
         loss = losses.REGRESSION_LOSSES[_LOSSES[self.loss]](1.0, self.quantile)
         self._link, self._lows, self._highs = loss.link, values.min(axis=0), values.max(axis=0)
         if self.loss == "poisson":
             if (self._lows < 0).any():
                 raise ValueError("The Poisson loss needs targets that are not negative.")
-            self._centers, spreads = np.zeros(values.shape[1]), values.mean(axis=0)
+            self._centers, spreads = np.zeros(values.shape[1]), mean(values)
         elif self.loss == "squared":
-            self._centers, spreads = values.mean(axis=0), values.std(axis=0)
+            self._centers = mean(values)
+            spreads = np.sqrt(mean((values - self._centers) ** 2))
         else:
             # A few huge targets, which these losses shrug off, must not shrink the rest to nothing.
             self._centers = np.median(values, axis=0)
             distances = np.abs(values - self._centers)
             typical = np.quantile(distances, 0.68, axis=0)
-            spreads = np.where(typical > 0, typical, distances.mean(axis=0))
+            spreads = np.where(typical > 0, typical, mean(distances))
         if not np.isfinite(spreads).all():
             raise ValueError("y has values too large to square in float64. Scale it down.")
         self._spreads = np.where(self._lows < self._highs, spreads, 1.0)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -60,26 +60,49 @@ def epochs(
     if order is None and (shuffler is not None or parts > 1):
         order = np.arange(len(examples.targets))
     length = -(-len(examples.targets if order is None else order) // parts)
-    total, done, seconds = count * parts, 0.0, 0.0
-    for turn in range(total):
+    for turn, stretch in enumerate(stretches(count * parts, skip, deadline)):
         if shuffler is not None and order is not None and turn % parts == 0:
             shuffle(order, shuffler)
-        part = None if order is None else order[turn % parts * length :][:length]
-        began = time.monotonic()
-        turns_left = total - turn
-        if seconds * turns_left > deadline - began:
+        if turn >= skip:
+            part = None if order is None else order[turn % parts * length :][:length]
+            loss = train_turn(trainer, examples, part, stretch, schedule, regularisation, threads)
+            yield check_loss(loss, turn // parts + 1)
+
+
+class Stretch(NamedTuple):
+    """A turn's place in the schedules, as shares of the whole run."""
+
+    start: float
+    length: float
+
+
+def stretches(turns: int, skip: int, deadline: float) -> Iterator[Stretch]:
+    """One for each turn. They grow longer, and fewer, if the turns would miss the deadline."""
+    done, seconds = 0.0, 0.0
+    for turn in range(turns):
+        began, turns_left = time.monotonic(), turns - turn
+        if turn >= skip and seconds * turns_left > deadline - began:
             turns_left = max(1, int((deadline - began) / (seconds or 1)))
-        span = (1 - done) / turns_left
-        if turn < skip:
-            done += span
-            continue
-        rate, factor = trainer.optimizer.rate, 1.0
-        if schedule or regularisation:
-            steps = -(-(length if part is None else len(part)) // trainer.batching.size)
-            shares = done + span * (np.arange(steps) + 0.5) / steps
-            rate = rate * schedule(shares) if schedule else rate
-            factor = regularisation(shares) if regularisation else factor
-        yield check_loss(trainer.epoch(examples, part, threads, rate, factor), turn // parts + 1)
+        length = (1 - done) / turns_left
+        yield Stretch(done, length)
         if turns_left == 1:
             return
-        done, seconds = done + span, time.monotonic() - began
+        done, seconds = done + length, (time.monotonic() - began) * (turn >= skip)
+
+
+def train_turn(
+    trainer: Trainer,
+    examples: Examples,
+    order: Array | None,
+    stretch: Stretch,
+    schedule: Schedule | None,
+    regularisation: Schedule | None,
+    threads: int,
+) -> float:
+    rate, factor = trainer.optimizer.rate, 1.0
+    if schedule or regularisation:
+        steps = -(-len(examples.targets if order is None else order) // trainer.batching.size)
+        shares = stretch.start + stretch.length * (np.arange(steps) + 0.5) / steps
+        rate = rate * schedule(shares) if schedule else rate
+        factor = regularisation(shares) if regularisation else factor
+    return trainer.epoch(examples, order, threads, rate, factor)

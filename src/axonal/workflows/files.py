@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns import Category, Quantity, folded, level_of
+from axonal.data.columns import folded, level_of
+from axonal.data.parquet import find_files
 from axonal.data.reading import TableFile
 from axonal.data.spelling import Spelling
-from axonal.data.table import Table
+from axonal.data.table import Table, joined
 from axonal.engine.buffers import Array
 from axonal.models.persistence import load
 from axonal.models.tabular import TabularModel
@@ -30,6 +31,11 @@ class Labelled(NamedTuple):
     def take(self, mask: Array) -> "Labelled":
         return Labelled(self.table.take(mask), {n: y[mask] for n, y in self.targets.items()})
 
+    @staticmethod
+    def join(parts: Sequence["Labelled"]) -> "Labelled":
+        targets = {n: joined([part.targets[n] for part in parts]) for n in parts[0].targets}
+        return Labelled(Table.join([part.table for part in parts]), targets)
+
     @property
     def y(self) -> Array:
         columns = list(self.targets.values())
@@ -38,21 +44,28 @@ class Labelled(NamedTuple):
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
     """Before any work is done: each output has a folder, and is no input and no other output."""
-    taken = list(inputs)
+    taken = [file for each in inputs for file in _files_behind(Path(each))]
     for output in filter(None, outputs):
         path = Path(output)
         if path.is_dir() or not path.resolve().parent.is_dir():
             raise ValueError(
                 f"Cannot write {output}: it is a folder, or its folder does not exist."
             )
-        for other in map(Path, taken):
+        for other in taken:
             if path.resolve() == other.resolve() or (
                 path.exists() and other.exists() and os.path.samefile(path, other)
             ):
                 raise ValueError(
                     f"The output {output} would overwrite {other}. Choose another name."
                 )
-        taken.append(output)
+        taken.append(path)
+
+
+def _files_behind(path: Path) -> list[Path]:
+    try:
+        return find_files(path)
+    except FileNotFoundError:
+        return [path]  # Whoever opens it says so.
 
 
 def find_column(names: Sequence[str], wanted: str, by_position: bool = True) -> str:
@@ -73,29 +86,45 @@ def find_column(names: Sequence[str], wanted: str, by_position: bool = True) -> 
 
 
 def split_targets(table: Table, names: Sequence[str]) -> Labelled:
+    if not (rows := labelled_rows(names, table)).table.rows:
+        raise no_targets(names)
+    return rows
+
+
+def no_targets(names: Sequence[str]) -> ValueError:
+    return ValueError(f"No row has a value for {' and '.join(map(repr, names))}.")
+
+
+def labelled_rows(names: Sequence[str], table: Table) -> Labelled:
     """Takes the targets out of the table, and with them the rows where one is missing."""
     columns = dict(table.columns)
     targets = {name: columns.pop(name) for name in names}
     missing = [np.equal(y, None) if y.dtype == object else y != y for y in targets.values()]  # type: ignore[call-overload]
     kept = ~np.any(missing, axis=0)
-    if not kept.any():
-        raise ValueError(f"No row has a value for {' and '.join(map(repr, names))}.")
     labelled = Labelled(table._replace(columns=columns), targets)
     return labelled if kept.all() else labelled.take(kept)._replace(unlabelled=int((~kept).sum()))
 
 
+def _class_name(value: Any) -> Any:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else str(value)
+    return value
+
+
+def usual_names(counts: Counter[Any]) -> list[Any]:
+    """Each class once, in its most frequent spelling."""
+    ordered = sorted(counts, key=lambda value: (counts[value], str(value)))
+    return list({level_of(name): name for name in map(_class_name, ordered)}.values())
+
+
 def class_names(values: Array, known: Iterable[Any] = ()) -> Array:
     """Each class under one name: the known one, or else its most frequent spelling."""
-    if values.dtype.kind == "f":
-        values = np.array([int(v) if v.is_integer() else str(v) for v in values.tolist()], object)
-    counts = Counter(values.tolist())
-    by_level = {level_of(v): v for v in sorted(counts, key=lambda v: (counts[v], str(v)))}
-    by_level |= {level_of(name): name for name in known}
-    names = {value: by_level[level_of(value)] for value in counts}
-    renamed = list(map(names.__getitem__, values.tolist()))
-    return np.array(
-        renamed, object if any(isinstance(name, str) for name in names.values()) else None
-    )
+    listed = values.tolist()
+    counts = Counter(listed)
+    by_level = {level_of(name): name for name in (*usual_names(counts), *known)}
+    names = {value: by_level[level_of(_class_name(value))] for value in counts}
+    is_text = any(isinstance(name, str) for name in by_level.values())
+    return np.array(list(map(names.__getitem__, listed)), object if is_text else None)
 
 
 def load_tabular(path: PathLike) -> Any:
@@ -140,15 +169,10 @@ def match_file(model: Any, file: TableFile) -> dict[str, str | None]:
         file.rename(
             [name if name in origin.names else known.get(folded(name), name) for name in file.names]
         )
-    kinds: dict[str, str | None] = {}
-    for column in model.encoding_.columns:
-        if isinstance(column, Quantity | Category):
-            if column.name not in file.names:
-                find_column(file.names, column.name, by_position=False)
-            kinds[column.name] = (
-                "text" if isinstance(column, Category) else "time" if column.is_time else "number"
-            )
-    return kinds
+    for name in model.encoding_.kinds:
+        if name not in file.names:
+            find_column(file.names, name, by_position=False)
+    return dict(model.encoding_.kinds)
 
 
 def count_surprises(model: Any, table: Table) -> Counter[tuple[str, str]]:

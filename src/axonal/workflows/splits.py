@@ -1,12 +1,16 @@
 """Chooses the rows held out for an honest score, and finds what could make it dishonest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
 from axonal.data.columns import Category, Quantity, level_of, sounds_like_identifier
 from axonal.data.encoding import Encoding
+from axonal.data.keys import hashed_keys, random_keys
+from axonal.data.partitions import Rows, Step
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
 from axonal.models.folds import deal_folds
@@ -18,6 +22,66 @@ _NATURAL_COPIES = 20
 _FEWEST_GROUPS, _MOST_REPEATS = 20, 50
 _GIVEAWAY_ERROR = 0.02
 _GIVEAWAY_ROWS = 100_000
+
+
+class Split(NamedTuple):
+    how: str
+    groups: str | None = None
+    """The column whose levels are held out whole, also within the fit."""
+    moment: str | None = None
+    """The column by which the latest rows are held out."""
+    alike: Sequence[str] = ()
+    """Without either, rows that agree in all of these columns stay together."""
+
+    def mask(self, table: Table, seed: int, classes: Array | None) -> Array:
+        """The rows to hold out of a whole table."""
+        if self.moment is not None:
+            return latest_split(self.moment, table.columns[self.moment])
+        owners = (
+            identical_rows((table.columns[name] for name in self.alike), table.rows)
+            if self.groups is None
+            else numbered(table.columns[self.groups])
+        )
+        return random_split(table.rows, seed, classes, owners)
+
+    def keys(self, sample: Table, rows: int, seed: int) -> Step:
+        """For a table in partitions: the rows to hold out get the lowest keys."""
+        if self.moment is not None:
+            return partial(_latest_first, self.moment)
+        if self.groups is not None:
+            return partial(_hashed, [self.groups], seed)
+        distinct = len(np.unique(hashed_keys([sample.columns[n] for n in self.alike], seed)))
+        # A row's copies are in the sample as seldom as any other rows.
+        copies = 1 + (sample.rows / distinct - 1) * rows / sample.rows
+        if copies > _NATURAL_COPIES or distinct < _FOLDS:
+            return partial(random_keys, seed)
+        return partial(_hashed, self.alike, seed)
+
+
+def _latest_first(name: str, rows: Rows, number: int) -> Array:
+    moments = as_numbers(name, rows.table.columns[name], is_time=True)
+    return np.where(np.isnan(moments), np.inf, -moments)
+
+
+def _hashed(names: Sequence[str], seed: int, rows: Rows, number: int) -> Array:
+    return hashed_keys([rows.table.columns[name] for name in names], seed)
+
+
+def choose_splits(
+    encoding: Encoding, sample: Table, rows: int, group: str | None, moment: str | None
+) -> list[Split]:
+    if moment is not None:
+        return [Split(f"the latest by {moment!r}", group, moment)]
+    if group is not None:
+        return [Split("whole groups", group)]
+    chosen = [Split("at random", alike=list(encoding.kinds))]
+    if (name := repeating_identifier(encoding, sample, rows)) is not None:
+        chosen.append(Split(f"grouped by {name!r}", name))
+    return chosen
+
+
+def held_out_count(rows: int) -> int:
+    return min(rows // _FOLDS, _MOST_HELD_OUT)
 
 
 def numbered(values: Array) -> Array:
@@ -61,17 +125,17 @@ def latest_split(name: str, times: Array) -> Array:
     return moments > min(np.nanquantile(moments, 1 - 1 / _FOLDS, method="lower"), distinct[-2])
 
 
-def repeating_identifier(encoding: Encoding, table: Table) -> tuple[str, Array] | None:
+def repeating_identifier(encoding: Encoding, sample: Table, rows: int) -> str | None:
     """A category with a few rows to each of many levels, as customers who are seen monthly."""
     for column in sorted(
         encoding.categories, key=lambda c: (not sounds_like_identifier(c.name), -len(c.levels))
     ):
         levels = len(column.levels) + len(column.rare)
-        fewest = 0 if sounds_like_identifier(column.name) else table.rows / _MOST_REPEATS
-        if max(_FEWEST_GROUPS, fewest) <= levels <= table.rows / 1.5:
-            owners = numbered(table.columns[column.name])
-            if np.bincount(owners).max() <= table.rows / _FOLDS:
-                return column.name, owners
+        fewest = 0 if sounds_like_identifier(column.name) else rows / _MOST_REPEATS
+        if max(_FEWEST_GROUPS, fewest) <= levels <= rows / 1.5:
+            owners = numbered(sample.columns[column.name])
+            if np.bincount(owners).max() <= sample.rows / _FOLDS:
+                return column.name
     return None
 
 

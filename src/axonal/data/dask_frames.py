@@ -1,0 +1,96 @@
+"""Dask DataFrames in and out. Only workers ever see their rows."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from axonal.data.partitions import Part, Partitions
+from axonal.data.table import Table, as_table, check_width
+from axonal.engine.buffers import Array
+
+_ROLES = ("y", "sample_weight", "groups")
+
+
+def frame_partitions(client: Any, frame: Any, *beside: Any) -> Partitions:
+    """`beside` has the targets, weights and groups: Dask collections, columns' names or None."""
+    import dask.dataframe as dd
+    from dask.delayed import delayed
+
+    others: list[Any] = []
+    named: list[Hashable] = []
+    for role, given in zip(_ROLES, beside, strict=True):
+        if given is not None and not isinstance(given, dd.Series | dd.DataFrame):
+            names = given if isinstance(given, list) else [given]
+            if not all(isinstance(name, Hashable) and name in frame.columns for name in names):
+                raise ValueError(
+                    f"With a Dask DataFrame, {role} must be a Dask Series or name its columns, "
+                    f"which are {list(frame.columns)[:20]}."
+                )
+            given, named = frame[given], [*named, *names]
+        if given is not None and given.npartitions != frame.npartitions:
+            raise ValueError(f"X has {frame.npartitions} partitions, {role} {given.npartitions}.")
+        others.append(given)
+    frame = frame.drop(columns=named)
+    check_width(len(frame.columns))
+    # Optimised apart, they could come from two runs of one shuffle, in two orders.
+    pieces = [
+        [None] * frame.npartitions if each is None else each.to_delayed(optimize_graph=False)
+        for each in (frame, *others)
+    ]
+    parts = client.compute([delayed(_part)(*each) for each in zip(*pieces, strict=True)])
+    lengths = client.gather(client.map(_length, parts))
+    if not any(lengths):
+        raise ValueError("The Dask DataFrame has no rows.")
+    return Partitions(
+        [part for part, length in zip(parts, lengths, strict=True) if length],
+        list(filter(None, lengths)),
+        len(frame.columns),
+        len(others[0].columns) if others[0].ndim == 2 else 1,
+    )
+
+
+def _part(frame: Any, *beside: Any) -> Part | None:
+    for role, values in zip(_ROLES, beside, strict=True):
+        if values is not None and not values.index.equals(frame.index):
+            raise ValueError(f"The partitions of X and {role} do not have the same index.")
+    if not len(frame):
+        return None
+    return Part(as_table(frame), *(v if v is None else np.asarray(v) for v in beside))
+
+
+def _length(part: Part | None) -> int:
+    return part.table.rows if part else 0
+
+
+def map_rows(
+    function: Callable[[Any], Array], frame: Any, names: str | Sequence[Any], dtype: DTypeLike
+) -> Any:
+    """A lazy Series of that name, or a DataFrame of those columns, with the frame's index."""
+    import pandas as pd  # type: ignore[import-untyped]
+    from dask.delayed import delayed
+
+    index = frame._meta.index
+    dtype = object if np.dtype(dtype).kind == "U" else dtype
+    meta = (
+        pd.Series(index=index, name=names, dtype=dtype)
+        if isinstance(names, str)
+        else pd.DataFrame(index=index, columns=list(names), dtype=dtype)
+    )
+    # As a task of its own, the model goes to each worker once.
+    shared = delayed(partial(_labelled, function, meta), pure=False, traverse=False)
+    return frame.map_partitions(_apply, shared, meta=meta)
+
+
+def _apply(frame: Any, function: Callable[[Any], Any]) -> Any:
+    return function(frame)
+
+
+def _labelled(function: Callable[[Table], Array], meta: Any, frame: Any) -> Any:
+    if not len(frame):
+        return meta
+    if meta.ndim == 1:
+        return type(meta)(function(frame), frame.index, meta.dtype, meta.name)
+    return type(meta)(function(frame), frame.index, meta.columns, meta.dtypes.iloc[0])

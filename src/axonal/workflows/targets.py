@@ -1,0 +1,90 @@
+"""What the values of a file's targets say about the task."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from axonal.data.columns import level_of
+from axonal.models.tabular_overview import MOST_CLASSES
+from axonal.workflows.files import Labelled, usual_names
+
+Counts: TypeAlias = dict[str, Counter[Any]]
+"""By target, how often each value occurs."""
+
+# Whole numbers with no more distinct values than this are taken for classes.
+_MOST_NUMBERED_CLASSES = 10
+# With this many values, a target has too many for classes even if each is spelt in several ways.
+_MOST_COUNTED = 3 * MOST_CLASSES
+
+
+def count_values(rows: Labelled) -> Counts:
+    counts: Counts = {}
+    for name, y in rows.targets.items():
+        if y.dtype.kind == "M":
+            raise ValueError(
+                f"The target {name!r} holds times. Make it a number, such as days after another."
+            )
+        if y.dtype == object:
+            counts[name] = Counter(y.tolist())
+        else:
+            values, times = (v[:_MOST_COUNTED].tolist() for v in np.unique(y, return_counts=True))
+            counts[name] = Counter(dict(zip(values, times, strict=True)))
+    return counts
+
+
+def merge_counts(parts: Sequence[Counts]) -> Counts:
+    merged: Counts = {name: Counter() for name in parts[0]}
+    for name, counts in merged.items():
+        for part in parts:
+            if len(counts) < _MOST_COUNTED:
+                counts.update(dict(islice(part[name].items(), _MOST_COUNTED)))
+    return merged
+
+
+def is_classification(counts: Counts, rows: int, task: str | None) -> bool:
+    if task:
+        return task == "classification"
+    guesses = {
+        any(isinstance(value, str) for value in values)
+        or (
+            len(values) <= min(_MOST_NUMBERED_CLASSES, rows / 2)
+            and all(value.is_integer() for value in values)
+        )
+        for values in counts.values()
+    }
+    if len(guesses) > 1:
+        raise ValueError(
+            "Some targets look like classes, and some like quantities. Set --task, or train "
+            "them apart."
+        )
+    return guesses.pop()
+
+
+def distinct_values(counts: Counts, rows: int, is_class: bool) -> dict[str, list[Any]]:
+    """Each class goes by its most frequent spelling."""
+    found = {}
+    for name, values in counts.items():
+        found[name] = distinct = usual_names(values) if is_class else list(values)
+        if len(distinct) == 1:
+            raise ValueError(
+                f"The target {name!r} is {distinct[0]!r} in every row: there is nothing to learn."
+            )
+        is_cut = len(values) >= _MOST_COUNTED
+        if is_class and (is_cut or len(distinct) > max(20, rows / 2)):
+            raise ValueError(
+                f"The target {name!r} has {'at least ' * is_cut}{len(distinct):,} values in "
+                f"{rows:,} rows: too many for classes. If they are numbers, set --task regression."
+            )
+    return found
+
+
+def positive_class(classes: dict[str, list[Any]], wanted: str | None) -> Any:
+    names = {level_of(name): name for each in classes.values() for name in each}
+    if len(names) != 2:
+        raise ValueError("--positive and --threshold are for a target with two classes.")
+    if wanted is not None and level_of(wanted) not in names:
+        raise ValueError(f"--positive is {wanted!r}, but the classes are {sorted(names.values())}.")
+    return names.get(level_of(wanted))

@@ -176,6 +176,7 @@ def jax_training(work: Work) -> Trial:
     epoch = jax.jit(
         lambda state, X, y, batches: jax.lax.scan(partial(step, X, y), state, batches)[0]
     )
+    one_step = jax.jit(step)
     start = [
         (random.normal(0, np.prod(s[:-1]) ** -0.5, s).astype("f"), np.zeros(s[-1], "f"))
         for s in shapes
@@ -186,7 +187,12 @@ def jax_training(work: Work) -> Trial:
     def run() -> float:
         for _ in range(work.epochs):
             batches = random.permutation(work.rows).reshape(-1, BATCH)
-            states[0] = jax.block_until_ready(epoch(states[0], X, y, batches))
+            if work in SEQUENCES:
+                states[0] = epoch(states[0], X, y, batches)
+            else:
+                for rows in batches:  # Inside `scan`, XLA's convolutions are many times slower.
+                    states[0] = one_step(X, y, states[0], rows)[0]
+        jax.block_until_ready(states)
         return work.rows * work.epochs
 
     return Trial(run, lambda: (logits(states[0][0], X[:1000]).argmax(1) == y[:1000]).mean())

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits, make_blobs
 
 from axonal import ART1, FuzzyART
-from axonal.plots.memories import boxes, prototypes
+from axonal.plots import boxes, prototypes
 
 art = ART1(vigilance=0.5, binarize=7)
 for part in np.split(load_digits().data[:300], 3):
@@ -17,6 +17,6 @@ print(f"Fuzzy ART: {fuzzy.n_clusters_} categories")
 
 figure = Figure((10, 4), layout="constrained")
 left, right = figure.subplots(1, 2)
-prototypes(left, art)
-boxes(right, fuzzy, points)
+prototypes(art, axes=left)
+boxes(fuzzy, points, axes=right)
 figure.savefig("art.png")

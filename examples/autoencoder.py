@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 
 from axonal import Autoencoder
-from axonal.plots.generative import reconstructions
+from axonal.plots import reconstructions
 
 X_train, X_test = train_test_split(load_digits().data / 16, random_state=0)
 model = Autoencoder(8, (128, 64), input_noise=0.15, batch_size=32, tol=0.005, random_state=0)
@@ -22,5 +22,5 @@ print(f"A limit that flags 5% of digits flags {caught:.0%} of digits on their si
 
 noisy = X_test + np.random.default_rng(0).normal(0, 0.15, X_test.shape)
 figure = Figure((8, 2.2), layout="constrained")
-reconstructions(figure.subplots(), model, noisy)
+reconstructions(model, noisy, axes=figure.subplots())
 figure.savefig("autoencoder.png")

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from axonal import BoltzmannMachine
-from axonal.plots.generative import generated_samples, link_weights
+from axonal.plots import generated_samples, link_weights
 
 X_train, X_test = train_test_split(load_digits().data > 7, random_state=0)
 machine = BoltzmannMachine(24, n_iter=50, schedule="linear", random_state=0).fit(X_train)
@@ -17,6 +17,6 @@ for name, guess in (("annealing", annealed), ("each pixel's usual value", usual)
 
 figure = Figure((10, 4), layout="constrained")
 left, right = figure.subplots(1, 2)
-generated_samples(left, machine, temperature=0.7)
-link_weights(right, machine)
+generated_samples(machine, temperature=0.7, axes=left)
+link_weights(machine, axes=right)
 figure.savefig("boltzmann.png")

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 
 from axonal import HopfieldNetwork
-from axonal.plots.memories import recall
+from axonal.plots import recall
 
 digits = load_digits().data[:10] > 7
 probes = digits ^ (np.random.default_rng(0).random(digits.shape) < 0.1)
@@ -16,5 +16,5 @@ for axes, rule in zip(figure.subplots(3), ("hebbian", "storkey", "pseudo_inverse
     network = HopfieldNetwork(rule, random_state=0).fit(digits)
     exact = (network.recall(probes) == digits).all(axis=1).sum()
     print(f"{rule}: {exact} of {len(digits)} recalled exactly")
-    recall(axes, network, probes).set_title(rule)
+    recall(network, probes, axes=axes).set_title(rule)
 figure.savefig("hopfield.png")

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 
 from axonal import RBM
-from axonal.plots.generative import generated_samples, reconstructions
+from axonal.plots import generated_samples, reconstructions
 
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X / 16, y, random_state=0)
@@ -18,6 +18,6 @@ print(f"Of the same digits upside down: {rbm.free_energy(X_test[:, ::-1]).mean()
 
 figure = Figure((10, 4), layout="constrained")
 left, right = figure.subplots(1, 2)
-generated_samples(left, rbm)
-reconstructions(right, rbm, X_test, 6)
+generated_samples(rbm, axes=left)
+reconstructions(rbm, X_test, 6, axes=right)
 figure.savefig("rbm.png")

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 
 from axonal import SelfOrganizingMap
-from axonal.plots.memories import u_matrix
+from axonal.plots import u_matrix
 
 X, y = load_digits(return_X_y=True)
 maps = [
@@ -19,7 +19,7 @@ for axes, som in zip(figure.subplots(1, 2), maps, strict=True):
         f"{som.topology}, {som.algorithm}: quantisation error {som.quantization_error(X):.1f}, "
         f"topographic error {som.topographic_error(X):.1%}"
     )
-    u_matrix(axes, som)
+    u_matrix(som, axes=axes)
     for unit in np.unique(winners):
         digit = np.bincount(y[winners == unit]).argmax()
         axes.text(*som.positions_[unit], digit, ha="center", va="center", color="darkorange")

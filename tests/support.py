@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from typer.testing import CliRunner
 
 from axonal import nn
+from axonal.cli.main import app
 from axonal.formulas.losses import SQUARED
 from axonal.formulas.updates import SGD, KeepGradient
 from axonal.nn.network import Network
@@ -30,6 +32,13 @@ def run_python(code, *, check=True, timeout=240, **environment):
         timeout=timeout,
     )
     assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def run(*arguments, fails=False):
+    """The command line."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == fails, result.output
     return result
 
 

@@ -73,7 +73,7 @@ def test_members_that_step_together_learn_what_they_would_alone(device, batched_
 
     def in_gang(seed):
         with gang.membership():
-            return train(seed, DEVICE._replace(gang=gang))
+            return train(seed, DEVICE)
 
     gang = torch_executor.Gang(3)
     with ThreadPoolExecutor(3) as pool:

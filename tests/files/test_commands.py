@@ -7,21 +7,13 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from support import shop
-from typer.testing import CliRunner
+from support import run, shop
 
 import axonal
-from axonal.cli.main import app
 
 FRAME, Y = shop(400)
 TABLE = FRAME.assign(size=np.where(Y > 4, "big", "small"))
 NEW = shop(30, seed=1)[0]
-
-
-def run(*arguments, fails=False):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == fails, result.output
-    return result
 
 
 def train(table, *options, target="size"):

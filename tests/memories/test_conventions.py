@@ -9,8 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import axonal
-from axonal import ART1, FuzzyART, HopfieldNetwork, SelfOrganizingMap
-from axonal.plots import memories
+from axonal import ART1, FuzzyART, HopfieldNetwork, SelfOrganizingMap, plots
 
 SHADES = load_digits().data[:60] / 16
 # The checks pass numbers of any size, which the defaults refuse.
@@ -48,14 +47,14 @@ def axes():
 
 def test_recall_shows_a_probe_above_its_memory(axes):
     pattern, probe = np.array([[1, 0, 1, 1, 0, 0]]), np.array([[1, 0, 1, 1, 0, 1]])
-    sheet = memories.recall(axes, HopfieldNetwork().fit(pattern), probe).images[0].get_array()
+    sheet = plots.recall(HopfieldNetwork().fit(pattern), probe, axes=axes).images[0].get_array()
     assert sheet.compressed().tolist() == [*probe[0], *pattern[0]]
 
 
 @pytest.mark.parametrize(("topology", "area"), [("rectangular", 1), ("hexagonal", 0.75**0.5)])
 def test_the_u_matrix_tiles_the_map(axes, topology, area):
     som = SelfOrganizingMap((4, 3), topology=topology, random_state=0).fit(SHADES)
-    (cells,) = memories.u_matrix(axes, som).collections
+    (cells,) = plots.u_matrix(som, axes=axes).collections
     np.testing.assert_array_equal(cells.get_array(), som.u_matrix().ravel())
     x, y = cells.get_paths()[5].vertices.T
     assert abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2 == pytest.approx(area)
@@ -63,10 +62,10 @@ def test_the_u_matrix_tiles_the_map(axes, topology, area):
 
 def test_prototypes_and_boxes_show_each_category(axes):
     model = FuzzyART().fit(SHADES)
-    sheet = memories.prototypes(axes, model).images[0].get_array()
+    sheet = plots.prototypes(model, axes=axes).images[0].get_array()
     np.testing.assert_allclose(np.sort(sheet.compressed()), np.sort(model.cluster_centers_, None))
     with pytest.raises(ValueError, match="64 features"):
-        memories.prototypes(axes, model, (5, 5))
-    drawn = memories.boxes(axes, model, SHADES, (20, 28)).patches
+        plots.prototypes(model, (5, 5), axes=axes)
+    drawn = plots.boxes(model, SHADES, (20, 28), axes=axes).patches
     corners = [box.get_bbox().get_points() for box in drawn]
     np.testing.assert_allclose(corners, model.boxes_[:, :, [20, 28]])

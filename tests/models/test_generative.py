@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import axonal
 from axonal import RBM, Autoencoder, BoltzmannMachine, DeepBeliefNetwork
-from axonal.plots.generative import generated_samples, link_weights, reconstructions
+from axonal.plots import generated_samples, link_weights, reconstructions
 
 X, Y = load_digits(return_X_y=True)
 X, HELD, Y, HELD_Y = X[:1200] / 16, X[1200:] / 16, Y[:1200], Y[1200:]

@@ -14,7 +14,7 @@ import axonal
 from axonal.data.options import ReadOptions
 
 app = typer.Typer(
-    help="Train a neural network on a table, and use it.",
+    help="Train a neural network on a table or on images, and use it.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -23,7 +23,10 @@ app = typer.Typer(
 
 File = Annotated[
     Path,
-    Argument(help="CSV, TSV, JSON Lines (also gzipped), xlsx, or a Parquet file, folder or glob."),
+    Argument(
+        help="CSV, TSV, JSON Lines (also gzipped), xlsx, a Parquet file, folder or glob, or a "
+        "folder of images."
+    ),
 ]
 Model = Annotated[Path, Argument(help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -80,8 +83,8 @@ def demo() -> None:
 def train(
     file: File,
     target: Annotated[
-        list[str], Option(help="The column to predict, or its position. May repeat.")
-    ],
+        list[str] | None, Option(help="A table's column to predict, or its position. May repeat.")
+    ] = None,
     output: Annotated[
         Path | None, Option(help="By default FILE's name, ending in .axonal.")
     ] = None,
@@ -108,6 +111,16 @@ def train(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
     ] = None,
+    device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
+    size: Annotated[
+        int | None, Option(help="For images: pixels on the longer side. By default, at most 64.")
+    ] = None,
+    architecture: Annotated[
+        str | None, Option(help="For images: lenet5, or resnet18 to resnet152.")
+    ] = None,
+    pretrained: Annotated[
+        str | None, Option(help="For photos: build on resnet18, resnet50 or a folder's weights.")
+    ] = None,
     report: Report = None,
     json: Json = False,
     encoding: Encoding = None,
@@ -118,7 +131,7 @@ def train(
     date_order: DateOrder = None,
     sheet: Sheet = None,
 ) -> None:
-    """Train a model on a table, score it on held-out rows, and save it."""
+    """Train a model on a table, or on a sub-folder of images for each class; score and save it."""
     from axonal.cli.printing import show
     from axonal.workflows.training import TrainOptions, train
 
@@ -138,12 +151,16 @@ def train(
             checkpoint=checkpoint,
             memory_limit=memory_limit,
             scheduler=scheduler,
+            device=device,
+            size=size,
+            architecture=architecture,
+            pretrained=pretrained,
             progress=True,
             reading=ReadOptions(
                 encoding, separator, header_row, skip_footer, decimal, date_order, sheet
             ),
         )
-        show(train(file, target, output, options, report), json)
+        show(train(file, target or (), output, options, report), json)
 
 
 @app.command()
@@ -166,7 +183,7 @@ def predict(
     date_order: DateOrder = None,
     sheet: Sheet = None,
 ) -> None:
-    """Write a prediction for each row of a table."""
+    """Write a prediction for each row of a table, or each image in a folder."""
     from axonal.cli.printing import show_prediction
     from axonal.workflows.prediction import predict
 
@@ -192,7 +209,7 @@ def evaluate(
     date_order: DateOrder = None,
     sheet: Sheet = None,
 ) -> None:
-    """Score a model on a table that has the target."""
+    """Score a model on a table that has the target, or on images in class folders."""
     from axonal.cli.printing import show
     from axonal.workflows.evaluation import evaluate
 

@@ -38,7 +38,9 @@ def show(result: Assessment, as_json: bool = False, columns: bool = True) -> Non
         lines += ["", *warnings]
     say(lines, sys.stdout)
     if result.seconds:
-        saved = f" The model, trained on all {result.rows:,} rows, is in {result.model}."
+        rows = result.trained_rows or result.rows
+        count = f"all {rows:,}" if rows == result.rows else f"the other {rows:,}"
+        saved = f" The model, trained on {count} {result.unit}, is in {result.model}."
         say(["", f"Training took {result.seconds:.1f} s.{saved * bool(result.model)}"], sys.stderr)
 
 

@@ -25,7 +25,6 @@ from axonal.models.unsupervised import (
     check_unit_range,
     checked_units,
     part_predictor,
-    unchanged_on_failure,
 )
 from axonal.nn import ops
 from axonal.nn.layers import Activation, Dense, Dropout, Layer, apply
@@ -201,10 +200,9 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Perceptron
     def _start(
         self, X: Any, y: Any, sample_weight: Any, random: np.random.RandomState, classes: Any = None
     ) -> tuple[Runtime, Examples]:
-        with unchanged_on_failure(self):
-            runtime, examples = super()._start(X, y, sample_weight, random)
-            if self.pretrain_iter:
-                self._pretrain(runtime.network, examples, random)
+        runtime, examples = super()._start(X, y, sample_weight, random)
+        if self.pretrain_iter:
+            self._pretrain(runtime.network, examples, random)
         return runtime, examples
 
     def _pretrain(self, network: Network, rows: Examples, random: np.random.RandomState) -> None:

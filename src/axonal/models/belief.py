@@ -14,7 +14,7 @@ from axonal.models.mlp import _Perceptron
 from axonal.models.rbm import RBM
 from axonal.models.settings import BELOW_ONE, COUNT, estimator
 from axonal.models.tasks import Classification
-from axonal.models.unsupervised import check_unit_range, unchanged_on_failure
+from axonal.models.unsupervised import check_unit_range
 from axonal.nn.layers import Dropout, Layer
 from axonal.training.rows import Examples
 
@@ -75,9 +75,8 @@ class DeepBeliefNetwork(Classification, _Perceptron):
     ) -> tuple[Runtime, Examples]:
         if not self._hidden_sizes():
             raise ValueError("A deep belief network needs at least one hidden layer.")
-        with unchanged_on_failure(self):
-            runtime, examples = super()._start(X, y, sample_weight, random, classes)
-            self._pretrain(examples, random)
+        runtime, examples = super()._start(X, y, sample_weight, random, classes)
+        self._pretrain(examples, random)
         return runtime, examples
 
     def _pretrain(self, examples: Examples, random: np.random.RandomState) -> None:

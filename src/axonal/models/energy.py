@@ -20,8 +20,9 @@ from axonal.formulas.losses import Loss
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import SGD
+from axonal.models.refitting import unchanged_on_failure
 from axonal.models.settings import BELOW_ONE, COUNT, NOT_NEGATIVE, TrainingSettings
-from axonal.models.unsupervised import column_means, part_predictor, unchanged_on_failure
+from axonal.models.unsupervised import column_means, part_predictor
 from axonal.nn.energy import Machine
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective

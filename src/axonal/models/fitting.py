@@ -19,6 +19,7 @@ from axonal.engine.buffers import Array
 from axonal.formulas.schedules import SCHEDULES
 from axonal.models.fitted import FittedNetwork, Runtime
 from axonal.models.history import EpochHistory
+from axonal.models.refitting import unchanged_on_failure
 from axonal.models.row_values import check_some_weight
 from axonal.nn.layers import Layer
 from axonal.nn.network import Network
@@ -77,8 +78,7 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
         if self.solver == "lbfgs" and X_val is not None:
             raise ValueError("The solver 'lbfgs' has no epochs to validate: leave out X_val.")
         random = check_random_state(self.random_state)
-        before = dict(self.__dict__)
-        try:
+        with unchanged_on_failure(self):
             if self.warm_start and self.__sklearn_is_fitted__():
                 runtime, examples = self._resume(X, y, sample_weight, whole=True)
             else:
@@ -89,9 +89,6 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
                 held_out = self._examples(X_val, self._checked_targets(y_val), None)
             elif self.early_stopping and self.solver != "lbfgs":
                 rows, held_out = self._split(examples, random)
-        except Exception:
-            self.__dict__ = before  # Bad input leaves an earlier fit as it was.
-            raise
         if self.solver == "lbfgs":
             self._fit_lbfgs(runtime, examples)
         else:
@@ -117,7 +114,8 @@ class TrainableNetwork(EpochHistory, FittedNetwork):
             runtime, examples = self._resume(X, y, sample_weight, whole=False)
         else:
             random = check_random_state(self.random_state)
-            runtime, examples = self._start(X, y, sample_weight, random, classes)
+            with unchanged_on_failure(self):
+                runtime, examples = self._start(X, y, sample_weight, random, classes)
         if changed:
             runtime.checked_settings = settings
             runtime.trainers.clear()

@@ -59,7 +59,7 @@ class Recipe:
     def _is_wide(self) -> bool:
         return len(self.encoding.ranked) > _WIDE
 
-    def course(self, rows: int) -> Course:
+    def course(self, rows: int, device: str) -> Course:
         rate, decay, small_power = (0.08, 0.007, 0.35) if self.is_class else (0.14, 0.004, 0.6)
         # A table that is four times as large gets twice the work.
         epochs = self.style.epochs * (_USUAL_ROWS / rows) ** (
@@ -77,7 +77,7 @@ class Recipe:
             rule=Adam(0.85, 0.93),
             rate=rate,
             decay=decay,
-            backend=Backend(bfloat16=True),
+            backend=Backend(bfloat16=True, device=device),
         )
 
     def start_network(self, inputs: Array, rows: Array, random: np.random.RandomState) -> Network:

@@ -15,6 +15,8 @@ from sklearn.utils.validation import _check_sample_weight
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY, SQUARED, Loss
 from axonal.models import labels
+from axonal.models.refitting import unchanged_on_failure
+from axonal.models.row_values import check_some_weight
 from axonal.models.settings import COUNT, DEVICES, JOBS, POSITIVE
 from axonal.nn import ops
 from axonal.nn.network import Network
@@ -75,10 +77,8 @@ class ScheduledModel(BaseEstimator, ABC):
         """Trains from new weights. After an error or Ctrl-C, an earlier fit is as it was."""
         self._validate_params()
         deadline = time.monotonic() + (self.time_limit or math.inf)
-        fresh = object.__new__(type(self))
-        fresh.__dict__ = {name: v for name, v in self.__dict__.items() if not name.endswith("_")}
-        fresh._fit(X, y, sample_weight, deadline)
-        self.__dict__ = fresh.__dict__
+        with unchanged_on_failure(self, afresh=True):
+            self._fit(X, y, sample_weight, deadline)
         return self
 
     def _target_feeds(self, y: Array, sample_weight: Any) -> tuple[Array, Array | None]:
@@ -86,6 +86,7 @@ class ScheduledModel(BaseEstimator, ABC):
             sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True)
         targets, weights = self._encode_targets(y, sample_weight)
         if weights is not None:
+            check_some_weight(weights)
             weights = finite_feed(weights[:, None] / weights.mean(), np.float32, "sample_weight")
         return finite_feed(targets, np.float32, "y"), weights
 

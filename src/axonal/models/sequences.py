@@ -18,6 +18,7 @@ from axonal.engine.buffers import Array
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Adam
 from axonal.models import labels
+from axonal.models.refitting import unchanged_on_failure
 from axonal.models.row_values import checked_targets
 from axonal.models.scheduled import ScheduledClassifier, ScheduledModel, ScheduledRegressor
 from axonal.models.settings import COUNT, NOT_NEGATIVE
@@ -78,7 +79,8 @@ class SequenceModel(ScheduledModel):
         sequences = self._sequences(X, first=is_new)
         y = self._flat_targets(y, sequences)
         if is_new:
-            self._start(sequences, y if classes is None else np.asarray(classes), random)
+            with unchanged_on_failure(self):
+                self._start(sequences, y if classes is None else np.asarray(classes), random)
         # With no schedule to bring it down, the rate must be lower throughout.
         self._train(sequences, y, sample_weight, 1, random, lambda done: 0.3, math.inf)
         return self

@@ -1,7 +1,6 @@
 """What the estimators with one layer of weights share: checking rows, and summing inputs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,8 @@ from sklearn.utils.validation import _check_sample_weight, check_consistent_leng
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.bank import Units
 from axonal.models import labels
+from axonal.models.refitting import unchanged_on_failure
+from axonal.models.row_values import check_some_weight
 from axonal.training.loop import check_loss
 from axonal.training.rows import Examples, finite_feed
 
@@ -27,16 +28,9 @@ class SingleLayer(BaseEstimator):
     n_features_in_: int
     n_iter_: int
 
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Bad input, divergence and Ctrl-C leave an earlier fit as it was."""
+    def _fitting(self) -> AbstractContextManager[None]:
         self._validate_params()
-        before = dict(self.__dict__)
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+        return unchanged_on_failure(self)
 
     def _checked_inputs(self, X: Any, reset: bool = False) -> Any:
         """A matrix of floats of the right width. Whether it is finite is checked later."""
@@ -80,8 +74,7 @@ def examples_of(X: Any, targets: Array, weights: Array | None) -> Examples:
     if X.shape[0] != len(targets):
         check_consistent_length(X, targets)
     if weights is not None:
-        if not weights.any():
-            raise ValueError("Every row has weight zero, so there is nothing to learn from.")
+        check_some_weight(weights)
         weights = finite_feed(weights[:, None], X.dtype, "sample_weight")
     return Examples(finite_feed(X, X.dtype, "X"), finite_feed(targets, X.dtype, "y"), weights)
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import spatial
@@ -22,7 +22,6 @@ from axonal.training.nearest import UnitSearch
 from axonal.training.products import row_blocks
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples, finite_feed
-from axonal.training.trainer import Trainer
 
 _PCA_ROWS = 1000
 # The search numbers the units in float32.
@@ -85,7 +84,7 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         curve = []
         with progress_bar(count, self.progress) as advance:
             for error in epochs(
-                cast(Trainer, rule),
+                rule,
                 Examples(rows, rows),
                 count,
                 shuffler=random if online and self.shuffle else None,

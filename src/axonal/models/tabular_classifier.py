@@ -1,13 +1,10 @@
 """The classifier for tables."""
 
-import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.class_weight import compute_class_weight
@@ -20,9 +17,6 @@ from axonal.models.tabular_jobs import Job
 from axonal.models.tabular_overview import Targets
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
-
-# The logarithm of the temperature has a normal prior: few held-out rows leave it near 1.
-_TEMPERATURE_SPREAD = 0.2
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -132,15 +126,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
 
     def _calibrate(self, outputs: Array, targets: Array, weights: Array | None) -> None:
         logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes_) == 2 else outputs
-        row_weights = np.ones(len(logits)) if weights is None else weights[:, 0]
-
-        def surprise(log_temperature: float) -> float:
-            log_probabilities = log_softmax(logits * math.exp(-log_temperature), axis=1)
-            own = np.take_along_axis(log_probabilities, targets.astype(int), axis=1)[:, 0]
-            return 0.5 * (log_temperature / _TEMPERATURE_SPREAD) ** 2 - (row_weights * own).sum()
-
-        best = minimize_scalar(surprise, bounds=(-1, 2), options={"xatol": 0.01})
-        self.temperature_ = math.exp(best.x)
+        self.temperature_ = labels.temperature(logits, targets, weights)
 
     def _head(self, output: Tensor) -> Tensor:
         link = "logistic" if len(self.classes_) == 2 else "softmax"

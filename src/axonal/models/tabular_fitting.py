@@ -27,8 +27,9 @@ from axonal.data.survey import Survey, sample_mask
 from axonal.engine.buffers import Array
 from axonal.models.folds import FEWEST_FOLDS, FEWEST_HELD_OUT, MOST_HELD_OUT, held_out_rows
 from axonal.models.recipe import PRESETS, Recipe
+from axonal.models.refitting import unchanged_on_failure
 from axonal.models.row_values import check_some_weight, checked_part, group_numbers
-from axonal.models.settings import JOBS, POSITIVE
+from axonal.models.settings import DEVICES, JOBS, POSITIVE
 from axonal.models.table_layers import Average
 from axonal.models.tabular_jobs import Job, categorical_names, open_job
 from axonal.models.tabular_overview import Overview, Targets, holding_keys
@@ -42,7 +43,7 @@ from axonal.training.ensemble import Oversight
 from axonal.training.member import Assignment, Member, Trained
 from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples, finite_feed
-from axonal.training.site import Dealt, Handle
+from axonal.training.site import Dealt, Handle, Machine
 
 # Of a streamed table, the rows on which new networks are scaled.
 _START_ROWS = 2000
@@ -72,6 +73,7 @@ class TabularFitting(BaseEstimator, ABC):
     categorical_features: Sequence[Any] | None = None
     random_state: int | np.random.RandomState | None = 0
     n_jobs: int | None = None
+    device: str = "cpu"
     progress: bool = False
     checkpoint: PathLike | None = None
 
@@ -82,6 +84,7 @@ class TabularFitting(BaseEstimator, ABC):
         "categorical_features": ["array-like", None],
         "random_state": ["random_state"],
         "n_jobs": JOBS,
+        "device": [DEVICES],
         "progress": ["boolean"],
         "checkpoint": [str, os.PathLike, None],
     }
@@ -135,15 +138,18 @@ class TabularFitting(BaseEstimator, ABC):
         job = job.then(partial(checked_part, type(self).__name__))
         if isinstance(job.rows, Part) and job.rows.weights is not None:
             check_some_weight(job.rows.weights)
-        fresh = object.__new__(type(self))
-        fresh.__dict__ = {name: v for name, v in self.__dict__.items() if not name.endswith("_")}
-        fresh._fit(job, began + (self.time_limit or math.inf))
-        # Only now, so that bad input or Ctrl-C leaves an earlier fit as it was.
-        self.__dict__ = fresh.__dict__ | self.get_params(deep=False)
+        settings = self.get_params(deep=False)
+        with unchanged_on_failure(self, afresh=True):
+            self._fit(job, began + (self.time_limit or math.inf))
+        self.__dict__ |= settings  # A fit in tasks fixes the seed.
         return self
 
     def _fit(self, job: Job, deadline: float) -> None:
         site, rows = job.site, job.rows
+        if self.device != "cpu":
+            Backend(device=self.device).new_gang(1)  # An absent device shows before any work.
+            if not isinstance(site, Machine):
+                raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
         known: dict[str, Any] = {"validation": job.validation, "encoding": job.encoding}
         if isinstance(rows, Part):
             return self._train(job, self._prepare(rows, **known), None, deadline)
@@ -250,7 +256,9 @@ class TabularFitting(BaseEstimator, ABC):
         self, recipes: list[Recipe], rows: int, held_out: list[Array], random: np.random.RandomState
     ) -> list[Member]:
         return [
-            Member(recipe.start_network, recipe.course(rows), random.randint(1 << 31), out)
+            Member(
+                recipe.start_network, recipe.course(rows, self.device), random.randint(1 << 31), out
+            )
             for recipe, out in zip(recipes, held_out, strict=True)
         ]
 
@@ -263,9 +271,8 @@ class TabularFitting(BaseEstimator, ABC):
             identity = site.ask(partial(_identity, settings, blocks), assignment)
             checkpoint = Checkpoint(self.checkpoint, identity)
         count = site.ask(_member_count, assignment)
-        trained = site.train(
-            assignment, dealt, Oversight(count, deadline, self.progress, checkpoint)
-        )
+        oversight = Oversight(count, deadline, self.progress, checkpoint, self.device)
+        trained = site.train(assignment, dealt, oversight)
         self.__dict__ = site.ask(partial(_finished, trained), prepared).__dict__
 
     def _assemble(self, trained: list[Trained], assignment: Assignment) -> None:

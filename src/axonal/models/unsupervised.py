@@ -1,7 +1,6 @@
 """What the generative models share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,17 +16,6 @@ from axonal.training.rows import finite_feed
 
 # What scaling to [0, 1] can overshoot by in float32.
 _ROUNDING = 1e-5
-
-
-@contextmanager
-def unchanged_on_failure(model: Any) -> Iterator[None]:
-    """Puts the model's attributes back after an error or Ctrl-C."""
-    before = dict(model.__dict__)
-    try:
-        yield
-    except BaseException:
-        model.__dict__ = before
-        raise
 
 
 def check_unit_range(matrix: Any, user: str, alternative: str) -> None:

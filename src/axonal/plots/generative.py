@@ -1,6 +1,5 @@
 """Figures of what Boltzmann machines, belief networks and autoencoders have learnt."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,40 +7,45 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from axonal.models.rbm import RBM
-from axonal.plots.memories import _tiles
-from axonal.plots.style import SIGNED
+from axonal.plots.style import SIGNED, given_or_new
+from axonal.plots.tiles import as_pictures, draw_tiles
 
 
 def generated_samples(
-    axes: Axes,
     model: Any,
     count: int = 25,
     shape: tuple[int, int] | None = None,
+    axes: Axes | None = None,
     **options: Any,
 ) -> Axes:
     """What `model.sample(count, **options)` gives, as images of `shape`."""
     options = {"means": True, **options} if isinstance(model, RBM) else options
     samples = model.sample(count, **options)
-    _tiles(axes, samples, math.ceil(math.sqrt(count)), shape)
+    axes = draw_tiles(as_pictures(samples, shape), axes, signed=False)
     axes.set_title(f"Samples of the {type(model).__name__}")
     return axes
 
 
 def reconstructions(
-    axes: Axes, model: Any, X: Any, count: int = 10, shape: tuple[int, int] | None = None
+    model: Any,
+    X: Any,
+    count: int = 10,
+    shape: tuple[int, int] | None = None,
+    axes: Axes | None = None,
 ) -> Axes:
     """The first rows of `X` as images, above what an autoencoder or an RBM makes of them."""
     rebuilt = model.inverse_transform(model.transform(X[:count]))
     given = np.asarray(X[:count], float)
-    _tiles(axes, np.vstack([given, rebuilt.clip(given.min(), given.max())]), len(given), shape)
+    pictures = as_pictures(np.vstack([given, rebuilt.clip(given.min(), given.max())]), shape)
+    axes = draw_tiles(pictures, axes, len(given), signed=False)
     axes.set_title("Inputs, and their reconstructions")
     return axes
 
 
-def link_weights(axes: Axes, machine: Any) -> Axes:
+def link_weights(machine: Any, axes: Axes | None = None) -> Axes:
     """A `BoltzmannMachine`'s matrix of links, with lines between the visible and hidden units."""
     check_is_fitted(machine)
-    bound = abs(machine.weights_).max() or 1
+    bound, axes = abs(machine.weights_).max() or 1, given_or_new(axes)
     image = axes.imshow(machine.weights_, cmap=SIGNED, vmin=-bound, vmax=bound)
     axes.figure.colorbar(image, ax=axes, label="weight")
     for line in (axes.axhline, axes.axvline):

@@ -11,7 +11,7 @@ from axonal.models.images import ImageClassifier, ImageModel
 from axonal.nn.graph import Graph
 from axonal.nn.ops import Tensor
 from axonal.plots.style import given_or_new
-from axonal.plots.weights import draw_tiles
+from axonal.plots.tiles import draw_tiles
 from axonal.theory.fooling import PixelGradients
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor

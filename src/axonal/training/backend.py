@@ -1,8 +1,9 @@
 """Which executor runs a program, and on how many threads."""
 
 import os
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 import joblib
 
@@ -26,7 +27,14 @@ class Backend(NamedTuple):
     bfloat16: bool = False
     device: str = "cpu"
     """Only training runs on "cuda", so a model from there predicts without PyTorch."""
-    gang: Any = None
+
+    def new_gang(self, threads: int) -> Callable[[], AbstractContextManager[None]]:
+        """Each of that many threads trains inside the context that it gets from the result."""
+        if self.device == "cpu":
+            return nullcontext
+        from axonal.engine.array.torch_executor import Gang
+
+        return Gang(threads).membership
 
     def build(
         self,
@@ -40,7 +48,7 @@ class Backend(NamedTuple):
         if self.device == "cuda" and graph.training:
             from axonal.engine.array.torch_executor import TorchExecutor
 
-            return TorchExecutor(program, arrays, self.gang)
+            return TorchExecutor(program, arrays)
         return EXECUTORS[self.executor](program, arrays)
 
 

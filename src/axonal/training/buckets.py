@@ -13,7 +13,7 @@ from axonal.training.trainer import Trainer
 _RUN_STEPS = 4
 
 
-class BucketedTrainer(Trainer):
+class BucketedTrainer:
     """Rows count through the examples of the first trainer, then of the next."""
 
     def __init__(self, trainers: Sequence[Trainer], examples: Sequence[Examples]) -> None:

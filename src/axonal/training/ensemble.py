@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from axonal.training.backend import Backend
 from axonal.training.checkpoint import Checkpoint
 from axonal.training.member import Run, Trained
 from axonal.training.progress import progress_bar
@@ -18,6 +19,7 @@ class Oversight(NamedTuple):
     deadline: float
     progress: bool
     checkpoint: Checkpoint | None
+    device: str = "cpu"
 
 
 class _StoppedError(Exception):
@@ -26,9 +28,15 @@ class _StoppedError(Exception):
 
 def train_members(start: Callable[[int], Run], threads: int, oversight: Oversight) -> list[Trained]:
     """`start` gives the run of the member with that number."""
-    count, deadline, progress, checkpoint = oversight
-    workers = min(threads, count)
+    count, deadline, progress, checkpoint, device = oversight
+    # On a device, threads only wait while their members step together.
+    workers = min(threads, count) if device == "cpu" else count
+    membership = Backend(device=device).new_gang(workers)
     stop = threading.Event()
+
+    def train_in_gang(index: int) -> Trained:
+        with membership():
+            return train(index)
 
     def train(index: int) -> Trained:
         if stop.is_set():
@@ -49,6 +57,6 @@ def train_members(start: Callable[[int], Run], threads: int, oversight: Oversigh
 
     with progress_bar(count, progress) as advance, ThreadPoolExecutor(workers) as pool:
         try:
-            return list(pool.map(train, range(count)))
+            return list(pool.map(train_in_gang, range(count)))
         finally:
             stop.set()

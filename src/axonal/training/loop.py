@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from axonal.engine.cpu.shuffling import shuffle
 from axonal.formulas.tracing import Values
 from axonal.nn.network import Network
 from axonal.training.rows import Examples
-from axonal.training.trainer import Trainer
+from axonal.training.trainer import Batching, Optimizer
 
 
 class DivergenceError(ValueError):
@@ -37,8 +37,19 @@ def check_weights(network: Network, epoch: int) -> None:
 Schedule: TypeAlias = Callable[[Values], Values]
 
 
+class Learner(Protocol):
+    """What the loop needs of a `Trainer`, and of the learners that have kernels of their own."""
+
+    optimizer: Optimizer
+    batching: Batching
+
+    def epoch(
+        self, examples: Examples, order: Array | None, threads: int, rate: Values, factor: Values, /
+    ) -> float: ...
+
+
 def epochs(
-    trainer: Trainer,
+    trainer: Learner,
     examples: Examples,
     count: int,
     *,
@@ -91,7 +102,7 @@ def stretches(turns: int, skip: int, deadline: float) -> Iterator[Stretch]:
 
 
 def train_turn(
-    trainer: Trainer,
+    trainer: Learner,
     examples: Examples,
     order: Array | None,
     stretch: Stretch,

@@ -15,7 +15,7 @@ from axonal.formulas.tracing import Values
 from axonal.formulas.updates import SGD
 from axonal.training.backend import thread_count
 from axonal.training.rows import Examples
-from axonal.training.trainer import Batching, Optimizer, Trainer
+from axonal.training.trainer import Batching, Optimizer
 
 # Python sees Ctrl-C only between visits. A row costs this many multiplications beside its own.
 _VISIT_MULTIPLICATIONS, _ROW_COST = 1 << 28, 100
@@ -43,7 +43,7 @@ def total_weight(examples: Examples, order: Array | None = None) -> float:
     return float((weights if order is None else weights[order]).sum(dtype=np.float64))
 
 
-class RowTrainer(Trainer):
+class RowTrainer:
     """All units learn in one pass over the rows. Threads share the units, which changes no bit.
 
     After an epoch, `losses` has each unit's mean loss and `updates` the rows that changed it.
@@ -112,7 +112,7 @@ class RowTrainer(Trainer):
         self._team.run(work, len(self._banks))
 
 
-class HebbianTrainer(Trainer):
+class HebbianTrainer:
     """Each unit needs the outputs of those before it, so there is one thread."""
 
     def __init__(self, bank: HebbianBank, examples: Examples, rate: float) -> None:

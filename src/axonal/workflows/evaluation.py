@@ -1,11 +1,13 @@
 """A saved model's scores on a labelled file."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from sklearn.base import is_classifier
 
 from axonal.data.options import ReadOptions
 from axonal.data.reading import open_table
+from axonal.models.images import ImageModel
 from axonal.store.atomic import PathLike
 from axonal.workflows import files
 from axonal.workflows.report import write_report
@@ -22,7 +24,12 @@ def evaluate(
 ) -> Assessment:
     """`target` is needed only if it has another name now, or the model was trained in Python."""
     files.check_outputs([report], [model, file])
-    loaded = files.load_tabular(model)
+    loaded = files.load_for_files(model)
+    if isinstance(loaded, ImageModel):
+        from axonal.workflows.images import evaluate_images
+
+        files.refuse_for_images(target=target, report=report, **vars(reading or ReadOptions()))
+        return evaluate_images(loaded, model, Path(file))
     origin, is_class = files.Origin.of(loaded), is_classifier(loaded)
     with open_table(file, reading or ReadOptions()) as source:
         kinds = files.match_file(loaded, source)

@@ -15,6 +15,7 @@ from axonal.data.reading import TableFile
 from axonal.data.spelling import Spelling
 from axonal.data.table import Table, joined
 from axonal.engine.buffers import Array
+from axonal.models.images import ImageModel
 from axonal.models.persistence import load
 from axonal.models.tabular import TabularModel
 from axonal.store.atomic import PathLike
@@ -127,9 +128,14 @@ def class_names(values: Array, known: Iterable[Any] = ()) -> Array:
     return np.array(list(map(names.__getitem__, listed)), object if is_text else None)
 
 
-def load_tabular(path: PathLike) -> Any:
+def refuse_for_images(**options: Any) -> None:
+    if given := [name.replace("_", "-") for name, value in options.items() if value]:
+        raise ValueError(f"--{given[0]} is for tables, and not for images.")
+
+
+def load_for_files(path: PathLike) -> Any:
     model = load(path)
-    if not isinstance(model, TabularModel):
+    if not isinstance(model, TabularModel | ImageModel):
         raise ValueError(
             f"{path} holds an {type(model).__name__}, which takes a matrix and not a file. Open it "
             "in Python with axonal.load."

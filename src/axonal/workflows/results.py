@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from sklearn.base import is_classifier
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
+from axonal.models.fitted import FittedNetwork
 from axonal.models.persistence import load
 from axonal.store.atomic import PathLike
 from axonal.workflows.files import Labelled, Origin
@@ -26,6 +28,10 @@ class Assessment:
     file: str = ""
     layout: str = ""
     rows: int = 0
+    unit: str = field(default="rows", repr=False)
+    trained_rows: int = 0
+    """Of the saved model, if that may be fewer than all."""
+    strays: list[str] = field(default_factory=list)
     empty_rows: int = 0
     unlabelled_rows: int = 0
     scores: list[dict[str, Any]] = field(default_factory=list)
@@ -54,22 +60,33 @@ def describe_model(model: Any, targets: list[str] | None = None) -> Assessment:
     defaults = type(model)().get_params()
     result = Assessment(
         estimator=type(model).__name__,
-        task="classification" if is_classifier(model) else "regression",
+        task="classification"
+        if is_classifier(model)
+        else "regression"
+        if is_regressor(model)
+        else "",
         targets=targets or (Origin.of(model).targets if is_tabular else []),
-        weights=sum(
-            part.network_.size if is_tabular else part._current().network.size for part in parts
-        ),
+        weights=sum(map(_weight_count, parts)),
         settings={
             n: repr(v) for n, v in model.get_params().items() if repr(v) != repr(defaults[n])
         },
         columns=dict(model.columns_) if is_tabular else {},
     )
-    if is_classifier(model):
+    if hasattr(model, "classes_"):
         for name, part in zip(result.targets or output_names("y", len(parts)), parts, strict=True):
             result.classes[name] = part.classes_.tolist()
             if is_tabular and len(part.classes_) == 2:
                 result.positive[name] = result.classes[name][part.positive_index]
     return result
+
+
+def _weight_count(model: Any) -> int:
+    if isinstance(model, FittedNetwork):
+        return model._current().network.size
+    if hasattr(model, "network_"):
+        return model.network_.size
+    names = ("coef_", "intercept_", "components_", "weights_", "cluster_centers_")
+    return sum(np.size(vars(model)[name]) for name in names if name in vars(model))
 
 
 def output_names(stem: str, count: int) -> list[str]:

@@ -37,14 +37,35 @@ def forecasts(model: Any, table: Table) -> list[Forecast]:
     return results
 
 
+def forecast_columns(
+    targets: list[str], found: list[Forecast], margins: Array | None = None
+) -> dict[str, Array]:
+    columns: dict[str, Array] = {}
+    for index, (target, forecast) in enumerate(zip(targets, found, strict=True)):
+        tail = f"_{target}" if len(targets) > 1 else ""
+        columns[f"prediction{tail}"] = forecast.values
+        if forecast.classes is not None and forecast.probabilities is not None:
+            for name, column in zip(
+                forecast.classes.tolist(), forecast.probabilities.T, strict=True
+            ):
+                columns[f"probability{tail}_{name}"] = column.astype("float32")
+        if margins is not None:
+            columns[f"lower{tail}"] = forecast.values - margins[index]
+            columns[f"upper{tail}"] = forecast.values + margins[index]
+    return columns
+
+
 def score(model: Any, rows: Labelled, reference: Labelled) -> Scores:
     """The guess is the mean, or the share of each class, in `reference`."""
     scores: Scores = {}
     for (name, y), forecast in zip(rows.targets.items(), forecasts(model, rows.table), strict=True):
-        guess = _guess(forecast, reference.targets[name])
-        ours, theirs = _metrics(forecast, y), _metrics(guess, y)
-        scores[name] = {key: {"model": ours[key], "guess": theirs[key]} for key in ours}
+        scores[name] = beside_guess(forecast, y, reference.targets[name])
     return scores
+
+
+def beside_guess(forecast: Forecast, y: Array, reference: Array) -> dict[str, dict[str, float]]:
+    ours, theirs = _metrics(forecast, y), _metrics(_guess(forecast, reference), y)
+    return {key: {"model": ours[key], "guess": theirs[key]} for key in ours}
 
 
 def _guess(like: Forecast, y: Array) -> Forecast:

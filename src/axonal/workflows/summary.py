@@ -18,7 +18,9 @@ _METRICS = {
 def reading_lines(result: Assessment) -> Iterator[str]:
     if result.file:
         rows = result.rows + result.unlabelled_rows
-        yield f"Read {rows:,} rows from {result.file} ({result.layout})."
+        yield f"Read {rows:,} {result.unit} from {result.file} ({result.layout})."
+    if result.strays:
+        yield f"Left out {len(result.strays):,} files that are no images, such as {result.strays[0]}."
     if result.empty_rows:
         yield f"Left out {result.empty_rows:,} empty rows."
     if result.unlabelled_rows:
@@ -39,7 +41,8 @@ def score_tables(result: Assessment) -> Iterator[tuple[str, list[list[str]]]]:
     """A title, and rows of which the first is the header."""
     for test in result.scores:
         for target, metrics in test["targets"].items():
-            rows = f"held-out rows ({test['held_out']})" if "held_out" in test else "rows"
+            unit = result.unit
+            rows = f"held-out {unit} ({test['held_out']})" if "held_out" in test else unit
             yield (
                 f"Scores for {target!r} on {test['rows']:,} {rows}",
                 [

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +11,6 @@ from typing import Any
 
 from sklearn.base import clone
 
-from axonal.data.options import ReadOptions
 from axonal.data.partitions import fits_memory
 from axonal.data.reading import TableFile, open_table
 from axonal.models.persistence import save
@@ -25,7 +23,15 @@ from axonal.training.cluster import Cluster
 from axonal.training.site import Machine, Site
 from axonal.workflows import splits
 from axonal.workflows.datasets import Dataset, PartitionedDataset, Roles, WholeDataset
-from axonal.workflows.files import Origin, check_outputs, find_column, labelled_rows, split_targets
+from axonal.workflows.files import (
+    Origin,
+    check_outputs,
+    find_column,
+    labelled_rows,
+    refuse_for_images,
+    split_targets,
+)
+from axonal.workflows.options import TrainOptions as TrainOptions
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment, describe_model
 from axonal.workflows.scores import score
@@ -35,29 +41,9 @@ _FEWEST_ROWS = 10
 _TARGET_KINDS = {"regression": "number", "classification": "class", None: "label"}
 
 
-@dataclass(frozen=True)
-class TrainOptions:
-    task: str | None = None
-    preset: str = "default"
-    time_limit: float | None = None
-    drop: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    group: str | None = None
-    time_column: str | None = None
-    positive: str | None = None
-    threshold: float = 0.5
-    seed: int = 0
-    jobs: int | None = None
-    checkpoint: PathLike | None = None
-    memory_limit: float | None = None
-    scheduler: str | None = None
-    progress: bool = False
-    reading: ReadOptions = field(default_factory=ReadOptions)
-
-
 def train(
     file: PathLike,
-    target: str | Sequence[str],
+    target: str | Sequence[str] = (),
     output: PathLike | None = None,
     options: TrainOptions | None = None,
     report: PathLike | None = None,
@@ -65,8 +51,20 @@ def train(
     """Scores a model on rows that it never saw, then trains on all rows and saves that model.
 
     `output` is by default the file's name with the ending `.axonal`, in the current folder.
+    With no `target`, `file` is a folder with a sub-folder of images for each class.
     """
     options = options or TrainOptions()
+    if not target:
+        if not Path(file).is_dir() or any(Path(file).glob("*.parquet")):
+            raise ValueError(f"{file} is no folder of images. For a table, name its --target.")
+        from axonal.workflows.images import train_images
+
+        refuse_for_images(report=report, **options.given_for_tables())
+        return train_images(Path(file), output, options)
+    if options.size or options.architecture or options.pretrained:
+        raise ValueError(
+            "--size, --architecture and --pretrained are for images, with no --target."
+        )
     output = output or _default_output(Path(file))
     check_outputs([output, report, options.checkpoint], [file])
     if options.task not in _TARGET_KINDS:
@@ -206,6 +204,7 @@ def _configured(model: Any, options: TrainOptions) -> Any:
         memory_limit=options.memory_limit,
         random_state=options.seed,
         n_jobs=options.jobs,
+        device=options.device,
         progress=options.progress,
     )
 

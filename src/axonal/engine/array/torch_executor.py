@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,9 @@ class _Run(NamedTuple):
     total: Future[float]
 
 
+_gang = ContextVar["Gang | None"]("gang", default=None)
+
+
 class Gang:
     """Executors that share their data on the device. Those of its threads step together.
 
@@ -56,9 +60,12 @@ class Gang:
 
     @contextmanager
     def membership(self) -> Iterator[None]:
+        """The executors that this thread makes meanwhile belong to the gang."""
+        token = _gang.set(self)
         try:
             yield
         finally:
+            _gang.reset(token)
             with self._lock:
                 self._threads -= 1
                 self._start_if_complete()
@@ -93,15 +100,25 @@ class Gang:
                 total += self._replay([run], rest, slice(steps, steps + 1))[0]
             run.total.set_result(total)
 
+    def _load(self, feeds: Sequence[Array]) -> None:
+        """New data of the same shape takes the place of the old, so the recordings stay good."""
+        earlier, tensors = self._data
+        if [*map(id, feeds)] == [*map(id, earlier)]:
+            return
+        with warnings.catch_warnings(action="ignore"):  # Read-only arrays are only read.
+            sources = [torch.from_numpy(np.ascontiguousarray(feed)) for feed in feeds]
+        fits = [(t.shape[1], t.dtype) for t in tensors] == [(s.shape[1], s.dtype) for s in sources]
+        if fits and len(sources[0]) <= len(tensors[0]):
+            for tensor, source in zip(tensors, sources, strict=True):
+                tensor[: len(source)] = source
+        else:
+            self._replays.clear()
+            tensors = [source.to(self._device, copy=True) for source in sources]
+        self._data = feeds, tensors
+
     def _replay(self, runs: Sequence[_Run], rows: int, steps: slice) -> list[float]:
         executor, feeds, count = runs[0].executor, runs[0].feeds, steps.stop - steps.start
-        if [*map(id, feeds)] != [*map(id, self._data[0])]:
-            self._replays.clear()
-            with warnings.catch_warnings(action="ignore"):  # Read-only arrays are only read.
-                self._data = (
-                    feeds,
-                    [torch.as_tensor(np.ascontiguousarray(f), device=self._device) for f in feeds],
-                )
+        self._load(feeds)
         key = executor.signature, len(runs), rows
         if key not in self._replays or self._replays[key].capacity < count:
             self._replays[key] = Replay(
@@ -118,8 +135,8 @@ class Gang:
 class TorchExecutor(Executor):
     """It writes no feeds, and takes those of one run to be unchanged in the next."""
 
-    def __init__(self, program: Program, arrays: Mapping[Buffer, Array], gang: Gang | None) -> None:
-        self.program, self.arrays, self._gang = program, arrays, gang or Gang()
+    def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
+        self.program, self.arrays, self._gang = program, arrays, _gang.get() or Gang()
         ops = [
             (op.traced()[0], *op.traced()[2]) if isinstance(op, Map) else type(op)
             for op in program.ops

@@ -77,7 +77,7 @@ def fool(
         raise RuntimeError(f"No such image was found in {steps} steps: allow more.")
     pixels = found.astype(np.uint8 if search.in_bytes else np.float32).reshape(model.image_shape_)
     return Fooling(
-        pixels[..., 0] if pixels.shape[-1] == 1 else pixels,
+        pixels[..., 0] if model.image_shape_[2] == 1 else pixels,
         float(search.gradients.probabilities(found)[place]),
         float(np.sqrt(np.mean((found - start) ** 2))),
     )

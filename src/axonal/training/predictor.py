@@ -88,7 +88,7 @@ class Predictor:
                     (block, outputs[start : start + length]), threads=inner_threads
                 )
                 if not dense:
-                    check += (0 * block.data).sum()
+                    check += not np.isfinite(block.data).all()
             self._idle[key].append(executor)
             return check
 

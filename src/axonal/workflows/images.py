@@ -169,9 +169,8 @@ def evaluate_images(model: Any, path: PathLike, folder: Path) -> Assessment:
         raise ValueError("A folder gives its images classes, but this model predicts quantities.")
     listing = list_images(folder)
     y, result = _classes(folder, listing.images), _described(model, path, folder, listing)
-    probabilities = np.vstack(
-        [found[0].probabilities for _, found in _batches(model, listing.images)]
-    )  # type: ignore[misc]
+    parts: list[Any] = [found[0].probabilities for _, found in _batches(model, listing.images)]
+    probabilities = np.vstack(parts)
     classes = model.classes_.astype(str)
     forecast = Forecast(classes[probabilities.argmax(axis=1)], probabilities, classes)
     result.scores = [{"rows": len(y), "targets": {_TARGET: beside_guess(forecast, y, y)}}]

@@ -20,7 +20,8 @@ def reading_lines(result: Assessment) -> Iterator[str]:
         rows = result.rows + result.unlabelled_rows
         yield f"Read {rows:,} {result.unit} from {result.file} ({result.layout})."
     if result.strays:
-        yield f"Left out {len(result.strays):,} files that are no images, such as {result.strays[0]}."
+        count, first = len(result.strays), result.strays[0]
+        yield f"Left out {count:,} files that are no images, such as {first}."
     if result.empty_rows:
         yield f"Left out {result.empty_rows:,} empty rows."
     if result.unlabelled_rows:

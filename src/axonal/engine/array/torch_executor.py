@@ -79,26 +79,26 @@ class Gang:
     def _start_if_complete(self) -> None:
         if len(self._waiting) < self._threads:
             return
-        waiting, self._waiting, alike = self._waiting, [], defaultdict(list)
-        for run in waiting:
-            steps = len(run.order) // run.executor.program.batch_size
-            alike[run.executor.signature, steps, *map(id, run.feeds)].append(run)
+        waiting, self._waiting = self._waiting, []
+        totals = dict.fromkeys((run.total for run in waiting), 0.0)
         try:
-            for runs in alike.values():
-                self._run_alike(runs)
+            for last_batch in (False, True):
+                alike = defaultdict(list)
+                for run in waiting:
+                    size = run.executor.program.batch_size
+                    whole, rest = divmod(len(run.order), size)
+                    steps = (rest, whole, whole + bool(rest)) if last_batch else (size, 0, whole)
+                    alike[steps, run.executor.signature, *map(id, run.feeds)].append(run)
+                for ((rows, start, stop), *_), runs in alike.items():
+                    found = self._replay(runs, rows, slice(start, stop)) if stop > start else []
+                    for run, total in zip(runs, found, strict=False):
+                        totals[run.total] += total
         except BaseException as error:
-            for run in waiting:
-                if not run.total.done():
-                    run.total.set_exception(error)
-
-    def _run_alike(self, runs: Sequence[_Run]) -> None:
-        size = runs[0].executor.program.batch_size
-        steps = len(runs[0].order) // size
-        totals = self._replay(runs, size, slice(0, steps)) if steps else [0.0] * len(runs)
-        for run, total in zip(runs, totals, strict=True):
-            if rest := len(run.order) % size:
-                total += self._replay([run], rest, slice(steps, steps + 1))[0]
-            run.total.set_result(total)
+            for future in totals:
+                future.set_exception(error)
+        else:
+            for future, total in totals.items():
+                future.set_result(total)
 
     def _load(self, feeds: Sequence[Array]) -> None:
         """New data of the same shape takes the place of the old, so the recordings stay good."""

@@ -177,7 +177,7 @@ def test_bad_input_is_named(call, message):
 
 def test_figures_show_the_models_numbers():
     def drawn(plot, *arguments, **options):
-        return plot(Figure().subplots(), *arguments, **options).images[0].get_array()
+        return plot(*arguments, axes=Figure().subplots(), **options).images[0].get_array()
 
     rbm, machine, network, coder = (clone(model).fit(X, Y) for model in MODELS)
     sheet = drawn(generated_samples, network, 5, n_steps=2, random_state=0)

@@ -109,7 +109,7 @@ def test_linear_regions_are_drawn_and_counted(axes, inputs, count):
         (lambda: plots.decision_regions(XOR), "X or a box"),
         (lambda: plots.decision_regions(XOR, np.eye(3)), "two inputs"),
         (lambda: plots.learning_curves(XOR), "loss_curve_"),
-        (lambda: plots.weight_images(XOR), "shape"),
+        (lambda: plots.weight_images(XOR, (3, 3)), "shape"),
         (lambda: plots.weight_images(MLPRegressor()), "fitted"),
         (lambda: plots.network_diagram(MLPRegressor()), "fitted"),
     ],

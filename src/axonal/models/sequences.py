@@ -39,7 +39,7 @@ _CELLS = {"gru": GRU, "elman": Elman}
 _BATCH, _RATE, _DECAY = 128, 0.01, 0.05
 _USUAL_ROWS, _USUAL_EPOCHS, _FEWEST_EPOCHS, _MOST_EPOCHS = 60_000, 15, 3, 300
 _TURN_MULTIPLICATIONS = 2e10
-_SAMPLED_STEPS = 200_000
+_SAMPLED_STEPS = 20_000
 # A feature that is nearly always the same must not get huge where it is not.
 _LARGEST_SCALED = 20
 _KEPT_PROGRAMS = 32

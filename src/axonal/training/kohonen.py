@@ -1,7 +1,6 @@
 """The grid of a self-organising map, and its two rules in the form that `epochs` drives."""
 
 import math
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,11 @@ from scipy import sparse
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.som import NEGLIGIBLE, learn_online
+from axonal.formulas.updates import SGD
 from axonal.training.nearest import UnitSearch
 from axonal.training.products import ProductSum, row_blocks
 from axonal.training.rows import Examples
-from axonal.training.trainer import Batching
+from axonal.training.trainer import Batching, Optimizer
 
 
 class Grid(NamedTuple):
@@ -38,7 +38,7 @@ class Grid(NamedTuple):
 class OnlineRule:
     """Each row pulls its winner, and the units near it. Sigma is the loop's regularisation."""
 
-    optimizer = SimpleNamespace(rate=1.0)
+    optimizer = Optimizer(SGD(), rate=1.0)
     batching = Batching(1, False, False)
 
     def __init__(self, units: Array, grid: Grid) -> None:

@@ -133,7 +133,8 @@ class Placement(NamedTuple):
 class Memory:
     """The scratch block of a program, and the place of every buffer that has one.
 
-    A `passing` buffer has room for one site in each of that many bands.
+    A `passing` buffer has room for one site in each of that many bands. One in `homes` has the
+    memory of another.
     """
 
     def __init__(
@@ -142,6 +143,7 @@ class Memory:
         buffers: Iterable[Buffer],
         arrays: Mapping[Buffer, Array],
         passing: Mapping[Buffer, int],
+        homes: Mapping[Buffer, Buffer],
     ) -> None:
         self._given = arrays
         self.places: dict[Buffer, Placement] = {}
@@ -149,10 +151,11 @@ class Memory:
         for buffer in buffers:
             if buffer.role is Role.PARAMETER or (buffer in arrays and not buffer.batched):
                 self._place_given(buffer, arrays[buffer], layout)
-            elif buffer.role in (Role.SCRATCH, Role.CONSTANT, Role.STATE):
+            elif buffer.role in (Role.SCRATCH, Role.CONSTANT, Role.STATE) and buffer not in homes:
                 owned.append(buffer)
         shapes = [layout.stored_shape(buffer, passing.get(buffer, 0)) for buffer in owned]
         self.scratch = dict(zip(owned, allocate_block(shapes, layout.dtype), strict=True))
+        self.scratch |= {buffer: self.scratch[home] for buffer, home in homes.items()}
         self._carried: list[tuple[Array, Array]] = []
         for buffer, stored in self.scratch.items():
             by_rows = stored if layout.inner_axis(buffer) else stored.swapaxes(2, 3)

@@ -10,6 +10,7 @@ from axonal.engine.buffers import LINE_BYTES, Array, Buffer, Role, allocate_bloc
 from axonal.engine.cpu.layout import Layout, Memory
 from axonal.engine.cpu.lowering import Lowering
 from axonal.engine.cpu.records import WORD_BYTES, Feed, Records
+from axonal.engine.cpu.reuse import shared_homes
 from axonal.engine.cpu.rewrites import Pair, accumulate_passes, repack
 from axonal.engine.cpu.runner import PLACES, Phase, Plan, Task, When
 from axonal.engine.cpu.schedule import PlannedTask, Stage, schedule
@@ -26,16 +27,18 @@ class PreparedPlan:
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
         self.layout = layout = _layout(program, arrays)
         stages = list(_stages(program, layout))
-        passing = passing_buffers([stage.ops[0] for stage in stages], layout)
+        ops = [stage.ops[0] for stage in stages]
+        passing = passing_buffers(ops, layout)
+        homes = shared_homes(ops, layout, passing)
         used = (b for stage in stages for op in stage.ops for b in op.reads + op.writes)
-        self.memory = Memory(layout, dict.fromkeys(used), arrays, passing)
+        self.memory = Memory(layout, dict.fromkeys(used), arrays, passing, homes)
         self.partial_sums = [a for b, a in self.memory.scratch.items() if b.role is Role.STATE]
         self.records = Records()
         self.feeds = np.zeros((len(program.feeds), len(Feed._fields)), np.int64)
         self.feed_addresses = [row.ctypes.data for row in self.feeds]
         feeds = dict(zip(program.feeds, self.feed_addresses, strict=True))
         lowering = Lowering(layout, self.memory, self.records, feeds, program.settings)
-        phases = schedule(stages, lowering.lower, layout)
+        phases = schedule(stages, lowering.lower, layout, homes)
         self.address = self._write(phases, program.batch_size)
 
         costs = [[task.cost for task in phase] for phase in phases]

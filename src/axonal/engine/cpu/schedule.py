@@ -1,7 +1,7 @@
 """Orders a pass's work into phases of independent tasks. The threads play no part in it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -35,7 +35,10 @@ class PlannedTask(NamedTuple):
 
 
 def schedule(
-    stages: Sequence[Stage], lower: Callable[[Op], Work], layout: Layout
+    stages: Sequence[Stage],
+    lower: Callable[[Op], Work],
+    layout: Layout,
+    homes: Mapping[Buffer, Buffer],
 ) -> list[list[PlannedTask]]:
     """Work on a chunk's rows forms one task until something needs all chunks, or a whole matrix."""
     chains: defaultdict[int, list[Work]] = defaultdict(list)
@@ -46,8 +49,8 @@ def schedule(
     for ops, when in stages:
         works = list(map(lower, ops))
         work = works[0]._replace(cost=sum(each.cost for each in works))
-        reads = [buffer for op in ops for buffer in op.reads]
-        writes = [buffer for op in ops for buffer in op.writes if buffer.role is not Role.TOTAL]
+        reads = [homes.get(b, b) for op in ops for b in op.reads]
+        writes = [homes.get(b, b) for op in ops for b in op.writes if b.role is not Role.TOTAL]
         chained = ROWS in (work.call.outers, work.call.inners) or any(b.batched for b in writes)
         if (
             layout.chunks == 1

@@ -15,7 +15,9 @@ import numpy as np
 
 import axonal
 
-_FIRST_TEST_RUN, _FIRST_VALIDATION_RUN, _VALIDATION_ROWS = 143, 139, 5000
+_FIRST_TEST_RUN, _VALIDATION_ROWS = 143, 5000
+# Two in each direction around the track.
+_VALIDATION_RUNS = (129, 131, 139, 142)
 
 
 class Line(NamedTuple):
@@ -40,7 +42,7 @@ def split(folder: Path, name: str, validate: bool) -> tuple[np.ndarray, ...]:
     data = dict(np.load(folder / f"{name}.npz"))
     if name == "steering":
         tested = data["run"] >= _FIRST_TEST_RUN
-        trained = data["run"] < (_FIRST_VALIDATION_RUN if validate else _FIRST_TEST_RUN)
+        trained = ~tested & ~np.isin(data["run"], _VALIDATION_RUNS if validate else ())
         scored = ~trained & ~tested if validate else tested
         return tuple(data[key][rows] for rows in (trained, scored) for key in "xy")
     if validate:

@@ -32,6 +32,8 @@ PRESETS = {
 _USUAL_ROWS, _MOST_EPOCHS = 50_000, 100
 # The first layer takes larger patches of a larger image, so that the work stays near this size's.
 _WORKING_SIDE = 48
+_SMALLEST_MOVED = 12
+_REGRESSION_SHARE = 0.5
 _MOST_COMPONENTS = 16
 _WHITENING_FLOOR = 5e-4
 # Adam moves all weights of the output layer at once, so its input is made small.
@@ -61,8 +63,10 @@ class Whiten(Layer):
         return np.c_[kept, -kept]
 
 
-def epoch_count(style: Style, rows: int, channels: int) -> int:
+def epoch_count(style: Style, rows: int, channels: int, is_class: bool) -> int:
     epochs = style.epochs * (1 + (channels > 1)) * math.sqrt(_USUAL_ROWS / rows)
+    # A quantity's noise is learnt by heart sooner than a class's.
+    epochs *= 1 if is_class else _REGRESSION_SHARE
     return min(max(1, round(epochs)), _MOST_EPOCHS)
 
 
@@ -87,15 +91,21 @@ def default_layers(style: Style, shape: Shape, keeps_position: bool) -> list[Lay
     ]
 
 
-def augmentations(style: Style, shape: Shape, is_class: bool, mirrors: bool) -> Sequence[Layer]:
-    """A quantity may depend on where things are, so only classes get their images moved."""
+def shift_pixels(shape: Shape) -> int:
+    return round(min(shape[:2]) / 16) if min(shape[:2]) >= _SMALLEST_MOVED else 0
+
+
+def augmentations(
+    style: Style, shape: Shape, is_class: bool, mirrors: bool, shifts: bool
+) -> Sequence[Layer]:
+    """A quantity `shifts` only if it is noisy, and then needs much to be cut out too."""
     side, layers = min(shape[:2]), list[Layer]()
     if mirrors:
         layers.append(RandomFlip())
     if is_class and style.thorough and not mirrors:
         layers.append(RandomAffine(12, 0.12, 0.15, side / 14))
-    elif is_class and side >= 12:
-        layers.append(RandomShift(round(side / 16)))
-    if is_class and style.thorough:
-        layers.append(Cutout(side // 4))
+    elif shifts:
+        layers.append(RandomShift(shift_pixels(shape)))
+    if style.thorough if is_class else shifts:
+        layers.append(Cutout(side // (4 if is_class else 2)))
     return layers

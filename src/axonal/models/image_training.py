@@ -12,7 +12,7 @@ from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Muon
 from axonal.models import image_recipe
 from axonal.models.image_recipe import Style, Whiten
-from axonal.models.mirroring import classes_survive_mirroring, values_survive_mirroring
+from axonal.models.invariance import classes_survive, is_noisy, values_survive
 from axonal.nn.augmentation import RandomFlip, Views
 from axonal.nn.convolution import Flatten, Unflatten
 from axonal.nn.folding import folded
@@ -23,7 +23,7 @@ from axonal.nn.objective import Objective
 from axonal.training.backend import Backend, thread_count
 from axonal.training.lbfgs import FullBatch
 from axonal.training.loop import check_weights, epochs
-from axonal.training.predictor import Predictor
+from axonal.training.predictor import raw_predictor
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
@@ -33,13 +33,9 @@ _SAMPLE_PIXELS = 500_000
 _SMOOTHING = 0.15
 # A turn between two looks at the clock takes about half a second.
 _TURN_MULTIPLICATIONS, _MOST_TURN_STEPS = 4e10, 32
-_MIRROR_TEST_AT = 0.2
+_TESTS_AT = (0.15, 0.3, 0.45)  # Shares of the run. The first change is the last.
 _SHORT_RUN, _SETTLING_STEPS = 300, 3
 _HEAD_PENALTY, _HEAD_ITERATIONS = 3.0, 200
-
-
-def raw_outputs(network: Network, inputs: Array, n_jobs: int | None) -> Array:
-    return Predictor(network, lambda z: z, Backend())(inputs, n_jobs)
 
 
 @dataclass
@@ -65,8 +61,8 @@ class ImageCourse:
         held_out = self._held_out(examples, random)
         rows = np.setdiff1d(np.arange(len(examples.targets)), held_out)
         arranged = self._start(examples.inputs, rows, random)
-        choosing = self.augment is None
-        self.chosen = self._augmentations(mirrors=False) if self.augment is None else self.augment
+        tests = list(_TESTS_AT) if self.augment is None else []
+        self.chosen = self._augmentations() if self.augment is None else self.augment
         network = arranged(lambda body: [*self.chosen, *body])
         turn_steps = _TURN_MULTIPLICATIONS / network.multiplications / self.batch
         parts = -(-len(rows) // (self.batch * int(np.clip(turn_steps, 1, _MOST_TURN_STEPS))))
@@ -75,8 +71,7 @@ class ImageCourse:
         batching = Batching.of(examples, -(-length // -(-length // self.batch)))
         optimizer = Optimizer(Muon(beta_2=0.99), self.rate, noise_seed=random.randint(1 << 24))
         optimizer.bind(network)
-        is_class = self.loss.link == "softmax"
-        loss = smoothed(self.loss, _SMOOTHING, self.outputs) if is_class else self.loss
+        loss = smoothed(self.loss, _SMOOTHING, self.outputs) if self._is_class else self.loss
         trainer = Trainer(network, Objective(loss), optimizer, batching, self.backend)
         began, turns = time.monotonic(), self.epochs * parts
         losses = epochs(
@@ -90,16 +85,17 @@ class ImageCourse:
             deadline=deadline,
             threads=thread_count(self.n_jobs, len(rows) * network.multiplications),
         )
-        self.losses = []
+        self.losses, self._errors = list[float](), list[float]()
         with progress_bar(turns, progress) as advance:
             for turn, mean in enumerate(losses, 1):
                 self.losses.append(mean)
                 advance(1)
                 done = max(turn / turns, (time.monotonic() - began) / (deadline - began))
-                if choosing and done >= _MIRROR_TEST_AT:
-                    choosing = False
-                    if self._survives_mirroring(arranged(list), examples.take(held_out)):
-                        self.chosen = self._augmentations(mirrors=True)
+                if tests and done >= tests[0]:
+                    tests = [share for share in tests if share > done]
+                    tested = self._tested_augmentations(arranged(list), examples.take(held_out))
+                    if repr(tested) != repr(self.chosen):
+                        self.chosen, tests = tested, []
                         trainer.build(arranged(lambda body: [*self.chosen, *body]))
         if optimizer.steps < _SHORT_RUN:
             # The weights moved to the end, so the batch normalisations' averages lag behind them.
@@ -110,21 +106,26 @@ class ImageCourse:
             )
         check_weights(network, self.epochs)
         mirrored = any(isinstance(layer, RandomFlip) for layer in self.chosen)
-        shifted = self.style.thorough and is_class and self.augment is None
+        shifted = self.style.thorough and self._is_class and self.augment is None
         viewed = arranged(
             lambda body: [Views(body, mirrored, shifted)] if mirrored or shifted else body
         )
         return folded(viewed), held_out
 
-    def _augmentations(self, mirrors: bool) -> Sequence[Layer]:
-        is_class = self.loss.link == "softmax"
-        return image_recipe.augmentations(self.style, self.shape, is_class, mirrors)
+    @property
+    def _is_class(self) -> bool:
+        return self.loss.link == "softmax"
+
+    def _augmentations(self, mirrors: bool = False, shifts: bool = False) -> Sequence[Layer]:
+        """A class is taken to survive a small shift, but a quantity may be a position."""
+        shifts = (shifts or self._is_class) and image_recipe.shift_pixels(self.shape) > 0
+        return image_recipe.augmentations(self.style, self.shape, self._is_class, mirrors, shifts)
 
     def _held_out(self, examples: Examples, random: np.random.RandomState) -> Array:
         """Each class gives up a tenth at most, so a small one gives up nothing."""
         count = len(examples.targets)
         order, every = random.permutation(count), max(_HELD_OUT_EVERY, count // _MOST_HELD_OUT)
-        if self.loss.link != "softmax":
+        if not self._is_class:
             return order[every - 1 :: every]
         labels = examples.targets[order, 0]
         return np.concatenate([order[labels == n][every - 1 :: every] for n in range(self.outputs)])
@@ -143,7 +144,7 @@ class ImageCourse:
         ]
         body = self.body
         if body is None:
-            body = image_recipe.default_layers(self.style, self.shape, self.loss.link != "softmax")
+            body = image_recipe.default_layers(self.style, self.shape, not self._is_class)
         layers = [*body, Flatten(), Dense(self.outputs)]
         network = Network([*front, *layers], inputs.shape[1], np.float32)
         network.initialize(random)
@@ -151,18 +152,19 @@ class ImageCourse:
             network.weights[0][...] = layers[0].filters((sample - mean) / spread)
         return lambda arrange: network.rearranged([*front, *arrange(layers)])
 
-    def _survives_mirroring(self, network: Network, examples: Examples) -> bool:
+    def _tested_augmentations(self, network: Network, examples: Examples) -> Sequence[Layer]:
         if not len(examples.targets):
-            return False
-        mirrored = examples.inputs.reshape(-1, *self.shape)[:, :, ::-1].reshape(
-            examples.inputs.shape
-        )
-        outputs = [raw_outputs(network, x, self.n_jobs) for x in (examples.inputs, mirrored)]
-        if self.loss.link == "softmax":
-            return classes_survive_mirroring(
-                outputs[0], outputs[1], examples.targets[:, 0].astype(int)
-            )
-        return values_survive_mirroring(outputs[0], outputs[1], examples.targets)
+            return self._augmentations()
+        predictor, images = raw_predictor(network), examples.inputs.reshape(-1, *self.shape)
+
+        def outputs(changed: Array) -> Array:
+            return predictor(changed.reshape(examples.inputs.shape), self.n_jobs)
+
+        plain, mirrored, targets = outputs(images), outputs(images[:, :, ::-1]), examples.targets
+        if self._is_class:
+            return self._augmentations(classes_survive(plain, mirrored, targets[:, 0].astype(int)))
+        self._errors.append(float(((plain - targets) ** 2).mean()))
+        return self._augmentations(values_survive(plain, mirrored, targets), is_noisy(self._errors))
 
 
 def with_new_output(
@@ -170,7 +172,7 @@ def with_new_output(
 ) -> Network:
     """Keeps all but the last layer, and fits a penalised linear model to what they give."""
     base = Network(pretrained.layers[:-1], pretrained.inputs, np.float32, pretrained.weights[:-2])
-    features = raw_outputs(base, examples.inputs, n_jobs)
+    features = raw_predictor(base)(examples.inputs, n_jobs)
     mean = features.mean(axis=0)
     spread = float((features - mean).std()) or 1.0
     head = Network([Dense(outputs)], base.outputs, np.float32)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -14,12 +15,13 @@ from axonal.data.images import as_images, as_photos
 from axonal.engine.buffers import Array
 from axonal.models import labels, pretrained
 from axonal.models.image_recipe import PRESETS, epoch_count
-from axonal.models.image_training import ImageCourse, raw_outputs, with_new_output
+from axonal.models.image_training import ImageCourse, with_new_output
 from axonal.models.row_values import checked_targets
 from axonal.models.scheduled import ScheduledClassifier, ScheduledModel, ScheduledRegressor
 from axonal.nn.architectures import RESNET_BLOCKS, lenet5, resnet
 from axonal.nn.layers import Layer
 from axonal.store.atomic import PathLike
+from axonal.training.predictor import raw_predictor
 from axonal.training.rows import Examples, finite_feed
 
 _ARCHITECTURES = {"lenet5", *(f"resnet{depth}" for depth in RESNET_BLOCKS)}
@@ -68,7 +70,7 @@ class ImageModel(ScheduledModel):
             self.augment,
             loss,
             outputs,
-            self.epochs or epoch_count(style, len(images), images.shape[3]),
+            self.epochs or epoch_count(style, len(images), images.shape[3], is_classifier(self)),
             self.batch_size or _BATCH,
             self.learning_rate or _RATE,
             self._backend(),
@@ -79,7 +81,7 @@ class ImageModel(ScheduledModel):
         self.augment_, self.loss_curve_ = list(course.chosen), course.losses
         held_out = examples.take(rows)
         if len(rows):
-            self._calibrate(raw_outputs(self.network_, held_out.inputs, self.n_jobs), held_out)
+            self._calibrate(raw_predictor(self.network_)(held_out.inputs, self.n_jobs), held_out)
 
     def _body(self) -> Sequence[Layer] | None:
         if self.architecture == "lenet5":
@@ -171,7 +173,7 @@ class ImageClassifier(ScheduledClassifier, ImageModel):
     def decision_function(self, X: Any) -> Array:
         """The logits, whose softmax is `predict_proba`. Two classes have one: their difference."""
         rows = self._rows(X)
-        logits = raw_outputs(self.network_, rows, self.n_jobs) / self.temperature_
+        logits = raw_predictor(self.network_)(rows, self.n_jobs) / self.temperature_
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def _calibrate(self, outputs: Array, held_out: Examples) -> None:

@@ -13,7 +13,7 @@ from axonal.nn.layers import Dropout, Layer
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
 from axonal.training.member import Course
-from axonal.training.predictor import Predictor
+from axonal.training.predictor import raw_predictor
 
 
 class Style(NamedTuple):
@@ -94,7 +94,7 @@ class Recipe:
         for block in blocks:
             part = Network(block, x.shape[1], np.float32)
             part = part.with_arrays([next(matrices) for _ in part.weights])
-            x = Predictor(part, lambda z: z, Backend())(x)
+            x = raw_predictor(part)(x)
             spread = np.where(x.std(axis=0) > 1e-6, x.std(axis=0), 1)
             if block is blocks[-1]:
                 spread, center = spread / _OUTPUT_SPREAD, x.mean(axis=0)

@@ -41,7 +41,7 @@ from axonal.training.blocks import mixed
 from axonal.training.checkpoint import Checkpoint, fingerprint
 from axonal.training.ensemble import Oversight
 from axonal.training.member import Assignment, Member, Trained
-from axonal.training.predictor import Predictor
+from axonal.training.predictor import Predictor, raw_predictor
 from axonal.training.rows import Examples, finite_feed
 from axonal.training.site import Dealt, Handle, Machine
 
@@ -325,4 +325,4 @@ def _finished(trained: list[Trained], prepared: Prepared) -> Any:
 
 
 def _raw_outputs(network: Network, inputs: Array) -> Array:
-    return Predictor(network, lambda z: z, Backend())(inputs).astype(float)
+    return raw_predictor(network)(inputs).astype(float)

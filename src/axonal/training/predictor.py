@@ -153,3 +153,8 @@ class Predictor:
         prediction = flatten(self._head(self.network.forward(graph, x)))
         gradient = graph.backward(prediction.buffer, graph.read_feed(self.width))(x)
         return gradient or Buffer(x.shape, Role.CONSTANT)
+
+
+def raw_predictor(network: Network) -> Predictor:
+    """It gives the last layer's output as it is."""
+    return Predictor(network, lambda z: z, Backend())

@@ -91,21 +91,18 @@ def default_layers(style: Style, shape: Shape, keeps_position: bool) -> list[Lay
     ]
 
 
-def shift_pixels(shape: Shape) -> int:
-    return round(min(shape[:2]) / 16) if min(shape[:2]) >= _SMALLEST_MOVED else 0
+def augmentations(style: Style, shape: Shape, is_class: bool, mirrors: bool) -> list[Layer]:
+    """A quantity may be a position, so only classes get their images moved."""
+    side, layers = min(shape[:2]), list[Layer]([RandomFlip()] if mirrors else [])
+    if is_class and style.thorough:
+        layers += _shift(side) if mirrors else [RandomAffine(12, 0.12, 0.15, side / 14)]
+        return [*layers, Cutout(side // 4)]
+    return [*layers, *_shift(side)] if is_class else layers
 
 
-def augmentations(
-    style: Style, shape: Shape, is_class: bool, mirrors: bool, shifts: bool
-) -> Sequence[Layer]:
-    """A quantity `shifts` only if it is noisy, and then needs much to be cut out too."""
-    side, layers = min(shape[:2]), list[Layer]()
-    if mirrors:
-        layers.append(RandomFlip())
-    if is_class and style.thorough and not mirrors:
-        layers.append(RandomAffine(12, 0.12, 0.15, side / 14))
-    elif shifts:
-        layers.append(RandomShift(shift_pixels(shape)))
-    if style.thorough if is_class else shifts:
-        layers.append(Cutout(side // (4 if is_class else 2)))
-    return layers
+def against_noise(shape: Shape) -> list[Layer]:
+    return [*_shift(min(shape[:2])), Cutout(min(shape[:2]) // 2)]
+
+
+def _shift(side: int) -> list[Layer]:
+    return [RandomShift(round(side / 16))] if side >= _SMALLEST_MOVED else []

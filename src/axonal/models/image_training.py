@@ -34,6 +34,7 @@ _SMOOTHING = 0.15
 # A turn between two looks at the clock takes about half a second.
 _TURN_MULTIPLICATIONS, _MOST_TURN_STEPS = 4e10, 32
 _TESTS_AT = (0.15, 0.3, 0.45)  # Shares of the run. The first change is the last.
+_NOISY_RATE = 3
 _SHORT_RUN, _SETTLING_STEPS = 300, 3
 _HEAD_PENALTY, _HEAD_ITERATIONS = 3.0, 200
 
@@ -94,9 +95,19 @@ class ImageCourse:
                 if tests and done >= tests[0]:
                     tests = [share for share in tests if share > done]
                     tested = self._tested_augmentations(arranged(list), examples.take(held_out))
+                    if is_noisy(self._errors):
+                        # It would go on to learn the noise by heart: start a smaller one instead.
+                        self.style, self.rate = (
+                            image_recipe.PRESETS["fast"],
+                            _NOISY_RATE * self.rate,
+                        )
+                        self.augment = image_recipe.against_noise(self.shape)
+                        break
                     if repr(tested) != repr(self.chosen):
                         self.chosen, tests = tested, []
                         trainer.build(arranged(lambda body: [*self.chosen, *body]))
+        if is_noisy(self._errors):
+            return self.train(examples, random, deadline, progress)
         if optimizer.steps < _SHORT_RUN:
             # The weights moved to the end, so the batch normalisations' averages lag behind them.
             for (_, name), matrix in network.weights_by_key().items():
@@ -116,10 +127,8 @@ class ImageCourse:
     def _is_class(self) -> bool:
         return self.loss.link == "softmax"
 
-    def _augmentations(self, mirrors: bool = False, shifts: bool = False) -> Sequence[Layer]:
-        """A class is taken to survive a small shift, but a quantity may be a position."""
-        shifts = (shifts or self._is_class) and image_recipe.shift_pixels(self.shape) > 0
-        return image_recipe.augmentations(self.style, self.shape, self._is_class, mirrors, shifts)
+    def _augmentations(self, mirrors: bool = False) -> Sequence[Layer]:
+        return image_recipe.augmentations(self.style, self.shape, self._is_class, mirrors)
 
     def _held_out(self, examples: Examples, random: np.random.RandomState) -> Array:
         """Each class gives up a tenth at most, so a small one gives up nothing."""
@@ -164,7 +173,7 @@ class ImageCourse:
         if self._is_class:
             return self._augmentations(classes_survive(plain, mirrored, targets[:, 0].astype(int)))
         self._errors.append(float(((plain - targets) ** 2).mean()))
-        return self._augmentations(values_survive(plain, mirrored, targets), is_noisy(self._errors))
+        return self._augmentations(values_survive(plain, mirrored, targets))
 
 
 def with_new_output(

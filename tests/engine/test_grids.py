@@ -18,6 +18,7 @@ from support import (
 from axonal import nn
 from axonal.formulas.updates import Muon
 from axonal.nn.folding import folded
+from axonal.nn.winograd import with_winograd
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
 
@@ -88,6 +89,17 @@ def test_batch_norm_keeps_the_statistics_and_folds_away():
     plain = folded(network)
     assert sum(p.name == "BatchNorm.scale" for p in plain.parameters) == 1
     np.testing.assert_allclose(predict(plain, examples.inputs), predict(network, examples.inputs))
+
+
+@pytest.mark.parametrize("width", [1, 4, 7, 10])
+def test_winograd_changes_only_the_rounding(width):
+    body = [nn.Conv(64), nn.Residual([nn.Conv(70, bias=False), nn.Conv(64)]), nn.Conv(64, stride=2)]
+    network = new_network(on_grid((3, width), body), 6 * width)
+    network.weights[4][...] = 0.5
+    faster, inputs = with_winograd(network), grid_examples(5, (3, width), 2).inputs
+    assert len(faster.weights) == len(network.weights) + 2 * 5
+    for rows in (1, 5):
+        np.testing.assert_allclose(predict(faster, inputs[:rows]), predict(network, inputs[:rows]))
 
 
 @pytest.mark.parametrize("filters", [5, 40])

@@ -20,6 +20,7 @@ from axonal.nn.layers import Dense, Layer
 from axonal.nn.network import Network
 from axonal.nn.normalization import Standardize
 from axonal.nn.objective import Objective
+from axonal.nn.winograd import with_winograd
 from axonal.training.backend import Backend, thread_count
 from axonal.training.lbfgs import FullBatch
 from axonal.training.loop import check_weights, epochs
@@ -181,7 +182,7 @@ def with_new_output(
 ) -> Network:
     """Keeps all but the last layer, and fits a penalised linear model to what they give."""
     base = Network(pretrained.layers[:-1], pretrained.inputs, np.float32, pretrained.weights[:-2])
-    features = raw_predictor(base)(examples.inputs, n_jobs)
+    features = raw_predictor(with_winograd(base))(examples.inputs, n_jobs)
     mean = features.mean(axis=0)
     spread = float((features - mean).std()) or 1.0
     head = Network([Dense(outputs)], base.outputs, np.float32)

@@ -20,8 +20,9 @@ from axonal.models.row_values import checked_targets
 from axonal.models.scheduled import ScheduledClassifier, ScheduledModel, ScheduledRegressor
 from axonal.nn.architectures import RESNET_BLOCKS, lenet5, resnet
 from axonal.nn.layers import Layer
+from axonal.nn.winograd import with_winograd
 from axonal.store.atomic import PathLike
-from axonal.training.predictor import raw_predictor
+from axonal.training.predictor import goes_one_by_one, raw_predictor
 from axonal.training.rows import Examples, finite_feed
 
 _ARCHITECTURES = {"lenet5", *(f"resnet{depth}" for depth in RESNET_BLOCKS)}
@@ -115,10 +116,15 @@ class ImageModel(ScheduledModel):
         return images.reshape(len(images), -1)
 
     def _outputs(self, X: Any) -> Array:
+        return self._predicted(X, raw=False)
+
+    def _predicted(self, X: Any, raw: bool) -> Array:
         rows = self._rows(X)
-        if "predictor" not in self._running:
-            self._running["predictor"] = self._new_predictor(self.network_)
-        return self._running["predictor"](rows, self.n_jobs)
+        if raw not in self._running:
+            network = self.network_
+            network = with_winograd(network) if goes_one_by_one(network) else network
+            self._running[raw] = raw_predictor(network) if raw else self._new_predictor(network)
+        return self._running[raw](rows, self.n_jobs)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"pretrained": self.pretrained and str(self.pretrained)}
@@ -172,8 +178,7 @@ class ImageClassifier(ScheduledClassifier, ImageModel):
 
     def decision_function(self, X: Any) -> Array:
         """The logits, whose softmax is `predict_proba`. Two classes have one: their difference."""
-        rows = self._rows(X)
-        logits = raw_predictor(self.network_)(rows, self.n_jobs) / self.temperature_
+        logits = self._predicted(X, raw=True) / self.temperature_
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def _calibrate(self, outputs: Array, held_out: Examples) -> None:

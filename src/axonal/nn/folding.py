@@ -1,5 +1,6 @@
-"""Folds each batch normalisation into the weights before it, for prediction."""
+"""Rewrites a trained network for prediction, with batch normalisation folded into the weights."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -7,38 +8,51 @@ import numpy as np
 
 from axonal.engine.buffers import Array
 from axonal.nn.convolution import Conv
-from axonal.nn.layers import Container, Dense, Layer
+from axonal.nn.layers import Container, Dense
 from axonal.nn.network import Network
 from axonal.nn.normalization import BatchNorm
 
 
-def folded(network: Network) -> Network:
-    """A network that predicts the same. Users' own layers, and what is inside them, stay."""
+def rewritten(network: Network, rule: Callable[[list[Any], dict[Any, Array]], None]) -> Network:
+    """`rule` sees each list of layers as it grows, and may change its end.
+
+    It adds the weights of new layers under their keys. Users' own layers are not looked into.
+    """
     weights = network.weights_by_key()
 
     def rewrite(value: Any) -> Any:
         if isinstance(value, list | tuple):
-            items: list[Any] = []
+            layers = []
             for item in value:
-                if isinstance(item, BatchNorm) and items and type(items[-1]) in (Conv, Dense):
-                    item = _joined(items.pop(), item, weights)
-                items.append(rewrite(item))
-            return type(value)(items)
+                layers.append(rewrite(item))
+                rule(layers, weights)
+            return layers
         if isinstance(value, Container):
-            parts: dict[str, Any] = {name: rewrite(part) for name, part in vars(value).items()}
-            return replace(value, **parts)
+            return replace(value, **{name: rewrite(part) for name, part in vars(value).items()})
         return value
 
-    result = Network(rewrite(list(network.layers)), network.inputs, network.dtype)
+    result = Network(rewrite(network.layers), network.inputs, network.dtype)
     result.assign([weights[key] for key in result.weights_by_key()])
     return result
 
 
-def _joined(linear: Conv | Dense, norm: BatchNorm, weights: dict[Any, Array]) -> Layer:
+def folded(network: Network) -> Network:
+    return rewritten(network, _fold_last)
+
+
+def _fold_last(layers: list[Any], weights: dict[Any, Array]) -> None:
+    if (
+        len(layers) < 2
+        or type(layers[-1]) is not BatchNorm
+        or type(layers[-2]) not in (Conv, Dense)
+    ):
+        return
+    linear, norm = layers[-2:]
     scale, shift, mean, variance = (
         weights[id(norm), name] for name in ("scale", "shift", "mean", "variance")
     )
     gain, layer = scale / np.sqrt(variance + norm.epsilon), replace(linear, bias=True)
+    bias = weights[id(linear), "bias"] if linear.bias else 0
     weights[id(layer), "weights"] = weights[id(linear), "weights"] * gain
-    weights[id(layer), "bias"] = (weights.get((id(linear), "bias"), 0) - mean) * gain + shift
-    return layer
+    weights[id(layer), "bias"] = (bias - mean) * gain + shift
+    layers[-2:] = [layer]

@@ -45,7 +45,7 @@ class Predictor:
         self._few_rows = 0 if same_bits else _FEW_ROWS
         self._backend = backend
         self._size = network.multiplications
-        self._batch = 1 if network.most_sites > _LARGE_IMAGE else _BATCH
+        self._batch = 1 if goes_one_by_one(network) else _BATCH
         self.width = self._forward(Graph(training=False)).width
         self._idle: defaultdict[tuple[int, str], list[Executor]] = defaultdict(list)
 
@@ -153,6 +153,10 @@ class Predictor:
         prediction = flatten(self._head(self.network.forward(graph, x)))
         gradient = graph.backward(prediction.buffer, graph.read_feed(self.width))(x)
         return gradient or Buffer(x.shape, Role.CONSTANT)
+
+
+def goes_one_by_one(network: Network) -> bool:
+    return network.most_sites > _LARGE_IMAGE
 
 
 def raw_predictor(network: Network) -> Predictor:

@@ -69,14 +69,9 @@ def _template(options: TrainOptions) -> ImageClassifier:
     if options.size is not None and (options.size < 1 or options.pretrained):
         raise ValueError("--size must be at least 1, and a pretrained network has its own.")
     model = ImageClassifier(
-        preset=options.preset,
-        time_limit=options.time_limit,
         architecture=options.architecture,
         pretrained=options.pretrained,
-        random_state=options.seed,
-        n_jobs=options.jobs,
-        device=options.device,
-        progress=options.progress,
+        **options.shared_settings(),
     )
     model._validate_params()
     return model

@@ -42,3 +42,10 @@ class TrainOptions(_TableOptions):
     size: int | None = None
     architecture: str | None = None
     pretrained: str | None = None
+
+    def shared_settings(self) -> dict[str, Any]:
+        """The parameters that the estimators for tables and for images both have."""
+        same = {
+            name: getattr(self, name) for name in ("preset", "time_limit", "device", "progress")
+        }
+        return same | {"random_state": self.seed, "n_jobs": self.jobs}

@@ -198,15 +198,7 @@ def _checkpoints(options: TrainOptions) -> list[Path]:
 
 
 def _configured(model: Any, options: TrainOptions) -> Any:
-    return model.set_params(
-        preset=options.preset,
-        time_limit=options.time_limit,
-        memory_limit=options.memory_limit,
-        random_state=options.seed,
-        n_jobs=options.jobs,
-        device=options.device,
-        progress=options.progress,
-    )
+    return model.set_params(memory_limit=options.memory_limit, **options.shared_settings())
 
 
 def _template(dataset: Dataset, options: TrainOptions) -> Any:

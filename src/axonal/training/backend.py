@@ -1,8 +1,10 @@
 """Which executor runs a program, and on how many threads."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import NamedTuple
 
 import joblib
@@ -52,6 +54,12 @@ class Backend(NamedTuple):
         return EXECUTORS[self.executor](program, arrays)
 
 
+@lru_cache(1)
+def _core_count(affinity: tuple[int, ...]) -> int:
+    """Counting takes a quarter of a millisecond, so it is done once for each affinity."""
+    return joblib.cpu_count()
+
+
 def thread_count(n_jobs: int | None, multiplications: float = _SMALL_JOB) -> int:
     """`None` is every core that this process should use, and -2 all but one of them.
 
@@ -59,7 +67,7 @@ def thread_count(n_jobs: int | None, multiplications: float = _SMALL_JOB) -> int
     """
     if n_jobs == 1 or multiplications < _SMALL_JOB:
         return 1
-    cores = joblib.cpu_count()
+    cores = _core_count(tuple(os.sched_getaffinity(0)) if sys.platform == "linux" else ())
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, cores)
     limits = [int(value) for value in map(os.getenv, _THREAD_LIMITS) if value and value.isdigit()]

@@ -6,6 +6,7 @@ one unit's value for many rows, so weights are never packed or transposed, and a
 wastes no lanes.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -155,7 +156,9 @@ class Memory:
                 owned.append(buffer)
         shapes = [layout.stored_shape(buffer, passing.get(buffer, 0)) for buffer in owned]
         self.scratch = dict(zip(owned, allocate_block(shapes, layout.dtype), strict=True))
-        self.scratch |= {buffer: self.scratch[home] for buffer, home in homes.items()}
+        for buffer, home in homes.items():
+            shape = layout.stored_shape(buffer)
+            self.scratch[buffer] = self.scratch[home].ravel()[: math.prod(shape)].reshape(shape)
         self._carried: list[tuple[Array, Array]] = []
         for buffer, stored in self.scratch.items():
             by_rows = stored if layout.inner_axis(buffer) else stored.swapaxes(2, 3)

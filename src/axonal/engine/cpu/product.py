@@ -19,6 +19,8 @@ BLOCK_BYTES = 16384
 """A block leaves half of the smallest first-level cache to the two sides."""
 _ROW_BYTES = 1024
 _DOT_INNERS = 128
+# The most of the right side that stays in the second-level cache from tile to tile.
+_PANEL_BYTES = 700_000
 # Shallow tiles share a call of the epilogue, until their depths add up to this.
 _BLOCK_DEPTH = 256
 
@@ -69,6 +71,8 @@ def choose_blocking(
         # Few rows leave registers for a wider tile. Equal widths avoid a slow, narrow last one.
         widths = range(target.tile_vectors, target.widest_tile + 1)
         widest = max((w for w in widths if target.tile_rows(w) >= outers), default=widths[0])
+        if one_panel and depth * widest * target.vector_bytes > _PANEL_BYTES:
+            widest = max(2, widest // 2)
         vectors = -(-inners // lanes)
         width = -(-vectors // -(-vectors // widest))
         tile_outers, tile_inners = 1 if one_row else target.tile_rows(width), width * lanes

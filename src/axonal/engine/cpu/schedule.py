@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -128,4 +129,6 @@ def _ranges(size: int, count: float, step: int) -> list[tuple[int, int]]:
     if size == ROWS or count <= 1:
         return [(0, size)]
     length = round_up(int(size / count) or 1, step)
-    return [(start, min(length, size - start)) for start in range(0, size, length)]
+    # A sliver at the end would cost as much of the other side as a whole range.
+    starts = range(0, max(1, size - step // 4), length)
+    return [(start, end - start) for start, end in pairwise([*starts, size])]

@@ -120,11 +120,11 @@ def emit_broadcast_tile(
         rows, width = keys[key]
         offsets = [n * emitter.vector_bytes for n in range(width)]
         sums = [[Variable(emitter.constant(0)) for _ in offsets] for _ in range(rows)]
+        line = tile.left // (rows * sides.left_outer_stride) & 3 if walk is Walk.GATHERED else 0
         for starts, right, done, count in _segments(emitter, sides, tile, walk, rows):
             ahead = starts[0] + sides.prefetch_offset
             if walk is Walk.GATHERED:
                 # Here the weights are on the right. The tiles of a panel fetch the next one.
-                line = tile.left // (rows * sides.left_outer_stride) & 3
                 ahead = right + sides.prefetch_offset + line * LINE_BYTES
             lefts, ahead, right = [s.pointer() for s in starts], ahead.pointer(), right.pointer()
             for k in emitter.range(0, count):

@@ -59,9 +59,9 @@ class Tile(NamedTuple):
 
 
 # A large tile fetches one line a step of what its epilogue will change. That hides the wait for
-# memory, or for another core to give the line up.
+# memory, or for another core to give the line up. AVX2's tile of 12 has no load to spare for it.
 TARGET_LINES = 128
-_LARGE_TILE = 12
+_LARGE_TILE = 13
 DOT_ROWS = 4
 
 

@@ -259,7 +259,7 @@ def rounds(options: argparse.Namespace) -> list[bool]:
         f"{seconds[0] / count:.3f} s each, of which {wait:.3f} s is not training. "
         f"A worker trains on {rate:,.0f} rows/s."
     )
-    course = Recipe(PRESETS["default"][0], model.encoding_, CLASSES, True).course(1 << 40)
+    course = Recipe(PRESETS["default"][0], model.encoding_, CLASSES, True).course(1 << 40, "cpu")
     longest = blocks.TURNS_PER_ROUND * course.turn_rows / rate
     print(
         f"Projection, not measured, for {options.gigabits:g} Gbit/s. Longest round {longest:.2f} s."

@@ -130,6 +130,8 @@ class Replicas:
 
     def average(self, state: State, *replicas: State, index: int) -> State:
         """The weights, the optimiser's moments and the moving average alike."""
+        if state.get("stopped"):
+            return state
         each = zip(*(replica["matrices"] for replica in replicas), strict=True)
         matrices = [sum(copies) / len(replicas) for copies in each]
         steps = max(replica["steps"] for replica in replicas)
@@ -175,8 +177,10 @@ class AveragedRun(_RemoteRun):
                 break
             if turn < self.turn:
                 continue
+            # The next round is on its way before this one is waited for, so no worker idles.
+            verdict = self._call(dict.get, state, "stopped", worker=self._home)
             state = self._round(state, stretch, threads)
-            stopped = self._call(dict.get, state, "stopped", worker=self._home).result()
+            stopped = verdict.result()
             self.turn += 1
             if time.monotonic() > copied + _SECONDS_BETWEEN_COPIES:
                 self._state, copied = state.result(), time.monotonic()

@@ -133,8 +133,19 @@ def logical_views(plan):
 def test_no_kernel_writes_outside_its_buffers_or_uses_what_lies_there(
     name, inputs, a, b, batch, bfloat16
 ):
+    assert_guards_hold([*ARCHITECTURES[name](a, b), nn.Dense(3)], inputs, batch, bfloat16)
+
+
+@pytest.mark.parametrize("name", ["max_pool", "batch_norm", "augmented"])
+@pytest.mark.parametrize(("channels", "batch"), [(3, 9), (18, 70)])
+def test_nor_does_any_on_images(name, channels, batch):
+    layers = on_grid((5, 6), GRID_ARCHITECTURES[name](channels + 1))
+    assert_guards_hold(layers, 30 * channels, batch, bfloat16=True)
+
+
+def assert_guards_hold(layers, inputs, batch, bfloat16):
     examples = random_examples(2 * batch + 1, inputs, 3, np.float32)
-    network = new_network([*ARCHITECTURES[name](a, b), nn.Dense(3)], inputs, np.float32)
+    network = new_network(layers, inputs, np.float32)
     trainer = new_trainer(network, examples, batch, Backend(bfloat16=bfloat16), Adam(), l2=0.1)
     groups = [network.weights, trainer.optimizer.state, list(logical_views(trainer.executor.plan))]
     guard = np.uint32(0x7FC0BEEF)  # A NaN, which would spread to the loss.

@@ -21,6 +21,7 @@ from axonal.data.columns import (
 )
 from axonal.data.table import Table, as_table, check_width, is_missing
 from axonal.engine.buffers import Array, require_memory
+from axonal.engine.cpu.interpolation import curve_table, interpolate
 
 # The network flattens scores long before this, and their squares still fit float32.
 LARGEST_SCORE = 1e12
@@ -97,6 +98,11 @@ class Encoding:
             .T[..., None]
         )
 
+    @cached_property
+    def _rank_curves(self) -> Array:
+        scales = (self.features[index].scale for index in self.ranked)
+        return curve_table([(scale.knots, scale.ranks) for scale in scales])
+
     def match(self, source: Any, model_name: str = "the model") -> Table:
         """Columns go by name if both sides have names, and otherwise by position."""
         table = as_table(source, self.kinds if self.named else None)
@@ -141,9 +147,8 @@ class Encoding:
         values = np.where(np.isnan(values), centers, values)
         scores = (values - centers) / spreads
         columns[: len(values)] = np.minimum(np.maximum(scores, -LARGEST_SCORE), LARGEST_SCORE)
-        for place, index in enumerate(self.ranked, len(values)):
-            scale = self.features[index].scale
-            columns[place] = np.interp(values[index], scale.knots, scale.ranks)
+        ranks = interpolate(self._rank_curves, values[self.ranked])
+        columns[len(values) : len(values) + len(ranks)] = ranks
         for place, category in enumerate(self.categories, len(values) + len(self.ranked)):
             columns[place] = category.codes(table.columns[category.name][rows])
         return columns.T

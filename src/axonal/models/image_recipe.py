@@ -1,7 +1,6 @@
 """The default network for images and its schedule. They follow Keller Jordan's airbench."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 

@@ -123,15 +123,18 @@ def test_kernels_for_other_cpus(name):
     """NEON's lanes and tile shapes are compiled to x86 here."""
     if name == "avx2" and instruction_set().vector_bytes < 32:
         pytest.skip("this CPU cannot run AVX2")
-    files = [str(Path(__file__).with_name(f"test_{part}.py")) for part in ("kernels", "functions")]
-    chosen = "float32 or softmax or cut" if name == "neon" else "not bfloat16 and not gated"
+    parts = "kernels.py", "functions.py", "grids.py::test_any_window"
+    files = [str(Path(__file__).with_name(f"test_{part}")) for part in parts]
+    chosen = (
+        "float32 or softmax or cut or window" if name == "neon" else "not bfloat16 and not gated"
+    )
     code = f"""
         import sys, pytest
         from axonal.engine.cpu import target
         if {name!r} == "neon":
             target.INSTRUCTION_SETS["generic"] = target.INSTRUCTION_SETS["neon"]
         assert target.instruction_set() == target.INSTRUCTION_SETS[{name!r}]
-        sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", "-k", {chosen!r}, *{files!r}]))
+        sys.exit(pytest.main(["-qxn0", "-p", "no:cacheprovider", "-k", {chosen!r}, *{files!r}]))
     """
     cpu, features = TARGETS[name]
     assert (

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 from support import (
     ARCHITECTURES,
+    GRID_ARCHITECTURES,
     assert_executors_agree,
     new_network,
     new_trainer,
+    on_grid,
     random_examples,
     trained,
 )

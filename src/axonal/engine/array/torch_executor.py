@@ -83,7 +83,7 @@ class Gang:
         totals = dict.fromkeys((run.total for run in waiting), 0.0)
         try:
             for last_batch in (False, True):
-                alike = defaultdict(list)
+                alike = defaultdict[Any, list[_Run]](list)
                 for run in waiting:
                     size = run.executor.program.batch_size
                     whole, rest = divmod(len(run.order), size)

@@ -92,9 +92,9 @@ def test_a_table_trains_in_batched_members_and_predicts_without_pytorch(
     axonal.save(model, tmp_path / "model")
     run_python(f"""
         import sys, axonal
-        sys.modules["torch"] = None
         model = axonal.load({str(tmp_path / "model")!r})
         assert model.predict({{name: [None] for name in model.columns_}}).shape == (1,)
+        assert "torch" not in sys.modules
     """)
 
 

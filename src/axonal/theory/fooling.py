@@ -12,9 +12,9 @@ from axonal.models.images import ImageClassifier
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
 
-_CONFIDENCE = 0.995
+_CONFIDENCE, _MOMENTUM, _FRESH_STARTS = 0.991, 0.7, 8
 # Of the range of pixel values.
-_NOISE_STEP, _FIRST_RADIUS = 0.03, 0.01
+_NOISE_STEP, _FIRST_RADIUS = 0.05, 0.01
 _RADIUS_CHANGE = 0.06
 
 
@@ -68,9 +68,11 @@ def fool(
     place = int(labels.class_numbers(model.classes_, np.array([target]))[0])
     search = _Search(model, place, steps)
     if start is None:
-        size = model.network_.inputs
-        start = check_random_state(random_state).uniform(search.low, search.high, size)
-        found = search.convincing(start.astype(np.float32))
+        random, found = check_random_state(random_state), None
+        for _ in range(_FRESH_STARTS):
+            start = random.uniform(search.low, search.high, model.network_.inputs).astype("f")
+            if (found := search.convincing(start)) is not None:
+                break
     else:
         found = search.nearest(start)
     if found is None:
@@ -101,13 +103,15 @@ class _Search:
 
     def convincing(self, pixels: Array) -> Array | None:
         length = _NOISE_STEP * (self.high - self.low) * len(pixels) ** 0.5
+        velocity = np.zeros_like(pixels)
         for step in range(self._steps):
             if (
                 self.gradients.probabilities(valid := self._valid(pixels))[self._target]
                 > _CONFIDENCE
             ):
                 return valid
-            pixels = pixels + length * (1 - step / self._steps) * self._uphill(pixels)
+            velocity = _MOMENTUM * velocity + self._uphill(pixels)
+            pixels = pixels + length * (1 - step / self._steps) * velocity
             pixels = pixels.clip(self.low, self.high)
         return None
 

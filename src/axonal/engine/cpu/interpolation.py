@@ -19,6 +19,8 @@ def curve_table(curves: Sequence[tuple[Array, Array]]) -> Array:
     size = 1 << (max((len(knots) for knots, _ in curves), default=1) - 1).bit_length()
     table = np.zeros((len(curves), 3, size))
     for (knots, heights), row in zip(curves, table, strict=True):
+        if np.ndim(knots) != 1 or not len(knots) or np.shape(heights) != np.shape(knots):
+            raise ValueError("A curve needs one or more knots, and a height for each.")
         row[0], row[1] = knots[-1], heights[-1]
         with np.errstate(over="ignore"):
             row[2, : len(knots) - 1] = np.nan_to_num(np.diff(heights) / np.diff(knots))

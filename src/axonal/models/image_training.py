@@ -23,7 +23,7 @@ from axonal.nn.objective import Objective
 from axonal.nn.winograd import with_winograd
 from axonal.training.backend import Backend, thread_count
 from axonal.training.lbfgs import FullBatch
-from axonal.training.loop import check_weights, epochs
+from axonal.training.loop import by_epoch, check_weights, epochs
 from axonal.training.predictor import raw_predictor
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples
@@ -98,10 +98,8 @@ class ImageCourse:
                     tested = self._tested_augmentations(arranged(list), examples.take(held_out))
                     if is_noisy(self._errors):
                         # It would go on to learn the noise by heart: start a smaller one instead.
-                        self.style, self.rate = (
-                            image_recipe.PRESETS["fast"],
-                            _NOISY_RATE * self.rate,
-                        )
+                        self.style = image_recipe.PRESETS["fast"]
+                        self.rate *= _NOISY_RATE
                         self.augment = image_recipe.against_noise(self.shape)
                         break
                     if repr(tested) != repr(self.chosen):
@@ -109,10 +107,12 @@ class ImageCourse:
                         trainer.build(arranged(lambda body: [*self.chosen, *body]))
         if is_noisy(self._errors):
             return self.train(examples, random, deadline, progress)
+        self.losses = by_epoch(self.losses, parts)
         if optimizer.steps < _SHORT_RUN:
             # The weights moved to the end, so the batch normalisations' averages lag behind them.
             for (_, name), matrix in network.weights_by_key().items():
-                matrix *= name != "seen"
+                if name == "seen":
+                    matrix.fill(0)
             trainer.epoch(
                 examples, np.resize(random.permutation(rows), _SETTLING_STEPS * batching.size)
             )

@@ -29,7 +29,7 @@ from axonal.nn.objective import Objective
 from axonal.nn.recurrent import GRU, Elman, PaddedSteps
 from axonal.training.backend import thread_count
 from axonal.training.buckets import BucketedTrainer
-from axonal.training.loop import check_weights, epochs
+from axonal.training.loop import by_epoch, check_weights, epochs
 from axonal.training.predictor import Predictor
 from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples, finite_feed
@@ -178,10 +178,12 @@ class SequenceModel(ScheduledModel):
             deadline=deadline,
             threads=thread_count(self.n_jobs, work),
         )
+        curve = []
         with progress_bar(count * parts, self.progress) as advance:
             for loss in losses:
-                self.loss_curve_.append(loss)
+                curve.append(loss)
                 advance(1)
+        self.loss_curve_ += by_epoch(curve, parts)
         check_weights(self.network_, count)
 
     def _examples(

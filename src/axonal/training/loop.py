@@ -80,6 +80,11 @@ def epochs(
             yield check_loss(loss, turn // parts + 1)
 
 
+def by_epoch(losses: list[float], parts: int) -> list[float]:
+    """The means of what `epochs` yielded."""
+    return [float(np.mean(losses[n : n + parts])) for n in range(0, len(losses), parts)]
+
+
 class Stretch(NamedTuple):
     """A turn's place in the schedules, as shares of the whole run."""
 

@@ -134,7 +134,8 @@ def test_kernels_for_other_cpus(name):
         if {name!r} == "neon":
             target.INSTRUCTION_SETS["generic"] = target.INSTRUCTION_SETS["neon"]
         assert target.instruction_set() == target.INSTRUCTION_SETS[{name!r}]
-        sys.exit(pytest.main(["-qx", "-n", "0", "-p", "no:cacheprovider", "-k", {chosen!r}, *{files!r}]))
+        options = ["-qx", "-n", "0", "-p", "no:cacheprovider", "-k", {chosen!r}]
+        sys.exit(pytest.main([*options, *{files!r}]))
     """
     cpu, features = TARGETS[name]
     assert (

@@ -52,17 +52,17 @@ class CpuExecutor(Executor):
         self.plan.feeds[:] = [
             self._describe(*pair) for pair in zip(program.feeds, feeds, strict=True)
         ]
-        job = Job(rows, 0, 0, 0, 0, 0, 0, 1)
+        order_address, settings_place = 0, (0, 0)
         if order is not None:
             order = np.ascontiguousarray(order, np.int64)
-            job = job._replace(order=order.ctypes.data)
+            order_address = order.ctypes.data
         if program.settings:
             settings = np.ascontiguousarray(settings, program.dtype)
             if settings.shape != (steps, len(program.settings)):
                 raise ValueError(
                     "The settings need a row for each step, a column for each setting."
                 )
-            job = job._replace(settings=settings.ctypes.data, settings_stride=settings.strides[0])
+            settings_place = settings.ctypes.data, settings.strides[0]
         for array in (self.plan.counters, self.plan.totals, *self.plan.partial_sums):
             array.fill(0)
         self.plan.memory.load_state()
@@ -72,7 +72,7 @@ class CpuExecutor(Executor):
         )
         # After a second Ctrl-C, a helper may still be reading these when this call is gone.
         self._in_use: Any = feeds, order, settings
-        self._run_slices(job._replace(threads=max(1, threads)), passes)
+        self._run_slices(Job(rows, order_address, *settings_place, 0, passes, 0, max(1, threads)))
         self._in_use = None
         self.plan.memory.store_state()
         total = float(self.plan.totals.sum())
@@ -96,7 +96,10 @@ class CpuExecutor(Executor):
             raise ValueError("Expected each row to be contiguous.")
         return Feed(feed.ctypes.data, feed.strides[0])
 
-    def _run_slices(self, job: Job, passes: int) -> None:
+    def _run_slices(self, job: Job) -> None:
+        passes = job.end_pass
+        if job.threads == 1 and passes * self.plan.pass_cost < _SLICE_COST:
+            return self._work(job, 0)
         paced = job.threads > 1 and self.plan.spare_cost < (job.threads - 1) * _SURE_THREAD_COST
         slices = math.ceil(
             passes * self.plan.pass_cost / (_PACED_SLICE_COST if paced else _SLICE_COST)

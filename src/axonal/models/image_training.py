@@ -8,6 +8,7 @@ import numpy as np
 
 from axonal.engine.buffers import Array, Shape
 from axonal.formulas.losses import Loss, smoothed
+from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Muon
 from axonal.models import image_recipe
@@ -71,7 +72,7 @@ class ImageCourse:
         # Equal batches: a last one of a few rows would take a full step on little evidence.
         length = -(-len(rows) // parts)
         batching = Batching.of(examples, -(-length // -(-length // self.batch)))
-        optimizer = Optimizer(Muon(beta_2=0.99), self.rate, noise_seed=random.randint(1 << 24))
+        optimizer = Optimizer(Muon(beta_2=0.99), self.rate, noise_seed=random.randint(NOISE_RANGE))
         optimizer.bind(network)
         loss = smoothed(self.loss, _SMOOTHING, self.outputs) if self._is_class else self.loss
         trainer = Trainer(network, Objective(loss), optimizer, batching, self.backend)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from axonal.data.sequences import Bucket, Sequences, is_ragged
 from axonal.engine.buffers import Array
+from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Adam
 from axonal.models import labels
@@ -27,7 +28,7 @@ from axonal.nn.network import Network
 from axonal.nn.normalization import Standardize
 from axonal.nn.objective import Objective
 from axonal.nn.recurrent import GRU, Elman, PaddedSteps
-from axonal.training.backend import thread_count
+from axonal.training.backend import Backend, thread_count
 from axonal.training.buckets import BucketedTrainer
 from axonal.training.loop import by_epoch, check_weights, epochs
 from axonal.training.predictor import Predictor
@@ -125,7 +126,7 @@ class SequenceModel(ScheduledModel):
         layers = [PaddedSteps([scaling, *body], features, not self.per_step), Dense(outputs)]
         self.network_ = Network(layers, features + 1, np.float32)
         self.network_.initialize(random)
-        seed, self.loss_curve_ = random.randint(1 << 24), list[float]()
+        seed, self.loss_curve_ = random.randint(NOISE_RANGE), list[float]()
         self._optimizer = Optimizer(Adam(0.9, 0.99), 0.0, _DECAY, seed)
 
     def _network(self, bucket: Bucket) -> Network:
@@ -152,7 +153,7 @@ class SequenceModel(ScheduledModel):
         if self.per_step and sample_weight is not None:
             sample_weight = np.repeat(sample_weight, sequences.lengths)
         targets, weights = self._target_feeds(y, sample_weight)
-        optimizer, objective = self._optimizer, Objective(self._loss)
+        optimizer = self._optimizer
         optimizer.rate, optimizer.clip = self.learning_rate or _RATE, float(self.clip)
         if not self._running.get("bound"):
             optimizer.bind(self.network_)
@@ -163,7 +164,7 @@ class SequenceModel(ScheduledModel):
             groups.append(self._examples(sequences, bucket, targets, weights))
             size = min(self.batch_size or _BATCH, 1 << (len(bucket.rows) - 1).bit_length())
             settings = Batching.of(groups[-1], size), self._backend()
-            make = partial(Trainer, self._network(bucket), objective, optimizer, *settings)
+            make = partial(self._bucket_trainer, bucket, *settings)
             trainers.append(self._kept((bucket.length, optimizer.clip, *settings), make))
         rows, work = len(sequences.lengths), len(sequences.steps) * self.network_.size
         parts = min(math.ceil(work / _TURN_MULTIPLICATIONS), -(-rows // trainers[0].batching.size))
@@ -214,6 +215,10 @@ class SequenceModel(ScheduledModel):
             else:
                 outputs[bucket.rows] = found
         return outputs
+
+    def _bucket_trainer(self, bucket: Bucket, batching: Batching, backend: Backend) -> Trainer:
+        objective = Objective(self._loss)
+        return Trainer(self._network(bucket), objective, self._optimizer, batching, backend)
 
     def _bucket_predictor(self, bucket: Bucket) -> Predictor:
         return self._new_predictor(self._network(bucket))

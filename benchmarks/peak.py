@@ -5,11 +5,11 @@ import time
 import numpy as np
 
 from axonal.engine.buffers import allocate_block
-from axonal.engine.cpu import compiler
-from axonal.engine.cpu.records import Records, call, read
-from axonal.engine.cpu.runner import Call
-from axonal.engine.cpu.target import instruction_set
-from axonal.engine.cpu.tiles import TARGET_LINES, Sides, Tile, Walk, emit_broadcast_tile
+from axonal.engine.cpu.codegen import compiler
+from axonal.engine.cpu.codegen.records import Records, call, read
+from axonal.engine.cpu.codegen.target import instruction_set
+from axonal.engine.cpu.kernels.tiles import TARGET_LINES, Sides, Tile, Walk, emit_broadcast_tile
+from axonal.engine.cpu.runtime.runner import Call
 
 _DEPTH, _SEGMENTS = 64, 100
 

@@ -23,11 +23,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from axonal import TabularClassifier
-from axonal.models.recipe import PRESETS, Recipe
-from axonal.training import blocks
-from axonal.training.cluster import Cluster
-from axonal.training.remote import AveragedRun
-from axonal.training.site import Machine
+from axonal.models.tabular.recipe import PRESETS, Recipe
+from axonal.training.distributed.cluster import Cluster
+from axonal.training.distributed.remote import AveragedRun
+from axonal.training.distributed.workers import LocalWorkers
+from axonal.training.ensemble import blocks
 
 COLUMNS, CLASSES, GROUP_ROWS, TEST_ROWS = 30, 3, 122_880, 200_000
 IN_MEMORY_ROWS = 5_000_000
@@ -90,11 +90,13 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def one_epoch(path: Path | None, rows: int) -> tuple[float, float, float, float]:
     """Of one member: rows a second in the epoch and in all of `fit`, peak gigabytes, and error."""
-    course, model = Recipe.course, TabularClassifier(memory_limit=NEVER_FITS)
+    hyperparameters, model = Recipe.hyperparameters, TabularClassifier(memory_limit=NEVER_FITS)
     with (
         patch.dict(PRESETS, default=PRESETS["default"][:1]),
-        patch.object(Recipe, "course", lambda *given: course(*given)._replace(epochs=1)),
-        timed(Machine, "train") as epochs,
+        patch.object(
+            Recipe, "hyperparameters", lambda *given: hyperparameters(*given)._replace(epochs=1)
+        ),
+        timed(LocalWorkers, "train") as epochs,
     ):
         frame = generated(20_000 if path else rows, 2)
         y = frame.pop("y")
@@ -259,14 +261,16 @@ def rounds(options: argparse.Namespace) -> list[bool]:
         f"{seconds[0] / count:.3f} s each, of which {wait:.3f} s is not training. "
         f"A worker trains on {rate:,.0f} rows/s."
     )
-    course = Recipe(PRESETS["default"][0], model.encoding_, CLASSES, True).course(1 << 40, "cpu")
-    longest = blocks.TURNS_PER_ROUND * course.turn_rows / rate
+    hyperparameters = Recipe(PRESETS["default"][0], model.encoding_, CLASSES, True).hyperparameters(
+        1 << 40, "cpu"
+    )
+    longest = blocks.TURNS_PER_ROUND * hyperparameters.round_rows / rate
     print(
         f"Projection, not measured, for {options.gigabits:g} Gbit/s. Longest round {longest:.2f} s."
     )
     for workers in (8, 64):
         overhead = wait * workers / 2 + (workers - 1) * size * 8 / (options.gigabits * 1e9)
-        least = blocks.FEWEST_ROUNDS * workers * rate * overhead / course.epochs
+        least = blocks.FEWEST_ROUNDS * workers * rate * overhead / hyperparameters.epochs
         pays = f"below {least:,.0f} rows" if overhead < longest else "at any number of rows"
         print(
             f"{workers} workers: {overhead:.2f} s of overhead a round, at best "

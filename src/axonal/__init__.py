@@ -9,32 +9,32 @@ if TYPE_CHECKING:
     from axonal import nn as nn
     from axonal import plots as plots
     from axonal import theory as theory
-    from axonal.data.reading import read_table as read_table
+    from axonal.data.files.reading import read_table as read_table
     from axonal.export.onnx_file import to_onnx as to_onnx
-    from axonal.models.adaline import Adaline as Adaline
-    from axonal.models.art import ART1 as ART1
-    from axonal.models.art import FuzzyART as FuzzyART
-    from axonal.models.autoencoder import Autoencoder as Autoencoder
-    from axonal.models.belief import DeepBeliefNetwork as DeepBeliefNetwork
-    from axonal.models.boltzmann import BoltzmannMachine as BoltzmannMachine
-    from axonal.models.hebbian import HebbianNetwork as HebbianNetwork
-    from axonal.models.hopfield import HopfieldNetwork as HopfieldNetwork
-    from axonal.models.images import ImageClassifier as ImageClassifier
-    from axonal.models.images import ImageRegressor as ImageRegressor
-    from axonal.models.logistic import LogisticNetwork as LogisticNetwork
-    from axonal.models.mlp import MLPClassifier as MLPClassifier
-    from axonal.models.mlp import MLPRegressor as MLPRegressor
-    from axonal.models.network import NetworkClassifier as NetworkClassifier
-    from axonal.models.network import NetworkRegressor as NetworkRegressor
-    from axonal.models.perceptron import Perceptron as Perceptron
-    from axonal.models.persistence import load as load
-    from axonal.models.persistence import save as save
-    from axonal.models.rbm import RBM as RBM
-    from axonal.models.sequences import SequenceClassifier as SequenceClassifier
-    from axonal.models.sequences import SequenceRegressor as SequenceRegressor
-    from axonal.models.som import SelfOrganizingMap as SelfOrganizingMap
-    from axonal.models.tabular_classifier import TabularClassifier as TabularClassifier
-    from axonal.models.tabular_regressor import TabularRegressor as TabularRegressor
+    from axonal.models.base.persistence import load as load
+    from axonal.models.base.persistence import save as save
+    from axonal.models.generative.autoencoder import Autoencoder as Autoencoder
+    from axonal.models.generative.belief import DeepBeliefNetwork as DeepBeliefNetwork
+    from axonal.models.generative.boltzmann import BoltzmannMachine as BoltzmannMachine
+    from axonal.models.generative.rbm import RBM as RBM
+    from axonal.models.images.estimators import ImageClassifier as ImageClassifier
+    from axonal.models.images.estimators import ImageRegressor as ImageRegressor
+    from axonal.models.linear.adaline import Adaline as Adaline
+    from axonal.models.linear.hebbian import HebbianNetwork as HebbianNetwork
+    from axonal.models.linear.logistic import LogisticNetwork as LogisticNetwork
+    from axonal.models.linear.perceptron import Perceptron as Perceptron
+    from axonal.models.memories.art import ART1 as ART1
+    from axonal.models.memories.art import FuzzyART as FuzzyART
+    from axonal.models.memories.hopfield import HopfieldNetwork as HopfieldNetwork
+    from axonal.models.memories.som import SelfOrganizingMap as SelfOrganizingMap
+    from axonal.models.mlp.estimators import MLPClassifier as MLPClassifier
+    from axonal.models.mlp.estimators import MLPRegressor as MLPRegressor
+    from axonal.models.mlp.network import NetworkClassifier as NetworkClassifier
+    from axonal.models.mlp.network import NetworkRegressor as NetworkRegressor
+    from axonal.models.sequences.estimators import SequenceClassifier as SequenceClassifier
+    from axonal.models.sequences.estimators import SequenceRegressor as SequenceRegressor
+    from axonal.models.tabular.classifier import TabularClassifier as TabularClassifier
+    from axonal.models.tabular.regressor import TabularRegressor as TabularRegressor
     from axonal.theory.backpropagation import trace as trace
     from axonal.theory.fooling import fool as fool
     from axonal.theory.gradient_check import check_gradients as check_gradients
@@ -42,34 +42,34 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that the command line starts without Numba and scikit-learn.
 _HOMES = {
-    "ART1": "models.art",
-    "Adaline": "models.adaline",
-    "Autoencoder": "models.autoencoder",
-    "BoltzmannMachine": "models.boltzmann",
-    "DeepBeliefNetwork": "models.belief",
+    "ART1": "models.memories.art",
+    "Adaline": "models.linear.adaline",
+    "Autoencoder": "models.generative.autoencoder",
+    "BoltzmannMachine": "models.generative.boltzmann",
+    "DeepBeliefNetwork": "models.generative.belief",
     "DivergenceError": "training.loop",
-    "FuzzyART": "models.art",
-    "HebbianNetwork": "models.hebbian",
-    "HopfieldNetwork": "models.hopfield",
-    "ImageClassifier": "models.images",
-    "ImageRegressor": "models.images",
-    "LogisticNetwork": "models.logistic",
-    "MLPClassifier": "models.mlp",
-    "MLPRegressor": "models.mlp",
-    "NetworkClassifier": "models.network",
-    "NetworkRegressor": "models.network",
-    "Perceptron": "models.perceptron",
-    "RBM": "models.rbm",
-    "SelfOrganizingMap": "models.som",
-    "SequenceClassifier": "models.sequences",
-    "SequenceRegressor": "models.sequences",
-    "TabularClassifier": "models.tabular_classifier",
-    "TabularRegressor": "models.tabular_regressor",
+    "FuzzyART": "models.memories.art",
+    "HebbianNetwork": "models.linear.hebbian",
+    "HopfieldNetwork": "models.memories.hopfield",
+    "ImageClassifier": "models.images.estimators",
+    "ImageRegressor": "models.images.estimators",
+    "LogisticNetwork": "models.linear.logistic",
+    "MLPClassifier": "models.mlp.estimators",
+    "MLPRegressor": "models.mlp.estimators",
+    "NetworkClassifier": "models.mlp.network",
+    "NetworkRegressor": "models.mlp.network",
+    "Perceptron": "models.linear.perceptron",
+    "RBM": "models.generative.rbm",
+    "SelfOrganizingMap": "models.memories.som",
+    "SequenceClassifier": "models.sequences.estimators",
+    "SequenceRegressor": "models.sequences.estimators",
+    "TabularClassifier": "models.tabular.classifier",
+    "TabularRegressor": "models.tabular.regressor",
     "check_gradients": "theory.gradient_check",
     "fool": "theory.fooling",
-    "load": "models.persistence",
-    "read_table": "data.reading",
-    "save": "models.persistence",
+    "load": "models.base.persistence",
+    "read_table": "data.files.reading",
+    "save": "models.base.persistence",
     "to_onnx": "export.onnx_file",
     "trace": "theory.backpropagation",
 }

@@ -10,7 +10,7 @@ import pytest
 from support import run_python
 
 import axonal
-from axonal.engine.cpu.target import instruction_set
+from axonal.engine.cpu.codegen.target import instruction_set
 
 FIT = """
 import warnings, numpy as np, axonal
@@ -59,7 +59,7 @@ print(round(cpu, 9), abs(cpu - array) < 1e-9)
     edits = [
         ("formulas/activations.py", "np.maximum(x, _LEAK * x)", "np.maximum(x, _LEAK + x)"),
         (
-            "engine/cpu/functions.py",
+            "engine/cpu/codegen/functions.py",
             '"subtract": operator.sub',
             '"subtract": lambda a, b: a - b * 0.9',
         ),
@@ -79,7 +79,7 @@ print(round(cpu, 9), abs(cpu - array) < 1e-9)
 
 def test_with_no_writable_folder(copied_package, tmp_path):
     # A file in the way stops root too, which permissions would not.
-    for folder in [copied_package / "engine" / "cpu", tmp_path]:
+    for folder in [*(f.parent for f in copied_package.rglob("__init__.py")), tmp_path]:
         (folder / "__pycache__").touch()
     blocked = str(tmp_path / "__pycache__")
     run_python(
@@ -130,7 +130,7 @@ def test_kernels_for_other_cpus(name):
     )
     code = f"""
         import sys, pytest
-        from axonal.engine.cpu import target
+        from axonal.engine.cpu.codegen import target
         if {name!r} == "neon":
             target.INSTRUCTION_SETS["generic"] = target.INSTRUCTION_SETS["neon"]
         assert target.instruction_set() == target.INSTRUCTION_SETS[{name!r}]

@@ -7,7 +7,7 @@ from sklearn import metrics
 from support import new_network, new_trainer, random_examples
 
 from axonal import nn
-from axonal.engine.cpu.shuffling import shuffle
+from axonal.engine.cpu.kernels.shuffling import shuffle
 from axonal.formulas import losses
 from axonal.formulas.activations import ACTIVATIONS
 from axonal.formulas.noise import NOISE_RANGE, noise

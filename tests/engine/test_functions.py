@@ -6,8 +6,8 @@ from scipy.special import erf, expit
 from support import new_network
 
 from axonal import nn
-from axonal.engine.cpu.executor import CpuExecutor
-from axonal.engine.cpu.interpolation import curve_table, interpolate
+from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
+from axonal.engine.cpu.runtime.executor import CpuExecutor
 from axonal.nn.graph import Graph
 
 

@@ -22,8 +22,8 @@ from support import (
 
 from axonal import nn
 from axonal.engine.buffers import ROWS
-from axonal.engine.cpu.layout import Repacked
-from axonal.engine.cpu.target import instruction_set
+from axonal.engine.cpu.codegen.target import instruction_set
+from axonal.engine.cpu.planning.layout import Repacked
 from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY
 from axonal.formulas.updates import SGD, Adam
 from axonal.training.backend import Backend

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-from axonal.data.writing import printable
+from axonal.data.files.writing import printable
 from axonal.workflows import summary
 from axonal.workflows.results import Assessment
 

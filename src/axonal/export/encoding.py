@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from axonal.data.columns import CYCLES, Scale
-from axonal.data.encoding import LARGEST_SCORE, Encoding
+from axonal.data.columns.encoding import LARGEST_SCORE, Encoding
+from axonal.data.columns.specification import CYCLES, Scale
 from axonal.export.builder import Builder
 
 CONVENTIONS = {

@@ -8,9 +8,9 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from axonal.engine.buffers import Array
-from axonal.models.fitted import FittedNetwork
-from axonal.models.images import ImageModel
-from axonal.models.tabular import TabularModel
+from axonal.models.base.fitted import FittedNetwork
+from axonal.models.images.estimators import ImageModel
+from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike, replacing
 
 try:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from axonal.engine.buffers import Array
-from axonal.models.fitted import FittedNetwork
+from axonal.models.base.fitted import FittedNetwork
 from axonal.plots.chain import layer_chain
 from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
 from axonal.theory.stacks import stages

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from axonal.models.rbm import RBM
+from axonal.models.generative.rbm import RBM
 from axonal.plots.style import SIGNED, given_or_new
 from axonal.plots.tiles import as_pictures, draw_tiles
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from axonal.engine.buffers import Array
 from axonal.engine.ops import Convolution
-from axonal.models.images import ImageClassifier, ImageModel
+from axonal.models.images.estimators import ImageClassifier, ImageModel
 from axonal.nn.graph import Graph
 from axonal.nn.ops import Tensor
 from axonal.plots.style import given_or_new

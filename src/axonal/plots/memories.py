@@ -13,9 +13,9 @@ from axonal.plots.style import given_or_new
 from axonal.plots.tiles import as_pictures, draw_tiles
 
 if TYPE_CHECKING:
-    from axonal.models.art import ART1, FuzzyART
-    from axonal.models.hopfield import HopfieldNetwork
-    from axonal.models.som import SelfOrganizingMap
+    from axonal.models.memories.art import ART1, FuzzyART
+    from axonal.models.memories.hopfield import HopfieldNetwork
+    from axonal.models.memories.som import SelfOrganizingMap
 
 _MOST_PROTOTYPES = 100
 

@@ -7,8 +7,8 @@ from scipy.special import softmax
 from sklearn.utils import check_random_state
 
 from axonal.engine.buffers import Array
-from axonal.models import labels
-from axonal.models.images import ImageClassifier
+from axonal.models.base import labels
+from axonal.models.images.estimators import ImageClassifier
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape
-from axonal.models.fitting import TrainableNetwork
+from axonal.models.base.fitting import TrainableNetwork
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Activation, Layer
 from axonal.nn.network import Network

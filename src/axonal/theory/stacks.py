@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from axonal.engine.buffers import Array
-from axonal.models.fitted import FittedNetwork
-from axonal.models.mlp import MLPClassifier, MLPRegressor
+from axonal.models.base.fitted import FittedNetwork
+from axonal.models.mlp.estimators import MLPClassifier, MLPRegressor
 from axonal.nn.layers import Activation, Dense, Dropout
 
 

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from axonal.engine.buffers import Array
-from axonal.models.network import NetworkRegressor
+from axonal.models.mlp.network import NetworkRegressor
 from axonal.nn.splines import KolmogorovArnold
 from axonal.theory.boxes import Approximation, Target, check_positive
 

@@ -11,7 +11,7 @@ import joblib
 
 from axonal.engine.array.executor import ArrayExecutor
 from axonal.engine.buffers import Array, Buffer
-from axonal.engine.cpu.executor import CpuExecutor
+from axonal.engine.cpu.runtime.executor import CpuExecutor
 from axonal.engine.program import Executor
 from axonal.nn.graph import Graph
 from axonal.nn.network import Network

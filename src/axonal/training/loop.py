@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.engine.cpu.shuffling import shuffle
+from axonal.engine.cpu.kernels.shuffling import shuffle
 from axonal.formulas.tracing import Values
 from axonal.nn.network import Network
 from axonal.training.rows import Examples

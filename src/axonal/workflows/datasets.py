@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from axonal.data.encoding import Encoding
-from axonal.data.keys import Lowest, most_kept
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.survey import Survey, sample_mask
 from axonal.data.partitions import Part, Partitions, Step
-from axonal.data.survey import Survey, sample_mask
+from axonal.data.splitting.keys import Lowest, most_kept
 from axonal.data.table import Table
-from axonal.models.tabular_jobs import Job
-from axonal.training.site import Site
+from axonal.models.tabular.jobs import Job
+from axonal.training.distributed.workers import Workers
 from axonal.workflows import splits
 from axonal.workflows.files import Labelled, class_names, no_targets
 from axonal.workflows.splits import Split
@@ -49,7 +49,7 @@ class Sides(NamedTuple):
 
 
 class Dataset(ABC):
-    site: Site
+    workers: Workers
     roles: Roles
     rows: int
     unlabelled: int
@@ -74,8 +74,8 @@ def _with_classes(names: Mapping[str, list[Any]], rows: Labelled) -> Labelled:
 
 
 class WholeDataset(Dataset):
-    def __init__(self, site: Site, rows: Labelled, roles: Roles) -> None:
-        self.site, self.sample, self.roles = site, rows, roles
+    def __init__(self, workers: Workers, rows: Labelled, roles: Roles) -> None:
+        self.workers, self.sample, self.roles = workers, rows, roles
         self.rows, self.unlabelled = rows.table.rows, rows.unlabelled
         self.counts = count_values(rows)
 
@@ -88,13 +88,13 @@ class WholeDataset(Dataset):
 
     def job(self) -> Job:
         part = self.roles.part(self.roles.group, self.sample)
-        return Job(self.site, part, encoding=self.encoding)
+        return Job(self.workers, part, encoding=self.encoding)
 
     def split(self, split: Split, seed: int, is_class: bool) -> Sides:
         classes = next(iter(self.sample.targets.values())) if is_class else None
         held = split.mask(self.sample.table, seed, classes)
         seen = self.sample.take(~held)
-        job = Job(self.site, self.roles.part(split.groups, seen))
+        job = Job(self.workers, self.roles.part(split.groups, seen))
         return Sides(job, seen, self.sample.take(held))
 
 
@@ -102,12 +102,17 @@ class PartitionedDataset(Dataset):
     """Only a sample, and the rows to score on, are ever held here."""
 
     def __init__(
-        self, site: Site, partitions: Partitions, roles: Roles, targets: Sequence[str], total: int
+        self,
+        workers: Workers,
+        partitions: Partitions,
+        roles: Roles,
+        targets: Sequence[str],
+        total: int,
     ) -> None:
         """`total` counts the rows with no target too."""
-        self.site, self._partitions, self.roles = site, partitions, roles
+        self.workers, self._partitions, self.roles = workers, partitions, roles
         look = partial(_look, total, partitions.columns, roles.categorical)
-        if (found := site.fetch(site.fold(partitions, look, _merge_looks))) is None:
+        if (found := workers.fetch(workers.fold(partitions, look, _merge_looks))) is None:
             raise no_targets(targets)
         survey, self.counts = found
         self.sample, self.rows, self.unlabelled = survey.sample, survey.rows, total - survey.rows
@@ -120,15 +125,15 @@ class PartitionedDataset(Dataset):
 
     def job(self) -> Job:
         rows = self._partitions.then(partial(self.roles.part, self.roles.group))
-        return Job(self.site, rows, encoding=self.encoding)
+        return Job(self.workers, rows, encoding=self.encoding)
 
     def split(self, split: Split, seed: int, is_class: bool) -> Sides:
         keys = split.keys(self.sample.table, self.rows, seed)
         most = most_kept(splits.held_out_count(self.rows), self._partitions.columns)
-        lowest = self.site.fold(self._partitions, partial(_lowest, keys, most), Lowest.merge)
-        held = self.site.fetch(lowest).trimmed()
+        lowest = self.workers.fold(self._partitions, partial(_lowest, keys, most), Lowest.merge)
+        held = self.workers.fetch(lowest).trimmed()
         rows = self._partitions.without(keys, held.bound)
-        job = Job(self.site, rows.then(partial(self.roles.part, split.groups)))
+        job = Job(self.workers, rows.then(partial(self.roles.part, split.groups)))
         return Sides(job, self.sample.take(keys(self.sample, 0) > held.bound), held.rows)
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from sklearn.base import is_classifier
 
+from axonal.data.files.reading import open_table
 from axonal.data.options import ReadOptions
-from axonal.data.reading import open_table
-from axonal.models.images import ImageModel
+from axonal.models.images.estimators import ImageModel
 from axonal.store.atomic import PathLike
 from axonal.workflows import files
 from axonal.workflows.report import write_report

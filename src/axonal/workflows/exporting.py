@@ -1,6 +1,6 @@
 """From a model file to an ONNX file."""
 
-from axonal.models.persistence import load
+from axonal.models.base.persistence import load
 from axonal.store.atomic import PathLike
 from axonal.workflows.files import check_outputs
 

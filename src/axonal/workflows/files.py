@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns import folded, level_of
-from axonal.data.parquet import find_files
-from axonal.data.reading import TableFile
-from axonal.data.spelling import Spelling
+from axonal.data.columns.specification import folded, level_of
+from axonal.data.columns.spelling import Spelling
+from axonal.data.files.parquet import find_files
+from axonal.data.files.reading import TableFile
 from axonal.data.table import Table, joined
 from axonal.engine.buffers import Array
-from axonal.models.images import ImageModel
-from axonal.models.persistence import load
-from axonal.models.tabular import TabularModel
+from axonal.models.base.persistence import load
+from axonal.models.images.estimators import ImageModel
+from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
 
 _LISTED_NAMES = 20

@@ -11,11 +11,11 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from axonal.data.image_folders import Listing, list_images, read_images, usual_shape
+from axonal.data.splitting.folds import deal_folds
 from axonal.engine.buffers import Array, Shape
-from axonal.models import pretrained
-from axonal.models.folds import deal_folds
-from axonal.models.images import ImageClassifier, ImageModel
-from axonal.models.persistence import save
+from axonal.models.base.persistence import save
+from axonal.models.images import pretrained
+from axonal.models.images.estimators import ImageClassifier, ImageModel
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
 from axonal.workflows.files import check_outputs

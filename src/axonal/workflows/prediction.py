@@ -7,11 +7,11 @@ from pathlib import Path
 
 from sklearn.base import is_classifier
 
+from axonal.data.files.reading import open_table
+from axonal.data.files.writing import write_csv, write_parquet
 from axonal.data.options import ReadOptions
-from axonal.data.reading import open_table
-from axonal.data.writing import write_csv, write_parquet
 from axonal.engine.buffers import Array
-from axonal.models.images import ImageModel
+from axonal.models.images.estimators import ImageModel
 from axonal.store.atomic import PathLike, replacing
 from axonal.workflows import files
 from axonal.workflows.results import Assessment, describe_model, output_names

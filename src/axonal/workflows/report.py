@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from axonal.data.columns import Ignored
+from axonal.data.columns.specification import Ignored
 from axonal.store.atomic import PathLike, replacing
 from axonal.workflows import summary
 from axonal.workflows.files import Labelled

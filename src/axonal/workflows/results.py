@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from axonal.models.fitted import FittedNetwork
-from axonal.models.persistence import load
+from axonal.models.base.fitted import FittedNetwork
+from axonal.models.base.persistence import load
 from axonal.store.atomic import PathLike
 from axonal.workflows.files import Labelled, Origin
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from axonal.data.columns import Category, Quantity, level_of, sounds_like_identifier
-from axonal.data.encoding import Encoding
-from axonal.data.keys import hashed_keys, random_keys
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.specification import Category, Quantity, level_of, sounds_like_identifier
 from axonal.data.partitions import Rows, Step
+from axonal.data.splitting.folds import deal_folds
+from axonal.data.splitting.keys import hashed_keys, random_keys
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
-from axonal.models.folds import deal_folds
 
 _FOLDS = 5
 _MOST_HELD_OUT = 50_000

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns import level_of
-from axonal.models.tabular_overview import MOST_CLASSES
+from axonal.data.columns.specification import level_of
+from axonal.models.tabular.overview import MOST_CLASSES
 from axonal.workflows.files import Labelled, usual_names
 
 Counts: TypeAlias = dict[str, Counter[Any]]

@@ -11,16 +11,16 @@ from typing import Any
 
 from sklearn.base import clone
 
+from axonal.data.files.reading import TableFile, open_table
 from axonal.data.partitions import fits_memory
-from axonal.data.reading import TableFile, open_table
-from axonal.models.persistence import save
-from axonal.models.tabular_classifier import TabularClassifier
-from axonal.models.tabular_jobs import Job
-from axonal.models.tabular_regressor import TabularRegressor
+from axonal.models.base.persistence import save
+from axonal.models.tabular.classifier import TabularClassifier
+from axonal.models.tabular.jobs import Job
+from axonal.models.tabular.regressor import TabularRegressor
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
-from axonal.training.cluster import Cluster
-from axonal.training.site import Machine, Site
+from axonal.training.distributed.cluster import Cluster
+from axonal.training.distributed.workers import LocalWorkers, Workers
 from axonal.workflows import splits
 from axonal.workflows.datasets import Dataset, PartitionedDataset, Roles, WholeDataset
 from axonal.workflows.files import (
@@ -99,19 +99,19 @@ def _open_dataset(
     with ExitStack() as stack:
         source = stack.enter_context(open_table(file, options.reading))
         targets, roles, kinds = _find_columns(source.names, target, options)
-        site: Site = Machine(thread_count(options.jobs))
+        workers: Workers = LocalWorkers(thread_count(options.jobs))
         if options.scheduler:
-            site = stack.enter_context(Cluster.at(options.scheduler))
+            workers = stack.enter_context(Cluster.at(options.scheduler))
             if not source.source.parquet:
                 beside = TemporaryDirectory(prefix=".axonal-", dir=file.absolute().parent)
                 source.share(Path(stack.enter_context(beside)))
         elif fits_memory(source.rows, len(kinds), options.memory_limit):
             rows = split_targets(source.read(kinds), targets)
             stack.close()  # The file's cells need not wait for the fits.
-            yield WholeDataset(site, rows, roles), source
+            yield WholeDataset(workers, rows, roles), source
             return
         partitions = source.partitions(kinds, len(targets)).then(partial(labelled_rows, targets))
-        yield PartitionedDataset(site, partitions, roles, targets, source.rows), source
+        yield PartitionedDataset(workers, partitions, roles, targets, source.rows), source
 
 
 def _find_columns(

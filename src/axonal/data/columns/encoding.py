@@ -1,0 +1,205 @@
+"""A whole table as one matrix: standard scores, then ranks, then the codes of categories."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from axonal.data.columns.specification import (
+    Category,
+    Column,
+    Ignored,
+    Quantity,
+    Scale,
+    learn_column,
+    phase,
+    reject_infinity,
+)
+from axonal.data.table import Table, as_table, check_width, is_missing
+from axonal.engine.buffers import Array, require_memory
+from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
+
+# The network flattens scores long before this, and their squares still fit float32.
+LARGEST_SCORE = 1e12
+_BLOCK_VALUES = 1 << 19
+_GAP = Scale(0.0, 1.0, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+
+
+class Feature(NamedTuple):
+    """A number made from a column: "value", "gap", or its phase in the cycle of that name."""
+
+    column: int  # Among the quantities.
+    part: str
+    scale: Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    columns: list[Column]
+    named: bool
+
+    @staticmethod
+    def learn(table: Table, categorical: Collection[str] = ()) -> "Encoding":
+        check_width(len(table.columns))
+        marked = {*categorical, *table.categorical}
+        columns = [learn_column(n, values, n in marked) for n, values in table.columns.items()]
+        return Encoding(columns, table.named)
+
+    @cached_property
+    def quantities(self) -> list[Quantity]:
+        return [column for column in self.columns if isinstance(column, Quantity)]
+
+    @cached_property
+    def categories(self) -> list[Category]:
+        """From the fewest levels to the most."""
+        found = (column for column in self.columns if isinstance(column, Category))
+        return sorted(found, key=lambda column: len(column.levels))
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        features = []
+        for index, column in enumerate(self.quantities):
+            scales = {
+                "value": column.scale,
+                **column.cycles,
+                "gap": _GAP if column.has_gaps else None,
+            }
+            features += [Feature(index, part, scale) for part, scale in scales.items() if scale]
+        return features
+
+    @cached_property
+    def ranked(self) -> list[int]:
+        """The features that also have a rank. With two values, it would repeat the score."""
+        return [n for n, feature in enumerate(self.features) if not feature.scale.is_binary]
+
+    @property
+    def width(self) -> int:
+        """A table with nothing to learn from has one column of zeros."""
+        return max(1, len(self.features) + len(self.ranked) + len(self.categories))
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        """The columns that are needed, each with what a file's cells must be read as."""
+        return {
+            c.name: "text" if isinstance(c, Category) else "time" if c.is_time else "number"
+            for c in self.columns
+            if not isinstance(c, Ignored)
+        }
+
+    @cached_property
+    def _centers_and_spreads(self) -> Array:
+        return (
+            np.array([(f.scale.center, f.scale.spread) for f in self.features])
+            .reshape(-1, 2)
+            .T[..., None]
+        )
+
+    @cached_property
+    def _rank_curves(self) -> Array:
+        scales = (self.features[index].scale for index in self.ranked)
+        return curve_table([(scale.knots, scale.ranks) for scale in scales])
+
+    def match(self, source: Any, model_name: str = "the model") -> Table:
+        """Columns go by name if both sides have names, and otherwise by position."""
+        table = as_table(source, self.kinds if self.named else None)
+        if not (self.named and table.named):
+            if len(table.columns) != len(self.columns):
+                raise ValueError(
+                    f"X has {len(table.columns)} features, but {model_name} is expecting "
+                    f"{len(self.columns)} features as input."
+                )
+            names = (column.name for column in self.columns)
+            return table._replace(columns=dict(zip(names, table.columns.values(), strict=True)))
+        if not self.kinds.keys() <= table.columns.keys():
+            self.check_names(as_table(source).columns)
+        return table
+
+    def check_names(self, given: Iterable[Any]) -> None:
+        names = dict.fromkeys(map(str, given))
+        if self.named and (missing := [name for name in self.kinds if name not in names]):
+            others = [name for name in names if name not in self.kinds]
+            near = [match for name in missing for match in get_close_matches(name, others, 1)]
+            hint = f" There is {', '.join(map(repr, near))} instead." if near else ""
+            raise ValueError(
+                f"The model needs the missing columns {', '.join(map(repr, missing))}.{hint}"
+            )
+
+    def blocks(self, table: Table) -> Iterator[slice]:
+        """Blocks of rows, so that no float64 copy of the whole table is made."""
+        length = max(256, _BLOCK_VALUES // self.width)
+        return (
+            slice(start, min(start + length, table.rows)) for start in range(0, table.rows, length)
+        )
+
+    def encode(self, table: Table, dtype: DTypeLike, rows: slice | None = None) -> Array:
+        if rows is None:
+            require_memory(table.rows * self.width * np.dtype(dtype).itemsize, "The encoded table")
+            matrix = np.empty((table.rows, self.width), dtype)
+            for block in self.blocks(table):
+                matrix[block] = self.encode(table, dtype, block)
+            return matrix
+        columns = np.zeros((self.width, rows.stop - rows.start), dtype)
+        values, (centers, spreads) = self._feature_values(table, rows), self._centers_and_spreads
+        values = np.where(np.isnan(values), centers, values)
+        scores = (values - centers) / spreads
+        columns[: len(values)] = np.minimum(np.maximum(scores, -LARGEST_SCORE), LARGEST_SCORE)
+        ranks = interpolate(self._rank_curves, values[self.ranked])
+        columns[len(values) : len(values) + len(ranks)] = ranks
+        for place, category in enumerate(self.categories, len(values) + len(self.ranked)):
+            columns[place] = category.codes(table.columns[category.name][rows])
+        return columns.T
+
+    def _numbers(self, table: Table, rows: slice) -> Array:
+        numbers = np.empty((len(self.quantities), rows.stop - rows.start))
+        for index, column in enumerate(self.quantities):
+            numbers[index] = column.numbers(table.columns[column.name][rows], rows.start)
+        if np.isinf(numbers).any():
+            for column in self.quantities:
+                reject_infinity(column.name, column.numbers(table.columns[column.name]))
+        return numbers
+
+    def _feature_values(self, table: Table, rows: slice) -> Array:
+        values = self._numbers(table, rows)[[feature.column for feature in self.features]]
+        for index, (_, part, _) in enumerate(self.features):
+            if part != "value":
+                values[index] = (
+                    np.isnan(values[index]) if part == "gap" else phase(values[index], part)
+                )
+        return values
+
+    def pull_back(self, table: Table, rows: slice, slopes: Array) -> Array:
+        """Slopes in the matrix's columns, (rows, outputs, width), as slopes in the table's."""
+        values = self._feature_values(table, rows)
+        by_feature = slopes[..., : len(values)] / self._centers_and_spreads[1, :, 0]
+        for column, index in enumerate(self.ranked, len(values)):
+            by_feature[..., index] += (
+                slopes[..., column] * self.features[index].scale.rank_slope(values[index])[:, None]
+            )
+        result = np.zeros((*slopes.shape[:2], len(self.columns)))
+        for index, (column, part, _) in enumerate(self.features):
+            if part != "gap":
+                place = self.columns.index(self.quantities[column])
+                result[..., place] += by_feature[..., index] * ~np.isnan(values[index, :, None])
+        return result
+
+    def surprises(self, table: Table) -> Iterator[tuple[str, str, Array]]:
+        """A column's name, a kind of value that training never saw in it, and the rows with it."""
+        for quantity in self.quantities:
+            numbers = quantity.numbers(table.columns[quantity.name])
+            yield (
+                quantity.name,
+                "out of range",
+                (numbers < quantity.low) | (numbers > quantity.high),
+            )
+            yield quantity.name, "newly missing", np.isnan(numbers) & (not quantity.has_gaps)
+        for category in self.categories:
+            values = table.columns[category.name]
+            unseen = np.array(category.codes(values, unseen=-1)) < 0
+            missing = unseen.copy()
+            missing[unseen] = list(map(is_missing, values[unseen]))
+            yield category.name, "unseen", unseen & ~missing
+            yield category.name, "newly missing", missing

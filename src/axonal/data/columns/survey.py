@@ -1,0 +1,115 @@
+"""What one pass learns of a table too large to hold. The surveys of its partitions add up."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.specification import (
+    Category,
+    Column,
+    Ignored,
+    items,
+    learn_column,
+    sounds_like_identifier,
+)
+from axonal.data.partitions import Rows
+from axonal.data.splitting.keys import most_kept
+from axonal.data.table import is_missing, joined
+from axonal.engine.buffers import Array
+
+# Twice the levels that can get a vector. The counts are cut back to this at half as many again.
+_KEPT_VALUES = 200_000
+_SAMPLE_ROWS = 100_000
+
+
+def sample_mask(length: int, number: int, rows: int, columns: int) -> Array:
+    """The share of one partition, by its length and number, in a random sample of the table."""
+    count = min(length, math.ceil(length * most_kept(_SAMPLE_ROWS, columns) / rows))
+    mask = np.zeros(length, bool)
+    mask[np.random.default_rng(number).choice(length, count, replace=False)] = True
+    return mask
+
+
+class Tally(NamedTuple):
+    """All of one column: how often each value occurs, or else only its extremes and a gap."""
+
+    counts: Counter[Any]
+    extremes: Array
+    is_exact: bool = True
+    """False once rare values had to be forgotten."""
+
+    @staticmethod
+    def of(values: Array, counted: bool) -> "Tally":
+        if counted or values.dtype.kind not in "biufmM":
+            return Tally(Counter(items(values)), values[:0].copy())
+        low, high = values.min(), values.max()
+        if low == low:
+            return Tally(Counter(), np.array([low, high]))
+        return Tally(Counter(), np.array([np.fmin.reduce(values), np.fmax.reduce(values), low]))
+
+    @staticmethod
+    def merge(tallies: Sequence["Tally"]) -> "Tally":
+        counts, is_exact = Counter[Any](), all(tally.is_exact for tally in tallies)
+        for tally in tallies:
+            counts.update(tally.counts)
+            if len(counts) > 1.5 * _KEPT_VALUES:
+                kept = sorted(counts, key=counts.__getitem__, reverse=True)
+                kept[_KEPT_VALUES:] = filter(is_missing, kept[_KEPT_VALUES:])
+                counts, is_exact = Counter({value: counts[value] for value in kept}), False
+        return Tally(counts, joined([tally.extremes for tally in tallies]), is_exact)
+
+    @property
+    def witnesses(self) -> Array:
+        """Values that show the column's type, its range and its gaps."""
+        if not self.counts:
+            return self.extremes
+        return np.array([*self.counts, *items(self.extremes)], object)
+
+
+class Survey(NamedTuple):
+    sample: Any
+    """`Rows`, like those surveyed."""
+    tallies: dict[str, Tally]
+    categorical: frozenset[str]
+    rows: int
+
+    @staticmethod
+    def of(rows: Rows, sampled: Array, categorical: Collection[str]) -> "Survey":
+        table = rows.table
+        marked = frozenset({*categorical, *table.categorical})
+        tallies = {
+            name: Tally.of(values, name in marked or sounds_like_identifier(name))
+            for name, values in table.columns.items()
+        }
+        return Survey(rows.take(sampled), tallies, marked, table.rows)
+
+    @staticmethod
+    def merge(surveys: Sequence["Survey"]) -> "Survey":
+        samples, tallies, marked, rows = zip(*surveys, strict=True)
+        merged = {name: Tally.merge([each[name] for each in tallies]) for name in tallies[0]}
+        return Survey(samples[0].join(samples), merged, marked[0], sum(rows))
+
+    def encoding(self) -> Encoding:
+        """Ranges, gaps and levels come from all rows, and quantiles from the sample."""
+        return Encoding(list(map(self._column, self.tallies)), self.sample.table.named)
+
+    def _column(self, name: str) -> Column:
+        tally, sample = self.tallies[name], self.sample.table.columns[name]
+        marked = name in self.categorical
+        column = learn_column(name, tally.witnesses, marked, sample, tally.counts)
+        if isinstance(column, Category) and not all(map(is_missing, items(tally.extremes))):
+            raise ValueError(
+                f"Column {name!r} holds numbers in some partitions and text in others."
+            )
+        if tally.is_exact or not isinstance(column, Category | Ignored):
+            return column
+        present = [value for value in items(sample) if not is_missing(value)]
+        # Both rows of a pair with one value are in the sample with the square of its share.
+        repeats = (len(present) - len(set(present))) * (self.rows / len(sample)) ** 2
+        if repeats < 0.05 * self.rows:
+            return Ignored(name, "identifier")
+        return column

@@ -1,0 +1,82 @@
+"""Holding rows out of partitions: each row has a key, and those with the lowest keys go."""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from axonal.data.columns.specification import items, level_of
+from axonal.data.partitions import Rows
+from axonal.engine.buffers import Array
+
+# What is held out stays in memory.
+_MOST_CELLS = 10_000_000
+
+
+def most_kept(rows: int, columns: int) -> int:
+    """Fewer rows of a wide table."""
+    return min(rows, _MOST_CELLS // max(1, columns))
+
+
+class Lowest(NamedTuple):
+    """The rows with the lowest keys. To hold them out, leave out every key up to `bound`."""
+
+    rows: Any
+    keys: Array
+    most: int
+
+    @staticmethod
+    def of(rows: Rows, keys: Array, most: int) -> "Lowest":
+        """A row whose key is infinite is never among them."""
+        kept = np.zeros(len(keys), bool)
+        kept[np.argpartition(keys, min(most, len(keys)) - 1)[:most]] = True
+        kept &= np.isfinite(keys)
+        return Lowest(rows.take(kept), keys[kept], most)
+
+    @staticmethod
+    def merge(parts: Sequence["Lowest"]) -> "Lowest":
+        rows, keys, most = zip(*parts, strict=True)
+        return Lowest.of(rows[0].join(rows), np.concatenate(keys), most[0])
+
+    @property
+    def bound(self) -> float:
+        return float(self.keys.max(initial=-np.inf))
+
+    def trimmed(self) -> "Lowest":
+        """Without the highest key, which may have more rows elsewhere, if that leaves enough."""
+        below = self.keys < self.bound
+        if len(below) < self.most or below.sum() < self.most / 4:
+            return self
+        return Lowest(self.rows.take(below), self.keys[below], self.most)
+
+
+def random_keys(seed: int, rows: Rows, number: int) -> Array:
+    return np.random.default_rng([seed, number]).random(rows.table.rows)
+
+
+def hashed_keys(columns: Sequence[Array], seed: int) -> Array:
+    """Evenly spread between 0 and 1, and equal for equal rows in any partition and process."""
+    state = np.full(len(columns[0]), seed, np.uint64)
+    for column in columns:
+        # Without this, a first column of zeros would keep a seed of 0 as it is.
+        state += np.uint64(0x9E3779B97F4A7C15)
+        if column.dtype.kind in "biuf":
+            state ^= (column.astype(np.float64) + 0.0).view(np.uint64)
+        elif column.dtype.kind in "mM":
+            state ^= column.view(np.uint64)
+        else:
+            listed = items(column)
+            hashes = {value: _hash(value) for value in set(listed)}
+            state ^= np.fromiter(map(hashes.__getitem__, listed), np.uint64, len(listed))
+        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # As in SplitMix64.
+            state ^= state >> np.uint64(31)
+            state *= np.uint64(factor)
+    return (state >> np.uint64(11)) * 2.0**-53
+
+
+def _hash(value: Any) -> int:
+    """A number has the same in a partition where gaps have made its column one of objects."""
+    if isinstance(value, int | float):
+        return int(np.float64(value + 0.0).view(np.uint64))
+    return int.from_bytes(blake2b(level_of(value).encode(), digest_size=8).digest())

@@ -1,0 +1,1 @@
+"""Kernels of the learners that go one row at a time."""

@@ -1,0 +1,1 @@
+"""From a program to kernel calls, placed in memory and scheduled."""

@@ -1,0 +1,200 @@
+"""Where the CPU executor keeps each buffer.
+
+A batch is cut into chunks of rows, and a thread takes one chunk through the whole network while
+it is in the cache. Inside a chunk the rows are usually the contiguous axis. A vector then holds
+one unit's value for many rows, so weights are never packed or transposed, and a narrow layer
+wastes no lanes.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from axonal.engine.buffers import (
+    ROWS,
+    WIDEST_VECTOR,
+    Array,
+    Buffer,
+    Role,
+    Shape,
+    allocate_block,
+    contiguous_axis,
+    padded,
+    round_up,
+)
+from axonal.engine.cpu.codegen.records import Operand
+
+# Beyond this many rows a batch takes several passes, so that one pass's activations stay cached.
+_PASS_ROWS = 1024
+_CHUNK_BYTES = 256
+# When more lanes than this for each row would be computed, the units are the contiguous axis.
+_MOST_PADDING = 1.3
+_NARROW_TILE_COST = 0.04
+_FEWEST_BAND_SITES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Repacked(Buffer):
+    """A copy in the form that a product wants. Along `paired_axis`, two bfloat16 share a word."""
+
+    inner_axis: int = 1
+    paired_axis: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PerChunk(Buffer):
+    """A matrix for each chunk: its rows' share of a sum over the batch.
+
+    With `bands`, the chunk has one for each band of sites. A site writes `site_rows` of its rows.
+    """
+
+    bands: int = 1
+    site_rows: int = 0
+
+    @property
+    def batched(self) -> bool:
+        return True
+
+
+class Layout:
+    """It depends on neither the threads nor the CPU, and so neither does the order of any sum."""
+
+    sweep_tasks = 16
+    """Enough for eight threads, and for two to finish close together."""
+
+    def __init__(
+        self,
+        batch_size: int,
+        dtype: np.dtype[Any],
+        one_pass: bool = False,
+        feature_major: bool = False,
+    ) -> None:
+        self.dtype = dtype
+        self.passes_per_batch = 1 if one_pass else -(-batch_size // _PASS_ROWS)
+        rows = -(-batch_size // self.passes_per_batch)
+        step = _CHUNK_BYTES // 4 // dtype.itemsize
+        self.feature_major = feature_major or round_up(rows, step) <= _MOST_PADDING * rows
+        self.chunk_rows = _even_chunk(rows, step) if self.feature_major else rows
+        self.chunks = -(-rows // self.chunk_rows)
+        self.pass_rows = min(batch_size, self.chunks * self.chunk_rows)
+
+    def sized(self, size: int) -> int:
+        return self.chunk_rows if size == ROWS else size
+
+    def bands(self, sites: int) -> int:
+        return min(-(-sites // _FEWEST_BAND_SITES), -(-self.sweep_tasks // self.chunks))
+
+    def inner_axis(self, item: Buffer | Shape) -> int:
+        if isinstance(item, Buffer):
+            if isinstance(item, Repacked):
+                return item.inner_axis
+            return 1 if item.is_feed else self.inner_axis(item.shape)
+        return int(not self.feature_major) if ROWS in item else contiguous_axis(item)
+
+    def stored_shape(self, buffer: Buffer, bands: int = 0) -> Shape:
+        """(chunks, sites or bands, outer, inner with its padding)"""
+        sizes = list(map(self.sized, buffer.shape))
+        if isinstance(buffer, Repacked) and buffer.paired_axis is not None:
+            sizes[buffer.paired_axis] = (sizes[buffer.paired_axis] + 1) // 2
+        axis = self.inner_axis(buffer)
+        inner = sizes[axis] if buffer.shape[axis] == ROWS else padded(sizes[axis])
+        matrices = buffer.bands if isinstance(buffer, PerChunk) else bands or buffer.sites
+        return self.chunks if buffer.batched else 1, matrices, sizes[1 - axis], inner
+
+
+def _even_chunk(rows: int, step: int) -> int:
+    """The widest of four, three or two steps that splits the rows about evenly in two."""
+    if rows <= 4 * step:
+        return round_up(rows, step)
+
+    def larger_half(chunk: int) -> float:
+        half = min(max(cut, rows - cut) for cut in range(chunk, rows, chunk))
+        return half * (1 + _NARROW_TILE_COST * (4 - chunk // step))
+
+    return min((4 * step, 3 * step, 2 * step), key=larger_half)
+
+
+class Placement(NamedTuple):
+    """A buffer's address and byte strides. The stride of an axis of size 1 is 0, to broadcast."""
+
+    address: int
+    strides: tuple[int, int]
+    chunk_stride: int
+    site_stride: int
+    band_stride: int
+
+    def operand(self, inner_axis: int) -> Operand:
+        return Operand(self.address, self.strides[1 - inner_axis], *self[2:])
+
+
+class Memory:
+    """The scratch block of a program, and the place of every buffer that has one.
+
+    A `passing` buffer has room for one site in each of that many bands. One in `homes` has the
+    memory of another.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        buffers: Iterable[Buffer],
+        arrays: Mapping[Buffer, Array],
+        passing: Mapping[Buffer, int],
+        homes: Mapping[Buffer, Buffer],
+    ) -> None:
+        self._given = arrays
+        self.places: dict[Buffer, Placement] = {}
+        owned = []
+        for buffer in buffers:
+            if buffer.role is Role.PARAMETER or (buffer in arrays and not buffer.batched):
+                self._place_given(buffer, arrays[buffer], layout)
+            elif buffer.role in (Role.SCRATCH, Role.CONSTANT, Role.STATE) and buffer not in homes:
+                owned.append(buffer)
+        shapes = [layout.stored_shape(buffer, passing.get(buffer, 0)) for buffer in owned]
+        self.scratch = dict(zip(owned, allocate_block(shapes, layout.dtype), strict=True))
+        for buffer, home in homes.items():
+            shape = layout.stored_shape(buffer)
+            self.scratch[buffer] = self.scratch[home].ravel()[: math.prod(shape)].reshape(shape)
+        self._carried: list[tuple[Array, Array]] = []
+        for buffer, stored in self.scratch.items():
+            by_rows = stored if layout.inner_axis(buffer) else stored.swapaxes(2, 3)
+            if buffer.role is Role.CONSTANT:
+                rows = None if buffer.batched else buffer.shape[0]
+                by_rows[:, :, :rows, : buffer.shape[1]] = buffer.values
+            if buffer in arrays:
+                for chunk, start in zip(by_rows[:, 0], count(0, layout.chunk_rows)):
+                    given = arrays[buffer][start : start + layout.chunk_rows]
+                    self._carried.append((given, chunk[: len(given), : given.shape[1]]))
+            chunk_stride, stride = stored.strides[0] * buffer.batched, stored.strides[1]
+            if isinstance(buffer, PerChunk):
+                between = buffer.site_rows * by_rows.strides[2], stride
+            else:
+                between = (0, stride) if buffer in passing else (stride * bool(buffer.grid), 0)
+            self._place(buffer, by_rows[0, 0], (chunk_stride, *between))
+
+    def load_state(self) -> None:
+        for given, own in self._carried:
+            own[...] = given
+
+    def store_state(self) -> None:
+        for given, own in self._carried:
+            given[...] = own
+
+    def _place_given(self, buffer: Buffer, array: Array, layout: Layout) -> None:
+        axis = layout.inner_axis(buffer)
+        row_bytes = round_up(buffer.shape[axis], WIDEST_VECTOR) * array.itemsize
+        if (
+            (array.shape, array.dtype) != (buffer.shape, layout.dtype)
+            or array.strides[axis] != array.itemsize
+            or array.strides[1 - axis] < row_bytes
+        ):
+            raise ValueError("Parameters and state must be arrays from `allocate_matrices`.")
+        self._place(buffer, array, (0, 0, 0))
+
+    def _place(self, buffer: Buffer, array: Array, between: Shape) -> None:
+        rows, columns = (s * (n != 1) for s, n in zip(array.strides, buffer.shape, strict=True))
+        self.places[buffer] = Placement(array.ctypes.data, (rows, columns), *between)

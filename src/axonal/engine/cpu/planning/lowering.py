@@ -1,0 +1,273 @@
+"""Turns each op into a kernel and its arguments."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, Shape, round_up
+from axonal.engine.cpu.codegen import compiler
+from axonal.engine.cpu.codegen.records import NOWHERE, Feed, Operand, Records
+from axonal.engine.cpu.kernels.copying import Transfer, emit_copy, emit_pairs
+from axonal.engine.cpu.kernels.elementwise import (
+    Access,
+    Elementwise,
+    emit_elementwise,
+    emit_reduce,
+    emit_row_numbers,
+    formula_cost,
+)
+from axonal.engine.cpu.kernels.lookup import TableAccess, emit_lookup
+from axonal.engine.cpu.kernels.sparse import SparseProduct, emit_sparse_product
+from axonal.engine.cpu.planning.layout import Layout, Memory, Repacked
+from axonal.engine.cpu.planning.lowering_grids import GridLowering
+from axonal.engine.cpu.planning.lowering_products import ProductLowering
+from axonal.engine.cpu.planning.rewrites import ChunkSum, Pair, orient
+from axonal.engine.cpu.planning.sweeps import (
+    Band,
+    Body,
+    as_matrix,
+    bands_of,
+    gradient_shares,
+    sweep,
+)
+from axonal.engine.cpu.runtime.runner import Call
+from axonal.engine.fusion import Fused
+from axonal.engine.ops import (
+    Compound,
+    Copy,
+    Lookup,
+    MatMul,
+    Op,
+    Pool,
+    Reduce,
+    Reshape,
+    RowNumbers,
+    SiteSum,
+    Warp,
+)
+from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
+
+_CALL_COST = 50
+
+
+class Work(NamedTuple):
+    """A call on an op's whole rectangle, and what the scheduler needs in order to cut it up."""
+
+    call: Call
+    cost: float  # Vector instructions for each vector of the rectangle.
+    depth: int = 0  # Of its product, if any.
+    divisible: bool = True
+    bands: Sequence[Band] = ()  # Of a sweep, whose cost is then that of one site of one chunk.
+
+    def total_cost(self, rows: int) -> float:
+        outers, inners = (rows if n == ROWS else n for n in (self.call.outers, self.call.inners))
+        return self.cost * outers * round_up(inners, WIDEST_VECTOR) / WIDEST_VECTOR
+
+
+class Lowering:
+    def __init__(
+        self,
+        layout: Layout,
+        memory: Memory,
+        records: Records,
+        feeds: Mapping[Buffer, int],
+        settings: Sequence[Buffer],
+    ) -> None:
+        self.layout = layout
+        self.dtype = layout.dtype
+        self.places = memory.places
+        self.records = records
+        self.feeds = feeds
+        self.settings = settings
+        self.products = ProductLowering(layout, self.places, records)
+        self.grids = GridLowering(layout, self.places, records)
+
+    def lower(self, op: Op) -> Work:
+        match op:
+            case Fused():
+                return self._fused(op)
+            case Compound():
+                return self._sweep(op)
+            case Pool():
+                return Work(self.grids.pool(op), 4 * op.window.taps)
+            case SiteSum():
+                return Work(self.grids.drain(op), 16)
+            case Warp():
+                return Work(self.grids.warp(op), 200 if op.smooth else 50)
+            case Copy() | Reshape():
+                return self._copy(op)
+            case MatMul():
+                return self._sparse(op)
+            case Lookup():
+                return self._lookup(op)
+            case Reduce():
+                axis = self.layout.inner_axis(op.source)
+                kernel = compiler.vector_kernel(emit_reduce, self.dtype, op.kind, bool(axis))
+                return self._on_source(kernel, op, axis)._replace(divisible=False)
+            case Pair(output=Repacked() as output):
+                along_inner = output.paired_axis == output.inner_axis
+                kernel = compiler.vector_kernel(emit_pairs, self.dtype, along_inner)
+                return self._on_source(kernel, op, output.inner_axis)
+            case RowNumbers():
+                kernel = compiler.vector_kernel(emit_row_numbers, self.dtype)
+                arguments = self.records.add(self._operand(op.output, 1))
+                return Work(_call(kernel, arguments, op.output.shape, 1), 1)
+        raise TypeError(f"Unknown op {op!r}.")
+
+    def _sweep(self, op: Compound) -> Work:
+        works = list(map(self.lower, op.body))
+        body = Body(self.records.add(*(work.call for work in works)), len(works))
+        cost = sum(work.total_cost(self.layout.chunk_rows) + _CALL_COST for work in works)
+        call = Call(compiler.kernel(sweep).address, self.records.add(body), 0, 0, 0, 0)
+        return Work(call, cost, bands=bands_of(op, self.layout))
+
+    def _operand(self, buffer: Buffer, inner_axis: int, by_sites: bool = False) -> Operand:
+        """`by_sites` makes the sites the outer axis."""
+        place = self.places[buffer]
+        return (
+            Operand(place.address, place.site_stride, 0) if by_sites else place.operand(inner_axis)
+        )
+
+    def _on_source(self, kernel: int, op: Reduce | Pair, axis: int) -> Work:
+        arguments = self.records.add(self._operand(op.source, axis), self._operand(op.output, axis))
+        return Work(_call(kernel, arguments, op.source.shape, axis), 4)
+
+    def _copy(self, op: Copy | Reshape) -> Work:
+        by_sites = as_matrix(op, self.layout)
+        starts = (op.source_start, op.output_start) if isinstance(op, Copy) else (0, 0)
+        width = op.width if isinstance(op, Copy) else min(op.source.shape[1], op.output.shape[1])
+
+        def side(buffer: Buffer, start: int) -> tuple[int, Operand]:
+            if buffer.is_feed:
+                size = 1 if buffer.role is Role.BYTE_FEED else self.dtype.itemsize
+                return self.feeds[buffer], Operand(start * size, 0, 0)
+            place = self.places[buffer]
+            if isinstance(op, Reshape) and not buffer.grid:
+                place = place._replace(site_stride=width * place.strides[1])
+            operand = place.operand(self.layout.inner_axis(buffer))
+            stride = place.site_stride if by_sites else operand.outer_stride
+            feed = self.records.add(Feed(place.address, stride))
+            return feed, operand._replace(address=start * place.strides[1])
+
+        axis = self.layout.inner_axis(op.source)
+        (source, output), offsets = zip(*map(side, (op.source, op.output), starts), strict=True)
+        transfer = Transfer(
+            source,
+            op.source.is_feed,
+            output,
+            op.output.is_feed,
+            self.records.add(*offsets),
+            axis != self.layout.inner_axis(op.output),
+        )
+        kernel = compiler.vector_kernel(emit_copy, self.dtype, op.source.role is Role.BYTE_FEED)
+        rows = math.prod(op.grid) if by_sites else op.source.shape[0]
+        return Work(_call(kernel, self.records.add(transfer), (rows, width), axis), 8)
+
+    def _sparse(self, op: MatMul) -> Work:
+        batch, matrix = (op.right, op.output) if op.transpose_left else (op.output, op.right)
+        strides = self.places[matrix].strides[:: -1 if op.transpose_right else 1]
+        rows, width = op.output.shape
+        product = SparseProduct(
+            self.feeds[op.left],
+            width,
+            *self._operand(batch, 1)[:3],
+            self.places[matrix].address,
+            *strides,
+        )
+        kernel = compiler.vector_kernel(emit_sparse_product, self.dtype, op.transpose_left)
+        # Each piece of a gradient reads the whole batch, so a low cost keeps the pieces few.
+        cost = 0.25 if op.transpose_left else 200
+        return Work(Call(kernel, self.records.add(product), 0, rows, 0, width), cost)
+
+    def _lookup(self, op: Lookup) -> Work:
+        gradient = op.mode == "gradient"
+        batch, table = (op.source, op.output) if gradient else (op.output, op.source)
+        positions, columns = self.places[op.positions], op.positions.shape[1]
+        access = TableAccess(
+            *self._operand(batch, 1)[:3],
+            positions.address,
+            *positions.strides,
+            positions.chunk_stride,
+            columns,
+            self.layout.chunk_rows,
+            self.places[table].address,
+            self.places[table].strides[0],
+            table.shape[0],
+            table.shape[1],
+            0 if op.shared else op.width * self.dtype.itemsize,
+        )
+        kernel = compiler.vector_kernel(emit_lookup, self.dtype, op.width, op.mode)
+        rows = self.layout.pass_rows if gradient else ROWS
+        call = Call(kernel, self.records.add(access), 0, rows, 0, columns)
+        return Work(call, 150, divisible=False)
+
+    def _fused(self, op: Fused) -> Work:
+        axis = self.layout.inner_axis(op.shape)
+        formula, constants = op.formula, op.constants
+        product = op.product
+        operands = [
+            (Access.PRODUCT, NOWHERE)
+            if product and buffer is product.output
+            else self._access(buffer, op, axis)
+            for buffer in op.inputs
+        ] + [self._access(buffer, op, axis) for buffer in op.outputs]
+        if type(product) is MatMul and product.depth == ROWS and self.layout.pass_rows == 1:
+            # A sum of one term needs no tile: it is a factor in the formula.
+            sides = orient(product, self.layout)
+            left, right = (self.places[side.buffer] for side in (sides.left, sides.right))
+            factors = [
+                (Access.SPLAT, Operand(left.address, left.strides[1], 0)),
+                (Access.VECTOR, Operand(right.address, 0, 0)),
+            ]
+            formula, operands, constants = _with_factors(op, operands, factors)
+            product = None
+        accesses, records = zip(*operands, strict=True)
+        kernel = compiler.vector_kernel(emit_elementwise, self.dtype, formula, *accesses)
+        fields = self.records.add(constants, typecode=self.dtype.char), self.records.add(*records)
+        rows = math.prod(op.grid) if as_matrix(op, self.layout) else op.shape[0]
+        if shares := gradient_shares(op):
+            rows = shares.site_rows
+        epilogue = _call(kernel, self.records.add(Elementwise(*fields)), (rows, op.shape[1]), axis)
+        cost = formula_cost(formula) + len(operands)
+        if product is None:
+            return Work(epilogue, cost)
+        stored = [
+            record for access, record in operands[len(op.inputs) :] if access is Access.VECTOR
+        ]
+        if op.grid:
+            # Images overflow the caches, so what the epilogue reads is as cold as what it writes.
+            vectors = (record for access, record in operands if access is Access.VECTOR)
+            stored = [record for record in vectors if record.site_stride] or stored
+        call, steps = self.products.lower(product, epilogue, stored), self.products.steps(product)
+        return Work(call, cost + steps, 0 if isinstance(product, ChunkSum) else steps)
+
+    def _access(self, buffer: Buffer, op: Fused, axis: int) -> tuple[Access, Operand]:
+        if buffer.role is Role.SETTING:
+            return Access.SETTING, Operand(self.settings.index(buffer) * self.dtype.itemsize, 0, 0)
+        if buffer.role is Role.TOTAL:
+            return Access.TOTAL, NOWHERE
+        spans = buffer.shape[axis] == op.shape[axis]
+        operand = self._operand(buffer, axis, as_matrix(op, self.layout))
+        return Access.VECTOR if spans else Access.SPLAT, operand
+
+
+def _call(kernel: int, arguments: int, shape: Shape, inner_axis: int) -> Call:
+    return Call(kernel, arguments, 0, shape[1 - inner_axis], 0, shape[inner_axis])
+
+
+_Operands = list[tuple[Access, Operand]]
+
+
+def _with_factors(
+    op: Fused, operands: _Operands, factors: _Operands
+) -> tuple[Formula, _Operands, tuple[float, ...]]:
+    """The op's formula, with the product of two further inputs in place of its matrix product."""
+    first, second = (Symbol("input", factor) for factor in factors)
+    inputs = [
+        first * second if operand[0] is Access.PRODUCT else Symbol("input", operand)
+        for operand in operands[: len(op.inputs)]
+    ]
+    results = op.formula.evaluate(inputs, op.constants, {n: partial(Symbol, n) for n in PRIMITIVES})
+    formula, used, constants = flatten(results)
+    return formula, used + operands[len(op.inputs) :], tuple(constants)

@@ -1,0 +1,176 @@
+"""The arguments of the one matrix product, for dense layers, convolutions and sums of chunks."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from axonal.engine.buffers import LINE_BYTES, ROWS, Array, Buffer
+from axonal.engine.cpu.codegen import compiler
+from axonal.engine.cpu.codegen.records import NOWHERE, Operand, Records
+from axonal.engine.cpu.kernels.product import Blocking, Product, choose_blocking, multiply
+from axonal.engine.cpu.kernels.tiles import (
+    TARGET_LINES,
+    Sides,
+    Walk,
+    emit_broadcast_tile,
+    emit_dot_tile,
+)
+from axonal.engine.cpu.planning.layout import Layout, PerChunk, Placement, Repacked
+from axonal.engine.cpu.planning.rewrites import ChunkSum, Side, orient
+from axonal.engine.cpu.runtime.runner import Call
+from axonal.engine.ops import Convolution, MatMul
+
+
+class ProductLowering:
+    def __init__(self, layout: Layout, places: Mapping[Buffer, Placement], records: Records):
+        self.layout, self.places, self.records = layout, places, records
+        self.dtype = layout.dtype
+
+    def steps(self, op: MatMul) -> int:
+        """The multiply-adds for each vector of the result."""
+        depth = self.layout.sized(op.depth)
+        if isinstance(op, ChunkSum):
+            return 2 * self.layout.chunks * op.shares.bands
+        if isinstance(op, Convolution):
+            is_gradient = isinstance(op.output, PerChunk)
+            depth *= -(-op.right.sites // _bands(op)) if is_gradient else op.window.taps
+        elif op.depth == ROWS and not op.output.batched:
+            depth = self.layout.pass_rows
+        return depth >> _is_paired(op)
+
+    def lower(self, op: MatMul, epilogue: Call, outputs: Sequence[Operand]) -> Call:
+        if isinstance(op, ChunkSum):
+            return self._chunk_sum(op, epilogue)
+        orientation = orient(op, self.layout)
+        left, right = (self._place(op, side) for side in (orientation.left, orientation.right))
+        left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
+        paired, is_dot = _is_paired(op), orientation.right_along_depth
+        outers, inners = map(self.layout.sized, (epilogue.outers, epilogue.inners))
+        depth = self.steps(op) << paired
+        is_convolution = isinstance(op, Convolution)
+        blocking = choose_blocking(
+            outers, inners, depth, self.dtype.itemsize, is_dot, one_panel=is_convolution
+        )
+        segment = (self.layout.sized(op.depth) + paired) >> paired
+        # The next tile's rows or, if a line holds several rows, the next line.
+        ahead, pace = LINE_BYTES, left.strides[left_axis]
+        if orientation.left_along_depth:
+            ahead = blocking.tile_outers * left.strides[1 - left_axis]
+            pace = -(-ahead // segment)
+        sides = Sides(
+            left.strides[1 - left_axis],
+            left.strides[left_axis],
+            left.chunk_stride,
+            right.strides[1 - right_axis],
+            right.strides[right_axis],
+            right.chunk_stride,
+            segment,
+            ahead,
+            pace,
+            self._target_lines(outputs, blocking),
+        )
+        walk, start, terms, lists = Walk.REGULAR, left.address, op.depth, NOWHERE
+        if isinstance(op, Convolution) and self.layout.feature_major:
+            segments = self._segments(op, paired, swapped=orientation.left.field != "left")
+            walk, sides = Walk.LISTED, sides._replace(segment=segments.shape[2])
+            address, stride = self.records.add_table(segments.reshape(-1, segments[0, 0].size))
+            lists = Operand(address, 0, 0, stride, stride * segments.shape[1] * (len(segments) > 1))
+            terms = ROWS if op.depth == ROWS else depth + paired
+        elif isinstance(op, Convolution):
+            zeros = self.records.add([0] * op.depth)
+            sites = op.window.sources
+            start, stride = self.records.add_table(
+                np.where(sites < 0, zeros, left.address + sites * left.site_stride)
+            )
+            walk, terms = Walk.GATHERED, depth
+            sides = sides._replace(
+                left_outer_stride=stride,
+                prefetch_offset=blocking.tile_inners * self.dtype.itemsize,
+                prefetch_stride=sides.right_depth_stride,
+            )
+        tile = self._tile(walk, is_dot, paired)
+        operands = self.records.add(outputs[0] if outputs else NOWHERE, lists)
+        product = start, right.address, self.records.add(sides), terms, 1 + paired, 1, 0
+        return self._multiply(product, tile, blocking, epilogue, operands)
+
+    def _place(self, op: MatMul, side: Side) -> Placement:
+        place = self.places[side.buffer]
+        if isinstance(op, Convolution) and side.field == "left" and side.buffer.shape[1] == 1:
+            # After the only channel comes that of the next site.
+            return place._replace(strides=(place.strides[0], place.site_stride))
+        return place
+
+    def _segments(self, op: Convolution, paired: bool, swapped: bool) -> Array:
+        """(bands, sites, segments, 3): an offset into each side, and how many steps follow it."""
+        window, left, right = op.window, self.places[op.left], self.places[op.right]
+        channels = (op.output if op.transpose_right else op.left).shape[1]
+        if isinstance(op.output, PerChunk):
+            # A site of the result is a group of taps, and it sums over the sites of a band.
+            sites = np.arange(op.right.sites + -op.right.sites % _bands(op))
+            sources = np.full((len(sites), window.taps), -1)
+            sources[: op.right.sites] = window.sources
+            sources = sources[:, :: op.output.site_rows // channels]
+            steps = (sources >= 0) * self.layout.chunk_rows
+            columns = sources * left.site_stride, sites[:, None] * right.site_stride, steps
+        elif op.transpose_right:
+            steps = (window.readers >= 0) * ((op.depth + paired) >> paired)
+            weights = np.arange(window.taps) * channels * right.strides[0]
+            columns = window.readers * left.site_stride, weights, steps
+        else:
+            # Neighbouring sites are contiguous, so a row of taps is one segment.
+            rows = window.sources.reshape(-1, *window.size)
+            skipped = (rows >= 0).argmax(2)
+            firsts = np.take_along_axis(rows, skipped[..., None], 2)[..., 0]
+            taps = np.arange(window.size[0]) * window.size[1] + skipped
+            weights = taps * (channels >> paired) * right.strides[0]
+            columns = firsts * left.site_stride, weights, (rows >= 0).sum(2) * (channels >> paired)
+        segments = np.stack(np.broadcast_arrays(*columns), 2)[..., [swapped, 1 - swapped, 2]]
+        if isinstance(op.output, PerChunk):
+            return segments.reshape(_bands(op), -1, *segments.shape[1:]).swapaxes(1, 2)
+        return segments[None]
+
+    def _target_lines(self, outputs: Sequence[Operand], blocking: Blocking) -> int:
+        lines = [
+            output.address - outputs[0].address + row * output.outer_stride + column
+            for output in outputs
+            if output[2:] == outputs[0][2:]
+            for row in range(blocking.tile_outers)
+            for column in range(0, blocking.tile_inners * self.dtype.itemsize, LINE_BYTES)
+        ]
+        return self.records.add((lines + [0] * TARGET_LINES)[:TARGET_LINES])
+
+    def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
+        one, shares, bands = self.places[op.left], self.places[op.right], op.shares.bands
+        size, count = self.dtype.itemsize, self.layout.chunks * bands
+        blocking = choose_blocking(1, epilogue.inners, count, size, dot=False, one_row=True)
+        no_lines = self._target_lines((), blocking)
+        sides = Sides(0, 0, 0, size, shares.chunk_stride // bands, 0, count, 0, 0, no_lines)
+        outer_stride = shares.strides[1 - self.layout.inner_axis(op.right)]
+        addresses = one.address, shares.address, self.records.add(sides)
+        product = *addresses, ROWS, self.layout.chunk_rows, bands, outer_stride
+        operands = self.records.add(NOWHERE, NOWHERE)
+        return self._multiply(product, self._tile(Walk.REGULAR), blocking, epilogue, operands)
+
+    def _tile(self, walk: Walk, is_dot: bool = False, paired: bool = False) -> int:
+        if is_dot or walk is Walk.REGULAR:
+            # Also where it is not needed, so that a network of other widths finds it compiled.
+            dot = compiler.vector_kernel(emit_dot_tile, self.dtype, walk)
+        return (
+            dot if is_dot else compiler.vector_kernel(emit_broadcast_tile, self.dtype, walk, paired)
+        )
+
+    def _multiply(
+        self, sums: Sequence[int], tile: int, blocking: Blocking, epilogue: Call, operands: int
+    ) -> Call:
+        """`sums` are the fields of `Product` before `itemsize`."""
+        rest = self.dtype.itemsize, tile, *blocking, epilogue.kernel, epilogue.arguments, operands
+        arguments = self.records.add(Product._make((*sums, *rest)))
+        return epilogue._replace(kernel=compiler.kernel(multiply).address, arguments=arguments)
+
+
+def _bands(op: Convolution) -> int:
+    return op.output.bands if isinstance(op.output, PerChunk) else 1
+
+
+def _is_paired(op: MatMul) -> bool:
+    return isinstance(op.left, Repacked) and op.left.paired_axis is not None

@@ -1,0 +1,1 @@
+"""Running a plan, on one thread or several."""

@@ -1,0 +1,146 @@
+"""Prepares a program for the compiled runner, and drives the runner from Python."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numba
+import numpy as np
+
+from axonal.engine.buffers import Array, Buffer, Role
+from axonal.engine.cpu.codegen import compiler
+from axonal.engine.cpu.codegen.records import Feed, Records
+from axonal.engine.cpu.planning.plan import PreparedPlan
+from axonal.engine.cpu.runtime import runner
+from axonal.engine.cpu.runtime.runner import Job, Shortcut
+from axonal.engine.cpu.runtime.threads import Pacer, Team
+from axonal.engine.program import Executor, Program
+
+# Costs are in vector instructions, of which a core does several in a nanosecond.
+# With less work than this between two barriers, a thread costs more than it saves.
+_THREAD_COST = 15_000
+# With more than this it always gains. In between, short slices are timed to find out.
+_SURE_THREAD_COST = 150_000
+_PACED_SLICE_COST = 20_000_000
+# Starting a thread takes about as long as this.
+_START_COST = 2_000_000
+# Python sees Ctrl-C only between slices of a run.
+_SLICE_COST = 500_000_000
+_NAP_SECONDS = 50e-6
+
+
+class CpuExecutor(Executor):
+    def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
+        self._program = program
+        self.plan = plan = PreparedPlan(program, arrays)
+        self._useful_threads = min(plan.widest_phase, 1 + int(plan.spare_cost / _THREAD_COST))
+        self._runner = compiler.kernel(runner.run_passes)
+        self._run_passes = self._runner.ctypes
+        self._team, self._pacer = Team(self._useful_threads), Pacer()
+
+    def run(
+        self,
+        feeds: Sequence[Any],
+        order: Array | None = None,
+        settings: Array | None = None,
+        threads: int = 1,
+    ) -> float:
+        program = self._program
+        rows = feeds[0].shape[0] if order is None else len(order)
+        steps = -(-rows // program.batch_size)
+        self.plan.feeds[:] = [
+            self._describe(*pair) for pair in zip(program.feeds, feeds, strict=True)
+        ]
+        order_address, settings_place = 0, (0, 0)
+        if order is not None:
+            order = np.ascontiguousarray(order, np.int64)
+            order_address = order.ctypes.data
+        if program.settings:
+            settings = np.ascontiguousarray(settings, program.dtype)
+            if settings.shape != (steps, len(program.settings)):
+                raise ValueError(
+                    "The settings need a row for each step, a column for each setting."
+                )
+            settings_place = settings.ctypes.data, settings.strides[0]
+        for array in (self.plan.counters, self.plan.totals, *self.plan.partial_sums):
+            array.fill(0)
+        self.plan.memory.load_state()
+        passes = steps * self.plan.layout.passes_per_batch
+        threads = min(
+            threads, self._useful_threads, int(passes * self.plan.pass_cost / _START_COST)
+        )
+        # After a second Ctrl-C, a helper may still be reading these when this call is gone.
+        self._in_use: Any = feeds, order, settings
+        self._run_slices(Job(rows, order_address, *settings_place, 0, passes, 0, max(1, threads)))
+        self._in_use = None
+        self.plan.memory.store_state()
+        total = float(self.plan.totals.sum())
+        self.plan.totals.fill(0)
+        return total
+
+    def _describe(self, buffer: Buffer, feed: Any) -> Feed:
+        """Kernels trust what this returns, so it checks the form of the user's array."""
+        dtype = np.dtype(np.uint8) if buffer.role is Role.BYTE_FEED else self._program.dtype
+        if feed.dtype != dtype or feed.shape[1:] != buffer.shape[1:]:
+            raise ValueError(f"Expected {buffer.shape[1]} columns of {dtype}.")
+        if buffer.role is Role.SPARSE_FEED:
+            parts = feed.data, feed.indices, feed.indptr
+            if feed.indices.dtype != feed.indptr.dtype or not all(
+                p.flags.contiguous for p in parts
+            ):
+                raise ValueError("Expected a CSR matrix with contiguous arrays and one index type.")
+            values, columns, row_starts = (part.ctypes.data for part in parts)
+            return Feed(values, 0, columns, row_starts, feed.indices.itemsize)
+        if feed.strides[1] != dtype.itemsize and feed.shape[1] > 1:
+            raise ValueError("Expected each row to be contiguous.")
+        return Feed(feed.ctypes.data, feed.strides[0])
+
+    def _run_slices(self, job: Job) -> None:
+        passes = job.end_pass
+        if job.threads == 1 and passes * self.plan.pass_cost < _SLICE_COST:
+            return self._work(job, 0)
+        paced = job.threads > 1 and self.plan.spare_cost < (job.threads - 1) * _SURE_THREAD_COST
+        slices = math.ceil(
+            passes * self.plan.pass_cost / (_PACED_SLICE_COST if paced else _SLICE_COST)
+        )
+        length = -(-passes // max(1, slices))
+        for start in range(0, passes, length):
+            end = min(start + length, passes)
+            threads = 1 if paced and not self._pacer.wants_helpers() else job.threads
+            if threads > 1 and start:
+                # A lone thread keeps no counts.
+                self.plan.counters[:] = start * self.plan.counts_per_pass
+            began = time.perf_counter()
+            part = job._replace(first_pass=start, end_pass=end, threads=threads)
+            self._team.run(partial(self._work, part), threads)
+            self._pacer.record(threads > 1, (time.perf_counter() - began) / (end - start))
+
+    def _work(self, job: Job, thread: int) -> None:
+        reached = job.first_pass
+        while True:
+            records = Records()
+            address = records.add(job._replace(first_pass=reached, thread=thread))
+            reached = self._run_passes(self.plan.address, address)
+            if reached == job.end_pass:
+                return
+            time.sleep(_NAP_SECONDS)
+
+    def transform(self, source: Array, output: Array) -> float:
+        function, arguments = self._shortcut
+        return function(arguments, source, output)
+
+    @cached_property
+    def _shortcut(self) -> tuple[Any, int]:
+        number = numba.from_dtype(self._program.dtype)
+        source, output = (numba.types.Array(number, 2, "C", readonly=r) for r in (True, False))
+        function = compiler.entry_point(
+            runner.transform, numba.float64(numba.int64, source, output)
+        )
+        totals = self.plan.totals.ctypes.data, len(self.plan.totals)
+        source_feed, output_feed = self.plan.feed_addresses
+        shortcut = Shortcut(
+            self._runner.address, self.plan.address, source_feed, output_feed, *totals
+        )
+        return function, self.plan.records.add(shortcut)

@@ -1,0 +1,261 @@
+"""The loop that calls kernels, on one thread or on several.
+
+A batch takes one or more passes, a pass has phases, and a phase has tasks that may run in any
+order. A phase ends when its tasks are done, not when all threads arrive: a thread that the
+system has put aside holds up the others only if it is inside a task.
+"""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from axonal.engine.buffers import LINE_BYTES, ROWS
+from axonal.engine.cpu.codegen.records import (
+    WORD,
+    Feed,
+    Frame,
+    call,
+    on_stack,
+    pointer_to,
+    read,
+    write,
+)
+from axonal.engine.cpu.codegen.target import is_x86
+from axonal.engine.cpu.codegen.values import call_llvm
+
+ALL_CHUNKS = -1
+PLACES = 1 << 16
+
+# About 100 µs: longer than a thread that is running keeps another waiting, in nearly all phases.
+_SPINS = 5000
+_SPINS_BEFORE_HELPING = 150
+_FLUSH_DENORMALS = 0x8040
+
+
+class When(IntEnum):
+    EVERY_PASS = 0
+    BATCH_CLOSES = 1
+    RUN_OPENS = 2
+
+
+class Call(NamedTuple):
+    """A kernel on a rectangle, in which a size may be `ROWS`."""
+
+    kernel: int
+    arguments: int
+    outer: int
+    outers: int
+    inner: int
+    inners: int
+
+
+class Task(NamedTuple):
+    calls: int
+    call_count: int
+    chunk: int
+    when: int
+    place: int  # Out of `PLACES`: the share of its phase's cost that comes before its middle.
+    claim: int  # A counter: the passes for which some thread has taken this task.
+    total: int
+
+
+class Phase(NamedTuple):
+    tasks: int
+    task_count: int
+    done: int  # A counter of the tasks finished in this run.
+
+
+class Plan(NamedTuple):
+    phases: int
+    phase_count: int
+    batch_size: int
+    pass_rows: int
+    passes_per_batch: int
+    chunk_rows: int
+
+
+class Job(NamedTuple):
+    """One thread's share in some passes of a run."""
+
+    rows: int
+    order: int
+    settings: int
+    settings_stride: int
+    first_pass: int
+    end_pass: int
+    thread: int
+    threads: int
+
+
+def run_passes(plan_address: int, job_address: int) -> int:
+    """Returns the end pass or, after a long wait for another thread, the pass to come back to."""
+    plan, job = read(Plan, plan_address, 0), read(Job, job_address, 0)
+    # Adam's moments for dead units decay into denormal numbers, which many CPUs are slow at.
+    float_mode = _exchange_float_mode(_FLUSH_DENORMALS, -1)
+    current = job.first_pass
+    stalled = False
+    while current < job.end_pass and not stalled:
+        step, part = divmod(current, plan.passes_per_batch)
+        first_row = step * plan.batch_size + part * plan.pass_rows
+        batch_end = min((step + 1) * plan.batch_size, job.rows)
+        pass_rows = min(plan.pass_rows, batch_end - first_row)
+        due = (True, first_row + pass_rows == batch_end, current == 0)  # In the order of `When`.
+        settings = job.settings + step * job.settings_stride
+        for phase_index in range(plan.phase_count):
+            phase = read(Phase, plan.phases, phase_index)
+            count, goal = phase.task_count, (current + 1) * phase.task_count
+            own_start, own_count, finished = 0, count, 0
+            if job.threads > 1:
+                own_count = 0
+                for index in range(count):
+                    owner = read(Task, phase.tasks, index).place * job.threads // PLACES
+                    own_start += owner < job.thread
+                    own_count += owner == job.thread
+            for turn in range(count):
+                if turn == own_count:
+                    # A look at the others' tasks takes lines from their caches, so wait a little.
+                    _add(phase.done, finished)
+                    finished = spins = 0
+                    while _observe(phase.done) < goal and spins < _SPINS_BEFORE_HELPING:
+                        _pause()
+                        spins += 1
+                    if spins < _SPINS_BEFORE_HELPING:
+                        break
+                # Its own tasks find their data in its cache. Of the others', the last come first.
+                index = own_start + turn if turn < own_count else own_start + own_count - 1 - turn
+                task = read(Task, phase.tasks, index + count if index < 0 else index)
+                if job.threads > 1 and not _claim(task.claim, current + 1):
+                    continue
+                finished += 1
+                chunk, rows = max(task.chunk, 0), pass_rows
+                if task.chunk != ALL_CHUNKS:
+                    rows = min(plan.chunk_rows, pass_rows - chunk * plan.chunk_rows)
+                if rows <= 0 or not due[task.when]:
+                    continue
+                for call_index in range(task.call_count):
+                    work = read(Call, task.calls, call_index)
+                    frame = Frame(
+                        work.outer,
+                        rows if work.outers == ROWS else work.outers,
+                        work.inner,
+                        rows if work.inners == ROWS else work.inners,
+                        rows,
+                        first_row + chunk * plan.chunk_rows,
+                        chunk,
+                        0,
+                        0,
+                        job.order,
+                        settings,
+                        task.total,
+                        0,
+                        0,
+                    )
+                    call(work.kernel, work.arguments, on_stack(frame))
+            if job.threads > 1:
+                if finished:
+                    _add(phase.done, finished)
+                spins = 0
+                while _observe(phase.done) < goal and not stalled:
+                    _pause()
+                    spins += 1
+                    stalled = spins > _SPINS
+                if stalled:
+                    break
+        current += not stalled
+    _exchange_float_mode(float_mode, 0)
+    return current
+
+
+class Shortcut(NamedTuple):
+    """What `transform` needs to run a program of two feeds."""
+
+    runner: int
+    plan: int
+    source_feed: int
+    output_feed: int
+    totals: int
+    total_count: int
+
+
+def transform(shortcut_address: int, source: Any, output: Any) -> float:
+    shortcut = read(Shortcut, shortcut_address, 0)
+    plan = read(Plan, shortcut.plan, 0)
+    write(shortcut.source_feed, Feed(types.int64(source.ctypes.data), source.strides[0], 0, 0, 0))
+    write(shortcut.output_feed, Feed(types.int64(output.ctypes.data), output.strides[0], 0, 0, 0))
+    passes = -(-len(source) // plan.batch_size) * plan.passes_per_batch
+    call(shortcut.runner, shortcut.plan, on_stack(Job(len(source), 0, 0, 0, 0, passes, 0, 1)))
+    total = 0.0
+    for index in range(shortcut.total_count):
+        slot = pointer_to(np.float64, shortcut.totals + index * LINE_BYTES)
+        total += slot[0]
+        slot[0] = 0
+    return total
+
+
+def _counter(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    return builder.inttoptr(address, WORD.as_pointer())
+
+
+@intrinsic
+def _claim(typing: Any, address: Any, turn: Any) -> Any:
+    """Moves a counter from `turn - 1` to `turn`, and says whether this thread did it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        counter, before = _counter(builder, arguments[0]), builder.sub(arguments[1], WORD(1))
+        won = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        # A look first leaves the line in its owner's cache.
+        unclaimed = builder.icmp_signed("==", builder.load_atomic(counter, "monotonic", 8), before)
+        with builder.if_then(unclaimed):
+            swap = builder.cmpxchg(counter, before, arguments[1], "acq_rel", "monotonic")
+            builder.store(builder.extract_value(swap, 1), won)
+        return builder.load(won)
+
+    return types.boolean(types.int64, types.int64), emit
+
+
+@intrinsic
+def _add(typing: Any, address: Any, amount: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw("add", _counter(builder, arguments[0]), arguments[1], "acq_rel")
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@intrinsic
+def _observe(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_counter(builder, arguments[0]), "acquire", 8)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def _pause(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if is_x86():
+            call_llvm(builder, "x86.sse2.pause", ir.VoidType(), [])
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@intrinsic
+def _exchange_float_mode(typing: Any, set_bits: Any, kept_bits: Any) -> Any:
+    """Changes x86's floating-point control register, and returns what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not is_x86():
+            return arguments[0]
+        register = cgutils.alloca_once(builder, ir.IntType(32))
+        call_llvm(builder, "x86.sse.stmxcsr", ir.VoidType(), [register])
+        before = builder.load(register)
+        builder.store(builder.or_(arguments[0], builder.and_(before, arguments[1])), register)
+        call_llvm(builder, "x86.sse.ldmxcsr", ir.VoidType(), [register])
+        return before
+
+    return types.int32(types.int32, types.int32), emit

@@ -1,0 +1,73 @@
+"""`save` and `load`. `docs/model-files.md` describes the format."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from axonal.store.atomic import PathLike
+from axonal.store.codec import Decoder, Encoder, MissingCustomError, is_listed
+from axonal.store.file import read_file, write_file
+
+# The names of these classes, and of their fields, are part of the file format.
+_CLASSES = {
+    "data.columns.specification": ("Category", "Ignored", "Quantity", "Scale"),
+    "data.columns.encoding": ("Encoding",),
+    "data.columns.spelling": ("Spelling",),
+    "formulas.updates": ("Adam", "SGD"),
+    "models.linear.adaline": ("Adaline",),
+    "models.memories.art": ("ART1", "FuzzyART"),
+    "models.generative.autoencoder": ("Autoencoder",),
+    "models.generative.belief": ("DeepBeliefNetwork",),
+    "models.generative.boltzmann": ("BoltzmannMachine",),
+    "models.linear.hebbian": ("HebbianNetwork",),
+    "models.memories.hopfield": ("HopfieldNetwork",),
+    "models.images.recipe": ("Whiten",),
+    "models.images.estimators": ("ImageClassifier", "ImageRegressor"),
+    "models.linear.logistic": ("LogisticNetwork",),
+    "models.mlp.estimators": ("MLPClassifier", "MLPRegressor"),
+    "models.mlp.network": ("NetworkClassifier", "NetworkRegressor"),
+    "models.linear.perceptron": ("Perceptron",),
+    "models.generative.rbm": ("RBM",),
+    "models.sequences.estimators": ("SequenceClassifier", "SequenceRegressor"),
+    "models.memories.som": ("SelfOrganizingMap",),
+    "models.tabular.layers": ("Average", "Blend", "Linear", "TableInput"),
+    "models.tabular.classifier": ("TabularClassifier",),
+    "models.tabular.regressor": ("TabularRegressor",),
+    "nn.architectures": ("Residual",),
+    "nn.augmentation": ("Cutout", "RandomAffine", "RandomFlip", "RandomShift", "Views"),
+    "nn.convolution": ("AveragePool", "Conv", "Flatten", "GlobalPool", "MaxPool", "Unflatten"),
+    "nn.layers": ("Activation", "Add", "Concatenate", "Dense", "Dropout"),
+    "nn.network": ("Network",),
+    "nn.normalization": ("BatchNorm", "LayerNorm", "Standardize"),
+    "nn.recurrent": ("Elman", "GRU", "PaddedSteps"),
+    "nn.splines": ("KolmogorovArnold",),
+    "training.updating": ("Optimizer",),
+}
+_HOMES = {name: f"axonal.{module}" for module, names in _CLASSES.items() for name in names}
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Writes a fitted estimator. If that fails, a file already at `path` stays as it was."""
+    if not (hasattr(model, "fit") and any(is_listed(c, _HOMES) for c in type(model).__mro__)):
+        raise TypeError(f"Only Axonal's estimators can be saved, not {type(model).__name__}.")
+    check_is_fitted(model)
+    encoder = Encoder(_HOMES)
+    write_file(path, encoder.encode(model), encoder.tensors)
+
+
+def load(path: PathLike, custom: Iterable[Any] = ()) -> Any:
+    """Reads an estimator. It imports only Axonal's own modules, and runs no code from the file.
+
+    `custom` lists your own layer classes and activation functions that the model uses.
+    """
+    document, tensors = read_file(path)
+    decoder = Decoder(_HOMES, custom, tensors)
+    try:
+        model = decoder.decode(document)
+        check_is_fitted(model)
+    except MissingCustomError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{path} does not describe a valid model: {error}") from error
+    return model

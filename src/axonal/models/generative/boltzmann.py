@@ -1,0 +1,163 @@
+"""The fully connected Boltzmann machine."""
+
+from dataclasses import KW_ONLY
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logsumexp
+from sklearn.base import DensityMixin
+from sklearn.utils import check_scalar
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import validate_data
+
+from axonal.engine.buffers import Array
+from axonal.models.base.settings import COUNT, POSITIVE, estimator
+from axonal.models.generative.energy import EnergyModel
+from axonal.models.generative.unsupervised import checked_units, log_odds
+from axonal.nn.energy import FullyConnected
+from axonal.training.rows import finite_feed
+
+# Each redrawing of a unit in a training step is part of the program.
+_MOST_DRAWS = 4096
+_MOST_ENUMERATED_UNITS = 22
+_ENUMERATED_BLOCK = 1 << 16
+
+
+@estimator
+class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
+    """Binary units with a link between every two: one for each feature, and `n_hidden` more.
+
+    In each update, the hidden units settle beside the data in `n_anneal` sweeps that cool from
+    `start_temperature` to 1, and persistent chains over all units take `n_steps` sweeps.
+    """
+
+    n_hidden: int = 16
+    _: KW_ONLY
+    learning_rate: float = 0.05
+    n_steps: int = 1
+    n_anneal: int = 5
+    start_temperature: float = 2.0
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **EnergyModel._parameter_constraints,
+        "n_hidden": [Interval(Integral, 0, None, closed="left")],
+        "learning_rate": [POSITIVE],
+        "n_steps": [COUNT],
+        "n_anneal": [Interval(Integral, 1, _MOST_DRAWS, closed="both")],
+        "start_temperature": [Interval(Real, 1, None, closed="left")],
+    }
+    _learned = ("weights_", "intercept_", "chains_")
+
+    def energy(self, states: Any) -> Array:
+        """`-s @ weights_ @ s / 2 - intercept_ @ s` for each row `s`: visible units, then hidden."""
+        states = checked_units(states, self._machine().units, "visible and hidden units")
+        return self._apply("energy", self._in_range(states))[:, 0]
+
+    def score_samples(self, X: Any) -> Array:
+        """The exact logarithm of each row's probability, for a machine of up to 22 units."""
+        X, machine = self._rows(X), self._machine()
+        if machine.units > _MOST_ENUMERATED_UNITS:
+            raise ValueError(
+                f"Exact probabilities need a sum over all states, so at most "
+                f"{_MOST_ENUMERATED_UNITS} units. This machine has {machine.units}."
+            )
+        bits, count = np.arange(machine.units), 1 << machine.units
+        blocks = np.array_split(np.arange(count), max(1, count // _ENUMERATED_BLOCK))
+        energies = np.concatenate([self._apply("energy", n[:, None] >> bits & 1) for n in blocks])
+        visible = logsumexp(-energies.astype(float).reshape(1 << machine.hidden, -1), axis=0)
+        return visible[X.astype(int) @ (1 << bits[: machine.visible])] - logsumexp(visible)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(self.score_samples(X).mean())
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        n_steps: int = 200,
+        *,
+        temperature: float = 1.0,
+        hidden: bool = False,
+        random_state: Any = None,
+    ) -> Array:
+        """The ends of that many Gibbs chains, which start where training left its own.
+
+        With `hidden`, the hidden units follow the visible ones.
+        """
+        random, chains = self._random(random_state), self._machine().chains
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        check_scalar(n_steps, "n_steps", Integral, min_val=1)
+        starts = chains[random.randint(len(chains), size=n_samples)]
+        free = np.broadcast_to(True, starts.shape)
+        return self._sweeps(starts, free, np.full(n_steps, temperature), hidden, random)
+
+    def anneal(
+        self, X: Any, temperatures: Any = None, *, hidden: bool = False, random_state: Any = None
+    ) -> Array:
+        """Fills in each NaN of `X` with 0 or 1, by a sweep at each of the temperatures in turn.
+
+        By default they fall from 4 to 0.05 in 200 sweeps, to end in a state of low energy. A last
+        stretch at 1 would draw from the learned distribution, given the known values.
+        """
+        random, machine = self._random(random_state), self._machine()
+        X = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
+        free = np.pad(np.isnan(X), ((0, 0), (0, machine.hidden)), constant_values=True)
+        known = np.pad(self._binarized(np.nan_to_num(X)), ((0, 0), (0, machine.hidden)))
+        starts = np.where(free, random.randint(2, size=free.shape, dtype=bool), known)
+        temperatures = np.geomspace(4, 0.05, 200) if temperatures is None else temperatures
+        return self._sweeps(starts, free, temperatures, hidden, random)
+
+    def _sweeps(
+        self,
+        starts: Array,
+        free: Array,
+        temperatures: Any,
+        hidden: bool,
+        random: np.random.RandomState,
+    ) -> Array:
+        machine, temperatures = self._machine(), np.asarray(temperatures, float)
+        in_range = np.isfinite(temperatures) & (temperatures >= 0)
+        if temperatures.ndim != 1 or not (temperatures.size and in_range.all()):
+            raise ValueError("There must be one or more temperatures, all finite and not negative.")
+        ends = self._run(machine.gibbs_step, [starts, free], temperatures, random)
+        return ends if hidden else ends[:, : machine.visible]
+
+    def _current(self) -> Any:
+        runtime, weights = super()._current(), self.weights_
+        if weights.diagonal().any() or not np.allclose(weights, weights.T):
+            raise ValueError("weights_ must be finite and symmetric, with zeros on the diagonal.")
+        return runtime
+
+    def _new_chains(self, features: int, dtype: np.dtype[Any]) -> Array:
+        return np.zeros((1, features + self.n_hidden), dtype)
+
+    def _new_machine(self, features: int, chains: Array) -> FullyConnected:
+        units = chains.shape[1]
+        draws = units * self.n_steps + (units - features) * self.n_anneal
+        if draws > _MOST_DRAWS:
+            raise ValueError(
+                f"A training step would redraw {draws:,} units, and the limit is {_MOST_DRAWS:,}. "
+                "Use fewer features, lower n_hidden, n_steps or n_anneal, or use an RBM."
+            )
+        # The later half of the sweeps is at 1, to reach the equilibrium that learning needs.
+        cooling = np.geomspace(self.start_temperature, 1, self.n_anneal // 2 + 1)
+        temperatures = np.pad(cooling, (0, self.n_anneal - len(cooling)), "edge")
+        return FullyConnected(features, units - features, chains, [*temperatures], self.n_steps)
+
+    def _in_range(self, X: Any) -> Any:
+        X = X.toarray() if sparse.issparse(X) else X
+        if (others := (X != 0) & (X != 1)).any():
+            finite_feed(X, np.float64, "X")
+            raise ValueError(
+                f"A Boltzmann machine needs values that are 0 or 1, but X has {X[others][0]:g}. "
+                "Give a threshold as `binarize`."
+            )
+        return X
+
+    def _start_biases(self, means: Array) -> None:
+        self.intercept_[: len(means)] = log_odds(means)
+
+    def _rate(self) -> float:
+        return float(self.learning_rate)

@@ -1,0 +1,34 @@
+"""A single layer as a network on the engine, for steps on more than one row."""
+
+from axonal.engine.cpu.online.bank import Rule, Units
+from axonal.formulas.updates import SGD
+from axonal.nn.layers import Dense
+from axonal.nn.network import Network
+from axonal.nn.objective import Objective
+from axonal.training.backend import Backend
+from axonal.training.rows import Examples
+from axonal.training.trainer import Batching, Optimizer, Trainer
+
+
+def layer_network(units: Units, bias: bool) -> Network:
+    count, features = units.weights.shape
+    weights = [units.weights.T, units.biases][: 1 + bias]
+    return Network([Dense(count, bias)], features, units.weights.dtype, weights)
+
+
+class BatchTrainer(Trainer):
+    """Takes the arguments of a `RowTrainer`, and steps down the mean gradient of each batch."""
+
+    def __init__(
+        self, rule: Rule, units: Units, examples: Examples, rate: float, size: int
+    ) -> None:
+        self._start, self._network = units, layer_network(units, rule.bias)
+        # Without momentum, decay is the same as a penalty on the mean loss.
+        optimizer = Optimizer(SGD(), rate, decay=rule.l2)
+        optimizer.bind(self._network)
+        batching = Batching.of(examples, size)
+        super().__init__(self._network, Objective(rule.loss), optimizer, batching, Backend())
+
+    def units(self) -> Units:
+        weights, *biases = self._network.weights
+        return Units(self._start.labels, weights.T, biases[0][0] if biases else self._start.biases)

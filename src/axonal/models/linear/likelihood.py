@@ -1,0 +1,87 @@
+"""The single layer of greatest penalised likelihood, by L-BFGS."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn.utils.parallel import _get_threadpool_controller
+
+from axonal.engine.buffers import Array
+from axonal.engine.cpu.online.bank import Rule, Units
+from axonal.models.linear.batched_layer import layer_network
+from axonal.models.linear.sequential import RowTrainer, total_weight
+from axonal.models.linear.whitening import Whitening
+from axonal.nn.objective import Objective
+from axonal.training.backend import Backend, thread_count
+from axonal.training.lbfgs import FullBatch, search
+from axonal.training.rows import Examples
+
+_Problem: TypeAlias = Callable[[Array], tuple[float, Array]]
+"""The mean loss and its gradient, for a row of weights for each feature and then the biases."""
+
+# A smaller relative gain is lost in the rounding of the loss.
+_LEAST_GAIN = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-15}
+
+
+def maximize_likelihood(
+    rule: Rule, start: Units, examples: Examples, iterations: int, tol: float, n_jobs: int | None
+) -> tuple[Array, Array, Any]:
+    """Gives a row of weights and a bias for each unit, and SciPy's result."""
+    count, features = start.weights.shape
+    origin = np.vstack([start.weights.T, start.biases][: 1 + rule.bias], dtype=np.float64)
+    whitening = Whitening(examples, rule.bias, rule.l2)
+    threads = thread_count(n_jobs, examples.inputs.size * count)
+    if examples.is_sparse:
+        problem = _row_by_row(rule, start, examples)
+    else:
+        problem = _on_engine(rule, start, examples, threads)
+
+    def weights_at(flat: Array) -> Array:
+        return origin + whitening.weights(flat.reshape(origin.shape))
+
+    def whitened(flat: Array) -> tuple[float, Array]:
+        weights = weights_at(flat)
+        loss, gradient = problem(weights)
+        gradient[:features] += rule.l2 * weights[:features]
+        loss += 0.5 * rule.l2 * np.vdot(weights[:features], weights[:features])
+        return loss, whitening.gradient(gradient).ravel()
+
+    options = {"maxiter": iterations, "gtol": tol, "ftol": _LEAST_GAIN[start.weights.dtype]}
+    # Idle BLAS threads spin, on the cores that the engine needs.
+    with (
+        _get_threadpool_controller().limit(limits=1, user_api="blas")
+        if threads > 1
+        else nullcontext()
+    ):
+        result = search(whitened, np.zeros(origin.size), maxfun=np.inf, **options)
+    found = weights_at(result.x).astype(start.weights.dtype)
+    return found[:features].T, found[features] if rule.bias else np.zeros_like(found[0]), result
+
+
+def _on_engine(rule: Rule, start: Units, examples: Examples, threads: int) -> _Problem:
+    network = layer_network(start, rule.bias)
+    batch = FullBatch(network, Objective(rule.loss), examples, Backend(), 0.0, threads)
+
+    def problem(weights: Array) -> tuple[float, Array]:
+        loss, gradient = batch(weights.ravel())
+        return loss, gradient.reshape(weights.shape)
+
+    return problem
+
+
+def _row_by_row(rule: Rule, start: Units, examples: Examples) -> _Problem:
+    """The engine would clear and add up a whole gradient for every thousand sparse rows."""
+    trainer = RowTrainer(rule._replace(l2=0.0, kept="gradient"), start, examples, 0.0, n_jobs=1)
+    units, features = trainer.units(), start.weights.shape[1]
+    total = total_weight(examples)
+
+    def problem(weights: Array) -> tuple[float, Array]:
+        units.weights.T[...] = weights[:features]
+        units.biases[...] = weights[features] if rule.bias else 0
+        units.kept_weights[...] = units.kept_biases[...] = 0
+        loss = trainer.epoch(examples, rate=-1 / total)
+        parts = [units.kept_weights.T, units.kept_biases][: 1 + rule.bias]
+        return loss, np.vstack(parts, dtype=np.float64)
+
+    return problem

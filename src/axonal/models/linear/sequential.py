@@ -1,0 +1,134 @@
+"""Trainers that change the weights after every row. `loop.epochs` runs them like any other."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from axonal.engine.buffers import WIDEST_VECTOR, Array
+from axonal.engine.cpu.online.bank import Bank, Rule, Units
+from axonal.engine.cpu.online.hebbian import HebbianBank
+from axonal.engine.cpu.online.visits import Visit, index_bytes
+from axonal.engine.cpu.runtime.threads import Team
+from axonal.formulas.tracing import Values
+from axonal.formulas.updates import SGD
+from axonal.training.backend import thread_count
+from axonal.training.rows import Examples
+from axonal.training.trainer import Batching, Optimizer
+
+# Python sees Ctrl-C only between visits. A row costs this many multiplications beside its own.
+_VISIT_MULTIPLICATIONS, _ROW_COST = 1 << 28, 100
+# With fewer weights in a thread's share of a row, fetching the row is most of the work.
+_THREAD_WEIGHTS = 1000
+
+
+def visits(examples: Examples, order: Array | None, rate: Values, weights: int) -> Iterator[Visit]:
+    """An epoch in parts, for a layer in which a row touches that many weights."""
+    order = np.arange(len(examples.targets), dtype=np.int64) if order is None else order
+    rates = np.array(rate, np.float64, ndmin=1, copy=None)
+    length = max(1, _VISIT_MULTIPLICATIONS // (weights + _ROW_COST))
+    for start in range(0, len(order), length):
+        part = slice(start, start + length)
+        yield Visit(*examples, order[part], rates if len(rates) == 1 else rates[part])
+
+
+def values_per_row(inputs: Any) -> int:
+    return -(-inputs.size // inputs.shape[0])  # The size of a sparse matrix is what it stores.
+
+
+def total_weight(examples: Examples, order: Array | None = None) -> float:
+    if (weights := examples.weights) is None:
+        return len(examples.targets if order is None else order)
+    return float((weights if order is None else weights[order]).sum(dtype=np.float64))
+
+
+class RowTrainer:
+    """All units learn in one pass over the rows. Threads share the units, which changes no bit.
+
+    After an epoch, `losses` has each unit's mean loss and `updates` the rows that changed it.
+    """
+
+    losses: Array
+    updates: Array
+
+    def __init__(
+        self, rule: Rule, units: Units, examples: Examples, rate: float, n_jobs: int | None = 1
+    ) -> None:
+        self.optimizer = Optimizer(SGD(), rate)
+        self.batching = Batching.of(examples, 1)
+        self._rule, self._index_size = rule, index_bytes(examples.inputs)
+        self._values = values_per_row(examples.inputs)
+        work = examples.inputs.size * len(units.labels)
+        self._threads = 1 if rule.loss.link == "softmax" else thread_count(n_jobs, work)
+        self._team = Team(self._threads)
+        self._share_out(units, 0.0)
+
+    def _share_out(self, units: Units, owed: float) -> None:
+        self._count = count = len(units.labels)
+        fewest = WIDEST_VECTOR if self._index_size else 2
+        fewest = max(fewest, _THREAD_WEIGHTS // max(1, self._values))
+        shares = max(1, min(self._threads, count // fewest))
+        self._banks = [
+            Bank(self._rule, units.take(slice(start, stop)), self._index_size, owed)
+            for start, stop in pairwise(count * n // shares for n in range(shares + 1))
+        ]
+
+    def units(self) -> Units:
+        """They may be views of the ones that go on learning."""
+        if len(self._banks) == 1:
+            return self._banks[0].units
+        fields = zip(*(bank.units for bank in self._banks), strict=True)
+        return Units._make(None if parts[0] is None else np.concatenate(parts) for parts in fields)
+
+    def keep(self, picked: Array) -> None:
+        """Goes on with only these units of a labelled rule."""
+        self._share_out(self.units().take(picked), self._banks[0].owed)
+
+    def epoch(
+        self,
+        examples: Examples,
+        order: Array | None = None,
+        threads: int = 1,
+        rate: Values = 0.0,
+        regularisation: Values = 1.0,
+    ) -> float:
+        """The weighted mean over the rows of the loss, summed over the units."""
+        for bank in self._banks:
+            bank.tallies.fill(0)
+        for visit in visits(examples, order, rate, self._values * self._count):
+            self._run(visit)
+        losses, self.updates = np.concatenate([bank.tallies[:2] for bank in self._banks], axis=1)
+        self.losses = losses / (total_weight(examples, order) or 1.0)
+        return float(self.losses.sum())
+
+    def _run(self, visit: Visit) -> None:
+        waiting = iter(self._banks)
+
+        def work(thread: int) -> None:
+            for bank in waiting:
+                bank.learn(visit)
+
+        self._team.run(work, len(self._banks))
+
+
+class HebbianTrainer:
+    """Each unit needs the outputs of those before it, so there is one thread."""
+
+    def __init__(self, bank: HebbianBank, examples: Examples, rate: float) -> None:
+        self.optimizer = Optimizer(SGD(), rate)
+        self.batching = Batching.of(examples, 1)
+        self._bank = bank
+
+    def epoch(
+        self,
+        examples: Examples,
+        order: Array | None = None,
+        threads: int = 1,
+        rate: Values = 0.0,
+        regularisation: Values = 1.0,
+    ) -> float:
+        """The rules descend no loss. This is the largest weight, which shows a divergence."""
+        for visit in visits(examples, order, rate, self._bank.weights.size):
+            self._bank.learn(visit)
+        return float(abs(self._bank.weights).max())

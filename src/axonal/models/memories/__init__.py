@@ -1,0 +1,1 @@
+"""Associative memories, self-organising maps and adaptive resonance."""

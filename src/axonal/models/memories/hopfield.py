@@ -1,0 +1,215 @@
+"""Hopfield's associative memory."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import linalg
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from axonal.engine.buffers import Array, require_memory
+from axonal.engine.cpu.online import hopfield
+from axonal.engine.cpu.runtime.threads import Team
+from axonal.models.base.settings import BELOW_ONE, COUNT, JOBS, estimator
+from axonal.models.memories.products import ProductSum, product_with, row_blocks
+from axonal.training.backend import thread_count
+from axonal.training.predictor import Predictor
+
+# A block takes at most about this many multiplications a sweep, which bounds the wait for Ctrl-C.
+_UNITS_PER_VALUE = 512
+
+
+@estimator
+class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Stores patterns of -1 and 1, or of 0 and 1, and recalls them from damaged copies.
+
+    `docs/memories.md` describes the parameters.
+    """
+
+    rule: str = "hebbian"
+    _: KW_ONLY
+    update: str = "asynchronous"
+    max_iter: int = 200
+    binarize: float | None = None
+    random_state: int | np.random.RandomState | None = None
+    n_jobs: int | None = None
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "rule": [StrOptions({"hebbian", "storkey", "pseudo_inverse"})],
+        "update": [StrOptions({"asynchronous", "synchronous"})],
+        "max_iter": [COUNT],
+        "binarize": [BELOW_ONE, None],
+        "random_state": ["random_state"],
+        "n_jobs": JOBS,
+    }
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Stores each row, and forgets what was stored before."""
+        self._validate_params()
+        rows = check_array(X, estimator=self, input_name="X")
+        patterns, units = self._signs(rows), rows.shape[1]
+        require_memory(4 * 8 * units**2, f"A Hopfield network of {units:,} units")
+        weights = self._stored(np.zeros((units, units)), patterns, patterns)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        validate_data(self, X, skip_check_array=True)
+        self.weights_, self.patterns_, self._seed = weights, patterns, seed
+        self.off_value_ = self._off_value(rows)
+        self.n_iter_ = 1
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Stores more rows. The weights are those of one `fit` on all rows so far."""
+        if not hasattr(self, "weights_"):
+            return self.fit(X)
+        rows = self._rows(X)
+        new = self._signs(rows)
+        patterns = np.vstack([self.patterns_, new])
+        weights = self._stored(self._weights(), new, patterns)
+        if self.patterns_.min() == 1:  # No row so far has shown how "off" is spelt.
+            self.off_value_ = self._off_value(rows)
+        self.weights_, self.patterns_ = weights, patterns
+        return self
+
+    def recall(self, X: Any) -> Array:
+        """The state in which each row settles, spelt with the values that `fit` was given."""
+        states = self._states(X)
+        for _ in self._settle(states, self._blocks(states)):
+            pass
+        return self._spelt(states)
+
+    def transform(self, X: Any) -> Array:
+        """`recall`, for pipelines."""
+        return self.recall(X)
+
+    def trajectory(self, X: Any) -> Array:
+        """The probes, then their states after each sweep that changed any: (steps, rows, units)."""
+        states = self._states(X)
+        steps = [states.copy()]
+        for _ in self._settle(states, [slice(None)]):
+            if not np.array_equal(states, steps[-1]):
+                steps.append(states.copy())
+        return self._spelt(np.array(steps))
+
+    def energy(self, X: Any) -> Array:
+        """`-s @ weights_ @ s / 2` for each row, read as a state `s` of -1 and 1."""
+        states = self._states(X)
+        fields_of = product_with(self._weights())
+        blocks = (states[block] for block in self._blocks(states))
+        return np.concatenate([(s * fields_of(s, self.n_jobs)).sum(axis=1) / -2 for s in blocks])
+
+    def _stored(self, earlier: Array, new: Array, patterns: Array) -> Array:
+        units = len(earlier)
+        if self.rule == "storkey":
+            weights = earlier.copy()
+            for block in self._blocks(new):
+                hopfield.store_storkey(weights, new[block])
+            if not np.isfinite(weights).all():
+                raise ValueError(
+                    f"Storkey's rule overflowed: {len(patterns):,} patterns are far too many for "
+                    f"{units:,} units."
+                )
+            return weights
+        hebbian = self.rule == "hebbian"
+        # The projection on the patterns' span is Hebb's sum over an orthonormal basis of it.
+        vectors = new if hebbian else linalg.orth(patterns.T.astype(float)).T
+        products = ProductSum((units, units), np.float64, len(vectors))
+        for block in row_blocks(*vectors.shape):
+            products.add(vectors[block], vectors[block], self.n_jobs)
+        weights = np.ascontiguousarray(
+            earlier + products.total / units if hebbian else products.total
+        )
+        np.fill_diagonal(weights, 0)
+        return weights
+
+    def _settle(self, states: Array, blocks: list[slice]) -> Iterator[None]:
+        """Changes the states in place, and yields after each sweep over a block of them."""
+        weights = self._weights()
+        fields_of, unsettled = product_with(weights), 0
+        for block in blocks:
+            sweeps = (
+                self._in_turn(states[block], fields_of, weights)
+                if self.update == "asynchronous"
+                else self._at_once(states[block], fields_of)
+            )
+            for _ in range(self.max_iter):
+                moving = next(sweeps)
+                yield
+                if not moving:
+                    break
+            unsettled += moving
+        if unsettled:
+            warnings.warn(
+                f"{unsettled} probes still changed in sweep {self.max_iter}: raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _in_turn(self, states: Array, fields_of: Predictor, weights: Array) -> Iterator[int]:
+        # All probes meet the same orders, so a result does not depend on the other rows.
+        random = np.random.default_rng(self._seed)
+        fields, moving = fields_of(states, self.n_jobs), np.ones(len(states), bool)
+        threads = thread_count(self.n_jobs, states.size * len(weights) / 8)
+        team = Team(threads)
+        while True:
+            order = random.permutation(len(weights))
+            for block in self._blocks(states):
+                probes = hopfield.Probes(states[block], fields[block], moving[block])
+                hopfield.sweep(weights, order, probes, team, threads)
+            yield int(moving.sum())
+
+    def _at_once(self, states: Array, fields_of: Predictor) -> Iterator[int]:
+        """A probe stops at a fixed point, or on its return to the state before the last."""
+        moving, last_flips = np.arange(len(states)), np.zeros(states.shape, bool)
+        while True:
+            now = states[moving]
+            flips = now * fields_of(now, self.n_jobs) < -hopfield.TIE
+            states[moving] = np.where(flips, -now, now)
+            goes_on = flips.any(axis=1) & (flips != last_flips).any(axis=1)
+            moving, last_flips = moving[goes_on], flips[goes_on]
+            yield len(moving)
+
+    def _blocks(self, states: Array) -> list[slice]:
+        rows, units = states.shape
+        return row_blocks(rows, units * max(1, units // _UNITS_PER_VALUE))
+
+    def _weights(self) -> Array:
+        """Kernels trust the shape, and a user or a file may have replaced the array."""
+        if np.shape(self.weights_) != (self.n_features_in_,) * 2:
+            raise ValueError("weights_ needs a row and a column for each feature.")
+        return np.ascontiguousarray(self.weights_, float)
+
+    def _rows(self, X: Any) -> Array:
+        check_is_fitted(self)
+        self._validate_params()
+        return validate_data(self, X, reset=False)
+
+    def _states(self, X: Any) -> Array:
+        return self._signs(self._rows(X))
+
+    def _off_value(self, rows: Array) -> int:
+        return 0 if self.binarize is not None or rows.min() == 0 else -1
+
+    def _signs(self, rows: Array) -> Array:
+        if self.binarize is None:
+            off = -1 if rows.min() < 0 else 0
+            if (wrong := (rows != 1) & (rows != off)).any():
+                raise ValueError(
+                    "X must hold only -1 and 1, or only 0 and 1, but it has "
+                    f"{rows.flat[wrong.argmax()]:g}{' and negative values' * (off < 0)}. "
+                    "Convert X, or set binarize to a threshold between 0 and 1."
+                )
+        return np.ascontiguousarray(rows > (self.binarize or 0), np.int8) * 2 - 1
+
+    def _spelt(self, states: Array) -> Array:
+        return np.maximum(states, self.off_value_).astype(np.int64)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags

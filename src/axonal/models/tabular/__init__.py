@@ -1,0 +1,1 @@
+"""Ensembles for tables."""

@@ -1,0 +1,129 @@
+"""The networks and their training for a table. They depend on its size and column types only."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from axonal.data.columns.encoding import Encoding
+from axonal.engine.buffers import Array
+from axonal.formulas.updates import Adam
+from axonal.models.tabular.layers import Blend, Linear, TableInput
+from axonal.nn.layers import Dropout, Layer
+from axonal.nn.network import Network
+from axonal.training.backend import Backend
+from axonal.training.ensemble.member import Hyperparameters
+from axonal.training.predictor import raw_predictor
+
+
+class Style(NamedTuple):
+    """One member. Members that differ make errors that differ, and so average better."""
+
+    width: int
+    depth: int
+    epochs: float  # For `_USUAL_ROWS` rows.
+    sharp: bool = False  # Whether its curves can single out one value of a column.
+
+
+PRESETS = {
+    "fast": [Style(96, 2, 28), Style(96, 3, 24)],
+    "default": [Style(128, 3, 32), Style(96, 2, 32, sharp=True)] * 3
+    + [Style(128, 3, 32), Style(96, 2, 32)],
+    "best": [Style(192, 3, 96), Style(160, 2, 80), Style(160, 3, 64), Style(128, 2, 32)] * 5,
+}
+
+_USUAL_ROWS = 10_000
+_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
+_BATCH, _LARGEST_BATCH = 128, 1024
+# Each step updates every level's vector, so many levels need large batches.
+_LEVELS_PER_ROW = 16
+# About a tenth of a second.
+_ROUND_MULTIPLICATIONS = 2_500_000_000
+_DROPOUT = 0.09
+_CURVES = 4
+_SMOOTH, _SHARP = (64, 24, 1.4), (128, 63, 1.0)  # Knots, waves and falloff.
+# With more ranked columns than this, each gets half the curves.
+_WIDE = 200
+_START_ROWS = 512
+_OUTPUT_SPREAD = 0.4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    style: Style
+    encoding: Encoding
+    outputs: int
+    is_class: bool
+
+    @property
+    def _is_wide(self) -> bool:
+        return len(self.encoding.ranked) > _WIDE
+
+    def hyperparameters(self, rows: int, device: str) -> Hyperparameters:
+        rate, decay, small_power = (0.08, 0.007, 0.35) if self.is_class else (0.14, 0.004, 0.6)
+        # A table that is four times as large gets twice the work.
+        epochs = self.style.epochs * (_USUAL_ROWS / rows) ** (
+            small_power if rows < _USUAL_ROWS else 0.5
+        )
+        width, depth = self.style.width, self.style.depth
+        features = self.encoding.width + _CURVES * (
+            len(self.encoding.ranked) + 2 * len(self.encoding.categories)
+        )
+        levels = sum(len(category.levels) for category in self.encoding.categories)
+        return Hyperparameters(
+            epochs=round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)),
+            batch=min(max(_BATCH, levels // _LEVELS_PER_ROW), _LARGEST_BATCH),
+            round_rows=_ROUND_MULTIPLICATIONS // (width * (features + width * depth)),
+            rule=Adam(0.85, 0.93),
+            rate=rate,
+            decay=decay,
+            backend=Backend(bfloat16=True, device=device),
+        )
+
+    def start_network(self, inputs: Array, rows: Array, random: np.random.RandomState) -> Network:
+        """Each unit starts with a spread of 1 on the data, and its kink somewhere inside it."""
+        blocks = self._blocks()
+        network = Network(
+            [layer for block in blocks for layer in block], inputs.shape[1], np.float32
+        )
+        network.initialize(random)
+        x, matrices = (
+            inputs[random.choice(rows, min(len(rows), _START_ROWS), replace=False)],
+            iter(network.weights),
+        )
+        for block in blocks:
+            part = Network(block, x.shape[1], np.float32)
+            part = part.with_arrays([next(matrices) for _ in part.weights])
+            x = raw_predictor(part)(x)
+            spread = np.where(x.std(axis=0) > 1e-6, x.std(axis=0), 1)
+            if block is blocks[-1]:
+                spread, center = spread / _OUTPUT_SPREAD, x.mean(axis=0)
+            else:
+                mix = random.dirichlet(np.ones(5), x.shape[1]).T
+                center = (
+                    mix * np.take_along_axis(x, random.randint(len(x), size=mix.shape), 0)
+                ).sum(0)
+            *_, weights, bias = part.weights
+            weights /= spread
+            bias[...] = -center / spread
+            x = ((x - center) / spread).astype(np.float32)
+        return network
+
+    def _blocks(self) -> list[list[Layer]]:
+        """The layers, cut after each `Linear`."""
+        encoding, (width, depth, _, sharp) = self.encoding, self.style
+        levels = [len(category.levels) for category in encoding.categories]
+        return [
+            [
+                TableInput(
+                    len(encoding.features),
+                    len(encoding.ranked),
+                    levels,
+                    _CURVES >> self._is_wide,
+                    *(_SHARP if sharp else _SMOOTH),
+                ),
+                Linear(width),
+            ],
+            *([Blend("silu"), Dropout(_DROPOUT), Linear(width)] for _ in range(depth - 1)),
+            [Blend("silu"), Linear(self.outputs)],
+        ]

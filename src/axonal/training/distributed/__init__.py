@@ -1,0 +1,1 @@
+"""Where partitions are worked on: this machine or a Dask cluster."""

@@ -1,9 +1,14 @@
-"""The one training loop. Its callers decide, between epochs, what to keep and when to stop."""
+"""The one training loop. A learner does the work, and callbacks say what to keep and when to stop.
+
+A run is cut into segments: epochs, or equal parts of them where an epoch is long. The clock,
+Ctrl-C and the callbacks are seen only between segments.
+"""
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,19 +17,23 @@ from axonal.engine.cpu.kernels.shuffling import shuffle
 from axonal.formulas.tracing import Values
 from axonal.nn.network import Network
 from axonal.training.rows import Examples
-from axonal.training.trainer import Batching, Optimizer
+
+State: TypeAlias = dict[str, Any]
+"""Copies of all that a part of a run needs to resume, in types that a model file can hold."""
+Schedule: TypeAlias = Callable[[Values], Values]
+"""A factor for each share of the run that is done."""
 
 
 class DivergenceError(ValueError):
-    """Training made the loss or the weights infinite."""
+    """Training made the loss or the weights infinite. The model is left as it was before."""
 
 
 def check_loss(loss: float, epoch: int) -> float:
     if not math.isfinite(loss):
         raise DivergenceError(
             f"Training diverged in epoch {epoch}: the solver produced non-finite parameter weights "
-            "or loss. Lower the learning rate (learning_rate_init), and scale down large values in "
-            "the inputs and targets."
+            "or loss. Lower the learning rate (learning_rate_init or learning_rate), and scale "
+            "down large values in the inputs and targets."
         )
     return loss
 
@@ -34,22 +43,236 @@ def check_weights(network: Network, epoch: int) -> None:
     check_loss(0.0 if network.is_finite() else math.nan, epoch)
 
 
-Schedule: TypeAlias = Callable[[Values], Values]
+class Segment(NamedTuple):
+    """`number` counts from 0. `start` and `length` are shares of the run, for the schedules."""
+
+    number: int
+    start: float
+    length: float
 
 
 class Learner(Protocol):
-    """What the loop needs of a `Trainer`, and of the learners that have kernels of their own."""
+    """What the loop trains."""
 
-    optimizer: Optimizer
-    batching: Batching
+    def train(self, segment: Segment, /) -> float:
+        """Gives the segment's mean loss."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State, /) -> None: ...
+
+
+class Callback:
+    """Watches a loop, and may set its `stopped`. The hooks are called in the order given here."""
+
+    remembered: ClassVar[tuple[str, ...]] = ()
+    """The attributes that a checkpoint holds."""
+
+    def begin(self, loop: "Loop") -> None:
+        pass
+
+    def before_segment(self, loop: "Loop") -> None:
+        pass
+
+    def after_epoch(self, loop: "Loop") -> None:
+        """Also after an epoch that a time limit has cut short."""
+
+    def after_segment(self, loop: "Loop") -> None:
+        pass
+
+    def end(self, loop: "Loop") -> None:
+        """Also after an error."""
+
+    def state(self) -> State:
+        return {name: deepcopy(getattr(self, name)) for name in self.remembered}
+
+    def restore(self, state: State) -> None:
+        for name in self.remembered:
+            setattr(self, name, deepcopy(state[name]))
+
+
+class Loop:
+    """Call `run`, or iterate to get control back after each segment.
+
+    To train several loops together or elsewhere, use `next_segment` and `end_segment` instead.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        epochs: int,
+        callbacks: Sequence[Callback] = (),
+        segments_per_epoch: int = 1,
+    ) -> None:
+        self.learner, self.callbacks = learner, callbacks
+        self.segments_per_epoch = segments_per_epoch
+        self.total = epochs * segments_per_epoch
+        self.done, self.share_done, self.stopped = 0, 0.0, False
+        self.remaining = self.total
+        """The segments over which the rest of the schedules spreads. A callback may lower it."""
+        self.losses: list[float] = []
+        """Of the segments of the latest epoch."""
+
+    @property
+    def epoch(self) -> int:
+        """That of the latest segment, counted from 1."""
+        return -(-self.done // self.segments_per_epoch)
+
+    @property
+    def loss(self) -> float:
+        """The mean over the latest epoch."""
+        return sum(self.losses) / len(self.losses)
+
+    def run(self) -> None:
+        for _ in self:
+            pass
+
+    def __iter__(self) -> Iterator[None]:
+        try:
+            for callback in self.callbacks:
+                callback.begin(self)
+            while segment := self.next_segment():
+                self.end_segment(segment, self.learner.train(segment))
+                yield
+        finally:
+            for callback in self.callbacks:
+                callback.end(self)
+
+    def next_segment(self) -> Segment | None:
+        """None once the run is over."""
+        if self.stopped or not self.remaining:
+            return None
+        self.remaining = self.total - self.done
+        for callback in self.callbacks:
+            callback.before_segment(self)
+        return Segment(self.done, self.share_done, (1 - self.share_done) / self.remaining)
+
+    def end_segment(self, segment: Segment, loss: float) -> None:
+        if self.done % self.segments_per_epoch == 0:
+            self.losses = []
+        self.done, self.share_done = self.done + 1, segment.start + segment.length
+        self.remaining -= 1
+        self.losses.append(check_loss(loss, self.epoch))
+        if self.done % self.segments_per_epoch == 0 or not self.remaining:
+            for callback in self.callbacks:
+                callback.after_epoch(self)
+        for callback in self.callbacks:
+            callback.after_segment(self)
+
+    def state(self) -> State:
+        """Of the loop, its learner and those callbacks that remember something."""
+        return {
+            "place": (self.done, self.share_done, self.stopped, list(self.losses)),
+            "learner": self.learner.state(),
+            "callbacks": {type(c).__name__: found for c in self.callbacks if (found := c.state())},
+        }
+
+    def restore(self, state: State) -> None:
+        self.done, self.share_done, self.stopped, losses = state["place"]
+        self.losses, self.remaining = list(losses), self.total - self.done
+        self.learner.restore(state["learner"])
+        for callback in self.callbacks:
+            if found := state["callbacks"].get(type(callback).__name__):
+                callback.restore(found)
+
+
+class EpochTrainer(Protocol):
+    """A `Trainer`, or a learner with a kernel of its own: it takes a step for each batch."""
+
+    @property
+    def rate(self) -> float: ...
+
+    @property
+    def batch_size(self) -> int: ...
 
     def epoch(
         self, examples: Examples, order: Array | None, threads: int, rate: Values, factor: Values, /
     ) -> float: ...
 
+    def state(self) -> State: ...
+
+    def restore(self, state: State, /) -> None: ...
+
+
+class InMemory:
+    """The learner for examples in memory: it gives a trainer each segment's rows and rates.
+
+    It trains on `rows`, by default all, which the `shuffler` mixes before each epoch.
+    """
+
+    def __init__(
+        self,
+        trainer: EpochTrainer,
+        examples: Examples,
+        *,
+        rows: Array | None = None,
+        shuffler: np.random.RandomState | None = None,
+        schedule: Schedule | None = None,
+        regularisation: Schedule | None = None,
+        segments_per_epoch: int = 1,
+        threads: int = 1,
+    ) -> None:
+        self.trainer, self.examples, self.threads = trainer, examples, threads
+        self.segments_per_epoch = segments_per_epoch
+        self._schedules = schedule, regularisation
+        self._shuffler, self._shuffles = shuffler, 0
+        self._order = None if rows is None else rows.copy()
+        if rows is None and (shuffler is not None or segments_per_epoch > 1):
+            self._order = np.arange(len(examples.targets))
+
+    def rows_of(self, segment: Segment) -> Array | None:
+        if self._order is None:
+            return None
+        epoch, part = divmod(segment.number, self.segments_per_epoch)
+        self._shuffle_until(epoch + 1)
+        length = -(-len(self._order) // self.segments_per_epoch)
+        return self._order[part * length :][:length]
+
+    def train(self, segment: Segment) -> float:
+        order = self.rows_of(segment)
+        return train_rows(
+            self.trainer, self.examples, order, segment, *self._schedules, self.threads
+        )
+
+    def state(self) -> State:
+        return {"shuffles": self._shuffles, "trainer": self.trainer.state()}
+
+    def restore(self, state: State) -> None:
+        """Shuffling again from the same seed spares a checkpoint the order of the rows."""
+        self._shuffle_until(state["shuffles"])
+        self.trainer.restore(state["trainer"])
+
+    def _shuffle_until(self, count: int) -> None:
+        while self._shuffler is not None and self._order is not None and self._shuffles < count:
+            shuffle(self._order, self._shuffler)
+            self._shuffles += 1
+
+
+def train_rows(
+    trainer: EpochTrainer,
+    examples: Examples,
+    order: Array | None,
+    segment: "Segment | Stretch",
+    schedule: Schedule | None,
+    regularisation: Schedule | None,
+    threads: int,
+) -> float:
+    """Each step reads the schedules at its own middle."""
+    rate, factor = trainer.rate, 1.0
+    if schedule or regularisation:
+        steps = -(-len(examples.targets if order is None else order) // trainer.batch_size)
+        shares = segment.start + segment.length * (np.arange(steps) + 0.5) / steps
+        rate = rate * schedule(shares) if schedule else rate
+        factor = regularisation(shares) if regularisation else factor
+    return trainer.epoch(examples, order, threads, rate, factor)
+
+
+# What follows goes once its callers use `Loop`.
+train_turn = train_rows
+
 
 def epochs(
-    trainer: Learner,
+    trainer: Any,
     examples: Examples,
     count: int,
     *,
@@ -76,7 +299,7 @@ def epochs(
             shuffle(order, shuffler)
         if turn >= skip:
             part = None if order is None else order[turn % parts * length :][:length]
-            loss = train_turn(trainer, examples, part, stretch, schedule, regularisation, threads)
+            loss = train_rows(trainer, examples, part, stretch, schedule, regularisation, threads)
             yield check_loss(loss, turn // parts + 1)
 
 
@@ -104,21 +327,3 @@ def stretches(turns: int, skip: int, deadline: float) -> Iterator[Stretch]:
         if turns_left == 1:
             return
         done, seconds = done + length, (time.monotonic() - began) * (turn >= skip)
-
-
-def train_turn(
-    trainer: Learner,
-    examples: Examples,
-    order: Array | None,
-    stretch: Stretch,
-    schedule: Schedule | None,
-    regularisation: Schedule | None,
-    threads: int,
-) -> float:
-    rate, factor = trainer.optimizer.rate, 1.0
-    if schedule or regularisation:
-        steps = -(-len(examples.targets if order is None else order) // trainer.batching.size)
-        shares = stretch.start + stretch.length * (np.arange(steps) + 0.5) / steps
-        rate = rate * schedule(shares) if schedule else rate
-        factor = regularisation(shares) if regularisation else factor
-    return trainer.epoch(examples, order, threads, rate, factor)

@@ -1,6 +1,6 @@
 """The program of one training step, and what it needs to run for an epoch."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from axonal.nn.graph import Graph
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.backend import Backend
+from axonal.training.loop import State
 from axonal.training.rows import Examples
 from axonal.training.updating import Optimizer as Optimizer
 from axonal.training.updating import append_updates
@@ -49,10 +50,27 @@ class Trainer:
         self._objective, self._backend, self._l2 = objective, backend, l2
         self.build(network)
 
+    @property
+    def rate(self) -> float:
+        return self.optimizer.rate
+
+    @property
+    def batch_size(self) -> int:
+        return self.batching.size
+
+    def state(self) -> State:
+        matrices = [matrix.copy() for matrix in self._changing]
+        return {"steps": self.optimizer.steps, "rate": self.optimizer.rate, "matrices": matrices}
+
+    def restore(self, state: State) -> None:
+        self.optimizer.steps, self.optimizer.rate = state["steps"], state["rate"]
+        for matrix, values in zip(self._changing, state["matrices"], strict=True):
+            matrix[...] = values
+
     def build(self, network: Network) -> None:
         """Called again, it goes on with another arrangement of the same weights."""
         objective, optimizer, batching = self._objective, self.optimizer, self.batching
-        self._dtype = network.dtype
+        self.network = network
         graph = Graph(training=True)
         x = graph.read_feed(network.inputs, batching.sparse, batching.in_bytes)
         output = network.forward(graph, x)
@@ -63,6 +81,8 @@ class Trainer:
         target = read(objective.target_width(output.width))
         gradient = objective.attach(output, target, read(1) if batching.weighted else None)
         append_updates(graph, network, graph.backward(output.buffer, gradient), optimizer, self._l2)
+        # The weights, the optimizer's state, and any that the layers carry from step to step.
+        self._changing = [*network.weights, *graph.state.values()]
         self._settings = list(graph.settings)
         self.is_random = "noise_key" in graph.settings
         self.executor = self._backend.build(graph, network, batching.size)
@@ -79,10 +99,18 @@ class Trainer:
 
         The learning rate, and the factor on dropout and decay, may have a value for each step.
         """
+        settings = self.settings(examples, order, rate, regularisation)
+        total = self.executor.run(examples.feeds, order, settings, threads)
+        return total / len(examples.targets if order is None else order)
+
+    def settings(
+        self, examples: Examples, order: Array | None, rate: Values, regularisation: Values
+    ) -> Array:
+        """The executor's table for these rows, whose steps the optimizer then counts as taken."""
         rows = len(examples.targets if order is None else order)
         size = self.batching.size
         steps = -(-rows // size)
-        values: dict[str, Any] = {"report": 1.0, "rate": rate, "regularisation": regularisation}
+        values: dict[str, Values] = {"report": 1.0, "rate": rate, "regularisation": regularisation}
         if steps == 1:
             counts: Values = rows
         else:
@@ -101,7 +129,7 @@ class Trainer:
         values["step_size"] = optimizer.rule.step_size(rate, numbers)
         values["noise_key"] = (optimizer.noise_seed + numbers) % NOISE_RANGE
         optimizer.steps += steps
-        settings = np.empty((steps, len(self._settings)), self._dtype)
+        settings = np.empty((steps, len(self._settings)), self.network.dtype)
         for column, name in enumerate(self._settings):
             settings[:, column] = values[name]
-        return self.executor.run(examples.feeds, order, settings, threads) / rows
+        return settings

@@ -56,7 +56,7 @@ class RowTrainer:
         self, rule: Rule, units: Units, examples: Examples, rate: float, n_jobs: int | None = 1
     ) -> None:
         self.optimizer = Optimizer(SGD(), rate)
-        self.batching = Batching.of(examples, 1)
+        self.batching, self.batch_size = Batching.of(examples, 1), 1
         self._rule, self._index_size = rule, index_bytes(examples.inputs)
         self._values = values_per_row(examples.inputs)
         work = examples.inputs.size * len(units.labels)
@@ -84,6 +84,10 @@ class RowTrainer:
     def keep(self, picked: Array) -> None:
         """Goes on with only these units of a labelled rule."""
         self._share_out(self.units().take(picked), self._banks[0].owed)
+
+    @property
+    def rate(self) -> float:
+        return self.optimizer.rate
 
     def epoch(
         self,
@@ -117,8 +121,12 @@ class HebbianTrainer:
 
     def __init__(self, bank: HebbianBank, examples: Examples, rate: float) -> None:
         self.optimizer = Optimizer(SGD(), rate)
-        self.batching = Batching.of(examples, 1)
+        self.batching, self.batch_size = Batching.of(examples, 1), 1
         self._bank = bank
+
+    @property
+    def rate(self) -> float:
+        return self.optimizer.rate
 
     def epoch(
         self,

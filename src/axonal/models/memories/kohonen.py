@@ -8,11 +8,9 @@ from scipy import sparse
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.online.som import NEGLIGIBLE, learn_online
-from axonal.formulas.updates import SGD
 from axonal.models.memories.nearest import UnitSearch
 from axonal.models.memories.products import ProductSum, row_blocks
 from axonal.training.rows import Examples
-from axonal.training.trainer import Batching, Optimizer
 
 
 class Grid(NamedTuple):
@@ -38,8 +36,7 @@ class Grid(NamedTuple):
 class OnlineRule:
     """Each row pulls its winner, and the units near it. Sigma is the loop's regularisation."""
 
-    optimizer = Optimizer(SGD(), rate=1.0)
-    batching = Batching(1, False, False)
+    rate, batch_size = 1.0, 1
 
     def __init__(self, units: Array, grid: Grid) -> None:
         self._units, self._grid = units, grid
@@ -54,11 +51,11 @@ class OnlineRule:
 class BatchRule:
     """Each unit becomes the mean of all rows, weighted by how near their winners are to it."""
 
-    optimizer = OnlineRule.optimizer
+    rate = 1.0
 
     def __init__(self, units: Array, grid: Grid, rows: int, n_jobs: int | None) -> None:
         self._units, self._grid, self._n_jobs = units, grid, n_jobs
-        self.batching = Batching(rows, False, False)
+        self.batch_size = rows
         self._search = UnitSearch(units, n_jobs)
         self._by_winner = ProductSum(units.shape, units.dtype, rows, sparse=True)
         across, down = map(int, grid.cells.max(axis=0) + 1)

@@ -21,6 +21,11 @@ class BucketedTrainer:
         self._ends = np.cumsum([len(group.targets) for group in examples])
         self.optimizer = trainers[0].optimizer
         self.batching = max(trainer.batching for trainer in trainers)
+        self.batch_size = self.batching.size
+
+    @property
+    def rate(self) -> float:
+        return self.optimizer.rate
 
     def epoch(
         self,

@@ -1,5 +1,7 @@
 import json
 import random
+from datetime import date
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from support import SOFTPLUS, Gated, run_python, shop
 
 import axonal
 from axonal import nn
+from axonal.models.base import persistence
 from axonal.store import file as model_file
 
 FRAME, Y = shop(200)
@@ -56,6 +59,38 @@ def test_a_loaded_model_predicts_and_learns_as_if_nothing_had_happened(case, tmp
         np.testing.assert_array_equal(loaded.predict_proba(inputs), model.predict_proba(inputs))
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        FRAME.columns[:1],
+        FRAME.city[:1],
+        {"city", "income"},
+        Path("a", "b"),
+        np.datetime64("2024-03-04T05:06"),
+        date(2024, 3, 4),
+        Fraction(1, 4),
+        np.longdouble(0.5),
+        {np.str_("a"): np.float32(2)},
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_parameter_keeps_any_kind_of_value(value, saved):
+    model = axonal.load(saved)
+    model.verbose = value
+    axonal.save(model, saved)
+    assert np.all(axonal.load(saved).verbose == value)
+
+
+def test_a_class_of_ours_that_does_not_resolve_is_an_error(saved, monkeypatch):
+    model = axonal.NetworkRegressor([nn.LayerNorm()], max_iter=1).fit(X, Y)
+    axonal.save(model, saved)
+    monkeypatch.delitem(persistence._HOMES, "LayerNorm")
+    with pytest.raises(TypeError, match="LayerNorm cannot be saved"):
+        axonal.save(model, saved)
+    with pytest.raises(ValueError, match="has no class 'LayerNorm'"):
+        axonal.load(saved)
+
+
 def test_custom_parts_must_be_handed_over(tmp_path):
     model, inputs, y = CASES["network"]
     axonal.save(model.fit(inputs, y), tmp_path / "model")
@@ -84,7 +119,7 @@ def test_any_damage_is_noticed(saved):
 def test_a_newer_file_asks_for_an_upgrade(saved, monkeypatch):
     model = axonal.load(saved)
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(model_file, "FORMAT_VERSION", model_file.FORMAT_VERSION + 1)
         axonal.save(model, saved)
     with pytest.raises(ValueError, match="upgrade Axonal"):
         axonal.load(saved)

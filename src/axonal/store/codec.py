@@ -2,8 +2,12 @@
 
 import inspect
 import math
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from datetime import date, datetime
 from importlib import import_module
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +17,17 @@ from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
 from axonal.nn.layers import Layer
 
 # Each belongs to the running program, not to the model.
-_UNSAVED_ATTRIBUTES = ("callback", "checkpoint", "_metadata_request")
+_UNSAVED = ("callback", "checkpoint", "_metadata_request")
+_FROM_TEXT: dict[str, Callable[[str], object]] = {
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "float": float,
+    "path": Path,
+}
+_FROM_LIST: dict[str, Callable[[Any], object]] = {"dict": dict, "set": set, "tuple": tuple}
 
 
-def _is_estimator(thing: Any) -> bool:
+def _is_estimator(thing: object) -> bool:
     return hasattr(thing, "get_params")
 
 
@@ -35,31 +46,41 @@ class Encoder:
 
     def encode(self, value: Any) -> Any:
         match value:
-            case np.generic():
+            case np.datetime64() | np.timedelta64():
+                return {"scalar": self._array(np.array([value]))}
+            case np.generic() if not isinstance(value, np.floating):
                 return self.encode(value.item())
             case float() if not math.isfinite(value):
                 return {"float": str(value)}
             case None | bool() | int() | float() | str():
                 return value
+            case Real():
+                return self.encode(float(value))
+            case date():
+                return {"datetime" if isinstance(value, datetime) else "date": value.isoformat()}
+            case os.PathLike():
+                return {"path": os.fspath(value)}
             case list():
                 return list(map(self.encode, value))
-            case tuple() | range():
+            case Sequence():
                 return {"tuple": list(map(self.encode, value))}
-            case dict():
+            case Set():
+                return {"set": list(map(self.encode, sorted(value, key=repr)))}
+            case Mapping():
                 return {"dict": [[self.encode(k), self.encode(v)] for k, v in value.items()]}
-            case np.ndarray():
-                return self._array(value)
             case np.dtype():
                 return value.name
             case np.random.RandomState():
                 return {"random_state": self.encode(value.get_state())}
             case ActivationFunction():
                 return {"activation" if value in ACTIVATIONS.values() else "custom": value.name}
+        if hasattr(value, "__array__"):  # Also an index or a column of a data frame.
+            return self._array(np.asarray(value))
         return self._object(value)
 
     def _array(self, array: Array) -> Any:
-        if array.dtype.kind in "UO":
-            return {"array": self.encode(array.tolist()), "of": array.dtype.kind}
+        if (kind := array.dtype.kind) in "UOT":
+            return {"array": self.encode(array.tolist()), "of": "U" if kind == "U" else "O"}
         if array.dtype.kind in "mM":
             return {"array": self.encode(array.astype(np.int64)), "of": array.dtype.name}
         if array.dtype.kind not in "biuf":
@@ -73,18 +94,25 @@ class Encoder:
             return {"same": self._objects[id(value)][0]}
         kind = type(value)
         listed = is_listed(kind, self._homes)
-        if not (listed or isinstance(value, Layer) or _is_estimator(value)):
+        is_ours = kind.__module__.startswith("axonal.")
+        if not (listed or (not is_ours and (isinstance(value, Layer) or _is_estimator(value)))):
             raise TypeError(f"A model that holds a {kind.__name__} cannot be saved: {value!r}.")
-        if _is_estimator(value):
-            fields = {n: v for n, v in value.__getstate__().items() if n not in _UNSAVED_ATTRIBUTES}
+        if hasattr(value, "get_state"):
+            parts = {"parameters": value.get_params(deep=False), "state": value.get_state()}
+        elif _is_estimator(value):
+            parts = {"fields": value.__getstate__()}
         else:
             names = list(inspect.signature(kind).parameters)
             if absent := [name for name in names if not hasattr(value, name)]:
                 raise TypeError(f"To be saved, {kind.__name__} must keep {absent} as attributes.")
-            fields = {name: getattr(value, name) for name in names}
-        encoded = {name: self.encode(field) for name, field in fields.items()}
+            parts = {"fields": {name: getattr(value, name) for name in names}}
+        unsaved = _UNSAVED if _is_estimator(value) else ()
+        encoded = {
+            part: {name: self.encode(v) for name, v in named.items() if name not in unsaved}
+            for part, named in parts.items()
+        }
         self._objects[id(value)] = len(self._objects), value
-        return {"class" if listed else "custom": kind.__name__, "fields": encoded}
+        return {"class" if listed else "custom": kind.__name__, **encoded}
 
 
 class MissingCustomError(ValueError):
@@ -92,8 +120,14 @@ class MissingCustomError(ValueError):
 
 
 class Decoder:
+    """`migrate` builds an estimator that has `fields` in place of parameters and state."""
+
     def __init__(
-        self, homes: Mapping[str, str], custom: Iterable[Any], tensors: Mapping[str, Array]
+        self,
+        homes: Mapping[str, str],
+        custom: Iterable[type | ActivationFunction],
+        tensors: Mapping[str, Array],
+        migrate: Callable[[type, dict[str, Any]], object] | None = None,
     ) -> None:
         self._named: dict[str, Mapping[str, Any]] = {
             "activation": ACTIVATIONS,
@@ -102,7 +136,7 @@ class Decoder:
             },
             "tensor": tensors,
         }
-        self._homes = homes
+        self._homes, self._migrate = homes, migrate
         self._objects: list[Any] = []
 
     def decode(self, value: Any) -> Any:
@@ -111,13 +145,13 @@ class Decoder:
         if not isinstance(value, dict):
             return value
         kind, content = next(iter(value.items()))
+        if kind in _FROM_TEXT:
+            return _FROM_TEXT[kind](content)
+        if kind in _FROM_LIST:
+            return _FROM_LIST[kind](self.decode(content))
         match kind:
-            case "float":
-                return float(content)
-            case "tuple":
-                return tuple(self.decode(content))
-            case "dict":
-                return dict(self.decode(content))
+            case "scalar":
+                return self.decode(content)[0]
             case "array":
                 of = value["of"]
                 return (
@@ -130,8 +164,9 @@ class Decoder:
                 random.set_state(self.decode(content))
                 return random
             case "class":
-                module = import_module(self._homes[content])
-                return self._build(getattr(module, content), value["fields"])
+                if content not in self._homes:
+                    raise ValueError(f"this Axonal has no class {content!r}")
+                return self._build(getattr(import_module(self._homes[content]), content), value)
             case "same":
                 return self._objects[content]
             case "custom" if content not in self._named[kind]:
@@ -140,14 +175,17 @@ class Decoder:
                     "axonal.load(path, custom=[...])."
                 )
         found = self._named[kind][content]
-        return self._build(found, value["fields"]) if "fields" in value else found
+        return self._build(found, value) if len(value) > 1 else found
 
-    def _build(self, kind: Any, encoded: Mapping[str, Any]) -> Any:
-        fields = {name: self.decode(field) for name, field in encoded.items()}
-        if _is_estimator(kind):
-            built = kind.__new__(kind)
-            built.__setstate__(fields)
+    def _build(self, kind: type, value: Mapping[str, Any]) -> object:
+        def named(part: str) -> dict[str, Any]:
+            return {name: self.decode(each) for name, each in value[part].items()}
+
+        if "state" in value:
+            built = kind(**named("parameters")).set_state(named("state"))
+        elif self._migrate and _is_estimator(kind):
+            built = self._migrate(kind, named("fields"))
         else:
-            built = kind(**fields)
+            built = kind(**named("fields"))
         self._objects.append(built)
         return built

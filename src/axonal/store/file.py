@@ -11,7 +11,7 @@ import safetensors.numpy
 from axonal.engine.buffers import Array
 from axonal.store.atomic import PathLike, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_file(path: PathLike, document: Any, tensors: dict[str, Array]) -> None:
@@ -40,7 +40,7 @@ def read_file(path: PathLike) -> tuple[Any, dict[str, Array]]:
             f"{path} has format version {version}, and this Axonal reads up to {FORMAT_VERSION}: "
             "upgrade Axonal."
         )
-    if version != str(FORMAT_VERSION) or checksum != _checksum(text, tensors):
+    if int(version) < 1 or checksum != _checksum(text, tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match its content.")
     return json.loads(text), tensors
 

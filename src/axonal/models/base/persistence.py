@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from axonal.formulas.activations import ActivationFunction
+from axonal.models.base.migration import from_version_1
 from axonal.store.atomic import PathLike
 from axonal.store.codec import Decoder, Encoder, MissingCustomError, is_listed
 from axonal.store.file import read_file, write_file
@@ -47,8 +50,16 @@ _CLASSES = {
 _HOMES = {name: f"axonal.{module}" for module, names in _CLASSES.items() for name in names}
 
 
-def save(model: Any, path: PathLike) -> None:
-    """Writes a fitted estimator. If that fails, a file already at `path` stays as it was."""
+def save(model: BaseEstimator, path: PathLike) -> None:
+    """Writes a fitted estimator. If that fails, a file already at `path` stays as it was.
+
+    Parameters
+    ----------
+    model : estimator
+        Any of Axonal's. Its `callback` and `checkpoint` are not saved.
+    path : str or path
+        The file to write.
+    """
     if not (hasattr(model, "fit") and any(is_listed(c, _HOMES) for c in type(model).__mro__)):
         raise TypeError(f"Only Axonal's estimators can be saved, not {type(model).__name__}.")
     check_is_fitted(model)
@@ -56,13 +67,23 @@ def save(model: Any, path: PathLike) -> None:
     write_file(path, encoder.encode(model), encoder.tensors)
 
 
-def load(path: PathLike, custom: Iterable[Any] = ()) -> Any:
+def load(path: PathLike, custom: Iterable[type | ActivationFunction] = ()) -> Any:
     """Reads an estimator. It imports only Axonal's own modules, and runs no code from the file.
 
-    `custom` lists your own layer classes and activation functions that the model uses.
+    Parameters
+    ----------
+    path : str or path
+        A file that `save` or the command line wrote, in this release or an earlier one.
+    custom : iterable
+        Your own layer classes, estimator classes and activation functions that the model uses.
+
+    Returns
+    -------
+    estimator
+        It predicts and goes on learning as the saved one would.
     """
     document, tensors = read_file(path)
-    decoder = Decoder(_HOMES, custom, tensors)
+    decoder = Decoder(_HOMES, custom, tensors, from_version_1)
     try:
         model = decoder.decode(document)
         check_is_fitted(model)

@@ -1,20 +1,5 @@
-"""Keeps an earlier fit whole when a later one fails."""
+"""The earlier name of `Transaction`, until the tabular estimators use that."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from axonal.models.base.estimator import Transaction
 
-
-@contextmanager
-def unchanged_on_failure(model: Any, afresh: bool = False) -> Iterator[None]:
-    """Puts the model's attributes back after an error or Ctrl-C.
-
-    `afresh` starts without those of the earlier fit.
-    """
-    before = model.__dict__
-    model.__dict__ = {n: value for n, value in before.items() if not (afresh and n.endswith("_"))}
-    try:
-        yield
-    except BaseException:
-        model.__dict__ = before
-        raise
+unchanged_on_failure = Transaction

@@ -28,7 +28,7 @@ class SingleLayer(BaseEstimator):
     n_features_in_: int
     n_iter_: int
 
-    def _fitting(self) -> AbstractContextManager[None]:
+    def _fitting(self) -> AbstractContextManager[object]:
         self._validate_params()
         return unchanged_on_failure(self)
 

@@ -1,0 +1,178 @@
+"""What every estimator is made of: declared parameters, declared state, and their docstring."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from axonal.docstrings import Entry, entries, sections, with_entries
+from axonal.models.base import glossary
+from axonal.models.base.parameters import constraints, in_words
+
+_Class = TypeVar("_Class", bound=type)
+_SELF = {"self": Entry("object", "This estimator.")}
+# What scikit-learn's `set_output` chose, and its name in a state.
+_OUTPUT_CONFIG, _OUTPUT = "_sklearn_output_config", "set_output"
+
+
+def fitted(*, init: Literal[False] = False) -> Any:
+    """Declares an attribute that `fit` sets and a model file holds. Its name ends in `_`."""
+    return field(init=init)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field, fitted))
+def estimator(cls: _Class) -> _Class:
+    """Writes the constructor and the checks of the parameters from the annotated fields.
+
+    It also completes the docstrings of the class and of its public methods, from those of the base
+    classes and from the glossary.
+    """
+    made: Any = dataclass(eq=False, repr=False)(cls)
+    parameters = sorted((f for f in fields(made) if f.init), key=lambda f: bool(f.kw_only))
+    made._parameter_constraints = {f.name: constraints(f.type) for f in parameters}
+    texts = _inherited(cls, "Parameters", glossary.PARAMETERS)
+    for each in parameters:
+        kinds = " or ".join(map(in_words, made._parameter_constraints[each.name]))
+        if each.name in texts:
+            texts[each.name] = Entry(f"{kinds}, default={each.default!r}", texts[each.name].text)
+    made.__init__.__annotations__ = {}  # They would fill the signature that `help` shows.
+    attributes = _inherited(cls, "Attributes", glossary.ATTRIBUTES)
+    computed = [n for n in attributes if isinstance(getattr(cls, n, None), property)]
+    text = with_entries(cls.__doc__, "Parameters", [f.name for f in parameters], texts)
+    cls.__doc__ = with_entries(text, "Attributes", [*state_names(cls), *computed], attributes)
+    for name, method in vars(cls).items():
+        method = getattr(method, "fn", method)  # Behind `available_if`.
+        if inspect.isfunction(method) and not name.startswith("_"):
+            _complete(method, getattr(cls, "_arguments", None))
+    return cls
+
+
+def _inherited(cls: type, heading: str, shared: Mapping[str, Entry]) -> dict[str, Entry]:
+    found = dict(shared)
+    for base in reversed(cls.__mro__):
+        if not base.__module__.startswith("sklearn"):
+            found |= entries(base.__doc__, heading)
+    return found
+
+
+def _complete(method: Callable[..., object], family: str | None) -> None:
+    known = glossary.PARAMETERS | entries(family, "Parameters")
+    known |= entries(method.__doc__, "Parameters")
+    signature = inspect.signature(method)
+    text = with_entries(method.__doc__, "Parameters", signature.parameters, known)
+    if signature.return_annotation is Self and "Returns" not in sections(text):
+        text = with_entries(text, "Returns", _SELF, _SELF)
+    method.__doc__ = text
+
+
+def state_names(cls: type) -> tuple[str, ...]:
+    """Those that the class and its bases annotate, and that end in one underscore."""
+    names = (name for base in cls.__mro__ for name in inspect.get_annotations(base))
+    return tuple(dict.fromkeys(n for n in names if n.endswith("_") and not n.startswith("_")))
+
+
+@estimator
+class Estimator(BaseEstimator):
+    """The base of Axonal's estimators. Whatever one compiles to run lies in `_runtime`.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns of `X`, where it is a matrix.
+    feature_names_in_ : ndarray
+        The names of those columns, where `X` had any.
+    """
+
+    n_features_in_: int = fitted()
+    feature_names_in_: Any = fitted()
+
+    _fitted_attribute: ClassVar[str]
+    """The model counts as fitted once it has this."""
+    _arguments: ClassVar[str | None] = None
+    """A docstring with the family's own text for arguments such as `X`."""
+
+    def get_state(self) -> dict[str, Any]:
+        """All that the model has learnt, which a model file holds beside the parameters.
+
+        Returns
+        -------
+        dict
+            The fitted attributes by name. They are not copies.
+        """
+        own, names = vars(self), state_names(type(self))
+        if not _is_ours(type(self)):
+            names += tuple(self.__getstate__().keys() - {*self.get_params(), *_NO_STATE})
+        state = {name: value for name, value in own.items() if name in names}
+        return state | ({_OUTPUT: own[_OUTPUT_CONFIG]} if _OUTPUT_CONFIG in own else {})
+
+    def set_state(self, state: Mapping[str, Any]) -> Self:
+        """Makes this the model that has learnt `state`.
+
+        Parameters
+        ----------
+        state : dict
+            Fitted attributes by name, as `get_state` gives them.
+        """
+        unknown = state.keys() - {*state_names(type(self)), _OUTPUT}
+        if unknown and _is_ours(type(self)):
+            raise ValueError(f"{type(self).__name__} has no attributes {sorted(unknown)}.")
+        with Transaction(self, afresh=True):
+            self.__setstate__({_OUTPUT_CONFIG if n == _OUTPUT else n: v for n, v in state.items()})
+        return self
+
+    def _restored(self) -> None:
+        """Checks a state that came from outside, and joins its arrays to the engine's."""
+
+    def _require_fitted(self) -> None:
+        if self._fitted_attribute not in self.__dict__:
+            check_is_fitted(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted_attribute in self.__dict__
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: v for name, v in super().__getstate__().items() if name != "_runtime"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._restored()
+
+
+_NO_STATE = ("callback", "checkpoint", "_metadata_request", _OUTPUT_CONFIG)
+
+
+def _is_ours(cls: type) -> bool:
+    """A user's subclass declares nothing, so all of its attributes are its state."""
+    return cls.__module__.startswith("axonal.")
+
+
+class Transaction:
+    """A `with` block that leaves the model as it was if it ends in an error or Ctrl-C.
+
+    Attributes that the block assigns are put back. For a change in place, append a function to
+    `undo`. With `afresh`, the block starts without the attributes of an earlier fit.
+    """
+
+    def __init__(self, model: BaseEstimator, afresh: bool = False) -> None:
+        self.undo: list[Callable[[], object]] = []
+        self._attributes, self._afresh = vars(model), afresh
+
+    def __enter__(self) -> Self:
+        self._before = self._attributes.copy()
+        if self._afresh:
+            for name in self._before:
+                if name.endswith("_") or name == "_runtime":
+                    del self._attributes[name]
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is not None:
+            for undo in reversed(self.undo):
+                undo()
+            for name in self._attributes.keys() - self._before.keys():
+                del self._attributes[name]
+            self._attributes.update(self._before)

@@ -47,6 +47,18 @@ assert fit(activation="tanh")[0]
     assert first == second == later
 
 
+def test_damaged_cache_files_are_compiled_again(tmp_path):
+    def run():
+        return run_python(FIT + "print(*fit())", NUMBA_CACHE_DIR=str(tmp_path)).stdout.split()
+
+    _, loss = run()
+    damages = [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[::-1]]
+    indices, kernels = (sorted(tmp_path.rglob(pattern)) for pattern in ("*.nbi", "*.nbc"))
+    for file, damage in zip(indices[:3] + kernels[-3:], 2 * damages, strict=True):
+        file.write_bytes(damage(file.read_bytes()))
+    assert [run(), run()] == [["True", loss], ["False", loss]]
+
+
 def test_an_edit_never_runs_from_a_stale_cache(copied_package):
     code = (
         FIT

@@ -1,1 +1,1 @@
-"""Buffers, ops and programs, and the two executors that run them."""
+"""Buffers, ops and programs, and the executors that run them."""

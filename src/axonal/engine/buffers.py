@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
+FloatType: TypeAlias = np.dtype[np.floating]
 
 ROWS = -1
 """In a shape: as many rows as the current batch has."""

@@ -1,14 +1,17 @@
-"""The ops that every program is made of. `engine/array/executor.py` defines what each does."""
+"""The ops that every program is made of. `engine/array/step.py` defines what each does."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from axonal.engine.buffers import Buffer, Shape, broadcast, common_grid
 from axonal.engine.windows import Window
 from axonal.formulas.tracing import Formula, Symbol, Values, flatten
+
+Reduction: TypeAlias = Literal["sum", "max"]
+LookupMode: TypeAlias = Literal["value", "slope", "gradient"]
 
 
 class Op(ABC):
@@ -95,7 +98,7 @@ class Reduce(OneOutputOp):
     """The sum or the maximum of each row. A sum down the columns is a product with ones."""
 
     source: Buffer
-    kind: Literal["sum", "max"]
+    kind: Reduction
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
@@ -135,7 +138,7 @@ class Lookup(OneOutputOp):
     source: Buffer
     width: int
     shared: bool
-    mode: Literal["value", "slope", "gradient"] = "value"
+    mode: LookupMode = "value"
 
     @property
     def reads(self) -> tuple[Buffer, ...]:
@@ -176,7 +179,7 @@ class Pool(OneOutputOp):
 
     source: Buffer
     window: Window
-    kind: Literal["sum", "max"] = "sum"
+    kind: Reduction = "sum"
     winners: Buffer | None = None
     backward: bool = False
 

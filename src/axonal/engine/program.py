@@ -3,18 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
-import numpy as np
-
-from axonal.engine.buffers import Array, Buffer
+from axonal.engine.buffers import Array, Buffer, FloatType
 from axonal.engine.ops import Op
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Matrix: TypeAlias = "Array | csr_array"
+"""What a feed holds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     ops: Sequence[Op]
-    dtype: np.dtype[Any]
+    dtype: FloatType
     batch_size: int
     feeds: Sequence[Buffer]
     settings: Sequence[Buffer] = ()
@@ -33,7 +37,7 @@ class Executor(ABC):
     @abstractmethod
     def run(
         self,
-        feeds: Sequence[Any],
+        feeds: Sequence[Matrix],
         order: Array | None = None,
         settings: Array | None = None,
         threads: int = 1,

@@ -16,7 +16,7 @@ PRIMITIVES = frozenset(
 )
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """A primitive of earlier steps, or the "input" or "constant" with the given index."""
 
     name: str
@@ -26,7 +26,7 @@ class Step(NamedTuple):
 class Formula(NamedTuple):
     """A traced function. Its constants are kept apart, so that one kernel serves any values."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[Instruction, ...]
     results: tuple[int, ...]
 
     def evaluate(
@@ -52,10 +52,16 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
         self.name = name
         self.arguments = arguments
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Values, **_: Any) -> Values:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Values, **_: object) -> Values:
         return _record(ufunc.__name__ if method == "__call__" else method, inputs)
 
-    def __array_function__(self, function: Any, _: Any, inputs: Any, named: Any) -> Values:
+    def __array_function__(
+        self,
+        function: Callable[..., Values],
+        _: object,
+        inputs: Sequence[Values],
+        named: Mapping[str, Values],
+    ) -> Values:
         return _record(function.__name__, (*inputs, *named.values()))
 
     def __bool__(self) -> bool:
@@ -94,7 +100,7 @@ def _record(name: str, inputs: Sequence[Values]) -> Values:
 
 def flatten(results: Sequence[Values]) -> tuple[Formula, list[Any], list[float]]:
     """The formula behind `results`, the keys of the `Symbol("input", key)` used, the constants."""
-    steps: list[Step] = []
+    steps: list[Instruction] = []
     keys: list[Any] = []
     constants: list[float] = []
     seen: dict[int, int] = {}
@@ -104,13 +110,13 @@ def flatten(results: Sequence[Values]) -> tuple[Formula, list[Any], list[float]]
             if not isinstance(value, Symbol):
                 if not isinstance(value, float | int) and np.ndim(value):
                     raise TypeError(f"A formula's constants must be numbers, not {value!r}.")
-                steps.append(Step("constant", (len(constants),)))
+                steps.append(Instruction("constant", (len(constants),)))
                 constants.append(float(value))
             elif value.name == "input":
-                steps.append(Step("input", (len(keys),)))
+                steps.append(Instruction("input", (len(keys),)))
                 keys.append(value.arguments[0])
             else:
-                steps.append(Step(value.name, tuple(map(visit, value.arguments))))
+                steps.append(Instruction(value.name, tuple(map(visit, value.arguments))))
             seen[id(value)] = len(steps) - 1
         return seen[id(value)]
 

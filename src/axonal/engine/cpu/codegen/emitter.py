@@ -5,13 +5,12 @@ LLVM's own vectoriser keeps no tile in registers, and takes half of an AVX-512 r
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES
+from axonal.engine.buffers import FloatType
+from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord
 from axonal.engine.cpu.codegen.target import instruction_set
 from axonal.engine.cpu.codegen.values import Value, call_llvm, type_suffix
 
@@ -38,7 +37,7 @@ class Variable:
 class Emitter:
     """A `for` over `range` or `cases`, and a `with` on `when`, emit that control flow."""
 
-    def __init__(self, builder: ir.IRBuilder, dtype: np.dtype[Any]) -> None:
+    def __init__(self, builder: ir.IRBuilder, dtype: FloatType) -> None:
         self.builder = builder
         self.dtype = dtype
         self.size = dtype.itemsize
@@ -91,10 +90,10 @@ class Emitter:
             builder.branch(after)
         builder.position_at_end(after)
 
-    def when(self, condition: Value) -> AbstractContextManager[Any]:
+    def when(self, condition: Value) -> AbstractContextManager[object]:
         return self.builder.if_then(condition.raw)
 
-    def read(self, record: Any, address: Value, index: int = 0) -> Any:
+    def read(self, record: EmittedRecord, address: Value, index: int = 0) -> EmittedRecord:
         count = len(record._fields)
         first = address.pointer() + index * count * WORD_BYTES
         return record(*(self.load_one(first + n * WORD_BYTES, WORD) for n in range(count)))

@@ -4,19 +4,26 @@ Every address and stride is in bytes.
 """
 
 import array
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, register_jitable
 
 from axonal.engine.buffers import Array
 
 WORD = ir.IntType(64)
 WORD_BYTES = 8
+
+Intrinsic: TypeAlias = tuple[Signature, Callable[..., ir.Value]]
+"""What a Numba intrinsic returns: its signature, and the function that emits its code."""
+EmittedRecord: TypeAlias = Any
+"""A record while a kernel is emitted: each field holds a `Value` in place of its integer."""
 
 
 class Frame(NamedTuple):
@@ -53,7 +60,7 @@ NOWHERE = Operand(0, 0, 0)
 
 
 @register_jitable(inline="always")
-def site_offset(operand: Any, frame: Any) -> Any:
+def site_offset(operand: EmittedRecord, frame: EmittedRecord) -> Any:
     """From an operand's address to its matrix for the frame's chunk and site."""
     offset = frame.chunk * operand.chunk_stride
     return offset + frame.site * operand.site_stride + frame.band * operand.band_stride
@@ -73,25 +80,34 @@ class Records:
     """Keeps records at fixed addresses for as long as it lives."""
 
     def __init__(self) -> None:
-        self._kept: list[Any] = []
+        self._kept: list[object] = []
 
     def add(self, *records: Iterable[float], typecode: str = "q") -> int:
-        self._kept.append(array.array(typecode, [field for record in records for field in record]))
-        return self._kept[-1].buffer_info()[0]
+        fields = array.array(typecode, [field for record in records for field in record])
+        self._kept.append(fields)
+        return fields.buffer_info()[0]
 
     def add_table(self, table: Array) -> tuple[int, int]:
         """Its address, and the stride of its rows."""
-        self._kept.append(np.ascontiguousarray(table, np.int64))
-        return self._kept[-1].ctypes.data, table.shape[1] * WORD_BYTES
+        table = np.ascontiguousarray(table, np.int64)
+        self._kept.append(table)
+        return table.ctypes.data, table.shape[1] * WORD_BYTES
 
 
 @intrinsic
-def read(typing: Any, record_class: Any, address: Any, index: Any) -> Any:
+def read(
+    typing: Context, record_class: types.Type, address: types.Type, index: types.Type
+) -> Intrinsic:
     """The record at `index` in the array of them at `address`."""
     fields = record_class.instance_class._fields
     record = types.NamedUniTuple(types.int64, len(fields), record_class.instance_class)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         first = builder.inttoptr(arguments[1], context.get_value_type(record).as_pointer())
         return builder.load(builder.gep(first, [arguments[2]]))
 
@@ -99,8 +115,13 @@ def read(typing: Any, record_class: Any, address: Any, index: Any) -> Any:
 
 
 @intrinsic
-def write(typing: Any, address: Any, record: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def write(typing: Context, address: types.Type, record: types.Type) -> Intrinsic:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         builder.store(arguments[1], builder.inttoptr(arguments[0], arguments[1].type.as_pointer()))
         return context.get_dummy_value()
 
@@ -108,21 +129,31 @@ def write(typing: Any, address: Any, record: Any) -> Any:
 
 
 @intrinsic
-def on_stack(typing: Any, record: Any) -> Any:
+def on_stack(typing: Context, record: types.Type) -> Intrinsic:
     """The address of a copy of the record, good until this line runs again."""
     assert all(types.unliteral(field) == types.int64 for field in record)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         return builder.ptrtoint(cgutils.alloca_once_value(builder, arguments[0]), WORD)
 
     return types.int64(record), emit
 
 
 @intrinsic(prefer_literal=True)
-def stack_bytes(typing: Any, size: Any) -> Any:
+def stack_bytes(typing: Context, size: types.Type) -> Intrinsic:
     """The address of uninitialised memory on the stack, starting on a cache line."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         with builder.goto_entry_block():
             memory = builder.alloca(ir.ArrayType(ir.IntType(8), size.literal_value))
         memory.align = 64
@@ -132,20 +163,32 @@ def stack_bytes(typing: Any, size: Any) -> Any:
 
 
 @intrinsic
-def pointer_to(typing: Any, number_class: Any, address: Any) -> Any:
+def pointer_to(typing: Context, number_class: types.Type, address: types.Type) -> Intrinsic:
     pointer = types.CPointer(number_class.instance_type)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         return builder.inttoptr(arguments[1], context.get_value_type(pointer))
 
     return pointer(number_class, types.int64), emit
 
 
 @intrinsic
-def call(typing: Any, kernel: Any, arguments: Any, frame: Any) -> Any:
+def call(
+    typing: Context, kernel: types.Type, arguments: types.Type, frame: types.Type
+) -> Intrinsic:
     """Calls the kernel at an address."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         function = builder.inttoptr(values[0], ir.FunctionType(WORD, [WORD, WORD]).as_pointer())
         return builder.call(function, values[1:])
 

@@ -14,7 +14,7 @@ def _is_float(kind: ir.Type) -> bool:
 def _arithmetic(
     on_integers: str, on_floats: str = "", swap: bool = False
 ) -> Callable[..., "Value"]:
-    def operator(self: "Value", other: Any) -> "Value":
+    def operator(self: "Value", other: "Value | float") -> "Value":
         builder, sides = self.builder, [self.raw, self.like(other).raw][:: -1 if swap else 1]
         if isinstance(self.type, ir.PointerType):
             return Value(builder, builder.gep(sides[0], sides[1:]))
@@ -27,7 +27,7 @@ def _arithmetic(
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    def operator(self: "Value", other: Any) -> "Value":
+    def operator(self: "Value", other: "Value | float") -> "Value":
         builder = self.builder
         on_floats = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
         compare = on_floats if _is_float(self.type) else builder.icmp_signed
@@ -64,22 +64,23 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("A value is not known until the kernel runs: use `choose` or `when`.")
 
-    def like(self, other: Any) -> "Value":
+    def like(self, other: "Value | float") -> "Value":
         if isinstance(other, Value):
             return other
         kind = ir.IntType(64) if isinstance(self.type, ir.PointerType) else self.type
         return Value(self.builder, ir.Constant(kind, (float if _is_float(kind) else int)(other)))
 
-    def choose(self, if_true: Any, if_false: Any) -> "Value":
+    def choose(self, if_true: "Value | float", if_false: "Value | float") -> "Value":
         typed = if_true if isinstance(if_true, Value) else if_false
+        assert isinstance(typed, Value)
         sides = typed.like(if_true).raw, typed.like(if_false).raw
         return Value(self.builder, self.builder.select(self.raw, *sides))
 
-    def maximum(self, other: Any) -> "Value":
+    def maximum(self, other: "Value | float") -> "Value":
         """One instruction on x86. A NaN comes through from this side only."""
         return (self < other).choose(other, self)
 
-    def minimum(self, other: Any) -> "Value":
+    def minimum(self, other: "Value | float") -> "Value":
         return (self > other).choose(other, self)
 
     def convert(self, instruction: str, kind: ir.Type) -> "Value":
@@ -108,7 +109,9 @@ def type_suffix(vector: ir.VectorType) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
-def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, arguments: Sequence[Any]) -> Value:
+def call_llvm(
+    builder: ir.IRBuilder, name: str, result: ir.Type, arguments: Sequence[ir.Value]
+) -> Value:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}")
     return Value(builder, builder.call(function, arguments))

@@ -1,12 +1,20 @@
 """Kernels that move numbers: gathering a batch, transposing, and rounding to bfloat16 pairs."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llvmlite import ir
 
 from axonal.engine.cpu.codegen.emitter import Emitter, Variable
-from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, Feed, Frame, Operand, site_offset
+from axonal.engine.cpu.codegen.records import (
+    WORD,
+    WORD_BYTES,
+    EmittedRecord,
+    Feed,
+    Frame,
+    Operand,
+    site_offset,
+)
 from axonal.engine.cpu.codegen.values import Value
 from axonal.engine.cpu.kernels.elementwise import origin
 
@@ -77,7 +85,7 @@ def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value, from_byt
 
 def _emit_transposition(
     emitter: Emitter,
-    frame: Any,
+    frame: EmittedRecord,
     source_row: Callable[[Value], Value],
     load: Callable[..., Value],
     corner: Value,

@@ -3,13 +3,13 @@
 import operator
 from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llvmlite import ir
 
 from axonal.engine.cpu.codegen.emitter import Emitter, Variable
 from axonal.engine.cpu.codegen.functions import primitives
-from axonal.engine.cpu.codegen.records import Frame, Operand, site_offset
+from axonal.engine.cpu.codegen.records import EmittedRecord, Frame, Operand, site_offset
 from axonal.engine.cpu.codegen.values import Value
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.tracing import Formula
@@ -33,7 +33,9 @@ _SHORT_FORMULA = 24
 _UNROLL = 4
 
 
-def origin(emitter: Emitter, operand: Any, frame: Any, along_inner: bool = True) -> Value:
+def origin(
+    emitter: Emitter, operand: EmittedRecord, frame: EmittedRecord, along_inner: bool = True
+) -> Value:
     """A pointer to the first corner of the frame's rectangle."""
     offset = site_offset(operand, frame) + frame.outer * operand.outer_stride
     return operand.address.pointer() + (offset + frame.inner * emitter.size * along_inner)

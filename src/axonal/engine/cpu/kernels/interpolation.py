@@ -1,7 +1,6 @@
 """`numpy.interp` for many curves at once, several times faster since it never branches."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -35,7 +34,7 @@ def interpolate(table: Array, values: Array) -> Array:
     return result
 
 
-def _interpolate(table: Any, values: Any) -> None:
+def _interpolate(table: Array, values: Array) -> None:
     size, count = table.shape[2], values.shape[1]
     places = np.empty(_SEARCHES_AT_ONCE, np.uint32)
     for curve in range(len(values)):

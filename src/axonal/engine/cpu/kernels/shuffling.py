@@ -1,7 +1,5 @@
 """`RandomState.shuffle` with the same draws and result, but no branch on a random number."""
 
-from typing import Any
-
 import numba
 import numpy as np
 
@@ -26,7 +24,7 @@ def shuffle(order: Array, random: np.random.RandomState) -> None:
     random.shuffle(order[:remaining])
 
 
-def _swap_from_end(order: Any, draws: Any) -> int:
+def _swap_from_end(order: Array, draws: Array) -> int:
     """Fisher and Yates, where a draw past the last open place is rejected. Gives the rows left."""
     last = len(order) - 1
     mask = 1

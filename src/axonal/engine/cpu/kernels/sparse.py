@@ -1,10 +1,10 @@
 """Products whose left side is the batch's rows of a CSR matrix."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from axonal.engine.cpu.codegen.emitter import INT32, Emitter
-from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, Feed, Frame
+from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord, Feed, Frame
 from axonal.engine.cpu.codegen.values import Value
 
 
@@ -69,7 +69,7 @@ def emit_sparse_product(
 
 
 def _entries(
-    emitter: Emitter, feed: Any, frame: Any, index: Value
+    emitter: Emitter, feed: EmittedRecord, frame: EmittedRecord, index: Value
 ) -> Iterator[tuple[Value, Value]]:
     """The column and value of each stored entry in a row of the batch."""
 

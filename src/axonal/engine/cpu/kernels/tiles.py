@@ -6,13 +6,13 @@ convolution's crosses sites.
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llvmlite import binding, ir
 
 from axonal.engine.buffers import LINE_BYTES
 from axonal.engine.cpu.codegen.emitter import Emitter, Variable
-from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES
+from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord
 from axonal.engine.cpu.codegen.target import instruction_set
 from axonal.engine.cpu.codegen.values import Value
 
@@ -71,7 +71,7 @@ def _dot_columns(rows: int) -> int:
 
 
 def _segments(
-    emitter: Emitter, sides: Any, tile: Any, walk: Walk, rows: int
+    emitter: Emitter, sides: EmittedRecord, tile: EmittedRecord, walk: Walk, rows: int
 ) -> Iterator[tuple[list[Value], Value, Value, Value]]:
     """Gives the left's rows, the right, the steps done and the steps to take.
 
@@ -168,7 +168,7 @@ def emit_dot_tile(emitter: Emitter, sides_address: Value, tile_address: Value, w
 
 
 def _emit_dots(
-    emitter: Emitter, sides: Any, tile: Any, walk: Walk, rows: int, inner: Value
+    emitter: Emitter, sides: EmittedRecord, tile: EmittedRecord, walk: Walk, rows: int, inner: Value
 ) -> None:
     columns = [(tile.inners - 1).minimum(inner + column) for column in range(_dot_columns(rows))]
     sums = [[Variable(emitter.constant(0)) for _ in columns] for _ in range(rows)]

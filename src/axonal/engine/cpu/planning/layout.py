@@ -10,15 +10,14 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from axonal.engine.buffers import (
     ROWS,
     WIDEST_VECTOR,
     Array,
     Buffer,
+    FloatType,
     Role,
     Shape,
     allocate_block,
@@ -69,7 +68,7 @@ class Layout:
     def __init__(
         self,
         batch_size: int,
-        dtype: np.dtype[Any],
+        dtype: FloatType,
         one_pass: bool = False,
         feature_major: bool = False,
     ) -> None:

@@ -2,9 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import numba
 import numpy as np
@@ -14,9 +13,9 @@ from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import Feed, Records
 from axonal.engine.cpu.planning.plan import PreparedPlan
 from axonal.engine.cpu.runtime import runner
-from axonal.engine.cpu.runtime.runner import Job, Shortcut
+from axonal.engine.cpu.runtime.runner import Shortcut, Slice
 from axonal.engine.cpu.runtime.threads import Pacer, Team
-from axonal.engine.program import Executor, Program
+from axonal.engine.program import Executor, Matrix, Program
 
 # Costs are in vector instructions, of which a core does several in a nanosecond.
 # With less work than this between two barriers, a thread costs more than it saves.
@@ -42,7 +41,7 @@ class CpuExecutor(Executor):
 
     def run(
         self,
-        feeds: Sequence[Any],
+        feeds: Sequence[Matrix],
         order: Array | None = None,
         settings: Array | None = None,
         threads: int = 1,
@@ -72,20 +71,21 @@ class CpuExecutor(Executor):
             threads, self._useful_threads, int(passes * self.plan.pass_cost / _START_COST)
         )
         # After a second Ctrl-C, a helper may still be reading these when this call is gone.
-        self._in_use: Any = feeds, order, settings
-        self._run_slices(Job(rows, order_address, *settings_place, 0, passes, 0, max(1, threads)))
+        self._in_use: object = feeds, order, settings
+        self._run_slices(Slice(rows, order_address, *settings_place, 0, passes, 0, max(1, threads)))
         self._in_use = None
         self.plan.memory.store_state()
         total = float(self.plan.totals.sum())
         self.plan.totals.fill(0)
         return total
 
-    def _describe(self, buffer: Buffer, feed: Any) -> Feed:
+    def _describe(self, buffer: Buffer, feed: Matrix) -> Feed:
         """Kernels trust what this returns, so it checks the form of the user's array."""
         dtype = np.dtype(np.uint8) if buffer.role is Role.BYTE_FEED else self._program.dtype
         if feed.dtype != dtype or feed.shape[1:] != buffer.shape[1:]:
             raise ValueError(f"Expected {buffer.shape[1]} columns of {dtype}.")
         if buffer.role is Role.SPARSE_FEED:
+            assert not isinstance(feed, np.ndarray)
             parts = feed.data, feed.indices, feed.indptr
             if feed.indices.dtype != feed.indptr.dtype or not all(
                 p.flags.contiguous for p in parts
@@ -97,33 +97,33 @@ class CpuExecutor(Executor):
             raise ValueError("Expected each row to be contiguous.")
         return Feed(feed.ctypes.data, feed.strides[0])
 
-    def _run_slices(self, job: Job) -> None:
-        passes = job.end_pass
-        if job.threads == 1 and passes * self.plan.pass_cost < _SLICE_COST:
-            return self._work(job, 0)
-        paced = job.threads > 1 and self.plan.spare_cost < (job.threads - 1) * _SURE_THREAD_COST
+    def _run_slices(self, part: Slice) -> None:
+        passes = part.end_pass
+        if part.threads == 1 and passes * self.plan.pass_cost < _SLICE_COST:
+            return self._work(part, 0)
+        paced = part.threads > 1 and self.plan.spare_cost < (part.threads - 1) * _SURE_THREAD_COST
         slices = math.ceil(
             passes * self.plan.pass_cost / (_PACED_SLICE_COST if paced else _SLICE_COST)
         )
         length = -(-passes // max(1, slices))
         for start in range(0, passes, length):
             end = min(start + length, passes)
-            threads = 1 if paced and not self._pacer.wants_helpers() else job.threads
+            threads = 1 if paced and not self._pacer.wants_helpers() else part.threads
             if threads > 1 and start:
                 # A lone thread keeps no counts.
                 self.plan.counters[:] = start * self.plan.counts_per_pass
             began = time.perf_counter()
-            part = job._replace(first_pass=start, end_pass=end, threads=threads)
-            self._team.run(partial(self._work, part), threads)
+            shorter = part._replace(first_pass=start, end_pass=end, threads=threads)
+            self._team.run(partial(self._work, shorter), threads)
             self._pacer.record(threads > 1, (time.perf_counter() - began) / (end - start))
 
-    def _work(self, job: Job, thread: int) -> None:
-        reached = job.first_pass
+    def _work(self, part: Slice, thread: int) -> None:
+        reached = part.first_pass
         while True:
             records = Records()
-            address = records.add(job._replace(first_pass=reached, thread=thread))
+            address = records.add(part._replace(first_pass=reached, thread=thread))
             reached = self._run_passes(self.plan.address, address)
-            if reached == job.end_pass:
+            if reached == part.end_pass:
                 return
             time.sleep(_NAP_SECONDS)
 
@@ -132,7 +132,7 @@ class CpuExecutor(Executor):
         return function(arguments, source, output)
 
     @cached_property
-    def _shortcut(self) -> tuple[Any, int]:
+    def _shortcut(self) -> tuple[Callable[[int, Array, Array], float], int]:
         number = numba.from_dtype(self._program.dtype)
         source, output = (numba.types.Array(number, 2, "C", readonly=r) for r in (True, False))
         function = compiler.entry_point(

@@ -5,20 +5,24 @@ order. A phase ends when its tasks are done, not when all threads arrive: a thre
 system has put aside holds up the others only if it is inside a task.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
-from axonal.engine.buffers import LINE_BYTES, ROWS
+from axonal.engine.buffers import LINE_BYTES, ROWS, Array
 from axonal.engine.cpu.codegen.records import (
     WORD,
     Feed,
     Frame,
+    Intrinsic,
     call,
     on_stack,
     pointer_to,
@@ -79,7 +83,7 @@ class Plan(NamedTuple):
     chunk_rows: int
 
 
-class Job(NamedTuple):
+class Slice(NamedTuple):
     """One thread's share in some passes of a run."""
 
     rows: int
@@ -92,32 +96,32 @@ class Job(NamedTuple):
     threads: int
 
 
-def run_passes(plan_address: int, job_address: int) -> int:
+def run_passes(plan_address: int, slice_address: int) -> int:
     """Returns the end pass or, after a long wait for another thread, the pass to come back to."""
-    plan, job = read(Plan, plan_address, 0), read(Job, job_address, 0)
+    plan, part = read(Plan, plan_address, 0), read(Slice, slice_address, 0)
     # Adam's moments for dead units decay into denormal numbers, which many CPUs are slow at.
     float_mode = _exchange_float_mode(_FLUSH_DENORMALS, -1)
-    current = job.first_pass
+    current = part.first_pass
     stalled = False
-    while current < job.end_pass and not stalled:
-        step, part = divmod(current, plan.passes_per_batch)
-        first_row = step * plan.batch_size + part * plan.pass_rows
-        batch_end = min((step + 1) * plan.batch_size, job.rows)
+    while current < part.end_pass and not stalled:
+        step, pass_in_batch = divmod(current, plan.passes_per_batch)
+        first_row = step * plan.batch_size + pass_in_batch * plan.pass_rows
+        batch_end = min((step + 1) * plan.batch_size, part.rows)
         pass_rows = min(plan.pass_rows, batch_end - first_row)
         due = (True, first_row + pass_rows == batch_end, current == 0)  # In the order of `When`.
-        settings = job.settings + step * job.settings_stride
+        settings = part.settings + step * part.settings_stride
         for phase_index in range(plan.phase_count):
             phase = read(Phase, plan.phases, phase_index)
             count, goal = phase.task_count, (current + 1) * phase.task_count
             own_start, own_count, finished = 0, count, 0
-            if job.threads > 1:
+            if part.threads > 1:
                 own_count = 0
                 for index in range(count):
-                    owner = read(Task, phase.tasks, index).place * job.threads // PLACES
-                    own_start += owner < job.thread
-                    own_count += owner == job.thread
-            for turn in range(count):
-                if turn == own_count:
+                    owner = read(Task, phase.tasks, index).place * part.threads // PLACES
+                    own_start += owner < part.thread
+                    own_count += owner == part.thread
+            for nth in range(count):
+                if nth == own_count:
                     # A look at the others' tasks takes lines from their caches, so wait a little.
                     _add(phase.done, finished)
                     finished = spins = 0
@@ -127,9 +131,9 @@ def run_passes(plan_address: int, job_address: int) -> int:
                     if spins < _SPINS_BEFORE_HELPING:
                         break
                 # Its own tasks find their data in its cache. Of the others', the last come first.
-                index = own_start + turn if turn < own_count else own_start + own_count - 1 - turn
+                index = own_start + nth if nth < own_count else own_start + own_count - 1 - nth
                 task = read(Task, phase.tasks, index + count if index < 0 else index)
-                if job.threads > 1 and not _claim(task.claim, current + 1):
+                if part.threads > 1 and not _claim(task.claim, current + 1):
                     continue
                 finished += 1
                 chunk, rows = max(task.chunk, 0), pass_rows
@@ -149,14 +153,14 @@ def run_passes(plan_address: int, job_address: int) -> int:
                         chunk,
                         0,
                         0,
-                        job.order,
+                        part.order,
                         settings,
                         task.total,
                         0,
                         0,
                     )
                     call(work.kernel, work.arguments, on_stack(frame))
-            if job.threads > 1:
+            if part.threads > 1:
                 if finished:
                     _add(phase.done, finished)
                 spins = 0
@@ -182,13 +186,13 @@ class Shortcut(NamedTuple):
     total_count: int
 
 
-def transform(shortcut_address: int, source: Any, output: Any) -> float:
+def transform(shortcut_address: int, source: Array, output: Array) -> float:
     shortcut = read(Shortcut, shortcut_address, 0)
     plan = read(Plan, shortcut.plan, 0)
     write(shortcut.source_feed, Feed(types.int64(source.ctypes.data), source.strides[0], 0, 0, 0))
     write(shortcut.output_feed, Feed(types.int64(output.ctypes.data), output.strides[0], 0, 0, 0))
     passes = -(-len(source) // plan.batch_size) * plan.passes_per_batch
-    call(shortcut.runner, shortcut.plan, on_stack(Job(len(source), 0, 0, 0, 0, passes, 0, 1)))
+    call(shortcut.runner, shortcut.plan, on_stack(Slice(len(source), 0, 0, 0, 0, passes, 0, 1)))
     total = 0.0
     for index in range(shortcut.total_count):
         slot = pointer_to(np.float64, shortcut.totals + index * LINE_BYTES)
@@ -202,10 +206,15 @@ def _counter(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
 
 
 @intrinsic
-def _claim(typing: Any, address: Any, turn: Any) -> Any:
-    """Moves a counter from `turn - 1` to `turn`, and says whether this thread did it."""
+def _claim(typing: Context, address: types.Type, number: types.Type) -> Intrinsic:
+    """Moves a counter from `number - 1` to `number`, and says whether this thread did it."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         counter, before = _counter(builder, arguments[0]), builder.sub(arguments[1], WORD(1))
         won = cgutils.alloca_once_value(builder, cgutils.false_bit)
         # A look first leaves the line in its owner's cache.
@@ -219,24 +228,39 @@ def _claim(typing: Any, address: Any, turn: Any) -> Any:
 
 
 @intrinsic
-def _add(typing: Any, address: Any, amount: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _add(typing: Context, address: types.Type, amount: types.Type) -> Intrinsic:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         return builder.atomic_rmw("add", _counter(builder, arguments[0]), arguments[1], "acq_rel")
 
     return types.int64(types.int64, types.int64), emit
 
 
 @intrinsic
-def _observe(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _observe(typing: Context, address: types.Type) -> Intrinsic:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         return builder.load_atomic(_counter(builder, arguments[0]), "acquire", 8)
 
     return types.int64(types.int64), emit
 
 
 @intrinsic
-def _pause(typing: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _pause(typing: Context) -> Intrinsic:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         if is_x86():
             call_llvm(builder, "x86.sse2.pause", ir.VoidType(), [])
         return context.get_dummy_value()
@@ -245,10 +269,15 @@ def _pause(typing: Any) -> Any:
 
 
 @intrinsic
-def _exchange_float_mode(typing: Any, set_bits: Any, kept_bits: Any) -> Any:
+def _exchange_float_mode(typing: Context, set_bits: types.Type, kept_bits: types.Type) -> Intrinsic:
     """Changes x86's floating-point control register, and returns what it was."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        arguments: Sequence[ir.Value],
+    ) -> ir.Value:
         if not is_x86():
             return arguments[0]
         register = cgutils.alloca_once(builder, ir.IntType(32))

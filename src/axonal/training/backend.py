@@ -12,6 +12,8 @@ import joblib
 from axonal.engine.array.executor import ArrayExecutor
 from axonal.engine.buffers import Array, Buffer
 from axonal.engine.cpu.runtime.executor import CpuExecutor
+from axonal.engine.gpu.residency import fetch_weights as fetch_weights
+from axonal.engine.gpu.residency import weights_on_device as weights_on_device
 from axonal.engine.program import Executor
 from axonal.nn.graph import Graph
 from axonal.nn.network import Network

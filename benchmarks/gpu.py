@@ -31,7 +31,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no CUDA GPU.")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contenders share the device.
-    tests = Path(__file__).parent.parent / "tests/engine/test_torch.py"
+    tests = Path(__file__).parent.parent / "tests/engine/gpu"
     subprocess.run([sys.executable, "-m", "pytest", "-n", "0", tests], check=True)
     suites = [
         Suite("Against eager PyTorch, rows a second", _WORKLOADS, _OURS | _EAGER, 5, 5),

@@ -264,7 +264,7 @@ def rounds(options: argparse.Namespace) -> list[bool]:
     hyperparameters = Recipe(PRESETS["default"][0], model.encoding_, CLASSES, True).hyperparameters(
         1 << 40, "cpu"
     )
-    longest = blocks.TURNS_PER_ROUND * hyperparameters.round_rows / rate
+    longest = blocks.LONGEST_ROUND * hyperparameters.round_rows / rate
     print(
         f"Projection, not measured, for {options.gigabits:g} Gbit/s. Longest round {longest:.2f} s."
     )

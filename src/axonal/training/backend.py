@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,6 +11,8 @@ import joblib
 from axonal.engine.array.executor import ArrayExecutor
 from axonal.engine.buffers import Array, Buffer
 from axonal.engine.cpu.runtime.executor import CpuExecutor
+from axonal.engine.gpu.device import find_device
+from axonal.engine.gpu.prediction import EitherDevice
 from axonal.engine.gpu.residency import fetch_weights as fetch_weights
 from axonal.engine.gpu.residency import weights_on_device as weights_on_device
 from axonal.engine.program import Executor
@@ -30,15 +31,16 @@ class Backend(NamedTuple):
     executor: str = "cpu"
     bfloat16: bool = False
     device: str = "cpu"
-    """Only training runs on "cuda", so a model from there predicts without PyTorch."""
+    """Training needs this device. Prediction uses it for large inputs, if it is present."""
 
-    def new_gang(self, threads: int) -> Callable[[], AbstractContextManager[None]]:
-        """Each of that many threads trains inside the context that it gets from the result."""
-        if self.device == "cpu":
-            return nullcontext
-        from axonal.engine.array.torch_executor import Gang
+    def require_device(self) -> None:
+        """Raises now the error that the first training step would."""
+        if self.device == "cuda":
+            find_device()
 
-        return Gang(threads).membership
+    def new_gang(self, threads: int) -> None:
+        """The former name of `require_device`, until `models/tabular` uses that."""
+        self.require_device()
 
     def build(
         self,
@@ -50,9 +52,12 @@ class Backend(NamedTuple):
         program = graph.program(network.dtype, batch_size, self.bfloat16)
         arrays = {**network.arrays(), **graph.state, **(state or {})}
         if self.device == "cuda" and graph.training:
-            from axonal.engine.array.torch_executor import TorchExecutor
+            find_device()  # Its error says what to install, which the import's would not.
+            from axonal.engine.gpu.executor import GpuExecutor
 
-            return TorchExecutor(program, arrays)
+            return GpuExecutor(program, arrays)
+        if self.device == "cuda" and not (graph.state or state):
+            return EitherDevice(program, arrays, network.multiplications, EXECUTORS[self.executor])
         return EXECUTORS[self.executor](program, arrays)
 
 

@@ -84,7 +84,7 @@ def test_averaging_over_sorted_partitions_outlives_a_worker(client, no_rows_here
     killed, next_round = [], remote.AveragedRun._round
 
     def kill_a_worker(run, *arguments):
-        if run.turn == 40:
+        if run.done == 40:
             worker = run._home
             killed.append(client.run(os.getpid, workers=[worker])[worker])
             os.kill(killed[0], 9)

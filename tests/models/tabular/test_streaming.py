@@ -175,7 +175,7 @@ def test_a_stopped_stream_resumes_to_the_same_bits_on_any_threads(monkeypatch):
     file, keep = stored(FRAME.assign(y=Y)), Checkpoint.keep
 
     def stop_midway(checkpoint, member, state):
-        if state["turn"] == 7:
+        if state["place"][0] == 7:
             keep(checkpoint, member, state)
             raise InterruptedError
 
@@ -183,7 +183,9 @@ def test_a_stopped_stream_resumes_to_the_same_bits_on_any_threads(monkeypatch):
         patch.setattr(Checkpoint, "keep", stop_midway)
         TabularRegressor(**STREAMED, checkpoint="progress", n_jobs=1).fit(file, "y")
     turns = []
-    monkeypatch.setattr(Checkpoint, "keep", lambda _, n, state: turns.append((n, state["turn"])))
+    monkeypatch.setattr(
+        Checkpoint, "keep", lambda _, n, state: turns.append((n, state["place"][0]))
+    )
     resumed = TabularRegressor(**STREAMED, checkpoint="progress", n_jobs=1).fit(file, "y")
     assert turns[0] == (0, 8)
     unbroken = TabularRegressor(**STREAMED, n_jobs=2).fit(file, "y")

@@ -1,23 +1,22 @@
 """Runs programs unfused in NumPy, as the oracle for the other executors."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from axonal.engine.array.step import Step
 from axonal.engine.buffers import Array, Buffer, Role
-from axonal.engine.program import Executor, Program
+from axonal.engine.program import Executor, Matrix, Program
 
 
 class ArrayExecutor(Executor):
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
         self._program = program
-        self._arrays = {buffer: array[None, None] for buffer, array in arrays.items()}
+        self._arrays = {buffer: array[None] for buffer, array in arrays.items()}
 
     def run(
         self,
-        feeds: Sequence[Any],
+        feeds: Sequence[Matrix],
         order: Array | None = None,
         settings: Array | None = None,
         threads: int = 1,
@@ -27,15 +26,15 @@ class ArrayExecutor(Executor):
         total = 0.0
         for index, start in enumerate(range(0, rows, program.batch_size)):
             positions = np.arange(start, min(start + program.batch_size, rows))
-            step = Step(self._arrays, positions, 1, program.dtype)
+            step = Step(self._arrays, positions, program.dtype)
             for buffer, feed in zip(program.feeds, feeds, strict=True):
                 batch = feed[start : positions[-1] + 1] if order is None else feed[order[positions]]
-                step[buffer] = batch if buffer.role is Role.SPARSE_FEED else batch[None, None]
+                step[buffer] = batch if buffer.role is Role.SPARSE_FEED else batch[None]
             if settings is not None:
                 step.update(zip(program.settings, settings[index], strict=True))
             # Overflow shows in the total, which callers check.
             with np.errstate(all="ignore"):
                 for op in program.ops:
                     step.perform(op)
-            total += float(step.total[0])
+            total += step.total
         return total

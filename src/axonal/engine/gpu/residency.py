@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
+from weakref import ref
 
 from axonal.engine.buffers import Array
 
@@ -24,7 +25,7 @@ class Residency:
     """What one `weights_on_device` block has on the device. Arrays are known by their `id`."""
 
     def __init__(self) -> None:
-        self.feeds: dict[int, Tensor] = {}
+        self.feeds: dict[int, tuple[Tensor, ref[Array]]] = {}
         self.held: set[int] = set()
         self.newer_than_host: set[Holder] = set()
 

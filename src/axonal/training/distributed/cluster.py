@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from axonal.data.partitions import Partitions, fits_memory
 from axonal.engine.buffers import Array, Shape
-from axonal.training.distributed.remote import AveragedRun, Replicas, SpreadRun
+from axonal.training.distributed.remote import AveragedRun, RoundTasks, WorkerRun
 from axonal.training.distributed.workers import (
     MERGED_AT_ONCE,
     Handle,
@@ -22,11 +23,14 @@ from axonal.training.ensemble.blocks import Blocks, block_count
 from axonal.training.ensemble.member import Trained
 from axonal.training.ensemble.members import FitOptions, train_members
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _WAIT_SECONDS = 60
 _FEWEST_REPLICA_ROWS = 1000
 
 
-def _distributed() -> Any:
+def _distributed() -> ModuleType:
     try:
         import distributed
     except ModuleNotFoundError:
@@ -35,7 +39,7 @@ def _distributed() -> Any:
 
 
 class Cluster(Workers):
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client") -> None:
         self.client = client
         try:
             client.wait_for_workers(1, _WAIT_SECONDS)
@@ -61,9 +65,11 @@ class Cluster(Workers):
         with _distributed().Client(address, set_as_default=False) as client:
             yield Cluster(client)
 
-    def call(self, function: Callable[..., Any], *handles: Handle, worker: Any = None) -> Handle:
+    def call(
+        self, function: Callable[..., Any], *handles: Handle, worker: str | None = None
+    ) -> Handle:
         """The worker is a wish: if it dies, Dask runs the task, and all it needs, on another."""
-        wish = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        wish: dict[str, Any] = {"workers": [worker], "allow_other_workers": True} if worker else {}
         return self.client.submit(function, *handles, pure=False, **wish)
 
     def fetch(self, handle: Handle) -> Any:
@@ -116,11 +122,11 @@ class Cluster(Workers):
     ) -> list[Trained]:
         threads = {address: worker["nthreads"] for address, worker in self._workers.items()}
         if shuffled:
-            replicas = self.call(partial(Replicas, blocks=shuffled.blocks), ensemble)
+            tasks = self.call(partial(RoundTasks, blocks=shuffled.blocks), ensemble)
             workers = list(threads)[: shuffled.blocks.replicas]
             # All members at once, so that workers have others to train while one is averaged.
             return train_members(
-                lambda index: AveragedRun(self.call, replicas, index, workers, shuffled.read),
+                lambda index: AveragedRun(self.call, tasks, index, workers, shuffled.read),
                 max(options.members, min(threads.values())),
                 options,
             )
@@ -129,7 +135,7 @@ class Cluster(Workers):
             for address in (address for address, count in threads.items() if place < count):
                 free.put(address)
         return train_members(
-            lambda index: SpreadRun(self.call, ensemble, index, free),
+            lambda index: WorkerRun(self.call, ensemble, index, free),
             min(free.qsize(), options.members * min(threads.values())),
             options,
         )

@@ -1,26 +1,25 @@
-"""Members that train on a cluster, as chains of tasks from one state to the next.
+"""Members that train on a cluster, as chains of tasks from one state of their loop to the next.
 
 No task changes what another can see, so Dask may run any of them again after losing a worker.
 """
 
-import math
 import time
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from axonal.engine.buffers import Array
+from axonal.training.callbacks import TimeLimit
 from axonal.training.distributed.workers import Handle
 from axonal.training.ensemble.blocks import BlockRun, Blocks
 from axonal.training.ensemble.member import Ensemble, LocalRun, Run, Trained
-from axonal.training.loop import Stretch, stretches
-
-State: TypeAlias = dict[str, Any]
+from axonal.training.ensemble.validation import Validation
+from axonal.training.loop import Callback, Segment, State
 
 # The client takes the state this often, which bounds the work lost with a worker.
 _SECONDS_BETWEEN_COPIES = 5.0
@@ -31,22 +30,67 @@ _ROUND_MOMENTUM = 0.5
 _SECONDS_BETWEEN_YIELDS = 0.5
 
 
+class _Elsewhere:
+    """The learner as the client sees it: the weights, and all work on them, are on the workers."""
+
+    def train(self, segment: Segment) -> float:
+        raise TypeError("Only the workers can train this member.")
+
+    def state(self) -> State:
+        return {}
+
+    def restore(self, state: State) -> None:
+        pass
+
+
+def _curve_in(state: State) -> list[tuple[float, float, float]]:
+    return state["callbacks"][Validation.__name__]["curve"]
+
+
 class _RemoteRun(Run):
-    def __init__(self, call: Callable[..., Handle], shared: Handle, index: int) -> None:
+    """The client's side of a loop. Its state is the latest copy of that on the workers."""
+
+    def __init__(
+        self,
+        call: Callable[..., Handle],
+        shared: Handle,
+        index: int,
+        epochs: int = 1,
+        segments_per_epoch: int = 1,
+    ) -> None:
+        super().__init__(_Elsewhere(), epochs, (), segments_per_epoch)
         self._call, self._shared, self._index = call, shared, index
         self._state: State = {}
-        self.turn, self.turns = 0, 1
+        self._curve: list[tuple[float, float, float]] = []
+
+    @abstractmethod
+    def _drive(self) -> Iterator[None]:
+        """Sends the workers their tasks, and yields whenever it can be stopped."""
+
+    def __iter__(self) -> Iterator[None]:
+        with ExitStack() as ending:
+            for callback in self.callbacks:
+                ending.callback(callback.end, self)
+                callback.begin(self)
+            yield from self._drive()
+
+    @property
+    def curve(self) -> Sequence[tuple[float, float, float]]:
+        return self._curve
 
     def state(self) -> State:
         return self._state
 
     def restore(self, state: State) -> None:
-        if state:
-            self._state, self.turn = state, state["turn"]
+        super().restore(state)
+        self._state, self._curve = state, _curve_in(state)
 
 
-class SpreadRun(_RemoteRun):
-    """A whole member on one worker that holds all rows. It gets the bits of one machine."""
+class WorkerRun(_RemoteRun):
+    """A whole member on one worker that holds all rows. It gets the bits of one machine.
+
+    The worker runs the loop, and the callbacks here see it each time that its state arrives.
+    """
 
     def __init__(
         self, call: Callable[..., Handle], ensemble: Handle, index: int, free: SimpleQueue[str]
@@ -54,23 +98,30 @@ class SpreadRun(_RemoteRun):
         super().__init__(call, ensemble, index)
         self._free, self._trained = free, list[Trained]()
 
-    def train(self, deadline: float, threads: int) -> Iterator[None]:
+    def prepare(self, deadline: float, threads: int, callbacks: Sequence[Callback]) -> None:
+        self._deadline, self._threads, self.callbacks = deadline, threads, callbacks
+
+    def _drive(self) -> Iterator[None]:
         worker = self._free.get()
         try:
-            while not self._trained:
-                seconds = deadline - time.monotonic()
-                task = partial(_train_a_while, self._index, self._state, seconds, threads)
+            while not (self._trained or self.stopped):
+                seconds = self._deadline - time.monotonic()
+                task = partial(_train_a_while, self._index, self._state, seconds, self._threads)
                 future = self._call(task, self._shared, worker=worker)
                 while not _arrives(future):
                     yield
-                state, self.turns, self._trained = future.result()
+                state, self._trained = future.result()
                 self.restore(state)
+                for callback in self.callbacks:
+                    callback.after_segment(self)
                 yield
         finally:
             self._free.put(worker)
 
     def result(self) -> Trained:
-        return self._trained[0]
+        if self._trained:
+            return self._trained[0]
+        return self._call(partial(_result, self._index, self._state), self._shared).result()
 
 
 def _arrives(future: Handle) -> bool:
@@ -83,114 +134,139 @@ def _arrives(future: Handle) -> bool:
 
 def _train_a_while(
     index: int, state: State, seconds: float, threads: int, ensemble: Ensemble
-) -> tuple[State, int, list[Trained]]:
+) -> tuple[State, list[Trained]]:
+    """The new state, and the result if the member has ended."""
     began, run = time.monotonic(), LocalRun(ensemble, index)
+    run.prepare(began + seconds, threads, ())
     if state:
         run.restore(state)
-    for _ in run.train(began + seconds, threads):
-        # A hurried schedule cannot be resumed.
-        if seconds == math.inf and time.monotonic() > began + _SECONDS_BETWEEN_COPIES:
-            return run.state(), run.turns, []
-    return run.state(), run.turns, [run.result()]
+    for _ in run:
+        if run.remaining and time.monotonic() > began + _SECONDS_BETWEEN_COPIES:
+            return run.state(), []
+    return run.state(), [run.result()]
 
 
-class Replicas:
-    """The tasks of a round. Each worker's copy keeps its compiled runs from round to round."""
+def _result(index: int, state: State, ensemble: Ensemble) -> Trained:
+    run = LocalRun(ensemble, index)
+    run.restore(state)
+    return run.result()
+
+
+class RoundTasks:
+    """What workers do for an `AveragedRun`. Each worker's copy keeps its compiled runs."""
 
     def __init__(self, ensemble: Ensemble, blocks: Blocks) -> None:
-        self._assignment, self._blocks = ensemble, blocks
+        self._ensemble, self._blocks = ensemble, blocks
         self._idle = defaultdict[int, list[BlockRun]](list)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Replicas, (self._assignment, self._blocks)
+    def __reduce__(self) -> tuple[object, ...]:
+        return RoundTasks, (self._ensemble, self._blocks)
 
     @contextmanager
-    def _resumed(self, index: int, state: State) -> Iterator[BlockRun]:
+    def _borrowed(self, index: int) -> Iterator[BlockRun]:
         try:
             run = self._idle[index].pop()
         except IndexError:
-            run = BlockRun(self._assignment, index, self._blocks)
-        run.restore(state)
+            run = BlockRun(self._ensemble, index, self._blocks)
         yield run
         self._idle[index].append(run)
 
     def start(self, index: int) -> tuple[State, int, int, int]:
-        """The first state; and the rounds in all, for an epoch, and for a block."""
-        run = BlockRun(self._assignment, index, self._blocks)
+        """The first state, the epochs, and the rounds for an epoch and for a block."""
+        run = BlockRun(self._ensemble, index, self._blocks)
         velocities = [np.zeros_like(weights) for weights in run.network.weights]
-        return run.state() | {"velocities": velocities}, run.turns, run.parts, run.cuts
+        state = run.state() | {"velocities": velocities, "loss": 0.0, "stopped": False}
+        return state, run.member.hyperparameters.epochs, run.segments_per_epoch, run.cuts
 
     def train(
-        self, state: State, block: Array, index: int, replica: int, stretch: Stretch, threads: int
+        self, state: State, block: Array, index: int, replica: int, segment: Segment, threads: int
     ) -> State:
-        with self._resumed(index, state) as run:
-            loss = run.train_block(block, stretch, threads, replica)
-            after = run.state()
-        return {"loss": loss, "steps": after["steps"], "matrices": after["matrices"]}
+        """One replica's trainer after the round, and its loss."""
+        with self._borrowed(index) as run:
+            run.learner.restore(state["learner"])
+            loss = run.train_replica(block, segment, threads, replica)
+            return run.learner.state() | {"loss": loss}
 
-    def average(self, state: State, *replicas: State, index: int) -> State:
+    def average(self, state: State, *replicas: State, index: int, segment: Segment) -> State:
         """The weights, the optimiser's moments and the moving average alike."""
-        if state.get("stopped"):
+        if state["stopped"]:
             return state
         each = zip(*(replica["matrices"] for replica in replicas), strict=True)
         matrices = [sum(copies) / len(replicas) for copies in each]
-        steps = max(replica["steps"] for replica in replicas)
         momentum, velocities = _ROUND_MOMENTUM * (len(replicas) > 1), []
+        before = state["learner"]["matrices"]
         for place, earlier in enumerate(state["velocities"]):  # The weights come first.
-            velocities.append(momentum * earlier + matrices[place] - state["matrices"][place])
+            velocities.append(momentum * earlier + matrices[place] - before[place])
             matrices[place] += momentum * velocities[-1]
-        with self._resumed(index, state | {"steps": steps, "matrices": matrices}) as run:
-            run.end_turn(float(np.mean([replica["loss"] for replica in replicas])))
-            return run.state() | {"velocities": velocities, "stopped": run.has_overfitted}
+        mean = {"steps": max(replica["steps"] for replica in replicas), "matrices": matrices}
+        loss = float(np.mean([replica["loss"] for replica in replicas]))
+        with self._borrowed(index) as run:
+            run.restore(state | {"learner": state["learner"] | mean})
+            run.end_segment(segment, loss)
+            return run.state() | {"velocities": velocities, "loss": loss, "stopped": run.stopped}
 
     def result(self, state: State, index: int) -> Trained:
-        run = BlockRun(self._assignment, index, self._blocks)
+        run = BlockRun(self._ensemble, index, self._blocks)
         run.restore(state)
         return run.result()
 
 
+def _news(state: State) -> tuple[float, bool, list[tuple[float, float, float]]]:
+    return state["loss"], state["stopped"], _curve_in(state)
+
+
 class AveragedRun(_RemoteRun):
-    """In each round, every worker trains a replica on its own block, and one averages them."""
+    """Each segment is a round: every worker trains a replica on its block, and one averages."""
 
     def __init__(
         self,
         call: Callable[..., Handle],
-        replicas: Handle,
+        tasks: Handle,
         index: int,
         workers: Sequence[str],
         block: Callable[[int], Handle],
     ) -> None:
-        super().__init__(call, replicas, index)
         self._workers, self._block = workers, block
         self._home = workers[index % len(workers)]
-        start = call(partial(Replicas.start, index=index), replicas, worker=self._home)
-        self._state, self.turns, self._parts, self._cuts = start.result()
+        start = call(partial(RoundTasks.start, index=index), tasks, worker=self._home)
+        state, epochs, rounds_per_epoch, self._cuts = start.result()
+        super().__init__(call, tasks, index, epochs, rounds_per_epoch)
+        self.restore(state)
 
-    def _sent(self) -> Handle:
-        """The client's state, in a task that depends on no earlier round."""
-        return self._call(partial(dict, self._state), worker=self._home)
+    def prepare(self, deadline: float, threads: int, callbacks: Sequence[Callback]) -> None:
+        self._threads, self.callbacks = threads, [TimeLimit(deadline), *callbacks]
 
-    def train(self, deadline: float, threads: int) -> Iterator[None]:
-        state, copied, stopped = self._sent(), time.monotonic(), self._state.get("stopped")
-        for turn, stretch in enumerate(stretches(self.turns, self.turn, deadline)):
-            if stopped:
-                break
-            if turn < self.turn:
-                continue
-            # The next round is on its way before this one is waited for, so no worker idles.
-            verdict = self._call(dict.get, state, "stopped", worker=self._home)
-            state = self._round(state, stretch, threads)
-            stopped = verdict.result()
-            self.turn += 1
-            if time.monotonic() > copied + _SECONDS_BETWEEN_COPIES:
-                self._state, copied = state.result(), time.monotonic()
-                state = self._sent()
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._send(state)
+
+    def _send(self, state: State) -> None:
+        """Goes on from a copy on the client, in a task that depends on no earlier round."""
+        self._state, self._copied = state, time.monotonic()
+        self._latest = self._call(partial(dict, state), worker=self._home)
+
+    def _drive(self) -> Iterator[None]:
+        while segment := self.next_segment():
+            self.end_segment(segment, self._train(segment))
             yield
-        self._state = state.result()
 
-    def _round(self, state: Handle, stretch: Stretch, threads: int) -> Handle:
-        first = self.turn % self._parts // self._cuts * len(self._workers)
-        train = partial(Replicas.train, index=self._index, stretch=stretch, threads=threads)
+    def _train(self, segment: Segment) -> float:
+        """The next round is on its way before this one is waited for, so that no worker idles.
+
+        The loss and the validations are therefore those of the round before, but for the last.
+        """
+        news = self._call(_news, self._latest, worker=self._home)
+        self._latest = self._round(self._latest, segment)
+        if self.remaining == 1:
+            news = self._call(_news, self._latest, worker=self._home)
+        loss, self.stopped, self._curve = news.result()
+        if time.monotonic() > self._copied + _SECONDS_BETWEEN_COPIES:
+            self._send(self._latest.result())
+        return loss
+
+    def _round(self, state: Handle, segment: Segment) -> Handle:
+        first = segment.number % self.segments_per_epoch // self._cuts * len(self._workers)
+        train = partial(RoundTasks.train, index=self._index, segment=segment, threads=self._threads)
         replicas = [
             self._call(
                 partial(train, replica=n),
@@ -201,9 +277,9 @@ class AveragedRun(_RemoteRun):
             )
             for n, worker in enumerate(self._workers)
         ]
-        average = partial(Replicas.average, index=self._index)
+        average = partial(RoundTasks.average, index=self._index, segment=segment)
         return self._call(average, self._shared, state, *replicas, worker=self._home)
 
     def result(self) -> Trained:
-        task = partial(Replicas.result, index=self._index)
-        return self._call(task, self._shared, self._sent(), worker=self._home).result()
+        task = partial(RoundTasks.result, index=self._index)
+        return self._call(task, self._shared, self._latest, worker=self._home).result()

@@ -16,7 +16,7 @@ import numpy as np
 from axonal.data.partitions import Partitions, fits_memory
 from axonal.engine.buffers import Array, Shape
 from axonal.training.checkpoint import fingerprint
-from axonal.training.ensemble.blocks import BlockRun, Blocks, block_count
+from axonal.training.ensemble.blocks import BlockReader, BlockRun, Blocks, block_count
 from axonal.training.ensemble.member import LocalRun, Trained
 from axonal.training.ensemble.members import FitOptions, train_members
 
@@ -66,7 +66,10 @@ class Workers(ABC):
     def train(
         self, ensemble: Handle, shuffled: ShuffledBlocks | None, options: FitOptions
     ) -> list[Trained]:
-        """On the blocks if there are any, and else on the ensemble's own examples."""
+        """On the blocks if there are any, and else on the ensemble's own examples.
+
+        If the options' callback stops training, the members that had not begun are left out.
+        """
 
     def digest(self, shuffled: ShuffledBlocks) -> list[str]:
         numbers = range(len(shuffled.blocks.sizes))
@@ -90,7 +93,9 @@ class LocalWorkers(Workers):
     def fetch(self, handle: Handle) -> Any:
         return handle
 
-    def _map(self, partitions: Partitions, function: Any, *handles: Handle) -> Iterator[Any]:
+    def _map(
+        self, partitions: Partitions, function: Callable[..., Any], *handles: Handle
+    ) -> Iterator[Any]:
         """In order, and only a little ahead of the caller."""
         readers, waiting = min(self._threads, _MOST_READERS), deque[Future[Any]]()
         with ThreadPoolExecutor(readers) as pool:
@@ -128,7 +133,7 @@ class LocalWorkers(Workers):
             sizes, written = [0] * len(files), 0
             for matrix in self._map(partitions, encode, handle):
                 if matrix is not None:
-                    # Left-over rows go to the next blocks in turn, which keeps them all one size.
+                    # Left-over rows go to the next blocks, which keeps them all one size.
                     for place, piece in enumerate(np.array_split(matrix, len(files)), written):
                         with files[place % len(files)].open("ab") as file:
                             file.write(piece.data)
@@ -139,10 +144,17 @@ class LocalWorkers(Workers):
     def train(
         self, ensemble: Handle, shuffled: ShuffledBlocks | None, options: FitOptions
     ) -> list[Trained]:
-        def start(index: int) -> LocalRun:
-            return BlockRun(ensemble, index, *shuffled) if shuffled else LocalRun(ensemble, index)
-
-        return train_members(start, self._threads, options)
+        if shuffled is None:
+            return train_members(partial(LocalRun, ensemble), self._threads, options)
+        blocks, read = shuffled
+        new_reader = partial(BlockReader, read, len(blocks.sizes), ensemble.examples)
+        # On a GPU the members keep in step, so each block is read and uploaded once for all.
+        shared = None if options.device == "cpu" else new_reader()
+        return train_members(
+            lambda index: BlockRun(ensemble, index, blocks, shared or new_reader()),
+            self._threads,
+            options,
+        )
 
 
 def _read_block(files: Sequence[Path], width: int, number: int) -> Array:

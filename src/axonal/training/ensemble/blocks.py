@@ -1,8 +1,8 @@
 """Training on blocks of encoded rows, each of which is a random sample of the whole table."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +15,16 @@ from axonal.training.ensemble.member import (
     Ensemble,
     LocalRun,
 )
-from axonal.training.loop import Stretch, check_loss, stretches, train_turn
+from axonal.training.loop import Callback, Loop, Segment, State, train_rows
 from axonal.training.rows import Examples
+from axonal.training.trainer import Trainer
 
 # Each thread that trains holds two blocks.
 _BLOCK_BYTES = 32 << 20
 # Replicas that train apart for much of the run drift too far to be averaged.
 FEWEST_ROUNDS = 100
-# A round must outlast the messages around it.
-TURNS_PER_ROUND = 4
+# In segments of one machine: a round must outlast the messages around it.
+LONGEST_ROUND = 4
 
 
 def block_count(rows: int, width: int, replicas: int = 1) -> int:
@@ -49,55 +50,102 @@ class Blocks(NamedTuple):
             )
 
 
-class BlockRun(LocalRun):
-    """Goes through the blocks in order. Each is shuffled anew, and may last for several turns."""
+def as_examples(block: Array, sample: Examples) -> Examples:
+    """Undoes `mixed`, for feeds as wide as the sample's."""
+    ends = np.cumsum([feed.shape[1] for feed in sample.feeds])
+    return Examples(*np.split(block, ends[:-1], axis=1))
+
+
+class BlockReader(Callback):
+    """Holds one block, and reads the next meanwhile. Runs that keep in step may share it."""
+
+    def __init__(self, read: Callable[[int], Array], count: int, sample: Examples) -> None:
+        self._read, self._count, self._sample = read, count, sample
+        self._thread = ThreadPoolExecutor(1)
+        self._blocks: dict[int, Future[Examples]] = {}
+
+    def __call__(self, number: int) -> Examples:
+        self._blocks = {
+            wanted: self._blocks.get(wanted) or self._thread.submit(self._load, wanted)
+            for wanted in dict.fromkeys((number, (number + 1) % self._count))
+        }
+        return self._blocks[number].result()
+
+    def _load(self, number: int) -> Examples:
+        return as_examples(self._read(number), self._sample)
+
+    def end(self, loop: Loop) -> None:
+        self._thread.shutdown()
+        self._blocks.clear()
+
+
+class BlockLearner:
+    """Goes through the blocks in order. Each is shuffled anew, and lasts for `cuts` segments."""
 
     def __init__(
-        self,
-        ensemble: Ensemble,
-        index: int,
-        blocks: Blocks,
-        read: Callable[[int], Array] | None = None,
+        self, trainer: Trainer, sample: Examples, seed: int, count: int, cuts: int
     ) -> None:
-        self._blocks, self._read = blocks, read
+        self.trainer, self.examples, self.threads, self.replica = trainer, sample, 1, 0
+        self.read: Callable[[int], Examples] | None = None
+        """Gives the block with a number. Without it, `examples` is set from outside."""
+        self._seed, self._count, self._cuts = seed, count, cuts
         self._shuffled: tuple[object, Array] = None, np.arange(0)
-        super().__init__(ensemble, index)
 
-    def _divide_epoch(self) -> tuple[int, float]:
+    def rows_of(self, segment: Segment) -> Array:
+        blocks_done, cut = divmod(segment.number, self._cuts)
+        if self.read:
+            self.examples = self.read(blocks_done % self._count)
+        rows, seeds = len(self.examples.targets), [self._seed, blocks_done, self.replica]
+        if self._shuffled[0] != seeds:
+            self._shuffled = seeds, np.arange(rows)
+            shuffle(self._shuffled[1], np.random.RandomState(seeds))
+        return self._shuffled[1][rows * cut // self._cuts : rows * (cut + 1) // self._cuts]
+
+    def train(self, segment: Segment) -> float:
+        order, schedules = self.rows_of(segment), (RATE_SCHEDULE, REGULARISATION_SCHEDULE)
+        return train_rows(self.trainer, self.examples, order, segment, *schedules, self.threads)
+
+    def state(self) -> State:
+        return self.trainer.state()
+
+    def restore(self, state: State) -> None:
+        self.trainer.restore(state)
+
+
+class BlockRun(LocalRun):
+    """A member that trains on blocks: those of a reader, or those handed to `train_replica`."""
+
+    learner: BlockLearner
+
+    def __init__(
+        self, ensemble: Ensemble, index: int, blocks: Blocks, reader: BlockReader | None = None
+    ) -> None:
+        self._blocks, self._sample = blocks, ensemble.examples
+        super().__init__(ensemble, index)
+        if reader:
+            self.learner.read, self.callbacks = reader, [*self.callbacks, reader]
+
+    def _divide_epoch(self, rows: int) -> tuple[int, float]:
         hyperparameters, (sizes, replicas, in_rounds) = self.member.hyperparameters, self._blocks
-        rows: float = hyperparameters.round_rows
+        most: float = hyperparameters.round_rows
         if in_rounds:
-            rows = hyperparameters.epochs * sum(sizes) / replicas / FEWEST_ROUNDS
-            rows = min(rows, TURNS_PER_ROUND * hyperparameters.round_rows)
-        self.cuts = min(math.ceil(max(sizes) / max(rows, hyperparameters.batch)), min(sizes))
+            most = hyperparameters.epochs * sum(sizes) / replicas / FEWEST_ROUNDS
+            most = min(most, LONGEST_ROUND * hyperparameters.round_rows)
+        self.cuts = min(math.ceil(max(sizes) / max(most, hyperparameters.batch)), min(sizes))
         return len(sizes) // replicas * self.cuts, max(sizes) / self.cuts
 
-    def train_block(self, block: Array, stretch: Stretch, threads: int, replica: int = 0) -> float:
-        """This turn's share of the block."""
-        visit, cut = divmod(self.turn, self.cuts)
-        if self._shuffled[0] != (visit, replica):
-            order = np.arange(len(block))
-            shuffle(order, np.random.RandomState([self.member.seed, visit, replica]))
-            self._shuffled = (visit, replica), order
-        order = self._shuffled[1][
-            len(block) * cut // self.cuts : len(block) * (cut + 1) // self.cuts
-        ]
-        ends = np.cumsum([feed.shape[1] for feed in self.examples.feeds])
-        examples = Examples(*np.split(block, ends[:-1], axis=1))
-        loss = train_turn(
-            self.trainer, examples, order, stretch, RATE_SCHEDULE, REGULARISATION_SCHEDULE, threads
-        )
-        return check_loss(loss, self.turn // self.parts + 1)
+    def _new_learner(
+        self, examples: Examples, rows: Array, random: np.random.RandomState, segments: int
+    ) -> BlockLearner:
+        count = len(self._blocks.sizes)
+        return BlockLearner(self.trainer, examples, self.member.seed, count, self.cuts)
 
-    def _losses(self, deadline: float, threads: int) -> Iterator[float]:
-        assert self._read is not None
-        count, first = len(self._blocks.sizes), self.turn
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(self._read, first // self.cuts % count)
-            for turn, stretch in enumerate(stretches(self.turns, first, deadline)):
-                if turn < first:
-                    continue
-                if turn == first or turn % self.cuts == 0:
-                    block = coming.result()
-                    coming = reader.submit(self._read, (turn // self.cuts + 1) % count)
-                yield self.train_block(block, stretch, threads)
+    def train_replica(self, block: Array, segment: Segment, threads: int, replica: int) -> float:
+        """One replica's part in a round on a cluster."""
+        learner = self.learner
+        learner.threads, learner.replica = threads, replica
+        learner.examples = as_examples(block, self._sample)
+        try:
+            return learner.train(segment)
+        finally:
+            learner.examples = self._sample  # A run that is kept must not keep the block alive.

@@ -1,10 +1,9 @@
-"""One member of an ensemble: how it is trained, checked on held-out rows, and resumed."""
+"""One member of an ensemble: what it is given, and the loop that trains it."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from copy import copy
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,17 +13,15 @@ from axonal.formulas.schedules import SCHEDULES, flat_then_cosine
 from axonal.formulas.updates import Adam, Averaged
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
-from axonal.training.backend import Backend
-from axonal.training.loop import epochs
+from axonal.training.backend import Backend, fetch_weights
+from axonal.training.callbacks import TimeLimit
+from axonal.training.ensemble.validation import Validation
+from axonal.training.loop import Callback, InMemory, Learner, Loop, Segment, State
 from axonal.training.meter import LossMeter
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
 RATE_SCHEDULE, REGULARISATION_SCHEDULE = SCHEDULES["warmup_linear"], flat_then_cosine
-_VALIDATIONS = 30
-_PROGRESS = ("turn", "loss", "curve", "lowest", "overfitted", "best")
-# A member stops once this many checks in a row are this many standard errors above its best.
-_PATIENCE, _CLEARLY = 5, 2.0
 
 
 class Hyperparameters(NamedTuple):
@@ -32,7 +29,7 @@ class Hyperparameters(NamedTuple):
 
     epochs: int
     batch: int
-    round_rows: int  # Only between turns are the clock and Ctrl-C seen.
+    round_rows: int  # The most in a segment.
     rule: Adam
     rate: float
     decay: float
@@ -64,134 +61,100 @@ class Ensemble(NamedTuple):
     objective: Objective
 
 
-class Run(ABC):
-    """A member's training, here or elsewhere, of which `turn` out of `turns` are done."""
+class Run(Loop, ABC):
+    """The loop that trains one member, here or on a cluster."""
 
-    turn: int
-    turns: int
+    @property
+    @abstractmethod
+    def curve(self) -> Sequence[tuple[float, float, float]]:
+        """The rows of `Trained.curve` so far."""
 
     @abstractmethod
-    def train(self, deadline: float, threads: int) -> Iterator[None]:
-        """Yields whenever it can be stopped."""
-
-    @abstractmethod
-    def state(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def restore(self, state: dict[str, Any]) -> None: ...
+    def prepare(self, deadline: float, threads: int, callbacks: Sequence[Callback]) -> None:
+        """Comes before the loop begins. The callbacks follow the run's own."""
 
     @abstractmethod
     def result(self) -> Trained: ...
 
 
+class RowLearner(Learner, Protocol):
+    """A learner that can say which rows it would train on, for others to do it."""
+
+    threads: int
+
+    @property
+    def examples(self) -> Examples:
+        """Those that the latest `rows_of` refers to."""
+
+    def rows_of(self, segment: Segment) -> Array | None: ...
+
+
 class LocalRun(Run):
     """Trains on rows in memory. It keeps the moving average of the weights at its best."""
+
+    learner: RowLearner
 
     def __init__(self, ensemble: Ensemble, index: int) -> None:
         members, examples, validation, objective = ensemble
         self.member = member = members[index]
-        self.examples, hyperparameters = examples, member.hyperparameters
-        self.random = np.random.RandomState(member.seed)
-        self.rows = np.delete(np.arange(len(examples.targets)), member.held_out)
-        self.network = network = member.start(examples.inputs, self.rows, self.random)
-        self.parts, round_rows = self._divide_epoch()
-        self.turn, self.turns, self.loss = 0, hyperparameters.epochs * self.parts, math.nan
+        hyperparameters, random = member.hyperparameters, np.random.RandomState(member.seed)
+        rows = np.delete(np.arange(len(examples.targets)), member.held_out)
+        self.network = network = member.start(examples.inputs, rows, random)
+        segments, segment_rows = self._divide_epoch(len(rows))
         # Equal batches, since a small last one would take a noisy step.
-        steps = math.ceil(round_rows / hyperparameters.batch)
-        batch = round_up(math.ceil(round_rows / steps), WIDEST_VECTOR)
+        steps = math.ceil(segment_rows / hyperparameters.batch)
+        batching = Batching.of(examples, round_up(math.ceil(segment_rows / steps), WIDEST_VECTOR))
         rule = Averaged(hyperparameters.rule, share=1 / steps)
-        self.optimizer = Optimizer(
-            rule, hyperparameters.rate, hyperparameters.decay, self.random.randint(NOISE_RANGE)
+        optimizer = Optimizer(
+            rule, hyperparameters.rate, hyperparameters.decay, random.randint(NOISE_RANGE)
         )
-        self.optimizer.bind(network)
-        self.average = network.with_arrays(
-            self.optimizer.state[rule.state_count - 1 :: rule.state_count]
-        )
-        self.average.assign(network.weights)
-        self.trainer = Trainer(
-            network,
-            objective,
-            self.optimizer,
-            Batching.of(examples, batch),
-            hyperparameters.backend,
-        )
-        judged = validation or examples.take(member.held_out)
-        self.meter = (
-            LossMeter(self.average, objective, judged, hyperparameters.backend)
-            if len(judged.targets)
-            else None
-        )
-        self.lowest = np.array([math.inf])
-        self.overfitted = 0
-        self.best: list[Array] = []
-        self.curve: list[tuple[float, float, float]] = []
+        optimizer.bind(network)
+        average = network.with_arrays(optimizer.state[rule.state_count - 1 :: rule.state_count])
+        average.assign(network.weights)
+        backend = hyperparameters.backend
+        self.trainer = Trainer(network, objective, optimizer, batching, backend)
+        held_out = validation or examples.take(member.held_out)
+        meter = LossMeter(average, objective, held_out, backend) if len(held_out.targets) else None
+        self._validation = Validation(average, meter)
+        learner = self._new_learner(examples, rows, random, segments)
+        super().__init__(learner, hyperparameters.epochs, [self._validation], segments)
 
-    def _divide_epoch(self) -> tuple[int, float]:
-        """The turns in an epoch, and the rows in a turn."""
+    def _divide_epoch(self, rows: int) -> tuple[int, float]:
+        """The segments in an epoch, and the rows in a segment."""
         hyperparameters = self.member.hyperparameters
-        parts = math.ceil(len(self.rows) / max(hyperparameters.round_rows, hyperparameters.batch))
-        return parts, len(self.rows) / parts
+        segments = math.ceil(rows / max(hyperparameters.round_rows, hyperparameters.batch))
+        return segments, rows / segments
 
-    def _losses(self, deadline: float, threads: int) -> Iterator[float]:
-        return epochs(
+    def _new_learner(
+        self, examples: Examples, rows: Array, random: np.random.RandomState, segments: int
+    ) -> RowLearner:
+        return InMemory(
             self.trainer,
-            self.examples,
-            self.member.hyperparameters.epochs,
-            rows=self.rows,
-            shuffler=self.random,
+            examples,
+            rows=rows,
+            shuffler=random,
             schedule=RATE_SCHEDULE,
             regularisation=REGULARISATION_SCHEDULE,
-            parts=self.parts,
-            skip=self.turn,
-            deadline=deadline,
-            threads=threads,
+            segments_per_epoch=segments,
         )
 
-    def train(self, deadline: float, threads: int) -> Iterator[None]:
-        losses = self._losses(deadline, threads)
-        while not self.has_overfitted and (loss := next(losses, None)) is not None:
-            self.end_turn(loss)
-            yield
-
     @property
-    def has_overfitted(self) -> bool:
-        return self.overfitted >= _PATIENCE
+    def curve(self) -> Sequence[tuple[float, float, float]]:
+        return self._validation.curve
 
-    def end_turn(self, loss: float) -> None:
-        self.turn += 1
-        self.loss = loss
-        if (self.turns - self.turn) % max(1, self.turns // _VALIDATIONS) == 0:
-            self._check()
+    def prepare(self, deadline: float, threads: int, callbacks: Sequence[Callback]) -> None:
+        self.learner.threads = threads
+        self.callbacks = [*self.callbacks, TimeLimit(deadline), *callbacks]
 
-    def _check(self) -> None:
-        """Later weights win unless they are worse by a standard error: averaging forgives them."""
-        losses = self.meter.measure() if self.meter else np.array([math.nan])
-        if losses.mean() < self.lowest.mean():
-            self.lowest = losses
-        rises = losses - self.lowest
-        error = rises.std() / math.sqrt(len(rises))
-        self.overfitted = self.overfitted + 1 if rises.mean() > _CLEARLY * error else 0
-        if not self.best or not rises.mean() > error:
-            self.best = [weights.copy() for weights in self.average.weights]
-        self.curve.append((self.turn / self.parts, self.loss, losses.mean()))
+    def state(self) -> State:
+        fetch_weights(read_only=True)
+        return super().state()
 
-    def _changing(self) -> list[Array]:
-        return self.network.weights + self.optimizer.state
-
-    def state(self) -> dict[str, Any]:
-        state = {name: copy(getattr(self, name)) for name in _PROGRESS}
-        matrices = [matrix.copy() for matrix in self._changing()]
-        return state | {"steps": self.optimizer.steps, "matrices": matrices}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        for name in _PROGRESS:
-            setattr(self, name, copy(state[name]))
-        self.optimizer.steps = state["steps"]
-        for matrix, values in zip(self._changing(), state["matrices"], strict=True):
-            matrix[...] = values
+    def settle(self) -> None:
+        """Fixes the result, for a run that may have been stopped between two validations."""
+        self._validation.check(self)
 
     def result(self) -> Trained:
-        if not self.curve or self.curve[-1][0] < self.turn / self.parts:
-            self._check()  # The deadline came between two checks.
-        self.network.assign(self.best)
+        self.settle()
+        self.network.assign(self._validation.best)
         return Trained(self.network, np.array(self.curve))

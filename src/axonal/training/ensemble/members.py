@@ -1,14 +1,19 @@
-"""Trains the members of an ensemble, each from a thread of its own."""
+"""Trains the members of an ensemble: each on a thread of its own, or together on a GPU."""
 
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from itertools import takewhile
+from typing import NamedTuple, cast
 
-from axonal.training.backend import Backend
+import numpy as np
+
+from axonal.engine.buffers import Array
+from axonal.training.callbacks import Checkpointing, Progress
 from axonal.training.checkpoint import Checkpoint
 from axonal.training.ensemble.member import Run, Trained
+from axonal.training.loop import Callback, Loop
 from axonal.training.progress import progress_bar
 
 
@@ -20,43 +25,77 @@ class FitOptions(NamedTuple):
     progress: bool
     checkpoint: Checkpoint | None
     device: str = "cpu"
+    callback: Callable[[int, Array], object] | None = None
+    """Called after each validation, one call at a time, with the member's number and its
+    `Trained.curve` so far. A true result stops all members."""
 
 
-class _StoppedError(Exception):
-    pass
+class _SharedCallback:
+    """The options' callback, for members on any threads."""
+
+    def __init__(self, function: Callable[[int, Array], object] | None) -> None:
+        self._function, self._lock = function, threading.Lock()
+        self.wants_stop = False
+
+    def __call__(self, index: int, curve: Array) -> None:
+        with self._lock:
+            if self._function is not None and not self.wants_stop:
+                self.wants_stop = bool(self._function(index, curve))
+
+
+class _Reporting(Callback):
+    """Passes on a run's new validations, and stops it when the callback asks for that."""
+
+    def __init__(self, index: int, callback: _SharedCallback) -> None:
+        self._index, self._callback = index, callback
+
+    def begin(self, loop: Loop) -> None:
+        self._reported = len(cast(Run, loop).curve)
+
+    def after_segment(self, loop: Loop) -> None:
+        curve = cast(Run, loop).curve
+        while self._reported < len(curve):
+            self._reported += 1
+            self._callback(self._index, np.array(curve[: self._reported]))
+        loop.stopped |= self._callback.wants_stop
 
 
 def train_members(start: Callable[[int], Run], threads: int, options: FitOptions) -> list[Trained]:
-    """`start` gives the run of the member with that number."""
-    count, deadline, progress, checkpoint, device = options
-    # On a device, threads only wait while their members step together.
-    workers = min(threads, count) if device == "cpu" else count
-    membership = Backend(device=device).new_gang(workers)
-    stop = threading.Event()
+    """`start` gives the run of the member with that number.
 
-    def train_in_gang(index: int) -> Trained:
-        with membership():
-            return train(index)
+    If the callback stops training, the result has only the first members: those that had begun.
+    """
+    count, deadline = options.members, options.deadline
+    workers, callback = min(threads, count), _SharedCallback(options.callback)
+    failed = threading.Event()
 
-    def train(index: int) -> Trained:
-        if stop.is_set():
-            raise _StoppedError
+    def prepared(index: int, own_deadline: float) -> Run:
+        run = start(index)
+        saving = [Checkpointing(options.checkpoint, index)] if options.checkpoint else []
+        # The callback's stop comes after the checkpoint, so that a later fit can go on from there.
+        callbacks = [Progress(advance), *saving, _Reporting(index, callback)]
+        run.prepare(own_deadline, threads // workers, callbacks)
+        return run
+
+    def train(index: int) -> Trained | None:
+        if failed.is_set() or (callback.wants_stop and index >= workers):
+            return None
         now, waves_left = time.monotonic(), -(-(count - index) // workers)
-        run, shown = start(index), 0.0
-        if checkpoint and index in checkpoint.states:
-            run.restore(checkpoint.states[index])
-        for _ in run.train(now + (deadline - now) / waves_left, threads // workers):
-            advance(run.turn / run.turns - shown)
-            shown = run.turn / run.turns
-            if checkpoint:
-                checkpoint.keep(index, run.state())
-            if stop.is_set():
-                raise _StoppedError
-        advance(1 - shown)
+        run = prepared(index, now + (deadline - now) / waves_left)
+        for _ in run:
+            if failed.is_set():
+                return None
         return run.result()
 
-    with progress_bar(count, progress) as advance, ThreadPoolExecutor(workers) as pool:
+    with progress_bar(count, options.progress) as advance, ThreadPoolExecutor(workers) as pool:
         try:
-            return list(pool.map(train_in_gang, range(count)))
+            if options.device == "cpu":
+                results = list(pool.map(train, range(count)))
+                return list(filter(None, takewhile(bool, results)))
+            from axonal.training.ensemble.stacked import train_stacked
+
+            runs = [prepared(index, deadline) for index in range(count)]
+            train_stacked(runs)
+            return [run.result() for run in runs]
         finally:
-            stop.set()
+            failed.set()  # After an error or Ctrl-C, this ends the other members.

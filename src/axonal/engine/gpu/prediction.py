@@ -1,0 +1,71 @@
+"""Chooses for each call whether a prediction runs on the GPU. It needs no GPU and no PyTorch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from axonal.engine.buffers import Array, Buffer, Role
+from axonal.engine.gpu.device import has_device
+from axonal.engine.gpu.residency import holder_of
+from axonal.engine.program import Executor, Matrix, Program
+
+# A core takes some milliseconds for this many. Less does not repay the copies to the device.
+LARGE_MULTIPLICATIONS = 1 << 28
+# A batch is large, to fill the device, but its values stay within a quarter of a gigabyte.
+_BATCH_VALUES, _MOST_ROWS = 1 << 26, 4096
+
+
+class EitherDevice(Executor):
+    """For a program whose rows are independent, and which changes no array.
+
+    It runs on the GPU while the weights are there, or if the input is large and there is a GPU.
+    Sparse input stays on the CPU.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        arrays: Mapping[Buffer, Array],
+        row_multiplications: int,
+        on_cpu: Callable[[Program, Mapping[Buffer, Array]], Executor],
+    ) -> None:
+        self._program, self._arrays, self._on_cpu = program, arrays, on_cpu
+        self._row_multiplications = row_multiplications
+
+    @cached_property
+    def _cpu(self) -> Executor:
+        return self._on_cpu(self._program, self._arrays)
+
+    @cached_property
+    def _gpu(self) -> Executor:
+        from axonal.engine.gpu.executor import GpuExecutor
+
+        written = {b for op in self._program.ops for b in op.writes if b.role is Role.SCRATCH}
+        row_values = sum(buffer.sites * buffer.shape[1] for buffer in written if buffer.batched)
+        rows = min(max(1, _BATCH_VALUES // row_values), _MOST_ROWS)
+        return GpuExecutor(replace(self._program, batch_size=rows), self._arrays)
+
+    def _wants_gpu(self, rows: int) -> bool:
+        holders = set(filter(None, map(holder_of, self._arrays.values())))
+        if self._program.feeds[0].role is Role.SPARSE_FEED:
+            for holder in holders:
+                holder.download()
+            return False
+        is_large = rows * self._row_multiplications >= LARGE_MULTIPLICATIONS
+        return bool(holders) or (is_large and has_device())
+
+    def run(
+        self,
+        feeds: Sequence[Matrix],
+        order: Array | None = None,
+        settings: Array | None = None,
+        threads: int = 1,
+    ) -> float:
+        executor = self._gpu if self._wants_gpu(feeds[0].shape[0]) else self._cpu
+        return executor.run(feeds, order, settings, threads)
+
+    def transform(self, source: Array, output: Array) -> float:
+        if self._wants_gpu(len(source)):
+            # A new view, since a caller may fill one array again and again.
+            return self._gpu.run((source[:], output))
+        return self._cpu.transform(source, output)

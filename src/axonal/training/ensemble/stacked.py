@@ -1,0 +1,93 @@
+"""Trains members on a GPU, where those of one shape take their steps in the same launches."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
+from operator import attrgetter
+from typing import cast
+
+import numpy as np
+
+from axonal.engine.buffers import Array
+from axonal.engine.gpu.executor import GpuExecutor, Stack
+from axonal.formulas.tracing import Values
+from axonal.training.backend import weights_on_device
+from axonal.training.ensemble.member import RATE_SCHEDULE, REGULARISATION_SCHEDULE, LocalRun, Run
+from axonal.training.loop import train_rows
+from axonal.training.rows import Examples
+from axonal.training.trainer import Trainer
+
+
+def train_stacked(runs: Sequence[Run]) -> None:
+    """Runs the members' loops to their ends, with their own callbacks, from this one thread."""
+    with ExitStack() as ending, weights_on_device():
+        alike = defaultdict[Hashable, list[LocalRun]](list)
+        for run in runs:
+            assert isinstance(run, LocalRun)
+            for callback in run.callbacks:
+                ending.callback(callback.end, run)
+                callback.begin(run)
+            # A checkpoint may hold some members a segment later than others.
+            alike[_executor(run).plan.signature, run.segments_per_epoch, run.done].append(run)
+        groups = [_Group(members) for members in alike.values()]
+        while groups:
+            # The group that is furthest behind, so that all need a streamed block at the same time.
+            group = min(groups, key=attrgetter("epochs_done"))
+            if not group.train_segment():
+                groups.remove(group)
+
+
+def _executor(run: LocalRun) -> GpuExecutor:
+    return cast(GpuExecutor, run.trainer.executor)
+
+
+class _Deferred:
+    """Stands in for a trainer, and only notes the settings of the steps that it would take."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self.rate, self.batch_size = trainer, trainer.rate, trainer.batch_size
+        self.state, self.restore = trainer.state, trainer.restore
+
+    def epoch(
+        self, examples: Examples, order: Array | None, threads: int, rate: Values, factor: Values
+    ) -> float:
+        self.settings = self._trainer.settings(examples, order, rate, factor)
+        return 0.0
+
+
+class _Group:
+    """Members with the same launches and segments. Their epochs and rows may differ."""
+
+    def __init__(self, runs: Sequence[LocalRun]) -> None:
+        self._runs, self._stack = runs, Stack([_executor(run) for run in runs])
+
+    @property
+    def epochs_done(self) -> float:
+        return max(run.done for run in self._runs) / self._runs[0].segments_per_epoch
+
+    def train_segment(self) -> bool:
+        """False once all of them have ended."""
+        segments = {run: segment for run in self._runs if (segment := run.next_segment())}
+        if not segments:
+            return False
+        orders = {run: cast(Array, run.learner.rows_of(now)) for run, now in segments.items()}
+        first, rows = next(iter(segments)), max(map(len, orders.values()))
+        examples, settings = first.learner.examples, dict[LocalRun, Array]()
+        for run, segment in segments.items():
+            # One that holds out more rows than another repeats a few.
+            orders[run] = np.resize(orders[run], rows)
+            deferred, schedules = _Deferred(run.trainer), (RATE_SCHEDULE, REGULARISATION_SCHEDULE)
+            train_rows(deferred, examples, orders[run], segment, *schedules, threads=1)
+            settings[run] = deferred.settings
+        # One that has ended keeps its place in the launches, once its result is safe.
+        for run in self._runs:
+            if run not in segments:
+                run.settle()
+        followed = [run if run in segments else first for run in self._runs]
+        totals = self._stack.run(
+            examples.feeds, [orders[run] for run in followed], [settings[run] for run in followed]
+        )
+        for run, total in zip(self._runs, totals, strict=True):
+            if run in segments:
+                run.end_segment(segments[run], total / rows)
+        return True

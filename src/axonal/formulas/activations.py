@@ -12,9 +12,16 @@ from axonal.formulas.tracing import Values
 
 @dataclass(frozen=True)
 class ActivationFunction:
-    """An element-wise function `y = function(x)` and its slope `derivative(x, y)`, in NumPy.
+    """An activation of your own: an element-wise function and its slope, in NumPy.
 
-    A derivative that reads only `y` is faster, because `x` then need not be kept.
+    Parameters
+    ----------
+    name : str
+        Names it in a model file.
+    function : callable
+        `y = function(x)`.
+    derivative : callable
+        The slope `derivative(x, y)`. One that reads only `y` is faster: `x` need not be kept.
     """
 
     name: str

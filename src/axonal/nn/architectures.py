@@ -21,7 +21,15 @@ _RELU = Activation("relu")
 
 @dataclass(frozen=True, eq=False)
 class Residual(Container):
-    """`relu(block(x) + shortcut(x))`. With no shortcut, the input itself is added."""
+    """A residual block: `relu(block(x) + shortcut(x))`.
+
+    Parameters
+    ----------
+    block : list of Layer
+        The main path.
+    shortcut : list of Layer, default=()
+        Brings the input to the block's shape. With none, the input itself is added.
+    """
 
     block: Sequence[Layer]
     shortcut: Sequence[Layer] = ()
@@ -31,7 +39,13 @@ class Residual(Container):
 
 
 def lenet5() -> list[Layer]:
-    """LeNet-5 with ReLU and max pooling, for images of 28 by 28."""
+    """LeNet-5 with ReLU and max pooling, for images of 28 by 28.
+
+    Returns
+    -------
+    list of Layer
+        All layers but the output layer.
+    """
     return [
         *(Conv(6, 5, padding=2), MaxPool(), _RELU),
         *(Conv(16, 5, padding=0), MaxPool(), _RELU),
@@ -40,7 +54,20 @@ def lenet5() -> list[Layer]:
 
 
 def resnet(depth: int, small_images: bool = False) -> list[Layer]:
-    """A ResNet of 18 to 152 layers. For `small_images`, it starts without shrinking them."""
+    """A residual network in the form of He et al.
+
+    Parameters
+    ----------
+    depth : {18, 34, 50, 101, 152}
+        The number of layers. From 50 on, the blocks are bottlenecks.
+    small_images : bool, default=False
+        Whether to start without shrinking the images to a quarter of their side.
+
+    Returns
+    -------
+    list of Layer
+        All layers but the output layer.
+    """
     if depth not in RESNET_BLOCKS:
         raise ValueError(f"A ResNet has one of the depths {list(RESNET_BLOCKS)}, not {depth!r}.")
     layers = [*_normalized(64, 3), _RELU]

@@ -40,7 +40,13 @@ def _draws(x: Tensor, count: int) -> list[Buffer]:
 
 @dataclass(frozen=True, eq=False)
 class RandomShift(Augmentation):
-    """Moves by up to `pixels` along each axis. The edge fills the gap."""
+    """In training, moves each image by whole pixels. The edge fills the gap.
+
+    Parameters
+    ----------
+    pixels : int, default=2
+        The longest move along each axis.
+    """
 
     pixels: int = 2
 
@@ -54,7 +60,7 @@ class RandomShift(Augmentation):
 
 @dataclass(frozen=True, eq=False)
 class RandomFlip(Augmentation):
-    """Mirrors half of the images from left to right."""
+    """In training, mirrors half of the images from left to right."""
 
     def _change(self, x: Tensor, down: Buffer, across: Buffer) -> Tensor:
         (draw,), last = _draws(x, 1), x.grid[1] - 1
@@ -65,7 +71,19 @@ class RandomFlip(Augmentation):
 
 @dataclass(frozen=True, eq=False)
 class RandomAffine(Augmentation):
-    """Turns by up to `degrees`, stretches each axis by up to `scale`, shears and shifts."""
+    """In training, rotates, stretches, shears and shifts each image at random.
+
+    Parameters
+    ----------
+    degrees : float, default=10.0
+        The largest rotation either way, at most 90.
+    scale : float, default=0.1
+        The largest share by which an axis grows or shrinks, below 1.
+    shear : float, default=0.0
+        The largest move across for each pixel down.
+    pixels : float, default=0.0
+        The longest move along each axis.
+    """
 
     degrees: float = 10.0
     scale: float = 0.1
@@ -75,9 +93,9 @@ class RandomAffine(Augmentation):
     def _change(self, x: Tensor, down: Buffer, across: Buffer) -> Tensor:
         if not (0 <= self.degrees <= 90 and 0 <= self.scale < 1):
             raise ValueError("The degrees must be from 0 to 90, and the scale from 0 to below 1.")
-        graph, (turn, lean, *draws) = x.graph, _draws(x, 6)
+        graph, (angle, lean, *draws) = x.graph, _draws(x, 6)
         # The tangent of half the angle gives the sine and cosine by division alone.
-        tangent = graph.map(lambda u: u * math.tan(math.radians(self.degrees) / 2), turn)
+        tangent = graph.map(lambda u: u * math.tan(math.radians(self.degrees) / 2), angle)
         cosine = graph.map(lambda t: (1 - t * t) / (1 + t * t), tangent)
         sine = graph.map(lambda t: 2 * t / (1 + t * t), tangent)
         rows = (
@@ -98,7 +116,13 @@ class RandomAffine(Augmentation):
 
 @dataclass(frozen=True, eq=False)
 class Cutout(Augmentation):
-    """Zeroes a square of side `size`, whose centre is anywhere in the image."""
+    """In training, zeroes a square whose centre is anywhere in the image.
+
+    Parameters
+    ----------
+    size : int, default=8
+        The side of the square, in pixels.
+    """
 
     size: int = 8
 

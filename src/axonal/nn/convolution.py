@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,13 @@ Pair: TypeAlias = int | tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Unflatten(Layer):
-    """Reads each row as an image, as `images.reshape(len(images), -1)` lays it out."""
+    """Reads each row as an image, as `images.reshape(len(images), -1)` lays it out.
+
+    Parameters
+    ----------
+    height, width : int
+        The size in pixels. The channels follow from the length of a row.
+    """
 
     height: int
     width: int
@@ -38,10 +44,24 @@ class Flatten(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Conv(Layer):
-    """A 2-D convolution. `padding` is a number of zeros on each side, or "same".
+    """A 2-D convolution.
 
-    The weights, reshaped to (height, width, channels, filters), are the kernel. With
-    `identity`, the first filters start as copies of the input's channels.
+    The weights, reshaped to (height, width, channels, filters), are the kernel.
+
+    Parameters
+    ----------
+    filters : int
+        The number of output channels.
+    size : int or pair of int, default=3
+        The kernel's height and width.
+    stride : int or pair of int, default=1
+        The step from one window to the next.
+    padding : int or pair of int or "same", default="same"
+        Zeros added on each side. With a stride of 1, "same" keeps the image's size.
+    bias : bool, default=True
+        Whether to add a bias to each channel.
+    identity : bool, default=False
+        Whether the first filters start as copies of the input's channels.
     """
 
     filters: int
@@ -83,14 +103,34 @@ class _Pool(Layer):
 
 
 class MaxPool(_Pool):
-    """The largest value in each window. By default the windows touch."""
+    """The largest value in each window. By default the windows touch.
+
+    Parameters
+    ----------
+    size : int or pair of int, default=2
+        The window's height and width.
+    stride : int or pair of int, optional
+        The step from one window to the next. By default it is `size`.
+    padding : int or pair of int or "same", default=0
+        Pixels added on each side, which do not count. With a stride of 1, "same" keeps the size.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return grid_ops.pool(x, self._window(x), "max")
 
 
 class AveragePool(_Pool):
-    """The mean of each window's pixels. Padding does not count."""
+    """The mean of each window's pixels. Padding does not count.
+
+    Parameters
+    ----------
+    size : int or pair of int, default=2
+        The window's height and width.
+    stride : int or pair of int, optional
+        The step from one window to the next. By default it is `size`.
+    padding : int or pair of int or "same", default=0
+        Pixels added on each side, which do not count. With a stride of 1, "same" keeps the size.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         window = self._window(x)
@@ -101,7 +141,13 @@ class AveragePool(_Pool):
 
 @dataclass(frozen=True, eq=False)
 class GlobalPool(Layer):
-    """Plain rows, with each channel's "mean" or "max" over the image."""
+    """Turns images into plain rows, with one number for each channel.
+
+    Parameters
+    ----------
+    kind : {"mean", "max"}, default="mean"
+        How the pixels are combined.
+    """
 
     kind: Literal["mean", "max"] = "mean"
 
@@ -132,7 +178,7 @@ def window_on(x: Tensor, size: Pair, stride: Pair, padding: Pair | str) -> Windo
     return window
 
 
-def _pair(value: Any, name: str, least: int) -> Shape:
+def _pair(value: object, name: str, least: int) -> Shape:
     pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2 or not all(isinstance(n, Integral) and int(n) >= least for n in pair):
         raise ValueError(f"{name} must be one or two whole numbers from {least} up, not {value!r}.")

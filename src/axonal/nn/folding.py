@@ -8,12 +8,15 @@ import numpy as np
 
 from axonal.engine.buffers import Array
 from axonal.nn.convolution import Conv
+from axonal.nn.graph import ParameterKey
 from axonal.nn.layers import Container, Dense
 from axonal.nn.network import Network
 from axonal.nn.normalization import BatchNorm
 
 
-def rewritten(network: Network, rule: Callable[[list[Any], dict[Any, Array]], None]) -> Network:
+def rewritten(
+    network: Network, rule: Callable[[list[Any], dict[ParameterKey, Array]], None]
+) -> Network:
     """`rule` sees each list of layers as it grows, and may change its end.
 
     It adds the weights of new layers under their keys. Users' own layers are not looked into.
@@ -40,7 +43,7 @@ def folded(network: Network) -> Network:
     return rewritten(network, _fold_last)
 
 
-def _fold_last(layers: list[Any], weights: dict[Any, Array]) -> None:
+def _fold_last(layers: list[Any], weights: dict[ParameterKey, Array]) -> None:
     if (
         len(layers) < 2
         or type(layers[-1]) is not BatchNorm

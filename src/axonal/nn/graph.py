@@ -3,22 +3,34 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial, reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape, broadcast, common_grid, describe
+from axonal.engine.buffers import (
+    ROWS,
+    Array,
+    Buffer,
+    FloatType,
+    Role,
+    Shape,
+    broadcast,
+    common_grid,
+    describe,
+)
 from axonal.engine.ops import (
     Convolution,
     Copy,
     Lookup,
+    LookupMode,
     Map,
     MatMul,
     Op,
     Reduce,
+    Reduction,
     Reshape,
     RowNumbers,
     SiteSum,
@@ -29,6 +41,8 @@ from axonal.formulas.noise import NOISE_RANGE, noise
 from axonal.formulas.tracing import Values
 
 Initializer: TypeAlias = Callable[[np.random.RandomState, Shape], Array | float]
+ParameterKey: TypeAlias = tuple[int, str]
+"""The `id` of a layer, and the parameter's name in it."""
 Tape: TypeAlias = list[tuple[Buffer, Buffer, Callable[[Buffer], Buffer]]]
 
 
@@ -53,14 +67,14 @@ class Graph:
         self.ops: list[Op] = []
         self.feeds: list[Buffer] = []
         self.settings: dict[str, Buffer] = {}
-        self.parameters: dict[Hashable, Parameter] = {}
+        self.parameters: dict[ParameterKey, Parameter] = {}
         self.state: dict[Buffer, Array] = {}
         self.total = Buffer((), Role.TOTAL)
         self.tape: Tape = []
         self._learned: set[Buffer] = set()
         self._noise_counters = 0
 
-    def program(self, dtype: np.dtype[Any], batch_size: int, bfloat16: bool = False) -> Program:
+    def program(self, dtype: FloatType, batch_size: int, bfloat16: bool = False) -> Program:
         sparse = {feed for feed in self.feeds if feed.role is Role.SPARSE_FEED}
         if any(sparse & {*op.reads[isinstance(op, MatMul) :]} for op in self.ops):
             raise ValueError("Sparse input can only go straight into a Dense layer.")
@@ -80,7 +94,7 @@ class Graph:
     def setting(self, name: str) -> Buffer:
         return self.settings.setdefault(name, Buffer((), Role.SETTING))
 
-    def parameter(self, key: Hashable, wanted: Parameter) -> Buffer:
+    def parameter(self, key: ParameterKey, wanted: Parameter) -> Buffer:
         """The parameter first registered under `key`: asking twice shares it."""
         buffer = self.parameters.setdefault(key, wanted).buffer
         if buffer.shape != wanted.buffer.shape:
@@ -164,7 +178,7 @@ class Graph:
         self.ops.append(Reshape(output, source))
         return output
 
-    def reduce(self, kind: Any, source: Buffer) -> Buffer:
+    def reduce(self, kind: Reduction, source: Buffer) -> Buffer:
         output = Buffer((source.shape[0], 1), grid=source.grid)
         self.ops.append(Reduce(output, source, kind))
         return output
@@ -186,7 +200,13 @@ class Graph:
         return output
 
     def look_up(
-        self, positions: Buffer, source: Buffer, width: int, shared: bool, mode: Any, shape: Shape
+        self,
+        positions: Buffer,
+        source: Buffer,
+        width: int,
+        shared: bool,
+        mode: LookupMode,
+        shape: Shape,
     ) -> Buffer:
         output = Buffer(shape)
         self.ops.append(Lookup(output, positions, source, width, shared, mode))

@@ -27,7 +27,19 @@ class Layer(ABC):
     """
 
     @abstractmethod
-    def forward(self, x: Tensor) -> Tensor: ...
+    def forward(self, x: Tensor) -> Tensor:
+        """Describes the layer's computation. It runs while a program is built, not at each step.
+
+        Parameters
+        ----------
+        x : Tensor
+            A batch of rows, images or sequences.
+
+        Returns
+        -------
+        Tensor
+            The output, for the same rows.
+        """
 
     def parameter(
         self,
@@ -41,7 +53,32 @@ class Layer(ABC):
         is_filters: bool = False,
         learned: bool = True,
     ) -> Tensor:
-        """A matrix that starts as a number or as `initial(random_state, shape)`."""
+        """A matrix that training changes, and that is saved with the model.
+
+        Parameters
+        ----------
+        x : Tensor
+            Any tensor of the graph that is being built.
+        name : str
+            Tells this layer's parameters apart. Asking for a name again gives the same matrix.
+        shape : tuple of int
+            The rows and the columns.
+        initial : float or callable, default=0.0
+            The starting value, or a function of a `RandomState` and the shape that gives it.
+        penalty : float, default=0.0
+            A factor on the L2 penalty and on weight decay: as a rule 1 for weights, 0 for biases.
+        rate_factor : float, default=1.0
+            A factor on the learning rate.
+        is_filters : bool, default=False
+            Whether these are a convolution's filters, which the image estimators train by Muon.
+        learned : bool, default=True
+            If false, no gradient changes it.
+
+        Returns
+        -------
+        Tensor
+            The matrix.
+        """
         label = f"{type(self).__name__}.{name}"
         if len(shape) != 2 or not all(isinstance(n, Integral) and n > 0 for n in shape):
             raise ValueError(f"{label} needs a shape of two positive whole numbers, not {shape}.")
@@ -65,7 +102,20 @@ class LayerError(ValueError):
 
 
 def apply(layers: "Layer | Sequence[Layer]", x: Tensor) -> Tensor:
-    """Sends `x` through a layer, or through a list of them in turn."""
+    """Sends a tensor through a layer, or through several, one after another.
+
+    Parameters
+    ----------
+    layers : Layer or list
+        A layer, or a list of layers and of further lists.
+    x : Tensor
+        The input.
+
+    Returns
+    -------
+    Tensor
+        The last layer's output.
+    """
     if isinstance(layers, Layer):
         layers = [layers]
     if not isinstance(layers, list | tuple):
@@ -84,7 +134,17 @@ def apply(layers: "Layer | Sequence[Layer]", x: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Dense(Layer):
-    """`x @ weights + bias`. Both start uniform within ±sqrt(spread / (inputs + units))."""
+    """A fully connected layer: `x @ weights + bias`.
+
+    Parameters
+    ----------
+    units : int
+        The number of outputs.
+    bias : bool, default=True
+        Whether to add a bias.
+    spread : float, default=6.0
+        Weights and bias start uniform within ±sqrt(spread / (inputs + units)).
+    """
 
     units: int
     bias: bool = True
@@ -101,7 +161,14 @@ class Dense(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Activation(Layer):
-    """An activation function of your own, or one by name."""
+    """Applies an activation function.
+
+    Parameters
+    ----------
+    function : str or ActivationFunction
+        "identity", "sign", "step", "exp", "logistic", "tanh", "relu", "leaky_relu", "selu", "gelu",
+        "silu", "softmax", or a function of your own.
+    """
 
     function: str | ActivationFunction
 
@@ -118,7 +185,13 @@ class Activation(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Dropout(Layer):
-    """In training, zeroes each value with probability `rate`, and scales the others up to match."""
+    """In training, zeroes values at random, and scales the others up to match.
+
+    Parameters
+    ----------
+    rate : float
+        The probability of a zero: at least 0, and below 1.
+    """
 
     rate: float
 
@@ -138,7 +211,13 @@ class Dropout(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Add(Container):
-    """The sum of branches on one input. An empty branch is the input: `Add([block, []])`."""
+    """The sum of branches on one input. An empty branch is the input: `Add([block, []])`.
+
+    Parameters
+    ----------
+    branches : list
+        One or more branches, each a layer or a list of layers. `[]` is the input itself.
+    """
 
     branches: Sequence[Layer | Sequence[Layer]]
 
@@ -148,7 +227,13 @@ class Add(Container):
 
 @dataclass(frozen=True, eq=False)
 class Concatenate(Container):
-    """The outputs of branches on one input, side by side."""
+    """The outputs of branches on one input, side by side.
+
+    Parameters
+    ----------
+    branches : list
+        One or more branches, each a layer or a list of layers. `[]` is the input itself.
+    """
 
     branches: Sequence[Layer | Sequence[Layer]]
 

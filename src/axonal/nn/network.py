@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from axonal.engine.buffers import Array, Buffer, allocate_matrices
+from axonal.engine.buffers import Array, Buffer, FloatType, allocate_matrices
 from axonal.engine.ops import Compound, Convolution, MatMul
-from axonal.nn.graph import Graph
+from axonal.nn.graph import Graph, ParameterKey
 from axonal.nn.layers import Layer, apply
 from axonal.nn.ops import Tensor
 
@@ -31,7 +31,7 @@ class Network:
     ) -> None:
         self.layers = layers
         self.inputs = inputs
-        self.dtype = np.dtype(dtype)
+        self.dtype = cast(FloatType, np.dtype(dtype))
         if self.dtype not in (np.float32, np.float64):
             raise ValueError(f"A network computes in float32 or float64, not {self.dtype}.")
         graph = Graph(training=True)
@@ -67,7 +67,7 @@ class Network:
         """About as many as one row takes going forward."""
         return max(1, self.size + self._site_products)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Network, (self.layers, self.inputs, self.dtype, self.weights)
 
     def with_arrays(self, arrays: Sequence[Array]) -> "Network":
@@ -104,8 +104,7 @@ class Network:
     def arrays(self) -> dict[Buffer, Array]:
         return {p.buffer: w for p, w in zip(self.parameters, self.weights, strict=True)}
 
-    def weights_by_key(self) -> dict[Any, Array]:
-        """The key is the `id` of the layer, and the parameter's name in it."""
+    def weights_by_key(self) -> dict[ParameterKey, Array]:
         return dict(zip(self._parameters_by_key, self.weights, strict=True))
 
     def forward(self, graph: Graph, x: Buffer) -> Tensor:

@@ -16,8 +16,16 @@ from axonal.nn.ops import Tensor
 class BatchNorm(Layer):
     """Normalises each column over the batch and the image, then applies a learned scale and shift.
 
-    Prediction uses moving averages of the batches' means and variances. The newest batch counts
-    for `momentum` in them.
+    Prediction uses moving averages of the batches' means and variances.
+
+    Parameters
+    ----------
+    momentum : float, default=0.1
+        The newest batch's share in the moving averages.
+    epsilon : float, default=1e-5
+        Added to the variance, so that no division is by zero.
+    initial_scale : float, default=1.0
+        Where the learned scale starts. With 0, the layer starts out silent.
     """
 
     momentum: float = 0.1
@@ -83,7 +91,13 @@ class BatchNorm(Layer):
 
 @dataclass(frozen=True, eq=False)
 class LayerNorm(Layer):
-    """Normalises each row, or each pixel, over its columns; then a learned scale and shift."""
+    """Normalises each row, or each pixel, over its columns; then a learned scale and shift.
+
+    Parameters
+    ----------
+    epsilon : float, default=1e-5
+        Added to the variance, so that no division is by zero.
+    """
 
     epsilon: float = 1e-5
 
@@ -97,7 +111,15 @@ class LayerNorm(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Standardize(Layer):
-    """`(x - mean) / spread`, with a fixed number of each for each column."""
+    """`(x - mean) / spread`, with a fixed number of each for each column.
+
+    Parameters
+    ----------
+    mean : tuple of float
+        What to subtract from each column.
+    spread : tuple of float
+        What to divide each column by.
+    """
 
     mean: tuple[float, ...]
     spread: tuple[float, ...]

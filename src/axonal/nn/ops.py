@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, Shape
+from axonal.engine.ops import LookupMode
 from axonal.formulas.activations import ActivationFunction, softmax_gradient, softmax_numerator
 from axonal.formulas.tracing import Symbol, Values, flatten
 from axonal.nn.graph import Graph
@@ -20,6 +21,13 @@ class Tensor:
     """A matrix in a graph: a batch of rows, a parameter or a constant.
 
     `+`, `-`, `*` and `/` work element by element and broadcast. `@` is the matrix product.
+
+    Parameters
+    ----------
+    graph : Graph
+        The record of the computation. Layers get tensors from `forward`, and make none themselves.
+    buffer : Buffer
+        The engine's name for the values.
     """
 
     graph: Graph
@@ -29,10 +37,12 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
+        """The rows and columns. A batch has -1 rows, since its size is not known yet."""
         return self.buffer.shape
 
     @property
     def width(self) -> int:
+        """The number of columns or, for images, of channels."""
         return self.buffer.shape[1]
 
     @property
@@ -42,6 +52,7 @@ class Tensor:
 
     @property
     def training(self) -> bool:
+        """Whether the program is for training, and not for prediction."""
         return self.graph.training
 
     def __add__(self, other: "Tensor | float") -> "Tensor":
@@ -82,13 +93,37 @@ def _binary(
 
 
 def constant(like: Tensor, values: ArrayLike) -> Tensor:
-    """A number, a row or a matrix that is not learned, in the same graph as `like`."""
+    """Numbers that are not learned.
+
+    Parameters
+    ----------
+    like : Tensor
+        Any tensor of the graph that is being built.
+    values : array-like
+        A number, a row or a matrix.
+
+    Returns
+    -------
+    Tensor
+        The values, as a matrix.
+    """
     matrix = np.atleast_2d(np.asarray(values, float))
     return Tensor(like.graph, Buffer(matrix.shape, Role.CONSTANT, matrix))
 
 
 def uniform(like: Tensor) -> Tensor:
-    """Random numbers in [0, 1) for each row and column of a batch, new at each training step."""
+    """Random numbers in [0, 1), new at each training step.
+
+    Parameters
+    ----------
+    like : Tensor
+        A batch in training, whose width and grid the result takes.
+
+    Returns
+    -------
+    Tensor
+        A number for each of its values.
+    """
     if not like.training:
         raise ValueError("Random numbers exist only in training: check `x.training` first.")
     return Tensor(like.graph, like.graph.uniform(like.width, like.grid))
@@ -97,9 +132,23 @@ def uniform(like: Tensor) -> Tensor:
 def elementwise(
     function: Callable[..., Values], slopes: Sequence[Slope], *inputs: Tensor, eager: bool = False
 ) -> Tensor:
-    """`y = function(*inputs)` in NumPy, with a `slope(*inputs, y)` for each input; None means 1.
+    """Any formula of several tensors, element by element.
 
-    `eager` computes the slopes on the way forward, where they can share the function's work.
+    Parameters
+    ----------
+    function : callable
+        `y = function(*inputs)`, in NumPy.
+    slopes : list of callable or None
+        For each input, the derivative `slope(*inputs, y)`. None means 1.
+    *inputs : Tensor
+        They are broadcast against each other.
+    eager : bool, default=False
+        Computes the slopes on the way forward, where they can share the function's work.
+
+    Returns
+    -------
+    Tensor
+        `y`.
     """
     graph, sources = inputs[0].graph, [tensor.buffer for tensor in inputs]
     output = graph.map(function, *sources)
@@ -118,13 +167,42 @@ def elementwise(
 
 
 def activate(x: Tensor, activation: ActivationFunction) -> Tensor:
+    """Applies an activation function to each value.
+
+    Parameters
+    ----------
+    x : Tensor
+        The input.
+    activation : ActivationFunction
+        The function and its slope.
+
+    Returns
+    -------
+    Tensor
+        The same shape as `x`.
+    """
     # Keeping the slope costs no more than keeping x for it.
     _, read, _ = flatten([activation.derivative(Symbol("input", "x"), Symbol("input", "y"))])
     return elementwise(activation.function, [activation.derivative], x, eager="x" in read)
 
 
 def matmul(x: Tensor, weights: Tensor, transpose: bool = False) -> Tensor:
-    """`x @ weights`, or `x @ weights.T`."""
+    """The matrix product `x @ weights`.
+
+    Parameters
+    ----------
+    x : Tensor
+        The left side.
+    weights : Tensor
+        The right side: a parameter, a constant, or something made from those.
+    transpose : bool, default=False
+        Whether to multiply by `weights.T`.
+
+    Returns
+    -------
+    Tensor
+        The product.
+    """
     graph, left, right = x.graph, x.buffer, weights.buffer
     if right.batched:
         raise ValueError("The right side of a product cannot be a batch: rows would mix.")
@@ -137,10 +215,23 @@ def matmul(x: Tensor, weights: Tensor, transpose: bool = False) -> Tensor:
 
 
 def look_up(positions: Tensor, table: Tensor, width: int, shared: bool = False) -> Tensor:
-    """For each position, `width` numbers from that row of the table, or from between two rows.
+    """An embedding: reads the rows of a table, and interpolates between them.
 
-    Each column of positions has `width` columns of the table or, if `shared`, the first ones.
-    The table has at least 2 rows and 16 columns.
+    Parameters
+    ----------
+    positions : Tensor
+        A batch of row numbers. One between two rows mixes them, and one outside takes the nearest.
+    table : Tensor
+        At least 2 rows and 16 columns.
+    width : int
+        How many numbers each position reads.
+    shared : bool, default=False
+        Whether all columns of positions read the table's first columns, and not each its own.
+
+    Returns
+    -------
+    Tensor
+        `width` columns for each column of positions.
     """
     graph, count = positions.graph, positions.width
     if positions.grid:
@@ -151,7 +242,7 @@ def look_up(positions: Tensor, table: Tensor, width: int, shared: bool = False) 
             f"look_up needs a batch of positions, and a table of 2 by {needed} or more."
         )
 
-    def run(source: Buffer, mode: str, shape: Shape = (ROWS, count * width)) -> Buffer:
+    def run(source: Buffer, mode: LookupMode, shape: Shape = (ROWS, count * width)) -> Buffer:
         return graph.look_up(positions.buffer, source, width, shared, mode, shape)
 
     def pull_positions(gradient: Buffer) -> Buffer:
@@ -167,7 +258,18 @@ def look_up(positions: Tensor, table: Tensor, width: int, shared: bool = False) 
 
 
 def row_sum(x: Tensor) -> Tensor:
-    """One column, with the sum of each row."""
+    """The sum of each row.
+
+    Parameters
+    ----------
+    x : Tensor
+        The input.
+
+    Returns
+    -------
+    Tensor
+        One column.
+    """
     graph = x.graph
     output = graph.reduce("sum", x.buffer)
     graph.on_backward(output, x.buffer, lambda g: graph.map(lambda g, _: g, g, x.buffer))
@@ -175,6 +277,18 @@ def row_sum(x: Tensor) -> Tensor:
 
 
 def softmax(x: Tensor) -> Tensor:
+    """Turns each row into probabilities.
+
+    Parameters
+    ----------
+    x : Tensor
+        The logits.
+
+    Returns
+    -------
+    Tensor
+        Positive values, of which each row sums to 1.
+    """
     graph = x.graph
     numerators = graph.map(softmax_numerator, x.buffer, graph.reduce("max", x.buffer))
     output = graph.map(operator.truediv, numerators, graph.reduce("sum", numerators))
@@ -188,7 +302,18 @@ def softmax(x: Tensor) -> Tensor:
 
 
 def concatenate(*parts: Tensor) -> Tensor:
-    """The columns of all parts, side by side."""
+    """The columns of all parts, side by side.
+
+    Parameters
+    ----------
+    *parts : Tensor
+        Tensors with the same rows and grid.
+
+    Returns
+    -------
+    Tensor
+        As wide as all parts together.
+    """
     graph = parts[0].graph
     if len({bool(part.grid) for part in parts}) > 1:
         raise ValueError("Images and plain rows cannot be concatenated.")
@@ -200,7 +325,20 @@ def concatenate(*parts: Tensor) -> Tensor:
 
 
 def columns(x: Tensor, start: int, stop: int) -> Tensor:
-    """`x[:, start:stop]`"""
+    """A range of columns: `x[:, start:stop]`.
+
+    Parameters
+    ----------
+    x : Tensor
+        The input.
+    start, stop : int
+        The first column, and the one after the last.
+
+    Returns
+    -------
+    Tensor
+        `stop - start` columns.
+    """
     if not 0 <= start < stop <= x.width:
         raise ValueError(f"Columns {start} to {stop} are not within the {x.width} there are.")
     graph = x.graph

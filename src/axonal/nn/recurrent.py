@@ -40,7 +40,17 @@ class _Recurrent(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Elman(_Recurrent):
-    """`h[t] = activation(x[t] @ input + h[t - 1] @ recurrent + bias)`, from zeros."""
+    """Elman's recurrent layer. It gives its state at every step.
+
+    `h[t] = activation(x[t] @ input + h[t - 1] @ recurrent + bias)`, from zeros.
+
+    Parameters
+    ----------
+    units : int
+        The width of the state.
+    activation : str or ActivationFunction, default="tanh"
+        As for `Activation`.
+    """
 
     activation: str | ActivationFunction = "tanh"
 
@@ -54,7 +64,15 @@ class Elman(_Recurrent):
 
 @dataclass(frozen=True, eq=False)
 class GRU(_Recurrent):
-    """The gated recurrent unit, with the reset gate applied after the recurrent product."""
+    """The gated recurrent unit. It gives its state at every step.
+
+    The reset gate is applied after the recurrent product.
+
+    Parameters
+    ----------
+    units : int
+        The width of the state.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         def gate(state: Tensor, name: str, bias: float) -> Tensor:

@@ -19,11 +19,20 @@ _INNER_GAIN = 0.5
 
 @dataclass(frozen=True, eq=False)
 class KolmogorovArnold(Layer):
-    """`Σ_q φ_q(Σ_p ψ_pq(x_p))` for each of `units` outputs, which share the inner functions ψ.
+    """`Σ_q φ_q(Σ_p ψ_pq(x_p))` for each output. The outputs share the inner functions ψ.
 
-    N inputs get 2N + 1 outer terms, unless `terms` says otherwise. Each function is a line plus a
-    cubic spline of `pieces` pieces. The inner splines span `low` to `high`, given for all inputs or
-    for each, and beyond that only the line goes on.
+    Each function is a line plus a cubic spline.
+
+    Parameters
+    ----------
+    units : int, default=1
+        The number of outputs.
+    pieces : int, default=6
+        The pieces of each cubic spline.
+    low, high : float or list of float, default=0.0 and 1.0
+        The span of the inner splines, for all inputs or for each. Beyond it only the line goes on.
+    terms : int, optional
+        The number of outer terms. By default N inputs get 2N + 1.
     """
 
     units: int = 1

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from axonal.formulas.tracing import Values
 from axonal.nn import grid_ops, ops
 from axonal.nn.convolution import Conv
 from axonal.nn.folding import rewritten
+from axonal.nn.graph import ParameterKey
 from axonal.nn.layers import Layer
 from axonal.nn.network import Network
 from axonal.nn.ops import Tensor
@@ -73,7 +73,7 @@ def with_winograd(network: Network) -> Network:
     return rewritten(network, _replace_last)
 
 
-def _replace_last(layers: list[Any], weights: dict[Any, Array]) -> None:
+def _replace_last(layers: list[Layer], weights: dict[ParameterKey, Array]) -> None:
     conv = layers[-1]
     if type(conv) is not Conv or conv.filters not in _FILTERS:
         return

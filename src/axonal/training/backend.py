@@ -12,7 +12,7 @@ from axonal.engine.array.executor import ArrayExecutor
 from axonal.engine.buffers import Array, Buffer
 from axonal.engine.cpu.runtime.executor import CpuExecutor
 from axonal.engine.gpu.device import find_device
-from axonal.engine.gpu.prediction import EitherDevice
+from axonal.engine.gpu.prediction import EitherDevice, is_worth_a_gpu
 from axonal.engine.gpu.residency import fetch_weights as fetch_weights
 from axonal.engine.gpu.residency import weights_on_device as weights_on_device
 from axonal.engine.program import Executor
@@ -37,6 +37,10 @@ class Backend(NamedTuple):
         """Raises now the error that the first training step would."""
         if self.device == "cuda":
             find_device()
+
+    def predicts_on_device(self, multiplications: int) -> bool:
+        """Whether a dense input that takes this much work would go to a GPU."""
+        return self.device == "cuda" and is_worth_a_gpu(multiplications)
 
     def new_gang(self, threads: int) -> None:
         """The former name of `require_device`, until `models/tabular` uses that."""

@@ -21,6 +21,8 @@ from axonal import nn
 from axonal.engine.gpu import replay
 from axonal.formulas.updates import Adam
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:triton")
+
 
 def variants(layers, inputs, batch, members=1):
     examples = random_examples(1, inputs, 3)

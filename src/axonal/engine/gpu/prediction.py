@@ -15,6 +15,11 @@ LARGE_MULTIPLICATIONS = 1 << 28
 _BATCH_VALUES, _MOST_ROWS = 1 << 26, 4096
 
 
+def is_worth_a_gpu(multiplications: int) -> bool:
+    """Whether a prediction is large, and there is a GPU."""
+    return multiplications >= LARGE_MULTIPLICATIONS and has_device()
+
+
 class EitherDevice(Executor):
     """For a program whose rows are independent, and which changes no array.
 
@@ -51,8 +56,7 @@ class EitherDevice(Executor):
             for holder in holders:
                 holder.download()
             return False
-        is_large = rows * self._row_multiplications >= LARGE_MULTIPLICATIONS
-        return bool(holders) or (is_large and has_device())
+        return bool(holders) or is_worth_a_gpu(rows * self._row_multiplications)
 
     def run(
         self,

@@ -1,6 +1,8 @@
 """Members on threads, and stacked on a GPU or in Triton's interpreter."""
 
 import math
+from concurrent.futures import Future
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -15,10 +17,11 @@ from axonal.formulas.updates import Adam
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.checkpoint import Checkpoint
+from axonal.training.distributed import remote
 from axonal.training.distributed.workers import LocalWorkers, ShuffledBlocks
 from axonal.training.ensemble.blocks import Blocks
 from axonal.training.ensemble.member import Ensemble, Hyperparameters, Member
-from axonal.training.ensemble.members import FitOptions
+from axonal.training.ensemble.members import FitOptions, train_members
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:triton")
 
@@ -28,7 +31,7 @@ BLOCKS = np.split(np.hstack(EXAMPLES.feeds), 2)
 STYLES = [(4, 2, 0.02), (5, 2, 0.03), (4, 3, 0.05)]
 
 
-def train(backend, shuffled=None, threads=1, held_out=(8, 8, 8), checkpoint=None, callback=None):
+def new_ensemble(backend, held_out=(8, 8, 8)):
     def member(seed, width, epochs, rate):
         def start(inputs, rows, random):
             network = Network([nn.Dense(width), nn.Dense(1)], 3, np.float32)
@@ -39,9 +42,12 @@ def train(backend, shuffled=None, threads=1, held_out=(8, 8, 8), checkpoint=None
         return Member(start, hyperparameters, seed, np.arange(held_out[seed]) + 8 * seed)
 
     members = [member(seed, *style) for seed, style in enumerate(STYLES)]
+    return Ensemble(members, EXAMPLES, None, Objective(SQUARED))
+
+
+def train(backend, shuffled=None, threads=1, held_out=(8, 8, 8), checkpoint=None, callback=None):
     options = FitOptions(3, math.inf, False, checkpoint, backend.device, callback)
-    ensemble = Ensemble(members, EXAMPLES, None, Objective(SQUARED))
-    return LocalWorkers(threads).train(ensemble, shuffled, options)
+    return LocalWorkers(threads).train(new_ensemble(backend, held_out), shuffled, options)
 
 
 def results(trained):
@@ -115,3 +121,45 @@ def test_a_fit_that_the_callback_stopped_resumes(backend, tmp_path, monkeypatch)
     assert (1, 3) in calls and (1, 2) not in calls
     compare = assert_close if backend is GPU else np.testing.assert_equal
     compare(results(resumed), results(train(ORACLE)))
+
+
+def call(function, *handles, worker=None):
+    """A cluster's `call`, on the spot."""
+    future = Future()
+    future.set_result(function(*(h.result() if isinstance(h, Future) else h for h in handles)))
+    return future
+
+
+def on_a_worker(index):
+    free = SimpleQueue()
+    free.put("only")
+    return remote.WorkerRun(call, new_ensemble(ORACLE), index, free)
+
+
+def averaged(index):
+    tasks = remote.RoundTasks(new_ensemble(ORACLE), Blocks([20, 20], 2, in_rounds=True))
+    return remote.AveragedRun(call, tasks, index, ["one", "other"], BLOCKS.__getitem__)
+
+
+@pytest.mark.parametrize("start", [on_a_worker, averaged])
+def test_members_on_a_cluster_report_stop_and_resume(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "_SECONDS_BETWEEN_COPIES", -1)
+    seen = []
+
+    def fit(checkpoint, stop_at):
+        def callback(number, curve):
+            seen.append((number, len(curve)))
+            return seen[-1] == stop_at
+
+        return train_members(start, 1, FitOptions(3, math.inf, False, checkpoint, "cpu", callback))
+
+    whole = fit(None, None)
+    assert seen == [(n, count + 1) for n in range(3) for count in range(2 * STYLES[n][1])]
+    if start is on_a_worker:
+        np.testing.assert_equal(results(whole), results(train(ORACLE)))
+    checkpoint = Checkpoint(tmp_path / "file", "same")
+    stopped = fit(checkpoint, (1, 1))
+    assert len(stopped) == 2 and stopped[1].curve[-1, 0] < whole[1].curve[-1, 0]
+    seen.clear()
+    np.testing.assert_equal(results(fit(checkpoint, None)), results(whole))
+    assert seen[0] > (1, 1)

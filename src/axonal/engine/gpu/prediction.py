@@ -36,19 +36,28 @@ class EitherDevice(Executor):
     ) -> None:
         self._program, self._arrays, self._on_cpu = program, arrays, on_cpu
         self._row_multiplications = row_multiplications
+        self._on_gpu: Executor | None = None
+        self._batch = 0
 
     @cached_property
     def _cpu(self) -> Executor:
         return self._on_cpu(self._program, self._arrays)
 
     @cached_property
-    def _gpu(self) -> Executor:
-        from axonal.engine.gpu.executor import GpuExecutor
-
+    def _largest_batch(self) -> int:
         written = {b for op in self._program.ops for b in op.writes if b.role is Role.SCRATCH}
         row_values = sum(buffer.sites * buffer.shape[1] for buffer in written if buffer.batched)
-        rows = min(max(1, _BATCH_VALUES // row_values), _MOST_ROWS)
-        return GpuExecutor(replace(self._program, batch_size=rows), self._arrays)
+        return min(max(1, _BATCH_VALUES // row_values), _MOST_ROWS)
+
+    def _gpu(self, rows: int) -> Executor:
+        """Its batch grows with the input, since each member of an ensemble has one to validate."""
+        from axonal.engine.gpu.executor import GpuExecutor
+
+        batch = min(max(1, rows), self._largest_batch)
+        if self._on_gpu is None or batch > self._batch:
+            self._on_gpu = GpuExecutor(replace(self._program, batch_size=batch), self._arrays)
+            self._batch = batch
+        return self._on_gpu
 
     def _wants_gpu(self, rows: int) -> bool:
         holders = set(filter(None, map(holder_of, self._arrays.values())))
@@ -65,11 +74,12 @@ class EitherDevice(Executor):
         settings: Array | None = None,
         threads: int = 1,
     ) -> float:
-        executor = self._gpu if self._wants_gpu(feeds[0].shape[0]) else self._cpu
+        rows = feeds[0].shape[0]
+        executor = self._gpu(rows) if self._wants_gpu(rows) else self._cpu
         return executor.run(feeds, order, settings, threads)
 
     def transform(self, source: Array, output: Array) -> float:
         if self._wants_gpu(len(source)):
             # A new view, since a caller may fill one array again and again.
-            return self._gpu.run((source[:], output))
+            return self._gpu(len(source)).run((source[:], output))
         return self._cpu.transform(source, output)

@@ -1,7 +1,9 @@
 """Repeats a step's launches as a CUDA graph, with no word from the host between them."""
 
+import gc
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -13,7 +15,6 @@ from axonal.engine.gpu.launch import Launch, bind
 _STREAMS = 12
 # A graph of several short steps spreads the cost of starting it.
 _STEPS_PER_GRAPH, _SHORT_STEP_LAUNCHES = 4, 100
-# PyTorch hands out streams from one small pool, so two captures at once could share some.
 _capturing = threading.Lock()
 
 
@@ -43,6 +44,19 @@ def assign_streams(launches: Sequence[Launch]) -> Iterator[Queued]:
             writer[buffer], readers[buffer] = number, []
 
 
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """A second capture could share PyTorch's streams, and collecting an old graph calls CUDA."""
+    with _capturing:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
 class Replay:
     """Steps of one number of rows."""
 
@@ -67,7 +81,7 @@ class Replay:
         graph, events = torch.cuda.CUDAGraph(), list[torch.cuda.Event]()
         origin, *streams = (torch.cuda.Stream() for _ in range(_STREAMS + 1))
         queue = zip(self._calls * steps, assign_streams(self._launches * steps), strict=True)
-        with _capturing, torch.cuda.stream(origin):
+        with _undisturbed(), torch.cuda.stream(origin):
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 for stream in streams:

@@ -4,11 +4,11 @@ import json
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from axonal.engine.buffers import Array
-from axonal.models.base.fitted import FittedNetwork
+from axonal.models.base.fitted_network import HasNetwork, PredictionNetwork
 from axonal.models.images.estimators import ImageModel
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike, replacing
@@ -23,9 +23,21 @@ except ModuleNotFoundError as error:
     ) from error
 
 
-def to_onnx(model: Any, path: PathLike) -> None:
-    """Writes a fitted estimator in standard operators, as `docs/model-files.md` describes."""
-    if not isinstance(model, TabularModel | FittedNetwork | ImageModel):
+def to_onnx(model: BaseEstimator, path: PathLike) -> None:
+    """Writes a fitted estimator in standard ONNX operators.
+
+    The outputs are `prediction` and, for a classifier, `probabilities`. The input is `X` for a
+    matrix, `images` for images, and a vector under each column's name for a table. The file's
+    metadata says how such columns are spelt, and lists the classes.
+
+    Parameters
+    ----------
+    model : estimator
+        One for tables or images, an MLP, or a network of layers that are not recurrent.
+    path : str or path
+        The file to write.
+    """
+    if not isinstance(model, TabularModel | HasNetwork):
         raise TypeError(
             "Only Axonal's estimators for tables and images, MLPs and networks of layers can be "
             f"exported, not {type(model).__name__}."
@@ -36,29 +48,41 @@ def to_onnx(model: Any, path: PathLike) -> None:
         builder, metadata = Builder(list(model.columns_)), dict(CONVENTIONS)
         metadata["columns"] = json.dumps(model.columns_)
         x = add_encoding(builder, model.encoding_)
-        parts = [(part, part.network_) for part in getattr(model, "estimators_", [model])]
     elif isinstance(model, ImageModel):
-        builder, parts = Builder(["images"]), [(model, model.network_)]
+        builder = Builder(["images"])
         x = builder.node("Flatten", builder.input("images", np.float32, *model.image_shape_))
     else:
-        builder, network = Builder(["X"]), model._current().network
-        x, parts = builder.input("X", network.dtype, network.inputs), [(model, network)]
-    for number, (part, network) in enumerate(parts, 1):
+        builder, network = Builder(["X"]), model.prediction_network().network
+        x = builder.input("X", network.dtype, network.inputs)
+    parts = getattr(model, "estimators_", [model])
+    for number, part in enumerate(parts, 1):
         tail = str(number) if len(parts) > 1 else ""
-        outputs, width = add_network(builder, network, part._head, x)
+        prediction = _prediction_network(part)
+        network = prediction.network
+        outputs, width = add_network(builder, network, prediction.head, x)
         if is_classifier(part):
             metadata[f"classes{tail}"] = json.dumps(part.classes_.tolist(), default=str)
             _add_decision(builder, part, outputs, network.dtype.type, tail)
             builder.output(f"probabilities{tail}", outputs, network.dtype, width)
         else:
-            _add_values(builder, part, outputs, network.dtype.type)
+            _add_values(builder, part, outputs, prediction)
     with replacing(path) as draft:
         draft.write_bytes(builder.model(metadata).SerializeToString())
 
 
-def _add_decision(builder: Builder, model: Any, probabilities: str, number: Any, tail: str) -> None:
+def _prediction_network(model: Any) -> PredictionNetwork:
+    if isinstance(model, HasNetwork):
+        return model.prediction_network()
+    # This goes once the tabular estimators have that method.
+    scales = (vars(model).get(name) for name in ("_centers", "_spreads", "_lows", "_highs"))
+    return PredictionNetwork(model.network_, model._head, *scales)
+
+
+def _add_decision(
+    builder: Builder, model: BaseEstimator, probabilities: str, number: type, tail: str
+) -> None:
     node = builder.node
-    if getattr(model, "_multilabel", False):
+    if getattr(model, "multilabel_", False):
         chosen = builder.cast(node("Greater", probabilities, number(0.5)), np.int64)
         return builder.output("prediction", chosen, np.int64, model.n_outputs_)
     classes: Array = model.classes_
@@ -75,14 +99,16 @@ def _add_decision(builder: Builder, model: Any, probabilities: str, number: Any,
     builder.output(f"prediction{tail}", node("Gather", classes, places), classes.dtype)
 
 
-def _add_values(builder: Builder, model: Any, outputs: str, number: Any) -> None:
+def _add_values(
+    builder: Builder, model: BaseEstimator, outputs: str, prediction: PredictionNetwork
+) -> None:
     node, count = builder.node, model.n_outputs_
-    if isinstance(model, TabularModel | ImageModel):
-        values = node(
-            "Add", node("Mul", builder.cast(outputs, np.float64), model._spreads), model._centers
-        )
-        if isinstance(model, TabularModel):
-            values = node("Min", node("Max", values, model._lows), model._highs)
+    number: type = prediction.network.dtype.type
+    if prediction.spreads is not None and prediction.centers is not None:
+        scaled = node("Mul", builder.cast(outputs, np.float64), prediction.spreads)
+        values = node("Add", scaled, prediction.centers)
+        if prediction.lows is not None and prediction.highs is not None:
+            values = node("Min", node("Max", values, prediction.lows), prediction.highs)
         return builder.output("prediction", values, np.float64, count)
     builder.output("prediction", builder.columns(outputs, 0, count), number, count)
     if model.loss == "gaussian":

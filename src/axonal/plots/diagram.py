@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from axonal.engine.buffers import Array
-from axonal.models.base.fitted import FittedNetwork
+from axonal.models.base.fitted_network import HasNetwork
 from axonal.plots.chain import layer_chain
 from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
 from axonal.theory.stacks import stages
@@ -25,9 +25,9 @@ def network_diagram(model: Any, axes: Axes | None = None, *, most: int = 10) -> 
     try:
         layers = stages(model)
     except TypeError:
-        if not isinstance(model, FittedNetwork):
+        if not isinstance(model, HasNetwork):
             raise
-        return layer_chain(model._current().network, given_or_new(axes))
+        return layer_chain(model.prediction_network().network, given_or_new(axes))
     sizes = [len(layers[0].weights), *(len(layer.bias) for layer in layers)]
     shown = [min(size, most) for size in sizes]
     places = [(count - 1) / 2 - np.arange(count) for count in shown]

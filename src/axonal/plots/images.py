@@ -22,11 +22,10 @@ def filters(model: ImageModel, layer: int = 0, axes: Axes | None = None, *, most
 
     Kernels on three channels are in colour. Each other one shows its strongest channel.
     """
-    model._require_fitted()
-    graph = Graph(training=False)
-    model.network_.forward(graph, graph.read_feed(model.network_.inputs))
+    network, graph = model.prediction_network().network, Graph(training=False)
+    network.forward(graph, graph.read_feed(network.inputs))
     op = _convolution(graph, layer)
-    weights = model.network_.arrays()[op.right]
+    weights = network.arrays()[op.right]
     kernels = weights.T.reshape(weights.shape[1], *op.window.size, -1)[:most]
     if kernels.shape[3] != 3:
         strongest = (kernels**2).sum(axis=(1, 2)).argmax(axis=1)
@@ -38,7 +37,7 @@ def feature_maps(
     model: ImageModel, image: Any, layer: int = 0, axes: Axes | None = None, *, most: int = 64
 ) -> Axes:
     """What each filter of that convolution gives for the image, before its bias and activation."""
-    rows, grids = model._rows([image]), []
+    rows, grids = model.image_rows([image]), []
 
     def maps(output: Tensor) -> Tensor:
         found = _convolution(output.graph, layer).output
@@ -51,7 +50,7 @@ def feature_maps(
 
 def saliency(model: ImageClassifier, image: Any, axes: Axes | None = None) -> Axes:
     """How much each pixel sways the odds of the predicted class, over the image in grey."""
-    pixels = model._rows([image])[0].astype(np.float32)
+    pixels = model.image_rows([image])[0].astype(np.float32)
     gradients = PixelGradients(model)
     place = int(gradients.probabilities(pixels).argmax())
     sway: Array = abs(gradients.towards(place, pixels)).reshape(model.image_shape_).max(axis=2)

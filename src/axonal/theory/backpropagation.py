@@ -122,7 +122,7 @@ def trace(
         x, y = np.reshape(x, (1, -1)), np.reshape(y, (1, -1) if np.size(y) > 1 else 1)
     if classes is None and np.ndim(y) == 1 and set(np.asarray(y).tolist()) <= {0, 1}:
         classes = [0, 1]
-    twin, network, examples = working_copy(model, x, y, classes)
+    twin, network, examples, objective, optimizer = working_copy(model, x, y, classes)
     examples = dense(examples)
     if is_classifier(twin) and len(twin.classes_) < 2:
         raise ValueError("y shows only one class: list them all in `classes`.")
@@ -132,9 +132,6 @@ def trace(
         raise ValueError("The network has no weights, so there is no step to trace.")
     if weights is not None:
         network.assign(weights)
-    if "_optimizer" not in vars(twin):
-        twin._start_optimizer(network)
-    optimizer, objective = twin._optimizer, Objective(twin._objective(network.dtype).loss)
     conventions = _conventions(twin, optimizer, examples)
     blocks, values, loss = _passes(network, objective, examples, optimizer)
 
@@ -173,7 +170,7 @@ def _passes(
 ) -> tuple[list[_Block], list[list[Array]], float]:
     """The blocks; s, ŷ and δ for each; and the mean loss."""
     graph = Graph(training=True)
-    graph.parameters.update(network._parameters_by_key)
+    graph.parameters.update(zip(network.weights_by_key(), network.parameters, strict=True))
     x = Tensor(graph, graph.read_feed(network.inputs))
     blocks: list[_Block] = []
 

@@ -61,8 +61,8 @@ def fool(
     """
     if not isinstance(model, ImageClassifier):
         raise TypeError(f"fool takes an ImageClassifier, not {type(model).__name__}.")
-    start = None if image is None else model._rows([image])[0].astype(np.float32)
-    model._require_fitted()
+    start = None if image is None else model.image_rows([image])[0].astype(np.float32)
+    inputs = model.prediction_network().network.inputs
     if len(model.classes_) < 2:
         raise ValueError("A model of one class cannot be fooled.")
     place = int(labels.class_numbers(model.classes_, np.array([target]))[0])
@@ -70,7 +70,7 @@ def fool(
     if start is None:
         random, found = check_random_state(random_state), None
         for _ in range(_FRESH_STARTS):
-            start = random.uniform(search.low, search.high, model.network_.inputs).astype("f")
+            start = random.uniform(search.low, search.high, inputs).astype("f")
             if (found := search.convincing(start)) is not None:
                 break
     else:
@@ -89,7 +89,7 @@ class _Search:
     def __init__(self, model: ImageClassifier, target: int, steps: int) -> None:
         self.gradients, self._target, self._steps = PixelGradients(model), target, steps
         self.low, self.high = model.pixel_range_
-        self.in_bytes = model._trained_on_bytes
+        self.in_bytes = model.trained_on_bytes_
 
     def _valid(self, pixels: Array) -> Array:
         pixels = pixels.clip(self.low, self.high)

@@ -89,7 +89,7 @@ def check_gradients(
     any kink.
     """
     check_positive(tolerance=tolerance, rows=rows)
-    twin, network, examples = working_copy(model, X, y)
+    twin, network, examples, objective, _ = working_copy(model, X, y)
     random = np.random.default_rng(random_state)
     examples = dense(examples.take(random.permutation(len(examples.targets))[:rows]))
     compare = partial(_compare, tolerance=tolerance, random=random)
@@ -98,7 +98,6 @@ def check_gradients(
         name: _check_layer(*call, network, x, compare, random)
         for (name, call), x in zip(calls.items(), inputs, strict=True)
     }
-    objective = Objective(twin._objective(network.dtype).loss)
     errors[_WHOLE] = _check_whole(network, objective, examples, twin.alpha, compare)
     report = GradientReport(errors, tolerance)
     if raise_error and not report:

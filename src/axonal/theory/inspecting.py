@@ -1,40 +1,31 @@
 """Looks inside a training step, on a copy of the model, for `trace` and `check_gradients`."""
 
-import copy
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape
-from axonal.models.base.fitting import TrainableNetwork
+from axonal.models.base.backpropagation.estimator import Backpropagation, NextStep, next_step
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Activation, Layer
 from axonal.nn.network import Network
 from axonal.theory.stacks import activation_name
 from axonal.training.backend import Backend
-from axonal.training.rows import Examples
+from axonal.training.rows import Examples, MatrixLike
 
 ARRAYS = Backend("array")
 
 
-def working_copy(model: Any, X: Any, y: Any, classes: Any = None) -> tuple[Any, Network, Examples]:
-    """A copy in float64, and the examples. If unfitted, it has the weights that `fit` starts on."""
-    if not isinstance(model, TrainableNetwork):
+def working_copy(
+    model: object, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None
+) -> NextStep:
+    if not isinstance(model, Backpropagation):
         raise TypeError(
             f"Expected one of Axonal's MLP or Network estimators, not {type(model).__name__}."
         )
-    twin = copy.deepcopy(model)
-    twin._validate_params()
-    twin.precision = "float64"
-    if twin.__sklearn_is_fitted__():
-        runtime, examples = twin._resume(X, y, None, whole=False)
-    else:
-        seed = twin.random_state
-        random = seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
-        runtime, examples = twin._start(X, y, None, random, classes)
-    return twin, runtime.network, examples
+    return next_step(model, X, y, classes)
 
 
 def dense(examples: Examples) -> Examples:

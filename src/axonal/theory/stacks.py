@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from axonal.engine.buffers import Array
-from axonal.models.base.fitted import FittedNetwork
+from axonal.models.base.fitted_network import HasNetwork
 from axonal.models.mlp.estimators import MLPClassifier, MLPRegressor
 from axonal.nn.layers import Activation, Dense, Dropout
 
@@ -23,29 +23,30 @@ class Stage(NamedTuple):
 
 def assemble(
     layers: Sequence[tuple[ArrayLike, ArrayLike]], activation: str, classes: ArrayLike | None = None
-) -> Any:
+) -> MLPClassifier | MLPRegressor:
     """A fitted MLP from each layer's weights and bias. With `classes`, its outputs are logistic."""
     coefs = [np.array(weights, float) for weights, _ in layers]
     kind = MLPRegressor if classes is None else MLPClassifier
-    model: Any = kind(
+    model = kind(
         hidden_layer_sizes=tuple(matrix.shape[1] for matrix in coefs[:-1]), activation=activation
     )
-    model.coefs_ = coefs
-    model.intercepts_ = [np.array(bias, float, ndmin=1) for _, bias in layers]
-    model.n_features_in_, model.n_outputs_ = len(coefs[0]), coefs[-1].shape[1]
-    model.out_activation_ = "identity" if classes is None else "logistic"
-    if classes is not None:
-        model.classes_ = np.asarray(classes)
-    model._forget_history()
-    model._adopt(model._current().network)
-    return model
+    state = {
+        "coefs_": coefs,
+        "intercepts_": [np.array(bias, float, ndmin=1) for _, bias in layers],
+        "n_features_in_": len(coefs[0]),
+        "n_outputs_": coefs[-1].shape[1],
+        "out_activation_": "identity" if classes is None else "logistic",
+        "n_iter_": 0,
+        "t_": 0,
+    }
+    return model.set_state(state if classes is None else state | {"classes_": np.asarray(classes)})
 
 
 def stages(model: Any) -> list[Stage]:
     """A fitted model's dense layers. The last lacks the link, such as a classifier's softmax."""
     check_is_fitted(model)
-    if isinstance(model, FittedNetwork):
-        network = model._current().network
+    if isinstance(model, HasNetwork):
+        network = model.prediction_network().network
         return _from_layers(network.layers, network.weights)
     if hasattr(model, "coef_"):
         weights = np.atleast_2d(model.coef_).T

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from axonal.engine.buffers import Array
 from axonal.formulas.updates import KeepGradient
@@ -54,7 +53,7 @@ class FullBatch:
         loss = self._trainer.epoch(self._examples, threads=self._threads)
         return loss, _flat(self._gradients.state)
 
-    def minimize(self, iterations: int, evaluations: int, tolerance: float) -> Any:
+    def minimize(self, iterations: int, evaluations: int, tolerance: float) -> OptimizeResult:
         """Leaves the best weights in the network, and returns SciPy's result."""
         result = search(
             self, self.weights(), maxiter=iterations, maxfun=evaluations, gtol=tolerance
@@ -63,7 +62,9 @@ class FullBatch:
         return result
 
 
-def search(problem: Callable[[Array], tuple[float, Array]], start: Array, **options: float) -> Any:
+def search(
+    problem: Callable[[Array], tuple[float, Array]], start: Array, **options: float
+) -> OptimizeResult:
     """`problem` gives the loss and its gradient. The options and the result are SciPy's."""
     result = minimize(problem, start, method="L-BFGS-B", jac=True, options=options)
     check_loss(result.fun, result.nit)

@@ -123,6 +123,11 @@ class Loop:
         """The mean over the latest epoch."""
         return sum(self.losses) / len(self.losses)
 
+    @property
+    def ran_out(self) -> bool:
+        """Whether it has taken all its segments, with nothing to stop it."""
+        return self.done == self.total and not self.stopped
+
     def run(self) -> None:
         for _ in self:
             pass

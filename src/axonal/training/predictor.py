@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from axonal.nn.grid_ops import flatten
 from axonal.nn.network import Network
 from axonal.nn.ops import Tensor
 from axonal.training.backend import Backend, thread_count
-from axonal.training.rows import as_feed, finite_feed
+from axonal.training.loop import DivergenceError
+from axonal.training.rows import Matrix, as_feed, finite_feed
 
 # Up to this many rows go one by one. Any more fill the lanes of a vector better.
 _FEW_ROWS = 3
@@ -49,7 +49,7 @@ class Predictor:
         self.width = self._forward(Graph(training=False)).width
         self._idle: defaultdict[tuple[int, str], list[Executor]] = defaultdict(list)
 
-    def __call__(self, inputs: Any, n_jobs: int | None = 1) -> Array:
+    def __call__(self, inputs: Matrix, n_jobs: int | None = 1) -> Array:
         """`inputs` is a dense or sparse matrix of the network's width."""
         rows, dtype = inputs.shape[0], self.network.dtype
         outputs = np.empty((rows, self.width), dtype)
@@ -70,7 +70,7 @@ class Predictor:
             self._explain(inputs)
         return outputs
 
-    def _in_blocks(self, inputs: Any, outputs: Array, n_jobs: int | None) -> float:
+    def _in_blocks(self, inputs: Matrix, outputs: Array, n_jobs: int | None) -> float:
         rows, dense = len(outputs), isinstance(inputs, np.ndarray)
         inputs = inputs if dense else inputs.tocsr()
         threads = thread_count(n_jobs, rows * self._size / 4)
@@ -121,10 +121,10 @@ class Predictor:
         graph.add_to_total(lambda value: 0 * value, prediction.buffer)
         return prediction
 
-    def _explain(self, inputs: Any) -> None:
+    def _explain(self, inputs: Matrix) -> None:
         finite_feed(inputs, self.network.dtype, "X")
         if not self.network.is_finite():
-            raise ValueError("The model's weights are not finite: training diverged. Fit it again.")
+            raise DivergenceError("The model's weights are not finite: training diverged.")
         raise ValueError(
             f"The prediction overflows {self.network.dtype}: X has values far larger than the "
             "model was trained on."

@@ -1,18 +1,23 @@
 """Rows of numbers in the form that executors read, checked on the way in."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
 from axonal.engine.buffers import Array
+
+MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+"""What a user may hand over as rows: an array, nested lists, a data frame or a sparse matrix."""
+Matrix: TypeAlias = Any
+"""An array or a SciPy CSR matrix. The two share their methods, but no type."""
 
 
 class Examples(NamedTuple):
     """Feeds of one type. The targets and the weights are matrices too."""
 
-    inputs: Any
+    inputs: Matrix
     targets: Array
     weights: Array | None = None
 
@@ -21,15 +26,20 @@ class Examples(NamedTuple):
         return not isinstance(self.inputs, np.ndarray)
 
     @property
-    def feeds(self) -> tuple[Any, ...]:
+    def feeds(self) -> tuple[Matrix, ...]:
         return self[:2] if self.weights is None else self
+
+    @property
+    def row_weights(self) -> Array | None:
+        """The weights as a vector."""
+        return None if self.weights is None else self.weights[:, 0]
 
     def take(self, rows: Array) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
         return Examples(self.inputs[rows], self.targets[rows], weights)
 
 
-def as_feed(matrix: Any, dtype: DTypeLike) -> Any:
+def as_feed(matrix: Matrix, dtype: DTypeLike) -> Matrix:
     """CSR, or an array with contiguous rows. It copies only a matrix that is neither."""
     if isinstance(matrix, np.ndarray):
         if matrix.dtype == dtype and matrix.strides[1] == matrix.itemsize:
@@ -46,7 +56,7 @@ def as_feed(matrix: Any, dtype: DTypeLike) -> Any:
     return feed
 
 
-def finite_feed(matrix: Any, dtype: DTypeLike, name: str) -> Any:
+def finite_feed(matrix: Matrix, dtype: DTypeLike, name: str) -> Matrix:
     feed = as_feed(matrix, dtype)
     values = feed if isinstance(feed, np.ndarray) else feed.data
     if _all_finite(values):
@@ -68,5 +78,5 @@ def finite_feed(matrix: Any, dtype: DTypeLike, name: str) -> Any:
 
 def _all_finite(values: Array) -> bool:
     if values.size < 10_000:
-        return bool(np.isfinite(values).all())
+        return np.count_nonzero(np.isfinite(values)) == values.size
     return bool(np.isfinite(values.max()) and np.isfinite(values.min()))  # With no copy.

@@ -10,7 +10,7 @@ from axonal.formulas.tracing import Values
 from axonal.nn.graph import Graph
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
-from axonal.training.backend import Backend
+from axonal.training.backend import Backend, fetch_weights
 from axonal.training.loop import State
 from axonal.training.rows import Examples
 from axonal.training.updating import Optimizer as Optimizer
@@ -54,15 +54,21 @@ class Trainer:
     def rate(self) -> float:
         return self.optimizer.rate
 
+    @rate.setter
+    def rate(self, rate: float) -> None:
+        self.optimizer.rate = rate
+
     @property
     def batch_size(self) -> int:
         return self.batching.size
 
     def state(self) -> State:
+        fetch_weights(read_only=True)
         matrices = [matrix.copy() for matrix in self._changing]
         return {"steps": self.optimizer.steps, "rate": self.optimizer.rate, "matrices": matrices}
 
     def restore(self, state: State) -> None:
+        fetch_weights()
         self.optimizer.steps, self.optimizer.rate = state["steps"], state["rate"]
         for matrix, values in zip(self._changing, state["matrices"], strict=True):
             matrix[...] = values

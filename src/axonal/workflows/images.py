@@ -135,7 +135,7 @@ def _described(model: ImageModel, path: PathLike, folder: Path, listing: Listing
 
 
 def _batches(model: ImageModel, paths: Sequence[Path]) -> Iterator[tuple[slice, list[Forecast]]]:
-    if model.image_shape_[2] not in (1, 3) or not model._trained_on_bytes:
+    if model.image_shape_[2] not in (1, 3) or not model.trained_on_bytes_:
         raise ValueError(
             "The model was not trained on uint8 images in grey or colour, as files are."
         )

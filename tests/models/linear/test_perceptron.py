@@ -141,11 +141,11 @@ def test_early_stopping_learns_from_the_other_rows_and_stops():
     assert 5 < model.n_iter_ < 30 and model.score(X, Y % 2) > 0.8
 
 
-def test_threads_and_short_visits_change_nothing(monkeypatch):
+def test_threads_and_short_slices_change_nothing(monkeypatch):
     expected = Perceptron(n_jobs=1).fit(X, Y)
     monkeypatch.setattr(sequential, "thread_count", lambda n_jobs, work: 3)
     monkeypatch.setattr(sequential, "_THREAD_WEIGHTS", 1)
-    monkeypatch.setattr(sequential, "_VISIT_MULTIPLICATIONS", 50_000)
+    monkeypatch.setattr(sequential, "_SLICE_MULTIPLICATIONS", 50_000)
     model = Perceptron().fit(X, Y)
     assert_same_weights(model, expected, tolerance=0)
     assert model.n_updates_ == expected.n_updates_

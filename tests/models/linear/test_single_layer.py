@@ -86,15 +86,15 @@ def test_rows_with_gaps_between_them_are_read_in_place():
         np.testing.assert_allclose(outputs(clone(model).fit(wide[::-1, :4], Y[::-1])), expected)
 
 
-def test_ctrl_c_between_visits_leaves_the_fit_as_it_was(monkeypatch):
-    model, visits = Perceptron().fit(X, Y), sequential.visits
+def test_ctrl_c_between_slices_leaves_the_fit_as_it_was(monkeypatch):
+    model, row_slices = Perceptron().fit(X, Y), sequential.row_slices
 
     def interrupted(*arguments):
-        yield next(visits(*arguments))
+        yield next(row_slices(*arguments))
         raise KeyboardInterrupt
 
     before = outputs(model)
-    monkeypatch.setattr(sequential, "visits", interrupted)
+    monkeypatch.setattr(sequential, "row_slices", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, Y)
     np.testing.assert_array_equal(outputs(model), before)

@@ -44,7 +44,7 @@ def test_asynchronous_recall_follows_the_plain_rule():
     patterns, probes = signs(6, 37), signs(20, 37, seed=1)
     network = HopfieldNetwork(random_state=0).fit(patterns)
     whole = patterns.T @ patterns - 6 * np.eye(37, dtype=int)  # Integers make ties exact.
-    states, random, steps = probes.copy(), np.random.default_rng(network._seed), []
+    states, random, steps = probes.copy(), np.random.default_rng(network.order_seed_), []
     while not steps or (states != steps[-1]).any():
         steps.append(states.copy())
         for unit in random.permutation(37):

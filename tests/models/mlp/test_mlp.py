@@ -10,6 +10,7 @@ import pytest
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -155,7 +156,7 @@ def test_divergence_is_an_error_and_never_a_prediction(epochs):
     model = MLPRegressor(solver="sgd", learning_rate_init=1e30, max_iter=epochs)
     with pytest.raises(DivergenceError, match="Lower the learning rate"):
         model.fit(X.astype(np.float32) * 1e6, Y)
-    with pytest.raises(ValueError, match="diverged"):
+    with pytest.raises(NotFittedError):
         model.predict(X)
 
 

@@ -38,7 +38,7 @@ def estimator(cls: _Class) -> _Class:
         kinds = " or ".join(map(in_words, made._parameter_constraints[each.name]))
         if each.name in texts:
             texts[each.name] = Entry(f"{kinds}, default={each.default!r}", texts[each.name].text)
-    made.__init__.__annotations__ = {}  # They would fill the signature that `help` shows.
+    _hide_annotations(made.__init__)
     attributes = _inherited(cls, "Attributes", glossary.ATTRIBUTES)
     computed = [n for n in attributes if isinstance(getattr(cls, n, None), property)]
     text = with_entries(cls.__doc__, "Parameters", [f.name for f in parameters], texts)
@@ -66,6 +66,13 @@ def _complete(method: Callable[..., object], family: str | None) -> None:
     if signature.return_annotation is Self and "Returns" not in sections(text):
         text = with_entries(text, "Returns", _SELF, _SELF)
     method.__doc__ = text
+    _hide_annotations(method)
+
+
+def _hide_annotations(function: Any) -> None:
+    """Spelt out, they would fill the page of `help`. The docstring has the types in words."""
+    plain = inspect.signature(function).parameters.values()
+    function.__signature__ = inspect.Signature([p.replace(annotation=p.empty) for p in plain])
 
 
 def state_names(cls: type) -> tuple[str, ...]:

@@ -18,6 +18,8 @@ classes : array-like, optional
     Every class that will ever appear. The first call needs them.
 n_samples : int
     How many to draw.
+n_steps : int
+    The Gibbs steps, or sweeps over all units, that each chain takes.
 class_weight
     A factor on the rows of each class. "balanced" makes all classes count the same.
 device
@@ -28,6 +30,8 @@ executor
     "cpu" runs compiled kernels. "array" runs the same program on plain NumPy, slowly.
 fit_intercept
     Whether each unit has a bias.
+input_dropout
+    The share of the inputs that is zeroed in a training step.
 hidden_layer_sizes
     The number of units in each hidden layer.
 activation

@@ -1,36 +1,40 @@
 """Class labels to and from the numbers that a network trains on, for every classifier."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from axonal.engine.buffers import Array
+from axonal.models.base.parameters import ClassWeight
 from axonal.nn import ops
 from axonal.nn.layers import Activation
 from axonal.nn.ops import Tensor
+from axonal.training.rows import Matrix
 
 # The logarithm of the temperature has a normal prior: few held-out rows leave it as expected.
 _TEMPERATURE_SPREAD = 0.2
 
 
-def checked_labels(y: Any) -> Any:
+def checked_labels(y: ArrayLike) -> Matrix:
     """A vector of labels, or a matrix of 0 and 1 with a column for each label."""
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU":
         return y
-    y = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = column_or_1d(y, warn=True)
-    check_classification_targets(y)
-    if y.ndim == 2 and not np.isin(y.data if sparse.issparse(y) else y, (0, 1)).all():
+    found = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y")
+    if found.shape[1:] == (1,):
+        found = column_or_1d(found, warn=True)
+    check_classification_targets(found)
+    values = found.data if sparse.issparse(found) else found
+    if found.ndim == 2 and not np.isin(values, (0, 1)).all():
         raise ValueError("With several columns, y must hold only 0 and 1: one column a label.")
-    return y
+    return found
 
 
 def distinct(labels: Array) -> Array:
@@ -42,7 +46,7 @@ def class_numbers(classes: Array, labels: Array) -> Array:
     """Where each label stands in the sorted classes."""
     try:
         numbers = classes.searchsorted(labels)
-        if (classes.take(numbers, mode="clip") == labels).all():
+        if not np.count_nonzero(classes.take(numbers, mode="clip") != labels):
             return numbers
     except TypeError:
         pass  # Text against numbers.
@@ -53,7 +57,7 @@ def class_numbers(classes: Array, labels: Array) -> Array:
 
 
 def with_class_weights(
-    class_weight: Any, classes: Array, numbers: Array, weights: Array | None
+    class_weight: ClassWeight | str, classes: Array, numbers: Array, weights: Array | None
 ) -> Array | None:
     if class_weight is None:
         return weights
@@ -81,7 +85,7 @@ def temperature(logits: Array, targets: Array, weights: Array | None, expected: 
     return expected * math.exp(minimize_scalar(surprise, bounds=(-1, 2), options={"xatol": 0.01}).x)
 
 
-def check_partial_fit(model: Any, classes: Any) -> None:
+def check_partial_fit(model: ClassifierMixin, classes: ArrayLike | None) -> None:
     if model.class_weight == "balanced":
         raise ValueError("class_weight='balanced' needs all rows: give partial_fit a dict.")
     if not model.__sklearn_is_fitted__():
@@ -95,8 +99,3 @@ def check_partial_fit(model: Any, classes: Any) -> None:
             f"`classes={classes!r}` is not the same as on last call to partial_fit, "
             f"was: {model.classes_!r}"
         )
-
-
-def log_loss_cap(dtype: np.dtype[Any]) -> float:
-    """scikit-learn clips probabilities at the type's epsilon when it reports the loss."""
-    return -math.log(np.finfo(dtype).eps)

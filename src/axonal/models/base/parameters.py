@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
+from axonal.formulas.schedules import SCHEDULES
 from axonal.models.base.sklearn_private import Interval, StrOptions
 from axonal.training.backend import EXECUTORS
 
@@ -36,6 +37,7 @@ ExecutorName: TypeAlias = Annotated[str, one_of(EXECUTORS)]
 FilePath: TypeAlias = str | os.PathLike[str]
 Jobs: TypeAlias = Count | Annotated[int, Interval(Integral, None, -1, closed="right")] | None
 Precision: TypeAlias = Literal["float64", "float32", "bfloat16"] | None
+RateSchedule: TypeAlias = Annotated[str, one_of(["constant", "invscaling", "adaptive"], SCHEDULES)]
 Seed: TypeAlias = Annotated[int | np.random.RandomState | None, "random_state"]
 Verbosity: TypeAlias = Annotated[bool | int, "verbose"]
 

@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from axonal.engine.buffers import Array
 from axonal.formulas.activations import ActivationFunction
 from axonal.models.base.migration import from_version_1
 from axonal.store.atomic import PathLike
@@ -63,8 +64,13 @@ def save(model: BaseEstimator, path: PathLike) -> None:
     if not (hasattr(model, "fit") and any(is_listed(c, _HOMES) for c in type(model).__mro__)):
         raise TypeError(f"Only Axonal's estimators can be saved, not {type(model).__name__}.")
     check_is_fitted(model)
+    write_file(path, *encoded(model))
+
+
+def encoded(model: BaseEstimator) -> tuple[object, dict[str, Array]]:
+    """The document and the tensors of the model's file."""
     encoder = Encoder(_HOMES)
-    write_file(path, encoder.encode(model), encoder.tensors)
+    return encoder.encode(model), encoder.tensors
 
 
 def load(path: PathLike, custom: Iterable[type | ActivationFunction] = ()) -> Any:

@@ -1,180 +1,182 @@
-"""What the image and sequence estimators share: one run along a schedule, and its targets."""
+"""Mixins for the image and sequence estimators: one run along a schedule, and its targets."""
 
-import math
-import time
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import _check_sample_weight
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 
 from axonal.engine.buffers import Array
-from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY, SQUARED, Loss
 from axonal.models.base import labels
-from axonal.models.base.refitting import unchanged_on_failure
+from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.inputs import checked_weights
+from axonal.models.base.parameters import ClassWeight, Count, Device, Jobs, Positive, Seed
 from axonal.models.base.row_values import check_some_weight
-from axonal.models.base.settings import COUNT, DEVICES, JOBS, POSITIVE
-from axonal.nn import ops
+from axonal.models.base.targets import Classes, Quantities, Targets, checked_values, mean_loss
+from axonal.models.base.training import Validation
 from axonal.nn.network import Network
-from axonal.nn.ops import Tensor
 from axonal.training.backend import Backend
-from axonal.training.predictor import Predictor
-from axonal.training.rows import finite_feed
+from axonal.training.rows import Examples, finite_feed
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class ScheduledModel(BaseEstimator, ABC):
-    epochs: int | None = None
-    time_limit: float | None = None
-    batch_size: int | None = None
-    learning_rate: float | None = None
-    precision: str = "bfloat16"
-    device: str = "cpu"
-    random_state: int | np.random.RandomState | None = 0
-    n_jobs: int | None = None
-    progress: bool = False
+@estimator
+class ScheduleSettings:
+    """The rate warms up, and then falls linearly to 0.
 
-    _loss: ClassVar[Loss]
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "epochs": [COUNT, None],
-        "time_limit": [POSITIVE, None],
-        "batch_size": [COUNT, None],
-        "learning_rate": [POSITIVE, None],
-        "precision": [StrOptions({"float32", "bfloat16"})],
-        "device": [DEVICES],
-        "random_state": ["random_state"],
-        "n_jobs": JOBS,
-        "progress": ["boolean"],
-    }
+    Parameters
+    ----------
+    epochs
+        The length of the run. With None, fewer examples get more epochs.
+    batch_size
+        The examples in a step. None is 128.
+    precision
+        Of the large products in training. "bfloat16" needs a CPU that has it, and is otherwise
+        float32. Prediction is in float32.
 
-    @abstractmethod
-    def _fit(self, X: Any, y: Any, sample_weight: Any, deadline: float) -> None:
-        """Sets `network_`."""
+    Attributes
+    ----------
+    network_ : Network
+        The layers and their weights.
+    """
 
-    @abstractmethod
-    def _outputs(self, X: Any) -> Array:
-        """The head's result: a row for each prediction."""
+    _: KW_ONLY
+    epochs: Count | None = None
+    batch_size: Count | None = None
+    learning_rate: Positive | None = None
+    precision: Literal["float32", "bfloat16"] = "bfloat16"
+    device: Device = "cpu"
+    random_state: Seed = 0
+    n_jobs: Jobs = None
 
-    @abstractmethod
-    def _learn_targets(self, y: Array) -> int:
-        """Gives the number of raw outputs."""
+    network_: Network = fitted()
 
-    @abstractmethod
-    def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]: ...
-
-    @abstractmethod
-    def _head(self, output: Tensor) -> Tensor: ...
-
-    def _grouped(self, values: Array, X: Any) -> Any:
-        """Predictions in the form that the caller expects for `X`."""
-        return values
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains from new weights. After an error or Ctrl-C, an earlier fit is as it was."""
-        self._validate_params()
-        deadline = time.monotonic() + (self.time_limit or math.inf)
-        with unchanged_on_failure(self, afresh=True):
-            self._fit(X, y, sample_weight, deadline)
-        return self
-
-    def _target_feeds(self, y: Array, sample_weight: Any) -> tuple[Array, Array | None]:
-        if sample_weight is not None:
-            sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True)
-        targets, weights = self._encode_targets(y, sample_weight)
-        if weights is not None:
-            check_some_weight(weights)
-            weights = finite_feed(weights[:, None] / weights.mean(), np.float32, "sample_weight")
-        return finite_feed(targets, np.float32, "y"), weights
+    _fitted_attribute = "network_"
 
     def _backend(self) -> Backend:
         return Backend("cpu", self.precision == "bfloat16", self.device)
 
-    def _new_predictor(self, network: Network) -> Predictor:
-        return Predictor(network, self._head, Backend())
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "network_" in self.__dict__
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: v for name, v in super().__getstate__().items() if name != "_running_"}
-
-    @property
-    def _running(self) -> dict[Any, Any]:
-        """Predictors and trainers, which are never saved."""
-        return self.__dict__.setdefault("_running_", {})
+def target_feeds(
+    targets: Targets, y: Array, sample_weight: ArrayLike | None
+) -> tuple[Array, Array | None]:
+    """In float32, and with a mean weight of 1."""
+    encoded, weights = targets.encode(y, checked_weights(sample_weight, len(y)))
+    if weights is not None:
+        check_some_weight(weights)
+        weights = finite_feed(weights[:, None] / weights.mean(), np.float32, "sample_weight")
+    return finite_feed(encoded, np.float32, "y"), weights
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class ScheduledClassifier(ClassifierMixin, ScheduledModel):
-    class_weight: dict[Any, float] | str | None = None
+def validation_of(targets: Targets, outputs: Array, held_out: Examples) -> Validation:
+    """From the last layer's raw outputs, which are as good as the head's for these scores."""
+    return Validation(targets.score(outputs, held_out), mean_loss(targets.loss, outputs, held_out))
 
-    _loss: ClassVar[Loss] = CATEGORICAL_CROSS_ENTROPY
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **ScheduledModel._parameter_constraints,
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-    }
 
-    def predict_proba(self, X: Any) -> Any:
-        """A column for each of `classes_`."""
+@estimator
+class ScheduledClassification(ClassifierMixin):
+    """A softmax over the classes.
+
+    Attributes
+    ----------
+    temperature_ : float
+        What the logits are divided by, so that the probabilities are calibrated.
+    """
+
+    _: KW_ONLY
+    class_weight: ClassWeight = None
+
+    classes_: Array = fitted()
+    temperature_: float = fitted()
+
+    def predict_proba(self, X: ArrayLike) -> Any:
+        """The probability of each of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like
+            Images or sequences, as for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (examples, classes)
+            With `per_step`, there is a row for each step of each sequence.
+        """
         return self._grouped(self._outputs(X), X)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: ArrayLike) -> Any:
+        """The most probable class.
+
+        Parameters
+        ----------
+        X : array-like
+            Images or sequences, as for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (examples,)
+            With `per_step`, there is a class for each step of each sequence.
+        """
         places = self._outputs(X).argmax(axis=1)
         return self._grouped(self.classes_[places], X)
 
-    def _learn_targets(self, y: Array) -> int:
-        self.classes_, self.temperature_ = labels.distinct(_one_label_each(y)), 1.0
-        return len(self.classes_)
+    def _learn_targets(self, y: Array) -> None:
+        y = labels.checked_labels(y)
+        if y.ndim != 1:
+            raise ValueError(
+                f"y must hold one class for each prediction, but has the shape {y.shape}."
+            )
+        self.classes_, self.temperature_ = labels.distinct(y), 1.0
 
-    def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
-        numbers = labels.class_numbers(self.classes_, _one_label_each(y))
-        weights = labels.with_class_weights(self.class_weight, self.classes_, numbers, weights)
-        return numbers[:, None], weights
-
-    def _head(self, output: Tensor) -> Tensor:
-        return ops.softmax(output * (1 / self.temperature_))
-
-
-def _one_label_each(y: Array) -> Array:
-    y = labels.checked_labels(y)
-    if y.ndim != 1:
-        raise ValueError(f"y must hold one class for each prediction, but has the shape {y.shape}.")
-    return y
+    def _targets(self) -> Classes:
+        return Classes(self.classes_, "softmax", False, self.class_weight, self.temperature_)
 
 
-class ScheduledRegressor(RegressorMixin, ScheduledModel):
-    """The network learns targets with a mean of 0 and a spread of 1."""
+@estimator
+class ScheduledRegression(RegressorMixin):
+    """The network learns targets with a mean of 0 and a spread of 1.
 
-    _loss: ClassVar[Loss] = SQUARED
+    Attributes
+    ----------
+    target_centers_, target_spreads_ : ndarray of shape (n_outputs_,)
+        The mean and the standard deviation of the targets.
+    flat_targets_ : bool
+        Whether `y` was a vector, which `predict` then gives too.
+    """
 
-    def predict(self, X: Any) -> Any:
-        values = self._outputs(X) * self._spreads + self._centers
-        return self._grouped(values[:, 0] if self._is_vector else values, X)
+    n_outputs_: int = fitted()
+    target_centers_: Array = fitted()
+    target_spreads_: Array = fitted()
+    flat_targets_: bool = fitted()
 
-    def _learn_targets(self, y: Array) -> int:
-        columns = _columns(y)
-        self.n_outputs_, self._is_vector = columns.shape[1], y.ndim == 1
-        self._centers, self._spreads = columns.mean(axis=0), columns.std(axis=0)
-        return self.n_outputs_
+    def predict(self, X: ArrayLike) -> Any:
+        """The predicted targets.
 
-    def _encode_targets(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
-        columns = _columns(y)
-        if columns.shape[1] != self.n_outputs_:
-            raise ValueError(f"y has {columns.shape[1]} columns, not {self.n_outputs_}.")
-        return (columns - self._centers) / np.where(self._spreads, self._spreads, 1), weights
+        Parameters
+        ----------
+        X : array-like
+            Images or sequences, as for `fit`.
 
-    def _head(self, output: Tensor) -> Tensor:
-        return output
+        Returns
+        -------
+        ndarray of shape (examples,) or (examples, outputs)
+            With `per_step`, there is a prediction for each step of each sequence.
+        """
+        values = self._outputs(X) * self.target_spreads_ + self.target_centers_
+        return self._grouped(values[:, 0] if self.flat_targets_ else values, X)
 
-    def __sklearn_tags__(self) -> Any:
+    def _learn_targets(self, y: Array) -> None:
+        columns = checked_values(y.reshape(len(y), -1)).astype(float)
+        self.n_outputs_, self.flat_targets_ = columns.shape[1], y.ndim == 1
+        self.target_centers_, self.target_spreads_ = columns.mean(axis=0), columns.std(axis=0)
+
+    def _targets(self) -> Quantities:
+        return Quantities(
+            self.n_outputs_, centers=self.target_centers_, spreads=self.target_spreads_
+        )
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _columns(y: Array) -> Array:
-    return check_array(y.reshape(len(y), -1), dtype=np.float64, input_name="y")

@@ -2,22 +2,25 @@
 
 from dataclasses import KW_ONLY
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.base import DensityMixin
 from sklearn.utils import check_scalar
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from axonal.engine.buffers import Array
-from axonal.models.base.settings import COUNT, POSITIVE, estimator
+from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.fitted_network import FittedNetwork
+from axonal.models.base.parameters import Count, CountOrZero, Positive, Seed
+from axonal.models.base.sklearn_private import Interval
 from axonal.models.generative.energy import EnergyModel
 from axonal.models.generative.unsupervised import checked_units, log_odds
 from axonal.nn.energy import FullyConnected
-from axonal.training.rows import finite_feed
+from axonal.training.rows import Matrix, MatrixLike, finite_feed
 
 # Each redrawing of a unit in a training step is part of the program.
 _MOST_DRAWS = 4096
@@ -29,35 +32,81 @@ _ENUMERATED_BLOCK = 1 << 16
 class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
     """Binary units with a link between every two: one for each feature, and `n_hidden` more.
 
-    In each update, the hidden units settle beside the data in `n_anneal` sweeps that cool from
-    `start_temperature` to 1, and persistent chains over all units take `n_steps` sweeps.
+    Parameters
+    ----------
+    n_hidden
+        The number of hidden units. With 0 it is an Ising model.
+    learning_rate
+        The size of an update.
+    n_steps
+        The sweeps over all units that the persistent chains take in an update.
+    n_anneal
+        The sweeps in which the hidden units settle beside the data. The first half cools to 1.
+    start_temperature
+        The temperature at which those sweeps start.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (units, units)
+        Symmetric, with zeros on the diagonal. The visible units come first.
+    intercept_ : ndarray of shape (units,)
+        The biases.
+    chains_ : ndarray of shape (batch_size, units)
+        The states of the persistent chains.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from axonal import BoltzmannMachine
+    >>> twins = np.repeat([[0, 0], [1, 1]], 200, axis=0)
+    >>> machine = BoltzmannMachine(0, random_state=0).fit(twins)
+    >>> machine.anneal([[1, np.nan], [0, np.nan]]).tolist()
+    [[1.0, 1.0], [0.0, 0.0]]
     """
 
-    n_hidden: int = 16
+    n_hidden: CountOrZero = 16
     _: KW_ONLY
-    learning_rate: float = 0.05
-    n_steps: int = 1
-    n_anneal: int = 5
-    start_temperature: float = 2.0
+    learning_rate: Positive = 0.05
+    n_steps: Count = 1
+    n_anneal: Annotated[int, Interval(Integral, 1, _MOST_DRAWS, closed="both")] = 5
+    start_temperature: Annotated[float, Interval(Real, 1, None, closed="left")] = 2.0
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **EnergyModel._parameter_constraints,
-        "n_hidden": [Interval(Integral, 0, None, closed="left")],
-        "learning_rate": [POSITIVE],
-        "n_steps": [COUNT],
-        "n_anneal": [Interval(Integral, 1, _MOST_DRAWS, closed="both")],
-        "start_temperature": [Interval(Real, 1, None, closed="left")],
-    }
+    weights_: Array = fitted()
+    intercept_: Array = fitted()
+    chains_: Array = fitted()
+
+    _fitted_attribute = "weights_"
+    _arguments = """
+    Parameters
+    ----------
+    hidden : bool
+        Whether the result has the hidden units too, after the visible ones.
+    """
     _learned = ("weights_", "intercept_", "chains_")
 
-    def energy(self, states: Any) -> Array:
-        """`-s @ weights_ @ s / 2 - intercept_ @ s` for each row `s`: visible units, then hidden."""
+    def energy(self, states: ArrayLike) -> Array:
+        """`-s @ weights_ @ s / 2 - intercept_ @ s` for each state `s`.
+
+        Parameters
+        ----------
+        states : array-like of shape (rows, units)
+            The visible units, and then the hidden ones.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         states = checked_units(states, self._machine().units, "visible and hidden units")
         return self._apply("energy", self._in_range(states))[:, 0]
 
-    def score_samples(self, X: Any) -> Array:
-        """The exact logarithm of each row's probability, for a machine of up to 22 units."""
-        X, machine = self._rows(X), self._machine()
+    def score_samples(self, X: MatrixLike) -> Array:
+        """The exact logarithm of each row's probability, for a machine of up to 22 units.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        rows, machine = self._rows(X), self._machine()
         if machine.units > _MOST_ENUMERATED_UNITS:
             raise ValueError(
                 f"Exact probabilities need a sum over all states, so at most "
@@ -67,10 +116,15 @@ class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
         blocks = np.array_split(np.arange(count), max(1, count // _ENUMERATED_BLOCK))
         energies = np.concatenate([self._apply("energy", n[:, None] >> bits & 1) for n in blocks])
         visible = logsumexp(-energies.astype(float).reshape(1 << machine.hidden, -1), axis=0)
-        return visible[X.astype(int) @ (1 << bits[: machine.visible])] - logsumexp(visible)
+        return visible[rows.astype(int) @ (1 << bits[: machine.visible])] - logsumexp(visible)
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean of `score_samples`."""
+    def score(self, X: MatrixLike, y: object = None) -> float:
+        """The mean of `score_samples`.
+
+        Returns
+        -------
+        float
+        """
         return float(self.score_samples(X).mean())
 
     def sample(
@@ -80,11 +134,18 @@ class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
         *,
         temperature: float = 1.0,
         hidden: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> Array:
         """The ends of that many Gibbs chains, which start where training left its own.
 
-        With `hidden`, the hidden units follow the visible ones.
+        Parameters
+        ----------
+        temperature : float
+            At 1 the chains draw from the learned distribution. Lower favours low energies.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, features) or (n_samples, units)
         """
         random, chains = self._random(random_state), self._machine().chains
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
@@ -94,17 +155,29 @@ class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
         return self._sweeps(starts, free, np.full(n_steps, temperature), hidden, random)
 
     def anneal(
-        self, X: Any, temperatures: Any = None, *, hidden: bool = False, random_state: Any = None
+        self,
+        X: MatrixLike,
+        temperatures: ArrayLike | None = None,
+        *,
+        hidden: bool = False,
+        random_state: Seed = None,
     ) -> Array:
         """Fills in each NaN of `X` with 0 or 1, by a sweep at each of the temperatures in turn.
 
-        By default they fall from 4 to 0.05 in 200 sweeps, to end in a state of low energy. A last
-        stretch at 1 would draw from the learned distribution, given the known values.
+        Parameters
+        ----------
+        temperatures : array-like, optional
+            By default they fall from 4 to 0.05 in 200 sweeps, to end in a state of low energy. A
+            last stretch at 1 would draw from the learned distribution, given the known values.
+
+        Returns
+        -------
+        ndarray of shape (rows, features) or (rows, units)
         """
         random, machine = self._random(random_state), self._machine()
-        X = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
-        free = np.pad(np.isnan(X), ((0, 0), (0, machine.hidden)), constant_values=True)
-        known = np.pad(self._binarized(np.nan_to_num(X)), ((0, 0), (0, machine.hidden)))
+        rows = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
+        free = np.pad(np.isnan(rows), ((0, 0), (0, machine.hidden)), constant_values=True)
+        known = np.pad(self._binarized(np.nan_to_num(rows)), ((0, 0), (0, machine.hidden)))
         starts = np.where(free, random.randint(2, size=free.shape, dtype=bool), known)
         temperatures = np.geomspace(4, 0.05, 200) if temperatures is None else temperatures
         return self._sweeps(starts, free, temperatures, hidden, random)
@@ -113,7 +186,7 @@ class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
         self,
         starts: Array,
         free: Array,
-        temperatures: Any,
+        temperatures: ArrayLike,
         hidden: bool,
         random: np.random.RandomState,
     ) -> Array:
@@ -124,7 +197,7 @@ class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
         ends = self._run(machine.gibbs_step, [starts, free], temperatures, random)
         return ends if hidden else ends[:, : machine.visible]
 
-    def _current(self) -> Any:
+    def _current(self) -> FittedNetwork:
         runtime, weights = super()._current(), self.weights_
         if weights.diagonal().any() or not np.allclose(weights, weights.T):
             raise ValueError("weights_ must be finite and symmetric, with zeros on the diagonal.")
@@ -146,7 +219,7 @@ class BoltzmannMachine(DensityMixin, EnergyModel[FullyConnected]):
         temperatures = np.pad(cooling, (0, self.n_anneal - len(cooling)), "edge")
         return FullyConnected(features, units - features, chains, [*temperatures], self.n_steps)
 
-    def _in_range(self, X: Any) -> Any:
+    def _in_range(self, X: Matrix) -> Matrix:
         X = X.toarray() if sparse.issparse(X) else X
         if (others := (X != 0) & (X != 1)).any():
             finite_feed(X, np.float64, "X")

@@ -3,84 +3,103 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from dataclasses import KW_ONLY
+from functools import partial
 from operator import is_
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.preprocessing import binarize
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_random_state
 
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import Loss
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import SGD
-from axonal.models.base.refitting import unchanged_on_failure
-from axonal.models.base.settings import BELOW_ONE, COUNT, NOT_NEGATIVE, TrainingSettings
+from axonal.models.base.estimator import Estimator, estimator, fitted
+from axonal.models.base.fitted_network import FittedNetwork
+from axonal.models.base.inputs import checked_matrix
+from axonal.models.base.parameters import (
+    BelowOne,
+    Count,
+    CountOrZero,
+    ExecutorName,
+    Finite,
+    Jobs,
+    NotNegative,
+    Precision,
+    Seed,
+    Verbosity,
+    float_type,
+    one_of,
+)
+from axonal.models.base.training import EpochControls, Fit, PartialFit
 from axonal.models.generative.chains import run_chains
-from axonal.models.generative.unsupervised import column_means, part_predictor
+from axonal.models.generative.unsupervised import column_means
 from axonal.nn.energy import Machine
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.backend import Backend, thread_count
-from axonal.training.loop import DivergenceError, check_weights, epochs
-from axonal.training.predictor import Predictor
-from axonal.training.progress import progress_bar
-from axonal.training.rows import Examples, as_feed
+from axonal.training.callbacks import AfterEpoch
+from axonal.training.loop import DivergenceError, InMemory, Loop
+from axonal.training.rows import Examples, Matrix, MatrixLike, as_feed
 from axonal.training.trainer import Batching, Optimizer, Trainer
+from axonal.training.undo import UndoableTrainer
 
 _OUTPUT_AS_LOSS = Objective(Loss(lambda gap, _: gap, lambda gap, _: 1.0))
-_AS_IN_MLP = ("shuffle", "verbose", "random_state", "progress", "precision", "executor", "n_jobs")
-_KEPT_TRAINERS = 4
 
 _Machine = TypeVar("_Machine", bound=Machine)
 
 
-class _Runtime(NamedTuple):
-    """What is derived from the attributes, and never saved. It holds while `source` is the same."""
+@estimator
+class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
+    """The public weights are views of the engine's. Arrays assigned instead are copied in.
 
-    network: Network
-    source: Sequence[Any]
-    predictors: dict[str, Predictor]
-    trainers: dict[Batching, Trainer]
+    Parameters
+    ----------
+    batch_size
+        The rows in an update, and the number of chains.
+    n_iter
+        The epochs of `fit`.
+    momentum
+        The share of its last update that each one takes again.
+    weight_decay
+        Each update shrinks the weights by this times the learning rate.
+    schedule
+        How the learning rate changes during `fit`. All but "constant" bring it to 0.
+    binarize
+        A threshold: greater inputs become 1, and the rest 0.
 
+    Attributes
+    ----------
+    loss_curve_ : list of float
+        Each epoch's mean energy of the data less that of the chains. It need not fall.
+    n_iter_ : int
+        The epochs so far.
+    random_state_ : RandomState
+        The generator that shuffles the rows and, unless it is given another, draws samples.
+    """
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
-    """The public weights are views of the engine's. Arrays assigned instead are copied in."""
-
-    batch_size: int = 10
-    n_iter: int = 10
-    momentum: float = 0.0
-    weight_decay: float = 0.0
-    schedule: str = "constant"
+    _: KW_ONLY
+    batch_size: Count = 10
+    n_iter: CountOrZero = 10
+    momentum: BelowOne = 0.0
+    weight_decay: NotNegative = 0.0
+    schedule: Annotated[str, one_of(["constant"], SCHEDULES)] = "constant"
     shuffle: bool = True
-    binarize: float | None = None
-    verbose: bool | int = 0
-    random_state: int | np.random.RandomState | None = None
-    progress: bool = False
-    precision: str | None = None
-    executor: str = "cpu"
-    n_jobs: int | None = None
+    binarize: Finite | None = None
+    verbose: Verbosity = 0
+    random_state: Seed = None
+    precision: Precision = None
+    executor: ExecutorName = "cpu"
+    n_jobs: Jobs = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "batch_size": [COUNT],
-        "n_iter": [Interval(Integral, 0, None, closed="left")],
-        "momentum": [BELOW_ONE],
-        "weight_decay": [NOT_NEGATIVE],
-        "schedule": [StrOptions({"constant", *SCHEDULES})],
-        "binarize": [Interval(Real, None, None, closed="neither"), None],
-        **{name: TrainingSettings._parameter_constraints[name] for name in _AS_IN_MLP},
-    }
+    random_state_: np.random.RandomState = fitted()
+    optimizer_: Optimizer = fitted()
+
     _learned: ClassVar[tuple[str, ...]]
     """The names of the weights, in the network's order, and last that of the chains."""
-
-    _dtype: ClassVar[Any] = TrainingSettings._dtype
 
     @abstractmethod
     def _new_chains(self, features: int, dtype: np.dtype[Any]) -> Array:
@@ -90,7 +109,7 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
     def _new_machine(self, features: int, chains: Array) -> _Machine: ...
 
     @abstractmethod
-    def _in_range(self, X: Any) -> Any:
+    def _in_range(self, X: Matrix) -> Matrix:
         """Raises unless the visible units can take these values."""
 
     @abstractmethod
@@ -99,151 +118,132 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
     @abstractmethod
     def _rate(self) -> float: ...
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
         """`n_iter` epochs from new weights. Ctrl-C ends it, and keeps what was learnt."""
-        with unchanged_on_failure(self):
-            X = self._start(X)
+        with Fit(self, X) as fit:
+            rows = self._start(X, fit.random)
             try:
-                self._train(X, self.n_iter, self.schedule)
+                self._train(fit, self._learner(rows, self.schedule), self.n_iter)
             except KeyboardInterrupt:
                 warnings.warn("Training interrupted by user.", stacklevel=2)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: MatrixLike, y: object = None) -> Self:
         """One epoch on these rows, at the full learning rate."""
-        with unchanged_on_failure(self):
-            self._train(self._rows(X) if self.__sklearn_is_fitted__() else self._start(X), 1)
+        with PartialFit(self) as fit:
+            if self.__sklearn_is_fitted__():
+                rows = self._rows(X)
+            else:
+                self._validate_params()
+                rows = self._start(X, fit.random)
+            learner, random = self._learner(rows), self.random_state_
+            trainer = cast(UndoableTrainer, learner.trainer)
+            trainer.mark()
+            fit.undo.append(trainer.undo)
+            if rows.shape[0] > trainer.batch_size:
+                fit.undo.append(partial(random.set_state, random.get_state()))
+            self._train(fit, learner, 1)
         return self
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return all(name in self.__dict__ for name in self._learned)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: v for name, v in super().__getstate__().items() if name != "_runtime"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            self._current()
+    def _restored(self) -> None:
+        self._current()
 
     def _backend(self) -> Backend:
         return Backend(self.executor, self.precision == "bfloat16")
 
-    def _source(self) -> list[Any]:
-        return [getattr(self, n) for n in (*self._learned, *(field.name for field in fields(self)))]
+    def _source(self) -> list[object]:
+        return [getattr(self, name) for name in (*self._learned, *self._parameter_constraints)]
 
-    def _adopt(self, chains: Array, weights: Sequence[Any] | None = None) -> Network:
+    def _adopt(self, chains: Array, weights: Sequence[Array] | None = None) -> Network:
         features = self.n_features_in_
         network = Network([self._new_machine(features, chains)], features, chains.dtype, weights)
         matrix, *biases = network.weights
-        for name, array in zip(
-            self._learned, (matrix.T, *(bias[0] for bias in biases), chains), strict=True
-        ):
+        arrays = matrix.T, *(bias[0] for bias in biases), chains
+        for name, array in zip(self._learned, arrays, strict=True):
             setattr(self, name, array)
-        self._runtime = _Runtime(network, self._source(), {}, {})
+        self._runtime = FittedNetwork(network, self._source())
         return network
 
-    def _current(self) -> _Runtime:
-        if "_runtime" not in self.__dict__ or not all(
-            map(is_, self._source(), self._runtime.source)
-        ):
-            check_is_fitted(self)
+    def _current(self) -> FittedNetwork:
+        self._require_fitted()
+        if "_runtime" not in vars(self) or not all(map(is_, self._source(), self._runtime.source)):
             self._validate_params()
             matrix, *biases, chains = (np.asarray(getattr(self, name)) for name in self._learned)
-            self._adopt(chains.astype(self._dtype(matrix.dtype)), [matrix.T, *biases])
+            dtype = float_type(self.precision, matrix.dtype)
+            self._adopt(chains.astype(dtype), [matrix.T, *biases])
         return self._runtime
 
     def _machine(self) -> _Machine:
-        return self._current().network.layers[0]  # type: ignore[return-value]
+        return cast(_Machine, self._current().network.layers[0])
 
-    def _rows(self, X: Any, reset: bool = False) -> Any:
-        if not reset:
-            check_is_fitted(self)
-        X = validate_data(
-            self,
-            X,
-            reset=reset,
-            accept_sparse="csr",
-            dtype=(np.float64, np.float32),
-            ensure_all_finite=False,
-        )
-        return self._binarized(X)
+    def _rows(self, X: MatrixLike) -> Matrix:
+        self._require_fitted()
+        return self._binarized(checked_matrix(self, X, self.n_features_in_))
 
-    def _binarized(self, X: Any) -> Any:
+    def _binarized(self, X: Matrix) -> Matrix:
         return self._in_range(X if self.binarize is None else binarize(X, threshold=self.binarize))
 
-    def _start(self, X: Any) -> Any:
-        self._validate_params()
-        X = self._rows(X, reset=True)
-        seed = check_random_state(self.random_state).randint(2**31)
-        self.random_state_ = random = np.random.RandomState(seed)
-        self._adopt(self._new_chains(X.shape[1], self._dtype(X.dtype))).initialize(random)
-        self._start_biases(column_means(X))
-        self._optimizer = Optimizer(SGD(), 0.0, noise_seed=random.randint(NOISE_RANGE))
-        self.loss_curve_: list[float] = []
-        self.n_iter_ = 0
-        return X
+    def _start(self, X: MatrixLike, seeder: np.random.RandomState) -> Matrix:
+        rows = self._binarized(checked_matrix(self, X, None))
+        self.random_state_ = random = np.random.RandomState(seeder.randint(2**31))
+        chains = self._new_chains(rows.shape[1], float_type(self.precision, rows.dtype))
+        self._adopt(chains).initialize(random)
+        self._start_biases(column_means(rows))
+        self.optimizer_ = Optimizer(SGD(), 0.0, noise_seed=random.randint(NOISE_RANGE))
+        return rows
 
-    def _trainer(self, batching: Batching) -> Trainer:
+    def _trainer(self, batching: Batching) -> UndoableTrainer:
         chains = getattr(self, self._learned[-1])
         if len(chains) < batching.size:
             setattr(self, self._learned[-1], np.resize(chains, (batching.size, chains.shape[1])))
-        network, _, _, trainers = self._current()
-        if batching not in trainers:
-            if len(trainers) in (0, _KEPT_TRAINERS):
-                trainers.clear()
-                earlier, rule = self._optimizer, SGD(float(self.momentum))
-                state = earlier.state if earlier.rule.state_count == rule.state_count else []
-                self._optimizer = Optimizer(
-                    rule, self._rate(), self.weight_decay, earlier.noise_seed, earlier.steps, state
-                )
-                self._optimizer.bind(network)
-            trainers[batching] = Trainer(
-                network, _OUTPUT_AS_LOSS, self._optimizer, batching, self._backend()
+        runtime = self._current()
+        if not runtime.trainers:  # The settings may have changed.
+            earlier, rule = self.optimizer_, SGD(float(self.momentum))
+            state = earlier.state if earlier.rule.state_count == rule.state_count else []
+            self.optimizer_ = Optimizer(
+                rule, self._rate(), self.weight_decay, earlier.noise_seed, earlier.steps, state
             )
-        return trainers[batching]
+        parts = runtime.network, _OUTPUT_AS_LOSS, self.optimizer_, batching, self._backend()
+        return runtime.trainer(self.optimizer_, batching, lambda: UndoableTrainer(Trainer(*parts)))
 
-    def _train(
-        self, X: Any, count: int, schedule: str = "constant", weights: Array | None = None
-    ) -> None:
-        rows, dtype = X.shape[0], self._current().network.dtype
-        examples = Examples(as_feed(X, dtype), np.zeros((rows, 1), dtype), weights)
-        trainer = self._trainer(Batching.of(examples, int(min(self.batch_size, rows))))
-        network = self._runtime.network
-        losses = epochs(
-            trainer,
+    def _learner(
+        self, X: Matrix, schedule: str = "constant", weights: Array | None = None
+    ) -> InMemory:
+        rows, network = X.shape[0], self._current().network
+        examples = Examples(as_feed(X, network.dtype), np.zeros((rows, 1), network.dtype), weights)
+        size = int(min(self.batch_size, rows))
+        return InMemory(
+            self._trainer(Batching.of(examples, size)),
             examples,
-            count,
-            shuffler=self.random_state_ if self.shuffle and rows > trainer.batching.size else None,
+            shuffler=self.random_state_ if self.shuffle and rows > size else None,
             schedule=SCHEDULES.get(schedule),
             threads=thread_count(self.n_jobs, rows * network.size),
         )
+
+    def _train(self, fit: Fit, learner: InMemory, epochs: int, time_share: float = 1.0) -> None:
+        """The `fit` may be that of a belief network."""
+
+        def report(loop: Loop) -> None:
+            number = len(self.loss_curve_) + 1
+            print(f"[{type(self).__name__}] Iteration {number}, energy gap = {loop.loss:.4f}")
+
+        reports = [AfterEpoch(report)] if self.verbose else []
         try:
-            with progress_bar(count, self.progress and count > 1) as advance:
-                for loss in losses:
-                    self.loss_curve_.append(loss)
-                    self.n_iter_ += 1
-                    if self.verbose:
-                        name = type(self).__name__
-                        print(f"[{name}] Iteration {self.n_iter_}, energy gap = {loss:.4f}")
-                    advance(1)
-            check_weights(network, self.n_iter_)
+            fit.train(learner, epochs, *reports, stage=self, time_share=time_share)
         except DivergenceError:
             raise DivergenceError(
                 "Training diverged: the weights are no longer finite. Lower learning_rate, and "
                 "standardise the inputs of Gaussian units."
             ) from None
+        self.n_iter_ = len(self.loss_curve_)
 
-    def _apply(self, method: str, inputs: Any) -> Array:
+    def _apply(self, method: str, inputs: Matrix) -> Array:
         """The result of one of the machine's methods on each row."""
-        network, _, predictors, _ = self._current()
-        if method not in predictors:
-            function = getattr(self._machine(), method)
-            predictors[method] = part_predictor(network, inputs.shape[1], function, self._backend())
-        return predictors[method](inputs, self.n_jobs)
+        function = getattr(self._machine(), method)
+        return self._runtime.part(function, inputs.shape[1], self._backend())(inputs, self.n_jobs)
 
-    def _random(self, random_state: Any) -> np.random.RandomState:
-        check_is_fitted(self)
+    def _random(self, random_state: Seed) -> np.random.RandomState:
+        self._require_fitted()
         return self.random_state_ if random_state is None else check_random_state(random_state)
 
     def _run(
@@ -256,7 +256,7 @@ class EnergyModel(BaseEstimator, ABC, Generic[_Machine]):
         network = self._current().network
         return run_chains(network, step, starts, temperatures, random, self._backend(), self.n_jobs)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

@@ -2,20 +2,22 @@
 
 from dataclasses import KW_ONLY
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state, check_scalar
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import Tags, check_random_state, check_scalar
 
 from axonal.engine.buffers import Array
-from axonal.models.base.settings import COUNT, POSITIVE, estimator
+from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.parameters import Count, Positive, Seed
+from axonal.models.base.sklearn_private import Interval
 from axonal.models.generative.energy import EnergyModel
 from axonal.models.generative.unsupervised import check_unit_range, checked_units, log_odds
 from axonal.nn.energy import Restricted
-from axonal.training.rows import finite_feed
+from axonal.training.rows import Matrix, MatrixLike, finite_feed
 
 # Each Gibbs step of training is part of the program, with buffers of its own.
 _MOST_STEPS = 100
@@ -25,61 +27,123 @@ _MOST_STEPS = 100
 class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restricted]):
     """Binary hidden units over binary or Gaussian visible ones. It stands in for `BernoulliRBM`.
 
-    Each update takes `n_steps` Gibbs steps: from where the last update left its chains if
-    `persistent`, else from the data (CD-k). With `mean_field`, those steps use the visible units'
-    means and do not draw them. Gaussian units have a variance of 1.
+    Parameters
+    ----------
+    n_components
+        The number of hidden units.
+    learning_rate
+        "auto" is 0.1, or for Gaussian units the smaller of 0.01 and `1 / n_components`.
+    visible
+        Binary units take inputs from 0 to 1. Gaussian units have a variance of 1, and take
+        standardised inputs.
+    n_steps
+        The Gibbs steps in an update: the k of CD-k.
+    persistent
+        Whether the chains go on from where the last update left them, or start at the data.
+    mean_field
+        Whether training uses the visible units' means, and does not draw them.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, features)
+        The weights.
+    intercept_hidden_, intercept_visible_ : ndarray
+        The biases of that layer.
+    h_samples_ : ndarray of shape (batch_size, n_components)
+        The hidden states of the chains.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from axonal import RBM
+    >>> X = load_digits().data / 16
+    >>> rbm = RBM(32, n_iter=5, random_state=0).fit(X)
+    >>> rbm.transform(X).shape, rbm.sample(3, n_steps=10).shape
+    ((1797, 32), (3, 64))
     """
 
-    n_components: int = 256
+    n_components: Count = 256
     _: KW_ONLY
-    learning_rate: float | str = "auto"
-    visible: str = "binary"
-    n_steps: int = 1
+    learning_rate: Positive | Literal["auto"] = "auto"
+    visible: Literal["binary", "gaussian"] = "binary"
+    n_steps: Annotated[int, Interval(Integral, 1, _MOST_STEPS, closed="both")] = 1
     persistent: bool = True
     mean_field: bool = False
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **EnergyModel._parameter_constraints,
-        "n_components": [COUNT],
-        "learning_rate": [POSITIVE, StrOptions({"auto"})],
-        "visible": [StrOptions({"binary", "gaussian"})],
-        "n_steps": [Interval(Integral, 1, _MOST_STEPS, closed="both")],
-        "persistent": ["boolean"],
-        "mean_field": ["boolean"],
-    }
+    components_: Array = fitted()
+    intercept_hidden_: Array = fitted()
+    intercept_visible_: Array = fitted()
+    h_samples_: Array = fitted()
+
+    _fitted_attribute = "components_"
     _learned = ("components_", "intercept_hidden_", "intercept_visible_", "h_samples_")
 
-    def transform(self, X: Any) -> Array:
-        """The probability that each hidden unit is on."""
+    def transform(self, X: MatrixLike) -> Array:
+        """The probability that each hidden unit is on.
+
+        Returns
+        -------
+        ndarray of shape (rows, n_components)
+        """
         return self._apply("hidden_means", self._rows(X))
 
-    def inverse_transform(self, X: Any) -> Array:
-        """The mean of each visible unit, given these hidden states."""
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """The mean of each visible unit, given these hidden states.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, n_components)
+            The hidden states.
+
+        Returns
+        -------
+        ndarray of shape (rows, features)
+        """
         hidden = checked_units(X, self._machine().hidden, "hidden units")
         return self._apply("visible_means", hidden)
 
-    def free_energy(self, X: Any) -> Array:
-        """Minus the logarithm of each row's probability, up to one constant."""
+    def free_energy(self, X: MatrixLike) -> Array:
+        """Minus the logarithm of each row's probability, up to one constant.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self._apply("free_energy", self._rows(X))[:, 0]
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: MatrixLike) -> Array:
         """`BernoulliRBM`'s estimate of the log pseudo-likelihood, from one random flip a row.
 
         With Gaussian units it is minus the free energy.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
         """
-        X = self._rows(X)
-        energies = self._apply("free_energy", X)[:, 0]
+        visible = self._rows(X)
+        energies = self._apply("free_energy", visible)[:, 0]
         if self._gaussian:
             return -energies
-        rows, features = X.shape
+        rows, features = visible.shape
         cells = np.arange(rows), check_random_state(self.random_state).randint(0, features, rows)
-        flips = sparse.csr_array((1 - 2 * np.asarray(X[cells]).ravel(), cells), X.shape)
-        return -features * np.logaddexp(0, energies - self._apply("free_energy", flips + X)[:, 0])
+        flips = sparse.csr_array((1 - 2 * np.asarray(visible[cells]).ravel(), cells), visible.shape)
+        flipped = self._apply("free_energy", flips + visible)[:, 0]
+        return -features * np.logaddexp(0, energies - flipped)
 
-    def gibbs(self, v: Any, n_steps: int = 1, *, random_state: Any = None) -> Array:
-        """The visible states after `n_steps` Gibbs steps from the rows of `v`."""
-        v = self._rows(v)
-        return self._gibbs(v.toarray() if sparse.issparse(v) else v, n_steps, random_state)
+    def gibbs(self, v: MatrixLike, n_steps: int = 1, *, random_state: Seed = None) -> Array:
+        """The visible states after `n_steps` Gibbs steps from the rows of `v`.
+
+        Parameters
+        ----------
+        v : array-like of shape (rows, features)
+            The visible states to start from.
+
+        Returns
+        -------
+        ndarray of shape (rows, features)
+        """
+        rows = self._rows(v)
+        return self._gibbs(rows.toarray() if sparse.issparse(rows) else rows, n_steps, random_state)
 
     def sample(
         self,
@@ -87,11 +151,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
         n_steps: int = 1000,
         *,
         means: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> Array:
         """The ends of that many Gibbs chains, which start where training left its own.
 
-        With `means`, one more step gives the visible units' means, which make smoother images.
+        Parameters
+        ----------
+        means : bool
+            Whether one more step gives the visible units' means, which make smoother images.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, features)
         """
         random = self._random(random_state)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
@@ -103,7 +174,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
         hidden = self._apply("hidden_means", visible)
         return self.inverse_transform(random.random_sample(hidden.shape) < hidden)
 
-    def _gibbs(self, starts: Array, steps: int, random_state: Any) -> Array:
+    def _gibbs(self, starts: Array, steps: int, random_state: Seed) -> Array:
         check_scalar(steps, "n_steps", Integral, min_val=1)
         step, random = self._machine().gibbs_step, self._random(random_state)
         return self._run(step, [starts], np.ones(steps), random)
@@ -123,7 +194,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
         options = self._gaussian, self.n_steps, self.persistent, self.mean_field
         return Restricted(features, chains.shape[1], chains, *options)
 
-    def _in_range(self, X: Any) -> Any:
+    def _in_range(self, X: Matrix) -> Matrix:
         if self._gaussian:
             return finite_feed(X.toarray() if sparse.issparse(X) else X, X.dtype, "X")
         check_unit_range(X, "An RBM with binary units", "use visible='gaussian'")
@@ -138,7 +209,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
         # A Gaussian unit's mean is unbounded, and each hidden unit adds to the step that it takes.
         return min(0.01, 1 / self._n_features_out) if self._gaussian else 0.1
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

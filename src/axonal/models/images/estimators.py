@@ -1,29 +1,38 @@
 """The estimators for images."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Annotated, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
 
 from axonal.data.images import as_images, as_photos
-from axonal.engine.buffers import Array
+from axonal.engine.buffers import Array, Shape
 from axonal.models.base import labels
+from axonal.models.base.estimator import Estimator, estimator, fitted
+from axonal.models.base.fitted_network import FittedNetwork, PredictionNetwork
+from axonal.models.base.inputs import has_validation
+from axonal.models.base.parameters import FilePath, one_of
 from axonal.models.base.row_values import checked_targets
-from axonal.models.base.scheduled import ScheduledClassifier, ScheduledModel, ScheduledRegressor
+from axonal.models.base.scheduled import (
+    ScheduledClassification,
+    ScheduledRegression,
+    ScheduleSettings,
+    target_feeds,
+    validation_of,
+)
+from axonal.models.base.training import EpochControls, Fit, Validation, forget_history
 from axonal.models.images import pretrained
 from axonal.models.images.recipe import PRESETS, epoch_count
-from axonal.models.images.training import ImageCourse, with_new_output
+from axonal.models.images.training import ImageSettings, ImageTraining, held_out_rows
 from axonal.nn.architectures import RESNET_BLOCKS, lenet5, resnet
 from axonal.nn.layers import Layer
 from axonal.nn.winograd import with_winograd
-from axonal.store.atomic import PathLike
-from axonal.training.predictor import goes_one_by_one, raw_predictor
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor, goes_one_by_one, raw_predictor
 from axonal.training.rows import Examples, finite_feed
 
 _ARCHITECTURES = {"lenet5", *(f"resnet{depth}" for depth in RESNET_BLOCKS)}
@@ -33,72 +42,97 @@ _SMALL_SIDE = 64
 _FAR_ABOVE_ONE = 16
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class ImageModel(ScheduledModel):
-    preset: str = "default"
-    architecture: str | Sequence[Layer] | None = None
+@estimator
+class ImageModel(ScheduleSettings, EpochControls, Estimator):
+    """What the two estimators for images share.
+
+    Parameters
+    ----------
+    preset
+        The width of the default network, and the length of the run.
+    architecture
+        "lenet5", a ResNet, or a list of layers, to which the output layer is added. None is a
+        network that suits the images' size.
+    augment
+        The augmentation layers, or [] for none. With None they are chosen from the data.
+    pretrained
+        "resnet18", "resnet50", or a folder with a timm ResNet. `fit` then keeps that network as it
+        is and fits a linear layer to its features, so the settings of training do not apply.
+    learning_rate
+        The rate at its peak. None is 0.005.
+
+    Attributes
+    ----------
+    image_shape_ : tuple of int
+        The height, width and channels of the images.
+    pixel_range_ : tuple of float
+        The lowest and the highest pixel in training.
+    trained_on_bytes_ : bool
+        Whether the images were uint8.
+    augment_ : list of Layer
+        The augmentation that was used.
+    """
+
+    _: KW_ONLY
+    preset: Annotated[str, one_of(PRESETS)] = "default"
+    architecture: Annotated[str, one_of(_ARCHITECTURES)] | Sequence[Layer] | None = None
     augment: Sequence[Layer] | None = None
-    pretrained: PathLike | None = None
+    pretrained: FilePath | None = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **ScheduledModel._parameter_constraints,
-        "preset": [StrOptions(set(PRESETS))],
-        "architecture": [StrOptions(_ARCHITECTURES), list, tuple, None],
-        "augment": [list, tuple, None],
-        "pretrained": [str, os.PathLike, None],
-    }
+    image_shape_: Shape = fitted()
+    pixel_range_: tuple[float, float] = fitted()
+    trained_on_bytes_: bool = fitted()
+    augment_: list[Layer] = fitted()
 
-    def _calibrate(self, outputs: Array, held_out: Examples) -> None:
-        """Learns from the raw outputs on images that were not trained on."""
+    _arguments = """
+    Parameters
+    ----------
+    X : array-like of shape (images, height, width) or (images, height, width, channels)
+        The images. A pretrained network takes uint8 arrays or Pillow images of any sizes.
+    """
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, deadline: float) -> None:
-        if self.pretrained is not None and self.architecture is not None:
-            raise ValueError("A pretrained network has its own architecture: set only one.")
-        images = as_images(X) if self.pretrained is None else as_photos(X, pretrained.SHAPE)
-        y = checked_targets(y, len(images), type(self).__name__)
-        loss, outputs = self._loss, self._learn_targets(y)
-        examples = Examples(_feed(images), *self._target_feeds(y, sample_weight))
-        self.image_shape_, self.pixel_range_ = images.shape[1:], _pixel_range(images)
-        self._trained_on_bytes = images.dtype == np.uint8
-        if self.pretrained is not None:
-            base, self.pixel_range_ = pretrained.imagenet_network(self.pretrained), (0.0, 255.0)
-            self.network_ = with_new_output(base, examples, loss, outputs, self.n_jobs)
-            return
-        style = PRESETS[self.preset]
-        course = ImageCourse(
-            style,
-            self.image_shape_,
-            self._body(),
-            self.augment,
-            loss,
-            outputs,
-            self.epochs or epoch_count(style, len(images), images.shape[3], is_classifier(self)),
-            self.batch_size or _BATCH,
-            self.learning_rate or _RATE,
-            self._backend(),
-            self.n_jobs,
-        )
-        random = check_random_state(self.random_state)
-        self.network_, rows = course.train(examples, random, deadline, self.progress)
-        self.augment_, self.loss_curve_ = list(course.chosen), course.losses
-        held_out = examples.take(rows)
-        if len(rows):
-            self._calibrate(raw_predictor(self.network_)(held_out.inputs, self.n_jobs), held_out)
+    def fit(
+        self,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Trains from new weights. After an error or Ctrl-C, an earlier fit is as it was.
 
-    def _body(self) -> Sequence[Layer] | None:
-        if self.architecture == "lenet5":
-            return lenet5()
-        if isinstance(self.architecture, str):
-            depth = int(self.architecture.removeprefix("resnet"))
-            return resnet(depth, min(self.image_shape_[:2]) <= _SMALL_SIDE)
-        return self.architecture
+        About a tenth of the images is held out, to choose the augmentation and to calibrate.
+        `X_val` and `y_val` take its place. With `pretrained` and no images, a classifier loads
+        the network for ImageNet's classes.
+        """
+        validates = has_validation(X_val, y_val)
+        if self.pretrained is not None and (self.architecture is not None or validates):
+            raise ValueError(
+                "A pretrained network has its own architecture, and no epochs to validate: leave "
+                "out architecture and X_val."
+            )
+        with Fit(self, X, y, sample_weight, X_val, y_val) as fit:
+            if self.pretrained is not None:
+                self._fit_pretrained(self.pretrained, X, y, sample_weight)
+                return self
+            examples, held_out = self._start(as_images(X), y, sample_weight), None
+            if X_val is not None:
+                rows = _feed(self.image_rows(X_val))
+                y_val = checked_targets(y_val, len(rows), "y_val")
+                held_out = Examples(rows, *target_feeds(self._targets(), y_val, None))
+            self._train(fit, examples, held_out)
+        return self
 
-    def _require_fitted(self) -> None:
-        check_is_fitted(self)
+    def image_rows(self, X: ArrayLike) -> Array:
+        """The images as `network_` takes them, checked against those of training.
 
-    def _rows(self, X: Any) -> Array:
-        """The images as the network takes them."""
-        self._require_fitted()
+        Returns
+        -------
+        ndarray of shape (images, height * width * channels)
+        """
+        if "image_shape_" not in self.__dict__:
+            self._require_fitted()
         images = as_images(X) if self.pretrained is None else as_photos(X, self.image_shape_)
         if images.shape[1:] != self.image_shape_:
             raise ValueError(
@@ -116,21 +150,104 @@ class ImageModel(ScheduledModel):
                 )
         return images.reshape(len(images), -1)
 
-    def _outputs(self, X: Any) -> Array:
-        return self._predicted(X, raw=False)
+    def prediction_network(self) -> PredictionNetwork:
+        """The network that predicts, for drawing and exporting.
 
-    def _predicted(self, X: Any, raw: bool) -> Array:
-        rows = self._rows(X)
-        if raw not in self._running:
-            network = self.network_
-            network = with_winograd(network) if goes_one_by_one(network) else network
-            self._running[raw] = raw_predictor(network) if raw else self._new_predictor(network)
-        return self._running[raw](rows, self.n_jobs)
+        Returns
+        -------
+        PredictionNetwork
+            Its weights are the model's own, and no copies.
+        """
+        self._require_fitted()
+        scales = (vars(self).get(name) for name in ("target_centers_", "target_spreads_"))
+        return PredictionNetwork(self.network_, self._targets().head, *scales)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"pretrained": self.pretrained and str(self.pretrained)}
+    def _start(self, images: Array, y: ArrayLike | None, weights: ArrayLike | None) -> Examples:
+        targets = checked_targets(y, len(images), type(self).__name__)
+        self._learn_targets(targets)
+        examples = Examples(_feed(images), *target_feeds(self._targets(), targets, weights))
+        self.image_shape_, self.pixel_range_ = images.shape[1:], _pixel_range(images)
+        self.trained_on_bytes_ = images.dtype == np.uint8
+        return examples
 
-    def __sklearn_tags__(self) -> Any:
+    def _fit_pretrained(
+        self, source: FilePath, X: ArrayLike | None, y: ArrayLike | None, weights: ArrayLike | None
+    ) -> None:
+        if X is None and y is None and is_classifier(self):
+            self.network_ = pretrained.imagenet_network(source)
+            self._learn_targets(np.arange(self.network_.outputs))
+        else:
+            examples = self._start(as_photos(X, pretrained.SHAPE), y, weights)
+            base = pretrained.imagenet_network(source)
+            self.network_ = pretrained.with_new_output(base, examples, self._targets(), self.n_jobs)
+        self.image_shape_, self.pixel_range_ = pretrained.SHAPE, (0.0, 255.0)
+        self.trained_on_bytes_ = True
+
+    def _train(self, fit: Fit, examples: Examples, given: Examples | None) -> None:
+        rows, settings = np.arange(len(examples.targets)), self._settings(len(examples.targets))
+        if (held_out := given) is None:
+            unseen = held_out_rows(examples, settings.is_class, fit.random)
+            rows, held_out = np.delete(rows, unseen), examples.take(unseen)
+
+        def publish() -> None:
+            self.network_, self.augment_ = training.for_prediction(), training.augmentations
+
+        def raw_outputs() -> Array:
+            return raw_predictor(self.network_)(held_out.inputs, self.n_jobs)
+
+        def validate() -> Validation:
+            return validation_of(settings.targets, raw_outputs(), held_out)
+
+        for attempt in (settings, settings.against_noise()):
+            forget_history(self)
+            training = ImageTraining(attempt, examples, rows, held_out, fit.random)
+            training.run(fit, validate if given else None, publish)
+            if not training.found_noise:
+                break
+        if settings.is_class and len(held_out.targets):
+            # Smoothed labels leave the network too unsure, by about this much.
+            self.temperature_ = labels.temperature(raw_outputs(), *held_out[1:], expected=0.6)
+
+    def _settings(self, images: int) -> ImageSettings:
+        style, shape = PRESETS[self.preset], self.image_shape_
+        return ImageSettings(
+            style,
+            shape,
+            self._body(),
+            self.augment,
+            self._targets(),
+            self.epochs or epoch_count(style, images, shape[2], is_classifier(self)),
+            self.batch_size or _BATCH,
+            self.learning_rate or _RATE,
+            self._backend(),
+            self.n_jobs,
+        )
+
+    def _body(self) -> Sequence[Layer] | None:
+        if self.architecture == "lenet5":
+            return lenet5()
+        if isinstance(self.architecture, str):
+            depth = int(self.architecture.removeprefix("resnet"))
+            return resnet(depth, min(self.image_shape_[:2]) <= _SMALL_SIDE)
+        return self.architecture
+
+    def _grouped(self, values: Array, X: ArrayLike) -> Array:
+        return values
+
+    def _outputs(self, X: ArrayLike, raw: bool = False) -> Array:
+        self._require_fitted()
+        rows, network = self.image_rows(X), self.network_
+        if "_runtime" not in self.__dict__ or self._runtime.source[0] is not network:
+            fastest = with_winograd(network) if goes_one_by_one(network) else network
+            self._runtime: FittedNetwork = FittedNetwork(fastest, [network])
+
+        def make() -> Predictor:
+            head = (lambda output: output) if raw else self._targets().head
+            return Predictor(self._runtime.network, head, Backend())
+
+        return self._runtime.predictor(raw, make)(rows, self.n_jobs)
+
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
@@ -145,50 +262,49 @@ def _pixel_range(images: Array) -> tuple[float, float]:
     return float(images.min()), float(images.max())
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class ImageClassifier(ScheduledClassifier, ImageModel):
-    """A convolutional network for an array of (images, height, width) or (…, channels).
+@estimator
+class ImageClassifier(ScheduledClassification, ImageModel):
+    """A convolutional network that gives each image a class. It needs no tuning.
 
-    `preset` is "fast", "default" or "best", and `time_limit` shortens training to fit.
-    `architecture` is "lenet5", a ResNet such as "resnet18", or a list of layers. `augment` lists
-    augmentation layers; by default they are chosen from the data, and `augment_` shows them.
-    `pretrained` is "resnet18", "resnet50" or a folder. Such a model predicts ImageNet's classes
-    until `fit` gives it others.
+    With `pretrained`, it predicts ImageNet's classes until `fit` gives it others.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from axonal import ImageClassifier
+    >>> images, y = load_digits().images, load_digits().target
+    >>> model = ImageClassifier(preset="fast", epochs=5).fit(images[:1500], y[:1500])
+    >>> model.score(images[1500:], y[1500:]) > 0.9
+    True
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = (
-        ScheduledClassifier._parameter_constraints | ImageModel._parameter_constraints
-    )
+    def decision_function(self, X: ArrayLike) -> Array:
+        """The logits, whose softmax is `predict_proba`. Two classes have one: their difference.
 
-    def fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
-        """With `pretrained` and no images, it loads the classifier for ImageNet."""
-        return super().fit(X, y, sample_weight)
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any, deadline: float) -> None:
-        if self.pretrained is None or X is not None or y is not None:
-            return super()._fit(X, y, sample_weight, deadline)
-        self.network_ = pretrained.imagenet_network(self.pretrained)
-        self.image_shape_, self.pixel_range_ = pretrained.SHAPE, (0.0, 255.0)
-        self._trained_on_bytes = True
-        self._learn_targets(np.arange(self.network_.outputs))
+        Returns
+        -------
+        ndarray of shape (images, classes), or of shape (images,) for two classes
+        """
+        logits = self._outputs(X, raw=True) / self.temperature_
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def _require_fitted(self) -> None:
         if self.pretrained is not None and not self.__sklearn_is_fitted__():
             self.fit()
         super()._require_fitted()
 
-    def decision_function(self, X: Any) -> Array:
-        """The logits, whose softmax is `predict_proba`. Two classes have one: their difference."""
-        logits = self._predicted(X, raw=True) / self.temperature_
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
-    def _calibrate(self, outputs: Array, held_out: Examples) -> None:
-        # Smoothed labels leave the network too unsure, by about this much.
-        self.temperature_ = labels.temperature(outputs, *held_out[1:], expected=0.6)
+@estimator
+class ImageRegressor(ScheduledRegression, ImageModel):
+    """A convolutional network that predicts one or more quantities from each image.
 
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class ImageRegressor(ScheduledRegressor, ImageModel):
-    """Predicts one or more quantities from each image. The parameters are `ImageClassifier`'s."""
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = ImageModel._parameter_constraints
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from axonal import ImageRegressor
+    >>> images = load_digits().images
+    >>> ink = images.sum(axis=(1, 2))
+    >>> model = ImageRegressor(preset="fast", epochs=10).fit(images[:1500], ink[:1500])
+    >>> model.score(images[1500:], ink[1500:]) > 0.8
+    True
+    """

@@ -1,19 +1,20 @@
-"""Trains an image network from new weights, or an output layer on a pretrained one."""
+"""Trains an image network from new weights."""
 
-import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from axonal.data.splitting.folds import deal_folds
 from axonal.engine.buffers import Array, Shape
-from axonal.formulas.losses import Loss, smoothed
+from axonal.formulas.losses import smoothed
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Muon
-from axonal.models.images import recipe as image_recipe
+from axonal.models.base.targets import Classes, Targets
+from axonal.models.base.training import Fit, Validation
+from axonal.models.images import recipe
 from axonal.models.images.invariance import classes_survive, is_noisy, values_survive
-from axonal.models.images.recipe import Style, Whiten
 from axonal.nn.augmentation import RandomFlip, Views
 from axonal.nn.convolution import Flatten, Unflatten
 from axonal.nn.folding import folded
@@ -21,175 +22,184 @@ from axonal.nn.layers import Dense, Layer
 from axonal.nn.network import Network
 from axonal.nn.normalization import Standardize
 from axonal.nn.objective import Objective
-from axonal.nn.winograd import with_winograd
-from axonal.training.backend import Backend, thread_count
-from axonal.training.lbfgs import FullBatch
-from axonal.training.loop import by_epoch, check_weights, epochs
+from axonal.training.backend import Backend, fetch_weights, thread_count
+from axonal.training.loop import Callback, InMemory, Loop, State, check_weights
 from axonal.training.predictor import raw_predictor
-from axonal.training.progress import progress_bar
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 10, 1000
 _SAMPLE_PIXELS = 500_000
 _SMOOTHING = 0.15
-# A turn between two looks at the clock takes about half a second.
-_TURN_MULTIPLICATIONS, _MOST_TURN_STEPS = 4e10, 32
+# A segment between two looks at the clock takes about half a second.
+_SEGMENT_MULTIPLICATIONS, _MOST_SEGMENT_STEPS = 4e10, 32
 _TESTS_AT = (0.15, 0.3, 0.45)  # Shares of the run. The first change is the last.
 _NOISY_RATE = 3
 _SHORT_RUN, _SETTLING_STEPS = 300, 3
-_HEAD_PENALTY, _HEAD_ITERATIONS = 3.0, 200
 
 
-@dataclass
-class ImageCourse:
+@dataclass(frozen=True)
+class ImageSettings:
     """With no `body` it takes the default one, and with no `augment` what suits the data."""
 
-    style: Style
+    style: recipe.Style
     shape: Shape
     body: Sequence[Layer] | None
     augment: Sequence[Layer] | None
-    loss: Loss
-    outputs: int
+    targets: Targets
     epochs: int
-    batch: int
+    batch_size: int
     rate: float
     backend: Backend
     n_jobs: int | None
 
-    def train(
-        self, examples: Examples, random: np.random.RandomState, deadline: float, progress: bool
-    ) -> tuple[Network, Array]:
-        """The network for prediction, and the rows that it has not seen."""
-        held_out = self._held_out(examples, random)
-        rows = np.setdiff1d(np.arange(len(examples.targets)), held_out)
-        arranged = self._start(examples.inputs, rows, random)
-        tests = list(_TESTS_AT) if self.augment is None else []
-        self.chosen = self._augmentations() if self.augment is None else self.augment
-        network = arranged(lambda body: [*self.chosen, *body])
-        turn_steps = _TURN_MULTIPLICATIONS / network.multiplications / self.batch
-        parts = -(-len(rows) // (self.batch * int(np.clip(turn_steps, 1, _MOST_TURN_STEPS))))
-        # Equal batches: a last one of a few rows would take a full step on little evidence.
-        length = -(-len(rows) // parts)
-        batching = Batching.of(examples, -(-length // -(-length // self.batch)))
-        optimizer = Optimizer(Muon(beta_2=0.99), self.rate, noise_seed=random.randint(NOISE_RANGE))
-        optimizer.bind(network)
-        loss = smoothed(self.loss, _SMOOTHING, self.outputs) if self._is_class else self.loss
-        trainer = Trainer(network, Objective(loss), optimizer, batching, self.backend)
-        began, turns = time.monotonic(), self.epochs * parts
-        losses = epochs(
-            trainer,
-            examples,
-            self.epochs,
-            rows=rows,
-            shuffler=random,
-            schedule=SCHEDULES["warmup_linear"],
-            parts=parts,
-            deadline=deadline,
-            threads=thread_count(self.n_jobs, len(rows) * network.multiplications),
-        )
-        self.losses, self._errors = list[float](), list[float]()
-        with progress_bar(turns, progress) as advance:
-            for turn, mean in enumerate(losses, 1):
-                self.losses.append(mean)
-                advance(1)
-                done = max(turn / turns, (time.monotonic() - began) / (deadline - began))
-                if tests and done >= tests[0]:
-                    tests = [share for share in tests if share > done]
-                    tested = self._tested_augmentations(arranged(list), examples.take(held_out))
-                    if is_noisy(self._errors):
-                        # It would go on to learn the noise by heart: start a smaller one instead.
-                        self.style = image_recipe.PRESETS["fast"]
-                        self.rate *= _NOISY_RATE
-                        self.augment = image_recipe.against_noise(self.shape)
-                        break
-                    if repr(tested) != repr(self.chosen):
-                        self.chosen, tests = tested, []
-                        trainer.build(arranged(lambda body: [*self.chosen, *body]))
-        if is_noisy(self._errors):
-            return self.train(examples, random, deadline, progress)
-        self.losses = by_epoch(self.losses, parts)
-        if optimizer.steps < _SHORT_RUN:
-            # The weights moved to the end, so the batch normalisations' averages lag behind them.
-            for (_, name), matrix in network.weights_by_key().items():
-                if name == "seen":
-                    matrix.fill(0)
-            trainer.epoch(
-                examples, np.resize(random.permutation(rows), _SETTLING_STEPS * batching.size)
-            )
-        check_weights(network, self.epochs)
-        mirrored = any(isinstance(layer, RandomFlip) for layer in self.chosen)
-        shifted = self.style.thorough and self._is_class and self.augment is None
-        viewed = arranged(
-            lambda body: [Views(body, mirrored, shifted)] if mirrored or shifted else body
-        )
-        return folded(viewed), held_out
+    @property
+    def is_class(self) -> bool:
+        return isinstance(self.targets, Classes)
+
+    def against_noise(self) -> "ImageSettings":
+        """For targets whose noise the network would go on to learn by heart: a smaller one."""
+        style, augment = recipe.PRESETS["fast"], recipe.against_noise(self.shape)
+        return replace(self, style=style, augment=augment, rate=self.rate * _NOISY_RATE)
+
+
+def held_out_rows(examples: Examples, is_class: bool, random: np.random.RandomState) -> Array:
+    """About a tenth of each class at most, so a small one gives up nothing."""
+    count = len(examples.targets)
+    every = max(_HELD_OUT_EVERY, count // _MOST_HELD_OUT)
+    strata = examples.targets[:, 0].astype(int) * is_class
+    is_large = np.bincount(strata)[strata] >= every
+    return np.flatnonzero(is_large & (deal_folds(count, every, random, strata) == every - 1))
+
+
+class ImageTraining(Callback):
+    """One run on the given rows. As its own callback, it tests whether images may be mirrored."""
+
+    remembered = ("_mirrors", "_tests", "_errors")
+
+    def __init__(
+        self,
+        settings: ImageSettings,
+        examples: Examples,
+        rows: Array,
+        held_out: Examples,
+        random: np.random.RandomState,
+    ) -> None:
+        self._settings, self._examples, self._rows = settings, examples, rows
+        self._held_out, self._random, self._mirrors = held_out, random, False
+        self._tests = list(_TESTS_AT) if settings.augment is None and len(held_out.targets) else []
+        self._errors: list[float] = []
+        self._start_network()
+        self._start_trainer()
 
     @property
-    def _is_class(self) -> bool:
-        return self.loss.link == "softmax"
+    def augmentations(self) -> list[Layer]:
+        settings = self._settings
+        if settings.augment is not None:
+            return list(settings.augment)
+        return recipe.augmentations(
+            settings.style, settings.shape, settings.is_class, self._mirrors
+        )
 
-    def _augmentations(self, mirrors: bool = False) -> Sequence[Layer]:
-        return image_recipe.augmentations(self.style, self.shape, self._is_class, mirrors)
+    @property
+    def found_noise(self) -> bool:
+        return is_noisy(self._errors)
 
-    def _held_out(self, examples: Examples, random: np.random.RandomState) -> Array:
-        """Each class gives up a tenth at most, so a small one gives up nothing."""
-        count = len(examples.targets)
-        order, every = random.permutation(count), max(_HELD_OUT_EVERY, count // _MOST_HELD_OUT)
-        if not self._is_class:
-            return order[every - 1 :: every]
-        labels = examples.targets[order, 0]
-        return np.concatenate([order[labels == n][every - 1 :: every] for n in range(self.outputs)])
+    def run(
+        self, fit: Fit, validate: Callable[[], Validation] | None, publish: Callable[[], None]
+    ) -> None:
+        settings, network = self._settings, self._network
+        learner = InMemory(
+            self._trainer,
+            self._examples,
+            rows=self._rows,
+            shuffler=self._random,
+            schedule=SCHEDULES["warmup_linear"],
+            segments_per_epoch=self._segments,
+            threads=thread_count(settings.n_jobs, len(self._rows) * network.multiplications),
+        )
+        loop = fit.train(learner, settings.epochs, self, validate=validate, publish=publish)
+        if self._trainer.optimizer.steps < _SHORT_RUN and not self.found_noise:
+            self._settle()
+            publish()
+        check_weights(network, loop.epoch)
 
-    def _start(
-        self, inputs: Array, rows: Array, random: np.random.RandomState
-    ) -> Callable[[Callable[[list[Layer]], Sequence[Layer]]], Network]:
-        """Makes the weights, and gives a way to put other layers around those that own them."""
-        count = min(len(rows), 1 + _SAMPLE_PIXELS // (self.shape[0] * self.shape[1]))
-        sample = inputs[random.choice(rows, count, replace=False)].reshape(-1, *self.shape)
+    def for_prediction(self) -> Network:
+        """A copy of the present weights, without augmentation and with normalisation folded in."""
+        settings, body = self._settings, self._body
+        mirrored = any(isinstance(layer, RandomFlip) for layer in self.augmentations)
+        shifted = settings.style.thorough and settings.is_class and settings.augment is None
+        return folded(self._with([Views(body, mirrored, shifted)] if mirrored or shifted else body))
+
+    def after_segment(self, loop: Loop) -> None:
+        if not self._tests or loop.share_done < self._tests[0]:
+            return
+        self._tests = [share for share in self._tests if share > loop.share_done]
+        self._mirrors = self._survives_mirroring()
+        loop.stopped |= self.found_noise
+        if self._mirrors:
+            self._tests = []
+            self._trainer.build(self._augmented())
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._trainer.build(self._augmented())
+
+    def _with(self, layers: Sequence[Layer]) -> Network:
+        """Other layers around those that own the weights."""
+        return self._network.rearranged([*self._front, *layers])
+
+    def _augmented(self) -> Network:
+        return self._with([*self.augmentations, *self._body])
+
+    def _start_network(self) -> None:
+        settings, inputs, shape = self._settings, self._examples.inputs, self._settings.shape
+        count = min(len(self._rows), 1 + _SAMPLE_PIXELS // (shape[0] * shape[1]))
+        sample = inputs[self._random.choice(self._rows, count, replace=False)].reshape(-1, *shape)
         mean, spread = (f(sample, axis=(0, 1, 2), dtype=float) for f in (np.mean, np.std))
         spread = np.where(spread > 0, spread, 1)
-        front = [
-            Unflatten(*self.shape[:2]),
-            Standardize(tuple(mean.tolist()), tuple(spread.tolist())),
-        ]
-        body = self.body
+        scaling = Standardize(tuple(mean.tolist()), tuple(spread.tolist()))
+        self._front = [Unflatten(*shape[:2]), scaling]
+        body = settings.body
         if body is None:
-            body = image_recipe.default_layers(self.style, self.shape, not self._is_class)
-        layers = [*body, Flatten(), Dense(self.outputs)]
-        network = Network([*front, *layers], inputs.shape[1], np.float32)
-        network.initialize(random)
-        if isinstance(layers[0], Whiten):
-            network.weights[0][...] = layers[0].filters((sample - mean) / spread)
-        return lambda arrange: network.rearranged([*front, *arrange(layers)])
+            body = recipe.default_layers(settings.style, shape, not settings.is_class)
+        self._body = [*body, Flatten(), Dense(settings.targets.outputs)]
+        self._network = Network([*self._front, *self._body], inputs.shape[1], np.float32)
+        self._network.initialize(self._random)
+        if isinstance(first := self._body[0], recipe.Whiten):
+            self._network.weights[0][...] = first.filters((sample - mean) / spread)
 
-    def _tested_augmentations(self, network: Network, examples: Examples) -> Sequence[Layer]:
-        if not len(examples.targets):
-            return self._augmentations()
-        predictor, images = raw_predictor(network), examples.inputs.reshape(-1, *self.shape)
+    def _start_trainer(self) -> None:
+        settings, network, rows = self._settings, self._augmented(), len(self._rows)
+        size, loss = settings.batch_size, settings.targets.loss
+        steps = _SEGMENT_MULTIPLICATIONS / network.multiplications / size
+        self._segments = -(-rows // (size * int(np.clip(steps, 1, _MOST_SEGMENT_STEPS))))
+        # Equal batches: a last one of a few rows would take a full step on little evidence.
+        length = -(-rows // self._segments)
+        batching = Batching.of(self._examples, -(-length // -(-length // size)))
+        seed = self._random.randint(NOISE_RANGE)
+        optimizer = Optimizer(Muon(beta_2=0.99), settings.rate, noise_seed=seed)
+        optimizer.bind(network)
+        if settings.is_class:
+            loss = smoothed(loss, _SMOOTHING, settings.targets.outputs)
+        self._trainer = Trainer(network, Objective(loss), optimizer, batching, settings.backend)
 
-        def outputs(changed: Array) -> Array:
-            return predictor(changed.reshape(examples.inputs.shape), self.n_jobs)
+    def _settle(self) -> None:
+        """The weights moved to the end, so the batch normalisations' averages lag behind them."""
+        for (_, name), matrix in self._network.weights_by_key().items():
+            if name == "seen":
+                matrix.fill(0)
+        rows = self._random.permutation(self._rows)
+        order = np.resize(rows, _SETTLING_STEPS * self._trainer.batch_size)
+        self._trainer.epoch(self._examples, order)
 
-        plain, mirrored, targets = outputs(images), outputs(images[:, :, ::-1]), examples.targets
-        if self._is_class:
-            return self._augmentations(classes_survive(plain, mirrored, targets[:, 0].astype(int)))
+    def _survives_mirroring(self) -> bool:
+        fetch_weights()
+        (inputs, targets, _), settings = self._held_out, self._settings
+        predictor = raw_predictor(self._network)
+        mirror_images = inputs.reshape(-1, *settings.shape)[:, :, ::-1].reshape(inputs.shape)
+        plain, mirrored = (predictor(rows, settings.n_jobs) for rows in (inputs, mirror_images))
+        if settings.is_class:
+            return classes_survive(plain, mirrored, targets[:, 0].astype(int))
         self._errors.append(float(((plain - targets) ** 2).mean()))
-        return self._augmentations(values_survive(plain, mirrored, targets))
-
-
-def with_new_output(
-    pretrained: Network, examples: Examples, loss: Loss, outputs: int, n_jobs: int | None
-) -> Network:
-    """Keeps all but the last layer, and fits a penalised linear model to what they give."""
-    base = Network(pretrained.layers[:-1], pretrained.inputs, np.float32, pretrained.weights[:-2])
-    features = raw_predictor(with_winograd(base))(examples.inputs, n_jobs)
-    mean = features.mean(axis=0)
-    spread = float((features - mean).std()) or 1.0
-    head = Network([Dense(outputs)], base.outputs, np.float32)
-    scaled = examples._replace(inputs=(features - mean) / spread)
-    problem = FullBatch(head, Objective(loss), scaled, Backend(), _HEAD_PENALTY)
-    problem.minimize(_HEAD_ITERATIONS, 10 * _HEAD_ITERATIONS, 1e-4)
-    weights = head.weights[0] / spread
-    matrices = [*base.weights, weights, head.weights[1] - mean @ weights]
-    return Network([*base.layers, *head.layers], base.inputs, np.float32, matrices)
+        return values_survive(plain, mirrored, targets)

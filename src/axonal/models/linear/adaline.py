@@ -2,40 +2,50 @@
 
 import warnings
 from dataclasses import KW_ONLY
-from functools import cache
-from typing import Any, ClassVar, Self
+from functools import cache, partial
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from axonal.engine.buffers import Array
-from axonal.engine.cpu.online.bank import Rule, Units
+from axonal.engine.cpu.online.packed_layer import DescentRule, Units
 from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
 from axonal.formulas.rules import delta_rule
 from axonal.formulas.schedules import SCHEDULES, inverse_scaling
-from axonal.models.base.settings import BELOW_ONE, COUNT, JOBS, NOT_NEGATIVE, POSITIVE, estimator
+from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.inputs import has_validation, required_targets
+from axonal.models.base.parameters import (
+    ActivationName,
+    BelowOne,
+    Count,
+    Jobs,
+    NotNegative,
+    Positive,
+    RateSchedule,
+    Seed,
+)
+from axonal.models.base.targets import Quantities, checked_values, mean_loss
+from axonal.models.base.training import EpochControls, Fit, PartialFit, Validation, forget_history
 from axonal.models.linear.batched_layer import BatchTrainer
 from axonal.models.linear.least_squares import least_squares
+from axonal.models.linear.plateau import Plateau
 from axonal.models.linear.sequential import RowTrainer
 from axonal.models.linear.single_layer import (
     SingleLayer,
-    examples_of,
+    encoded_examples,
     finite_copies,
-    row_weights,
     squared_lengths,
     starting_units,
     summed_inputs,
 )
 from axonal.training.backend import thread_count
-from axonal.training.loop import Schedule, epochs
-from axonal.training.plateau import Plateau
-from axonal.training.rows import Examples
+from axonal.training.loop import InMemory, Schedule
+from axonal.training.rows import Examples, MatrixLike
 
-_ADAPTIVE_DIVISOR = 5
 _STARTING_SUM = 0.01
 
 
@@ -46,55 +56,102 @@ def _learns_in_steps(model: "Adaline") -> bool:
 
 
 @estimator
-class Adaline(MultiOutputMixin, RegressorMixin, SingleLayer):
+class Adaline(MultiOutputMixin, RegressorMixin, EpochControls, SingleLayer):
     """Minimises the mean of `½ (activation(w·x + b) - y)²`, plus `alpha / 2 · Σ w²`.
 
-    `batch_size` is 1 for the sequential rule, a number of rows, or "full". With the identity,
-    `solver="least_squares"` finds the minimum directly.
+    Parameters
+    ----------
+    activation
+        What each unit applies to its summed input. It must have a slope.
+    solver
+        "delta" takes steps down the gradient. With the identity, "least_squares" finds the minimum
+        directly, and has no epochs.
+    batch_size
+        The rows in a step: 1 for the sequential rule, or "full" for all of them.
+    learning_rate
+        How the rate changes. "adaptive" divides it by 5 whenever the loss stalls, and "invscaling"
+        by the rows seen to the power `power_t`. "linear", "cosine" and "warmup_linear" bring it to
+        0 over `max_iter` epochs.
+    learning_rate_init
+        The rate at the start. "auto" follows from the lengths of the rows, and is stable.
+    power_t
+        The exponent of "invscaling".
+    alpha
+        The L2 penalty.
+    max_iter
+        The most epochs.
+    tol
+        An epoch is a stall if it lowers the loss by less than this share. With None, none is.
+    n_iter_no_change
+        Training stops, or slows down, after this many stalls in a row.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (outputs, features), or of shape (features,) if `y` is a vector
+        The weights.
+    intercept_ : ndarray of shape (outputs,)
+        The biases.
+    curvature_ : float
+        The bound on the loss's curvature from which "auto" takes the rate.
+    slowdown_ : float
+        What "adaptive" has divided the rate by.
+
+    Examples
+    --------
+    >>> from axonal import Adaline
+    >>> model = Adaline(solver="least_squares").fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.coef_.round(6), model.intercept_.round(6)
+    (array([2.]), array([1.]))
     """
 
-    activation: str | ActivationFunction = "identity"
+    activation: ActivationName = "identity"
     _: KW_ONLY
-    solver: str = "delta"
-    batch_size: int | str = 1
-    learning_rate: str = "adaptive"
-    learning_rate_init: float | str = "auto"
-    power_t: float = 0.25
-    alpha: float = 0.0
+    solver: Literal["delta", "least_squares"] = "delta"
+    batch_size: Count | Literal["full"] = 1
+    learning_rate: RateSchedule = "adaptive"
+    learning_rate_init: Positive | Literal["auto"] = "auto"
+    power_t: NotNegative = 0.25
+    alpha: NotNegative = 0.0
     fit_intercept: bool = True
-    max_iter: int = 1000
-    tol: float | None = 0.001
-    n_iter_no_change: int = 5
+    max_iter: Count = 1000
+    tol: BelowOne | None = 0.001
+    n_iter_no_change: Count = 5
     shuffle: bool = True
-    random_state: int | np.random.RandomState | None = None
+    random_state: Seed = None
     warm_start: bool = False
-    n_jobs: int | None = None
+    n_jobs: Jobs = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "activation": [StrOptions(set(ACTIVATIONS)), ActivationFunction],
-        "solver": [StrOptions({"delta", "least_squares"})],
-        "batch_size": [COUNT, StrOptions({"full"})],
-        "learning_rate": [StrOptions({"adaptive", "constant", "invscaling", *SCHEDULES})],
-        "learning_rate_init": [POSITIVE, StrOptions({"auto"})],
-        "power_t": [NOT_NEGATIVE],
-        "alpha": [NOT_NEGATIVE],
-        "fit_intercept": ["boolean"],
-        "max_iter": [COUNT],
-        "tol": [BELOW_ONE, None],
-        "n_iter_no_change": [COUNT],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
-        "warm_start": ["boolean"],
-        "n_jobs": JOBS,
-    }
+    coef_: Array = fitted()
+    intercept_: Array = fitted()
+    curvature_: float = fitted()
+    slowdown_: float = fitted()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`y` is a vector, or has a column for each output."""
-        with self._fitting():
-            examples, units = self._prepare(X, y, sample_weight, self.warm_start)
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: MatrixLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Trains until the loss has settled, and warns if it has to stop before."""
+        validates = has_validation(X_val, y_val)
+        if self.solver == "least_squares" and (validates or self.time_limit or self.checkpoint):
+            raise ValueError(
+                "The solver 'least_squares' has no epochs: leave out X_val, time_limit and "
+                "checkpoint."
+            )
+        resumes = self.warm_start and self.__sklearn_is_fitted__()
+        with Fit(self, X, y, sample_weight, X_val, y_val, resumes=resumes) as fit:
+            examples, units = self._prepare(X, y, sample_weight, resumes)
             self._forget()
+            held_out = None
+            if y_val is not None:
+                targets = Quantities(len(units.labels))
+                held_out = encoded_examples(self._validation_rows(X_val), y_val, None, targets)
             if self.solver == "delta":
-                done = self._descend(examples, units, self.max_iter) or self.tol is None
+                done = self._descend(fit, examples, units, self.max_iter, held_out)
             else:
                 done = self._solve(examples, units)
         if not done:
@@ -107,21 +164,29 @@ class Adaline(MultiOutputMixin, RegressorMixin, SingleLayer):
         return self
 
     @available_if(_learns_in_steps)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """One epoch on these rows."""
-        with self._fitting():
-            if self.learning_rate in SCHEDULES:
-                raise ValueError(
-                    f"learning_rate={self.learning_rate!r} needs a whole run: use fit."
-                )
-            examples, units = self._prepare(X, y, sample_weight, may_resume=True)
-            if not self.__sklearn_is_fitted__():
+        self._validate_params()
+        if self.learning_rate in SCHEDULES:
+            raise ValueError(f"learning_rate={self.learning_rate!r} needs a whole run: use fit.")
+        resumes = self.__sklearn_is_fitted__()
+        with PartialFit(self) as fit:
+            examples, units = self._prepare(X, y, sample_weight, resumes)
+            if not resumes:
                 self._forget()
-            self._descend(examples, units, 1)
+            self._descend(fit, examples, units, 1)
         return self
 
-    def predict(self, X: Any) -> Array:
-        sums = summed_inputs(self._checked_inputs(X), self.coef_, self.intercept_)
+    def predict(self, X: MatrixLike) -> Array:
+        """The units' outputs.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs), as `y` was
+        """
+        sums = summed_inputs(self._rows(X), self.coef_, self.intercept_)
         outputs = np.asarray(self._function().function(sums), sums.dtype)
         return outputs[:, 0] if self.coef_.ndim == 1 else outputs
 
@@ -129,26 +194,24 @@ class Adaline(MultiOutputMixin, RegressorMixin, SingleLayer):
         return ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, may_resume: bool
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, resumes: bool
     ) -> tuple[Examples, Units]:
-        self._require_targets(y)
-        resumes = may_resume and self.__sklearn_is_fitted__()
-        X = self._checked_inputs(X, reset=not resumes)
-        if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iuf"):
-            y = check_array(y, ensure_2d=False, dtype=(np.float64, np.float32), input_name="y")
-        self._one_output = y.ndim == 1
-        examples = examples_of(X, y[:, None] if y.ndim == 1 else y, row_weights(sample_weight, X))
+        """It leaves `coef_` in the shape that suits `y`."""
+        values, rows = checked_values(required_targets(self, y)), self._rows(X, reset=not resumes)
+        count = values.size // len(values)
+        examples = encoded_examples(rows, values, sample_weight, Quantities(count))
         earlier = (self.coef_, self.intercept_) if resumes else ()
-        return examples, starting_units(np.arange(examples.targets.shape[1]), X, *earlier)
+        units = starting_units(np.arange(count), rows, *earlier)
+        self.coef_ = units.weights[0] if values.ndim == 1 else units.weights
+        return examples, units
 
     def _forget(self) -> None:
-        self.t_ = 0
-        self.loss_curve_: list[float] = []
-        self._curvature, self._slowdown = 0.0, 1.0
+        forget_history(self)
+        self.t_, self.curvature_, self.slowdown_ = 0, 0.0, 1.0
 
     def _publish(self, weights: Array, biases: Array) -> None:
         weights, self.intercept_ = finite_copies(self.n_iter_, weights, biases)
-        self.coef_: Array = weights[0] if self._one_output else weights
+        self.coef_ = weights.reshape(self.coef_.shape)
 
     def _solve(self, examples: Examples, units: Units) -> bool:
         if self._function() is not ACTIVATIONS["identity"]:
@@ -158,16 +221,16 @@ class Adaline(MultiOutputMixin, RegressorMixin, SingleLayer):
         self._publish(weights.astype(units.weights.dtype), biases.astype(units.weights.dtype))
         return solved
 
-    def _trainer(self, examples: Examples, units: Units) -> RowTrainer | BatchTrainer:
+    def _trainer(self, fit: Fit, examples: Examples, units: Units) -> RowTrainer | BatchTrainer:
         rows, function = len(examples.targets), self._function()
         size = rows if self.batch_size == "full" else min(int(self.batch_size), rows)
         steepest, at_zero = _slopes(function)
         if not (at_zero or units.weights.any()):
             # Zero weights would never move.
             spread = _STARTING_SUM / (squared_lengths(examples.inputs).mean() or 1.0) ** 0.5
-            draws = check_random_state(self.random_state).uniform(0, spread, units.weights.shape)
+            draws = fit.random.uniform(0, spread, units.weights.shape)
             units = units._replace(weights=draws.astype(units.weights.dtype))
-        weights = None if examples.weights is None else examples.weights[:, 0]
+        weights = examples.row_weights
         # A row's weight scales its own step. A batch takes the weighted mean of its rows' steps.
         sequential = self.batch_size == 1
         l2 = self.alpha * (float(weights.mean()) if sequential and weights is not None else 1)
@@ -177,12 +240,12 @@ class Adaline(MultiOutputMixin, RegressorMixin, SingleLayer):
                 length = (lengths if weights is None else lengths * weights).max()
             else:
                 length = np.average(lengths, weights=weights) if size == rows else lengths.max()
-            self._curvature = max(self._curvature, float(length) * steepest**2 + l2)
-            rate = 1 / (self._curvature or 1.0)
+            self.curvature_ = max(self.curvature_, float(length) * steepest**2 + l2)
+            rate = 1 / (self.curvature_ or 1.0)
         else:
             rate = float(self.learning_rate_init)
-        rate /= self._slowdown if self.learning_rate == "adaptive" else 1
-        rule = Rule(delta_rule(function), bias=self.fit_intercept, l2=l2)
+        rate /= self.slowdown_ if self.learning_rate == "adaptive" else 1
+        rule = DescentRule(delta_rule(function), bias=self.fit_intercept, l2=l2)
         if sequential:
             return RowTrainer(rule, units, examples, rate, self.n_jobs)
         return BatchTrainer(rule, units, examples, rate, size)
@@ -193,34 +256,45 @@ class Adaline(MultiOutputMixin, RegressorMixin, SingleLayer):
         seen = self.t_ - rows / -(-rows // size) / 2  # A schedule is asked halfway through a step.
         return lambda done: inverse_scaling(seen + done * (count * rows), self.power_t)
 
-    def _descend(self, examples: Examples, units: Units, count: int) -> bool:
-        """Says whether the loss has stopped falling, or a schedule has run its course."""
-        trainer, rows = self._trainer(examples, units), len(examples.targets)
-        size = trainer.batching.size
-        threads = 1 if size == 1 else thread_count(self.n_jobs, rows * units.weights.size)
-        shuffler = check_random_state(self.random_state) if self.shuffle and size < rows else None
-        schedule = self._schedule(rows, count, size)
-        done = self.learning_rate in SCHEDULES
-        plateau = Plateau(None if done else self.tol, self.n_iter_no_change)
-        adapts, curve = self.learning_rate == "adaptive" and size < rows, plateau.curve
-        for loss in epochs(
-            trainer, examples, count, shuffler=shuffler, schedule=schedule, threads=threads
-        ):
-            if self.alpha:
-                loss += 0.5 * self.alpha * float(np.square(trainer.units().weights).sum())
-            if not plateau.is_reached(loss):
-                continue
-            if adapts and plateau.has_gained:
-                trainer.optimizer.rate /= _ADAPTIVE_DIVISOR
-                self._slowdown *= _ADAPTIVE_DIVISOR
-                plateau.begin_again()
-            elif done := not plateau.is_rising():
-                break
-        self.n_iter_ = len(curve)
-        self._publish(*trainer.units()[1:3])
-        self.t_ += rows * len(curve)
-        self.loss_curve_ += curve
-        return done
+    def _descend(
+        self,
+        fit: Fit,
+        examples: Examples,
+        units: Units,
+        epochs: int,
+        held_out: Examples | None = None,
+    ) -> bool:
+        """Says whether it has ended as it should: not for lack of epochs."""
+        trainer, rows = self._trainer(fit, examples, units), len(examples.targets)
+        size = trainer.batch_size
+        learner = InMemory(
+            trainer,
+            examples,
+            shuffler=fit.random if self.shuffle and size < rows else None,
+            schedule=self._schedule(rows, epochs, size),
+            threads=1 if size == 1 else thread_count(self.n_jobs, rows * units.weights.size),
+        )
+        tolerance = None if self.learning_rate in SCHEDULES else self.tol
+        adapts = self.learning_rate == "adaptive" and size < rows
+        plateau = Plateau(trainer, tolerance, self.n_iter_no_change, adapts, self.alpha)
+        loop = fit.train(
+            learner,
+            epochs,
+            plateau,
+            validate=held_out and partial(self._validation, held_out),
+            publish=lambda: self._publish(*trainer.units()[1:3]),
+        )
+        self.t_ += rows * self.n_iter_
+        self.slowdown_ *= plateau.slowdown
+        return tolerance is None or not loop.ran_out
+
+    def _validation(self, held_out: Examples) -> Validation:
+        sums, function = (
+            summed_inputs(held_out.inputs, self.coef_, self.intercept_),
+            self._function(),
+        )
+        score = Quantities(sums.shape[1]).score(function.function(sums), held_out)
+        return Validation(score, mean_loss(delta_rule(function), sums, held_out))
 
 
 @cache

@@ -1,6 +1,6 @@
 """A single layer as a network on the engine, for steps on more than one row."""
 
-from axonal.engine.cpu.online.bank import Rule, Units
+from axonal.engine.cpu.online.packed_layer import DescentRule, Units
 from axonal.formulas.updates import SGD
 from axonal.nn.layers import Dense
 from axonal.nn.network import Network
@@ -20,7 +20,7 @@ class BatchTrainer(Trainer):
     """Takes the arguments of a `RowTrainer`, and steps down the mean gradient of each batch."""
 
     def __init__(
-        self, rule: Rule, units: Units, examples: Examples, rate: float, size: int
+        self, rule: DescentRule, units: Units, examples: Examples, rate: float, size: int
     ) -> None:
         self._start, self._network = units, layer_network(units, rule.bias)
         # Without momentum, decay is the same as a penalty on the mean loss.

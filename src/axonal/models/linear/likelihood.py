@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeAlias
+from functools import cache
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.utils.parallel import _get_threadpool_controller
+from scipy.optimize import OptimizeResult
+from threadpoolctl import ThreadpoolController
 
 from axonal.engine.buffers import Array
-from axonal.engine.cpu.online.bank import Rule, Units
+from axonal.engine.cpu.online.packed_layer import DescentRule, Units
 from axonal.models.linear.batched_layer import layer_network
 from axonal.models.linear.sequential import RowTrainer, total_weight
 from axonal.models.linear.whitening import Whitening
@@ -22,11 +24,18 @@ _Problem: TypeAlias = Callable[[Array], tuple[float, Array]]
 
 # A smaller relative gain is lost in the rounding of the loss.
 _LEAST_GAIN = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-15}
+# Finding the libraries takes milliseconds.
+_thread_pools = cache(ThreadpoolController)
 
 
 def maximize_likelihood(
-    rule: Rule, start: Units, examples: Examples, iterations: int, tol: float, n_jobs: int | None
-) -> tuple[Array, Array, Any]:
+    rule: DescentRule,
+    start: Units,
+    examples: Examples,
+    iterations: int,
+    tol: float,
+    n_jobs: int | None,
+) -> tuple[Array, Array, OptimizeResult]:
     """Gives a row of weights and a bias for each unit, and SciPy's result."""
     count, features = start.weights.shape
     origin = np.vstack([start.weights.T, start.biases][: 1 + rule.bias], dtype=np.float64)
@@ -49,17 +58,13 @@ def maximize_likelihood(
 
     options = {"maxiter": iterations, "gtol": tol, "ftol": _LEAST_GAIN[start.weights.dtype]}
     # Idle BLAS threads spin, on the cores that the engine needs.
-    with (
-        _get_threadpool_controller().limit(limits=1, user_api="blas")
-        if threads > 1
-        else nullcontext()
-    ):
+    with _thread_pools().limit(limits=1, user_api="blas") if threads > 1 else nullcontext():
         result = search(whitened, np.zeros(origin.size), maxfun=np.inf, **options)
     found = weights_at(result.x).astype(start.weights.dtype)
     return found[:features].T, found[features] if rule.bias else np.zeros_like(found[0]), result
 
 
-def _on_engine(rule: Rule, start: Units, examples: Examples, threads: int) -> _Problem:
+def _on_engine(rule: DescentRule, start: Units, examples: Examples, threads: int) -> _Problem:
     network = layer_network(start, rule.bias)
     batch = FullBatch(network, Objective(rule.loss), examples, Backend(), 0.0, threads)
 
@@ -70,7 +75,7 @@ def _on_engine(rule: Rule, start: Units, examples: Examples, threads: int) -> _P
     return problem
 
 
-def _row_by_row(rule: Rule, start: Units, examples: Examples) -> _Problem:
+def _row_by_row(rule: DescentRule, start: Units, examples: Examples) -> _Problem:
     """The engine would clear and add up a whole gradient for every thousand sparse rows."""
     trainer = RowTrainer(rule._replace(l2=0.0, kept="gradient"), start, examples, 0.0, n_jobs=1)
     units, features = trainer.units(), start.weights.shape[1]

@@ -3,32 +3,34 @@
 import warnings
 from dataclasses import KW_ONLY
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from scipy import sparse, special
+from numpy.typing import ArrayLike
+from scipy import special
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import Tags, check_random_state
 
 from axonal.engine.buffers import Array
-from axonal.engine.cpu.online.bank import Rule, Units
-from axonal.formulas.losses import BINARY_CROSS_ENTROPY, CATEGORICAL_CROSS_ENTROPY
+from axonal.engine.cpu.online.packed_layer import DescentRule, Units
 from axonal.formulas.schedules import inverse_scaling
 from axonal.models.base import labels
-from axonal.models.base.settings import COUNT, JOBS, NOT_NEGATIVE, POSITIVE, estimator
+from axonal.models.base.estimator import Transaction, estimator, fitted
+from axonal.models.base.inputs import required_targets
+from axonal.models.base.parameters import Count, Jobs, NotNegative, Positive, Seed
+from axonal.models.base.sklearn_private import Interval
 from axonal.models.linear.likelihood import maximize_likelihood
 from axonal.models.linear.sequential import RowTrainer, total_weight
 from axonal.models.linear.single_layer import (
-    SingleLayerClassifier,
-    examples_of,
+    LinearClassification,
+    SingleLayer,
+    encoded_examples,
     finite_copies,
-    row_weights,
     squared_lengths,
     starting_units,
 )
-from axonal.training.loop import epochs
-from axonal.training.rows import Examples
+from axonal.training.loop import InMemory, Loop
+from axonal.training.rows import Examples, Matrix, MatrixLike
 
 # The largest second derivative of either cross-entropy.
 _CURVATURE = 0.5
@@ -40,57 +42,80 @@ _OUT_OF_ITERATIONS = 1
 
 
 @estimator
-class LogisticNetwork(SingleLayerClassifier):
+class LogisticNetwork(LinearClassification, SingleLayer):
     """Minimises `C · Σ cross-entropy + ½ Σ w²`, as scikit-learn's `LogisticRegression` does.
 
     Two classes have one logistic output, and more have a softmax. A matrix of 0 and 1 as `y` has a
-    logistic output for each column. `learning_rate_init`, `shuffle` and `random_state` are for
-    `partial_fit` alone.
+    logistic output for each column.
+
+    Parameters
+    ----------
+    C
+        The inverse of the penalty's strength. `numpy.inf` is plain maximum likelihood.
+    max_iter
+        The most iterations of L-BFGS.
+    tol
+        The size of gradient, in whitened coordinates, at which L-BFGS stops.
+    learning_rate_init
+        The rate at which `partial_fit` starts. "auto" follows from the lengths of the rows.
+    shuffle
+        Whether `partial_fit` takes its rows in a random order.
+
+    Attributes
+    ----------
+    multilabel_ : bool
+        Whether `y` had a column of 0 and 1 for each label.
+    loss_ : float
+        The mean loss at the end of the last call.
+    n_iter_ : int
+        The iterations of the last call.
+    weight_seen_ : float
+        The total weight of all rows so far, over which the penalty is spread.
+    longest_square_ : float
+        The largest weighted square of a row, from which "auto" follows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from axonal import LogisticNetwork
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LogisticNetwork().fit(X, y).predict_proba(X[:1]).round(2)
+    array([[0.98, 0.02, 0.  ]])
     """
 
     _: KW_ONLY
-    C: float = 1.0
-    fit_intercept: bool = True
-    max_iter: int = 100
-    tol: float = 0.0001
-    class_weight: dict[Any, float] | str | None = None
-    warm_start: bool = False
-    learning_rate_init: float | str = "auto"
+    C: Annotated[float, Interval(Real, 0, np.inf, closed="right")] = 1.0
+    max_iter: Count = 100
+    tol: NotNegative = 0.0001
+    learning_rate_init: Positive | Literal["auto"] = "auto"
     shuffle: bool = True
-    random_state: int | np.random.RandomState | None = None
-    n_jobs: int | None = None
+    random_state: Seed = None
+    n_jobs: Jobs = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "C": [Interval(Real, 0, np.inf, closed="right")],
-        "fit_intercept": ["boolean"],
-        "max_iter": [COUNT],
-        "tol": [NOT_NEGATIVE],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
-        "warm_start": ["boolean"],
-        "learning_rate_init": [POSITIVE, StrOptions({"auto"})],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
-        "n_jobs": JOBS,
-    }
+    multilabel_: bool = fitted()
+    loss_: float = fitted()
+    n_iter_: int = fitted()
+    weight_seen_: float = fitted()
+    longest_square_: float = fitted()
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Finds the minimum by L-BFGS."""
-        with self._fitting():
-            resumes = self.warm_start and self.__sklearn_is_fitted__()
+        self._validate_params()
+        resumes = self.warm_start and self.__sklearn_is_fitted__()
+        with Transaction(self, afresh=not resumes):
             y = self._checked_labels(y, resumes)
-            if y.ndim == 1:
+            if not self.multilabel_:
                 self._set_classes(y, resumes)
             examples, units = self._prepare(X, y, sample_weight, resumes)
-            self._weight_seen, self._longest = total_weight(examples), 0.0
+            self.weight_seen_, self.longest_square_ = total_weight(examples), 0.0
             weights, biases, result = maximize_likelihood(
                 self._rule(), units, examples, self.max_iter, self.tol, self.n_jobs
             )
             self.n_iter_, self.loss_ = result.nit, float(result.fun)
             self.t_ = max(1, result.nit) * len(examples.targets)
             self.coef_, self.intercept_ = finite_copies(self.n_iter_, weights, biases)
-        if result.status == _OUT_OF_ITERATIONS or abs(result.jac).max() > max(
-            self.tol, _SMALL_GRADIENT
-        ):
+        is_steep = abs(result.jac).max() > max(self.tol, _SMALL_GRADIENT)
+        if is_steep or result.status == _OUT_OF_ITERATIONS:
             warnings.warn(
                 f"L-BFGS did not converge in {self.n_iter_} iterations: {result.message}. "
                 "Raise max_iter, or lower C.",
@@ -99,93 +124,112 @@ class LogisticNetwork(SingleLayerClassifier):
             )
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """A step on each row. The first call needs `classes`: all that will ever appear."""
-        with self._fitting():
-            resumes = self.__sklearn_is_fitted__()
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """A step down the gradient for each row. The features should be of like scale."""
+        self._validate_params()
+        resumes = self.__sklearn_is_fitted__()
+        with Transaction(self):
             y = self._checked_labels(y, resumes)
-            if y.ndim == 1:
+            if not self.multilabel_:
                 self._check_partial(classes)
             examples, units = self._prepare(X, y, sample_weight, resumes)
             if not resumes:
-                self.t_, self._weight_seen, self._longest = 0, 0.0, 0.0
+                self.t_, self.weight_seen_, self.longest_square_ = 0, 0.0, 0.0
             rows, weight = len(examples.targets), total_weight(examples)
-            self._weight_seen += weight
+            self.weight_seen_ += weight
             rule = self._rule()
             rule = rule._replace(l2=rule.l2 * weight / rows)
             trainer = RowTrainer(rule, units, examples, self._rate(examples, rule), self.n_jobs)
-            (self.loss_,) = epochs(
+            shuffles = self.shuffle and rows > 1
+            learner = InMemory(
                 trainer,
                 examples,
-                1,
-                shuffler=check_random_state(self.random_state)
-                if self.shuffle and rows > 1
-                else None,
+                shuffler=check_random_state(self.random_state) if shuffles else None,
                 schedule=lambda done: inverse_scaling((self.t_ + done * rows) / _DECAY_ROWS, 0.5),
             )
-            self.n_iter_, self.t_ = 1, self.t_ + rows
+            (loop := Loop(learner, 1)).run()
+            self.loss_, self.n_iter_, self.t_ = loop.loss, 1, self.t_ + rows
             self.coef_, self.intercept_ = finite_copies(1, *trainer.units()[1:3])
         return self
 
-    def predict(self, X: Any) -> Array:
-        if self.__dict__.get("_multilabel"):
+    def predict(self, X: MatrixLike) -> Array:
+        """The most probable class or, with several labels, those that are more likely than not.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or of shape (rows, labels) with 0 and 1
+        """
+        if self.__dict__.get("multilabel_"):
             return (self.decision_function(X) > 0).astype(int)
         return super().predict(X)
 
-    def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`."""
+    def predict_proba(self, X: MatrixLike) -> Array:
+        """The probability of each of `classes_`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         sums = self._sums_for_classes(X)
         return special.softmax(sums, axis=1) if self._is_softmax else special.expit(sums)
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: MatrixLike) -> Array:
+        """The logarithm of `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+        """
         sums = self._sums_for_classes(X)
         return special.log_softmax(sums, axis=1) if self._is_softmax else special.log_expit(sums)
 
-    def _sums_for_classes(self, X: Any) -> Array:
+    def _sums_for_classes(self, X: MatrixLike) -> Array:
         sums = self.decision_function(X)
         return np.stack([-sums, sums], axis=1) if sums.ndim == 1 else sums
 
     @property
     def _is_softmax(self) -> bool:
-        return len(self.classes_) > 2 and not self._multilabel
+        return len(self.classes_) > 2 and not self.multilabel_
 
-    def _checked_labels(self, y: Any, resumes: bool) -> Any:
-        self._require_targets(y)
-        y = labels.checked_labels(y)
-        if resumes and self._multilabel != (y.ndim == 2):
-            raise ValueError(f"y has the shape {y.shape}, unlike the y that the model began with.")
-        self._multilabel: bool = y.ndim == 2
-        return y.toarray() if sparse.issparse(y) else y
-
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, resumes: bool) -> tuple[Examples, Units]:
-        X = self._checked_inputs(X, reset=not resumes)
-        earlier = (self.coef_, self.intercept_) if resumes else ()
-        if not self._multilabel:
-            units = starting_units(self._unit_labels(), X, *earlier)
-            return self._labelled_examples(X, y, sample_weight), units
-        if self.class_weight is not None:
+    def _checked_labels(self, y: ArrayLike, resumes: bool) -> Matrix:
+        found = labels.checked_labels(required_targets(self, y))
+        if not resumes:
+            self.multilabel_ = found.ndim == 2
+            if self.multilabel_:
+                self.classes_ = np.arange(found.shape[1])
+        elif self.multilabel_ != (found.ndim == 2):
             raise ValueError(
-                "class_weight needs one class a row: for multilabel y, use sample_weight."
+                f"y has the shape {found.shape}, unlike the y that the model began with."
             )
-        self.classes_ = np.arange(y.shape[1])
-        units = starting_units(self.classes_, X, *earlier)
-        return examples_of(X, y, row_weights(sample_weight, X)), units
+        return found
 
-    def _rule(self) -> Rule:
-        loss = CATEGORICAL_CROSS_ENTROPY if self._is_softmax else BINARY_CROSS_ENTROPY
-        return Rule(
-            loss, not self._multilabel, self.fit_intercept, 1 / (self.C * self._weight_seen)
-        )
+    def _prepare(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, resumes: bool
+    ) -> tuple[Examples, Units]:
+        rows = self._rows(X, reset=not resumes)
+        numbers = self.classes_ if self.multilabel_ else self._unit_labels()
+        units = starting_units(numbers, rows, *((self.coef_, self.intercept_) if resumes else ()))
+        return encoded_examples(rows, y, sample_weight, self._targets(self.multilabel_)), units
 
-    def _rate(self, examples: Examples, rule: Rule) -> float:
+    def _rule(self) -> DescentRule:
+        loss, l2 = self._targets(self.multilabel_).loss, 1 / (self.C * self.weight_seen_)
+        return DescentRule(loss, not self.multilabel_, self.fit_intercept, l2)
+
+    def _rate(self, examples: Examples, rule: DescentRule) -> float:
         if self.learning_rate_init != "auto":
             return float(self.learning_rate_init)
         lengths = squared_lengths(examples.inputs) + self.fit_intercept
         weighted = lengths if examples.weights is None else lengths * examples.weights[:, 0]
-        self._longest = max(self._longest, float(weighted.max()))
-        return 1 / (_CURVATURE * self._longest + rule.l2 or 1.0)
+        self.longest_square_ = max(self.longest_square_, float(weighted.max()))
+        return 1 / (_CURVATURE * self.longest_square_ + rule.l2 or 1.0)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags

@@ -1,39 +1,39 @@
-"""Trainers that change the weights after every row. `loop.epochs` runs them like any other."""
+"""Trainers that change the weights after every row. The loop runs them like any other."""
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from axonal.engine.buffers import WIDEST_VECTOR, Array
-from axonal.engine.cpu.online.bank import Bank, Rule, Units
-from axonal.engine.cpu.online.hebbian import HebbianBank
-from axonal.engine.cpu.online.visits import Visit, index_bytes
+from axonal.engine.cpu.online.hebbian import HebbianLayer
+from axonal.engine.cpu.online.packed_layer import DescentRule, PackedLayer, Units
+from axonal.engine.cpu.online.row_slices import RowSlice, index_bytes
 from axonal.engine.cpu.runtime.threads import Team
 from axonal.formulas.tracing import Values
-from axonal.formulas.updates import SGD
 from axonal.training.backend import thread_count
-from axonal.training.rows import Examples
-from axonal.training.trainer import Batching, Optimizer
+from axonal.training.loop import State
+from axonal.training.rows import Examples, Matrix
 
-# Python sees Ctrl-C only between visits. A row costs this many multiplications beside its own.
-_VISIT_MULTIPLICATIONS, _ROW_COST = 1 << 28, 100
+# Python sees Ctrl-C only between slices. A row costs this many multiplications beside its own.
+_SLICE_MULTIPLICATIONS, _ROW_COST = 1 << 28, 100
 # With fewer weights in a thread's share of a row, fetching the row is most of the work.
 _THREAD_WEIGHTS = 1000
 
 
-def visits(examples: Examples, order: Array | None, rate: Values, weights: int) -> Iterator[Visit]:
+def row_slices(
+    examples: Examples, order: Array | None, rate: Values, weights: int
+) -> Iterator[RowSlice]:
     """An epoch in parts, for a layer in which a row touches that many weights."""
     order = np.arange(len(examples.targets), dtype=np.int64) if order is None else order
     rates = np.array(rate, np.float64, ndmin=1, copy=None)
-    length = max(1, _VISIT_MULTIPLICATIONS // (weights + _ROW_COST))
+    length = max(1, _SLICE_MULTIPLICATIONS // (weights + _ROW_COST))
     for start in range(0, len(order), length):
         part = slice(start, start + length)
-        yield Visit(*examples, order[part], rates if len(rates) == 1 else rates[part])
+        yield RowSlice(*examples, order[part], rates if len(rates) == 1 else rates[part])
 
 
-def values_per_row(inputs: Any) -> int:
+def values_per_row(inputs: Matrix) -> int:
     return -(-inputs.size // inputs.shape[0])  # The size of a sparse matrix is what it stores.
 
 
@@ -53,10 +53,14 @@ class RowTrainer:
     updates: Array
 
     def __init__(
-        self, rule: Rule, units: Units, examples: Examples, rate: float, n_jobs: int | None = 1
+        self,
+        rule: DescentRule,
+        units: Units,
+        examples: Examples,
+        rate: float,
+        n_jobs: int | None = 1,
     ) -> None:
-        self.optimizer = Optimizer(SGD(), rate)
-        self.batching, self.batch_size = Batching.of(examples, 1), 1
+        self.rate, self.batch_size = rate, 1
         self._rule, self._index_size = rule, index_bytes(examples.inputs)
         self._values = values_per_row(examples.inputs)
         work = examples.inputs.size * len(units.labels)
@@ -69,25 +73,29 @@ class RowTrainer:
         fewest = WIDEST_VECTOR if self._index_size else 2
         fewest = max(fewest, _THREAD_WEIGHTS // max(1, self._values))
         shares = max(1, min(self._threads, count // fewest))
-        self._banks = [
-            Bank(self._rule, units.take(slice(start, stop)), self._index_size, owed)
+        self._shares = [
+            PackedLayer(self._rule, units.take(slice(start, stop)), self._index_size, owed)
             for start, stop in pairwise(count * n // shares for n in range(shares + 1))
         ]
 
     def units(self) -> Units:
         """They may be views of the ones that go on learning."""
-        if len(self._banks) == 1:
-            return self._banks[0].units
-        fields = zip(*(bank.units for bank in self._banks), strict=True)
+        if len(self._shares) == 1:
+            return self._shares[0].units
+        fields = zip(*(layer.units for layer in self._shares), strict=True)
         return Units._make(None if parts[0] is None else np.concatenate(parts) for parts in fields)
 
     def keep(self, picked: Array) -> None:
         """Goes on with only these units of a labelled rule."""
-        self._share_out(self.units().take(picked), self._banks[0].owed)
+        self._share_out(self.units().take(picked), self._shares[0].owed)
 
-    @property
-    def rate(self) -> float:
-        return self.optimizer.rate
+    def state(self) -> State:
+        units = [None if array is None else np.array(array) for array in self.units()]
+        return {"rate": self.rate, "units": units, "owed": self._shares[0].owed}
+
+    def restore(self, state: State) -> None:
+        self.rate = state["rate"]
+        self._share_out(Units(*state["units"]), state["owed"])
 
     def epoch(
         self,
@@ -98,35 +106,36 @@ class RowTrainer:
         regularisation: Values = 1.0,
     ) -> float:
         """The weighted mean over the rows of the loss, summed over the units."""
-        for bank in self._banks:
-            bank.tallies.fill(0)
-        for visit in visits(examples, order, rate, self._values * self._count):
-            self._run(visit)
-        losses, self.updates = np.concatenate([bank.tallies[:2] for bank in self._banks], axis=1)
+        for layer in self._shares:
+            layer.tallies.fill(0)
+        for rows in row_slices(examples, order, rate, self._values * self._count):
+            self._run(rows)
+        losses, self.updates = np.concatenate([layer.tallies[:2] for layer in self._shares], axis=1)
         self.losses = losses / (total_weight(examples, order) or 1.0)
         return float(self.losses.sum())
 
-    def _run(self, visit: Visit) -> None:
-        waiting = iter(self._banks)
+    def _run(self, rows: RowSlice) -> None:
+        waiting = iter(self._shares)
 
         def work(thread: int) -> None:
-            for bank in waiting:
-                bank.learn(visit)
+            for layer in waiting:
+                layer.learn(rows)
 
-        self._team.run(work, len(self._banks))
+        self._team.run(work, len(self._shares))
 
 
 class HebbianTrainer:
     """Each unit needs the outputs of those before it, so there is one thread."""
 
-    def __init__(self, bank: HebbianBank, examples: Examples, rate: float) -> None:
-        self.optimizer = Optimizer(SGD(), rate)
-        self.batching, self.batch_size = Batching.of(examples, 1), 1
-        self._bank = bank
+    def __init__(self, layer: HebbianLayer, rate: float) -> None:
+        self.rate, self.batch_size = rate, 1
+        self._layer = layer
 
-    @property
-    def rate(self) -> float:
-        return self.optimizer.rate
+    def state(self) -> State:
+        return {"weights": self._layer.weights.copy()}
+
+    def restore(self, state: State) -> None:
+        self._layer.weights[...] = state["weights"]
 
     def epoch(
         self,
@@ -136,7 +145,8 @@ class HebbianTrainer:
         rate: Values = 0.0,
         regularisation: Values = 1.0,
     ) -> float:
-        """The rules descend no loss. This is the largest weight, which shows a divergence."""
-        for visit in visits(examples, order, rate, self._bank.weights.size):
-            self._bank.learn(visit)
-        return float(abs(self._bank.weights).max())
+        """The rules descend no loss. This is the largest change of a weight."""
+        before = self._layer.weights.copy()
+        for rows in row_slices(examples, order, rate, self._layer.weights.size):
+            self._layer.learn(rows)
+        return float(abs(self._layer.weights - before).max())

@@ -2,50 +2,78 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import KW_ONLY
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import check_array
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import validate_data
 
 from axonal.engine.buffers import Array, round_up
-from axonal.engine.cpu.online.art import Categories, Rule
-from axonal.models.base.settings import COUNT, POSITIVE, estimator
-from axonal.training.progress import progress_bar
+from axonal.engine.cpu.online.art import Categories, MatchRule
+from axonal.models.base.estimator import Estimator, estimator, fitted
+from axonal.models.base.parameters import Count, Finite, Numbers, Positive, Share
+from axonal.models.base.sklearn_private import Interval
+from axonal.models.base.training import EpochControls, Fit, PartialFit
+from axonal.models.memories.resonance import Passes, present
+from axonal.training.callbacks import AfterEpoch
 
 # Further out, rounding would show in the sum of a value and its complement.
 _FURTHEST_SPANS = 1e6
 
-_Coder = Callable[[Array], tuple[Array, Array]]
-"""From rows to the kernel's form of them, and their norms."""
-
 
 @estimator
-class _Resonance(ClusterMixin, BaseEstimator, ABC):
-    vigilance: float = 0.75
+class _Resonance(ClusterMixin, EpochControls, Estimator, ABC):
+    """What the two kinds of adaptive resonance share.
+
+    Parameters
+    ----------
+    vigilance
+        The share of a row that a category must match. Higher gives more clusters.
+    max_clusters
+        At this many categories, a row that matches none gets the label -1.
+    max_iter
+        The most passes of `fit`, which stops after one that changes nothing.
+
+    Attributes
+    ----------
+    prototypes_ : ndarray
+        A row for each category.
+    sizes_ : ndarray of shape (n_clusters_,)
+        The sum of each prototype.
+    n_clusters_ : int
+        The number of categories.
+    labels_ : ndarray of shape (rows,)
+        The category of each row of the last call. It is -1 for a row that joined none, or that
+        `time_limit` left no time for.
+    loss_curve_ : list of float
+        The share of the rows whose label changed in each pass.
+    """
+
+    vigilance: Share = 0.75
     _: KW_ONLY
-    max_clusters: int | None = None
-    max_iter: int = 1
-    progress: bool = False
+    max_clusters: Count | None = None
+    max_iter: Count = 1
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "vigilance": [Interval(Real, 0, 1, closed="both")],
-        "max_clusters": [COUNT, None],
-        "max_iter": [COUNT],
-        "progress": ["boolean"],
-    }
+    prototypes_: Array = fitted()
+    sizes_: Array = fitted()
+    n_clusters_: int = fitted()
+    labels_: Array = fitted()
 
-    @abstractmethod
-    def _coder(self, rows: Array, fresh: bool) -> tuple[_Coder, dict[str, Any]]:
-        """Also gives the fitted attributes on which the coding depends."""
+    _fitted_attribute = "prototypes_"
 
     @abstractmethod
-    def _rule(self, vigilance: float, features: int) -> Rule: ...
+    def _code(self, rows: Array) -> tuple[Array, Array]:
+        """The kernel's form of the rows, and their norms."""
+
+    @abstractmethod
+    def _rule(self, vigilance: float, features: int) -> MatchRule: ...
+
+    def _start(self, rows: Array) -> None:
+        self.prototypes_ = np.empty((0, self._width(rows.shape[1])), bool)
+        self.sizes_ = np.empty(0)
 
     def _packed(self, prototypes: Array) -> Array:
         return np.asarray(prototypes, float)
@@ -56,95 +84,94 @@ class _Resonance(ClusterMixin, BaseEstimator, ABC):
     def _width(self, features: int) -> int:
         return 2 * features
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Presents the rows in order, `max_iter` times or until a pass changes nothing."""
-        return self._learn(X, fresh=True, passes=self.max_iter)
+        with Fit(self, X) as fit:
+            self._learn(fit, X, self.max_iter)
+        return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Presents more rows, once. `labels_` then has the categories of these rows."""
-        return self._learn(X, fresh=not hasattr(self, "prototypes_"), passes=1)
+        self._validate_params()
+        with PartialFit(self) as fit:
+            self._learn(fit, X, 1)
+        return self
 
-    def predict(self, X: Any, vigilance: float | None = None) -> Array:
+    def predict(self, X: ArrayLike, vigilance: float | None = None) -> Array:
         """The category that each row would join, or -1 if it matches none. Nothing is learnt.
 
-        With `vigilance=0`, a row gets the best category however poor the match.
+        Parameters
+        ----------
+        vigilance : float, optional
+            In place of the model's own. At 0, a row gets the best category however poor the match.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
         """
-        check_is_fitted(self)
+        self._require_fitted()
         self._validate_params()
         vigilance = self.vigilance if vigilance is None else vigilance
         if not (isinstance(vigilance, Real) and 0 <= float(vigilance) <= 1):
             raise ValueError(f"vigilance must be a number from 0 to 1, not {vigilance!r}.")
         rows = validate_data(self, X, reset=False)
         rule = self._rule(float(vigilance) or -math.inf, rows.shape[1])._replace(rate=0)
-        coder, _ = self._coder(rows, fresh=False)
-        return _present(self._categories(), rows, coder, rule, lambda count: None)
+        return present(self._categories(), rows, self._code, rule)
 
-    def _learn(self, X: Any, fresh: bool, passes: int) -> Self:
-        self._validate_params()
-        if fresh:
-            rows = check_array(X, estimator=self, input_name="X")
-            empty = self._packed(np.empty((0, self._width(rows.shape[1])), bool))
-            categories = Categories(empty, np.empty(0))
-        else:
-            rows, categories = validate_data(self, X, reset=False), self._categories()
-        coder, attributes = self._coder(rows, fresh)
-        rule, done = self._rule(self.vigilance, rows.shape[1]), 0
-        with progress_bar(passes * len(rows), self.progress) as advance:
-            while done < passes:
-                # Prototypes only shrink, so any change shows in their sizes.
-                before, done = categories.sizes, done + 1
-                labels = _present(categories, rows, coder, rule, advance)
-                if np.array_equal(before, categories.sizes):
-                    break
-        prototypes = self._unpacked(categories.prototypes, rows.shape[1])
-        if fresh:
-            validate_data(self, X, skip_check_array=True)
-        self.__dict__.update(attributes)
-        self.prototypes_, self._sizes = prototypes, categories.sizes
-        self.labels_, self.n_clusters_, self.n_iter_ = labels, len(prototypes), done
-        return self
+    def _learn(self, fit: Fit, X: ArrayLike, most_passes: int) -> None:
+        is_new = not self.__sklearn_is_fitted__()
+        rows = validate_data(self, X, reset=is_new)
+        if is_new:
+            self._start(rows)
+        passes = Passes(
+            self._categories(), rows, self._code, self._rule(self.vigilance, rows.shape[1])
+        )
+
+        def publish() -> None:
+            self.prototypes_ = self._unpacked(passes.categories.prototypes, rows.shape[1])
+            self.sizes_, self.labels_ = passes.categories.sizes, passes.labels
+            self.n_clusters_ = len(self.sizes_)
+
+        fit.train(passes, most_passes, AfterEpoch(passes.changed_nothing), publish=publish)
 
     def _categories(self) -> Categories:
-        if np.shape(self.prototypes_) != (len(self._sizes), self._width(self.n_features_in_)):
+        if np.shape(self.prototypes_) != (len(self.sizes_), self._width(self.n_features_in_)):
             raise ValueError("The settings or prototypes_ have changed shape: call fit again.")
-        return Categories(self._packed(self.prototypes_), self._sizes)
-
-
-def _present(
-    categories: Categories, rows: Array, coder: _Coder, rule: Rule, advance: Callable[[float], None]
-) -> Array:
-    labels, start = np.empty(len(rows), np.int64), 0
-    while start < len(rows):
-        part = slice(start, min(len(rows), start + categories.slice_rows))
-        labels[part] = categories.present(*coder(rows[part]), rule)
-        advance(part.stop - start)
-        start = part.stop
-    return labels
+        return Categories(self._packed(self.prototypes_), self.sizes_)
 
 
 @estimator
 class ART1(_Resonance):
     """Clusters rows of 0 and 1. A prototype is the bits that all its rows share.
 
-    `docs/memories.md` describes the parameters.
+    Parameters
+    ----------
+    L
+        Of the categories that match, the one with the highest `overlap / (L - 1 + size)` wins.
+    complement
+        Whether zeros count towards a match too. Without it, a row of zeros gets the label -1.
+    binarize
+        A threshold above which a value is 1. Without it, other values than 0 and 1 are an error.
+    norm
+        Whether a match is a share of the row's ones, or of all its bits.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters_, features)
+        The prototypes, with 0.5 where `complement` shows that a category's rows differ.
+
+    Examples
+    --------
+    >>> from axonal import ART1
+    >>> ART1(0.6).fit([[1, 1, 1, 0, 0], [0, 0, 0, 1, 1], [1, 1, 0, 0, 0]]).labels_.tolist()
+    [0, 1, 0]
     """
 
     _: KW_ONLY
-    L: float = 2.0
+    L: Annotated[float, Interval(Real, 1, None, closed="neither")] = 2.0
     complement: bool = False
-    binarize: float | None = None
-    norm: str = "ones"
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **_Resonance._parameter_constraints,
-        "L": [Interval(Real, 1, None, closed="neither")],
-        "complement": ["boolean"],
-        "binarize": [Interval(Real, None, None, closed="neither"), None],
-        "norm": [StrOptions({"ones", "width"})],
-    }
-
-    def _coder(self, rows: Array, fresh: bool) -> tuple[_Coder, dict[str, Any]]:
-        return self._code, {}
+    binarize: Finite | None = None
+    norm: Literal["ones", "width"] = "ones"
 
     def _code(self, rows: Array) -> tuple[Array, Array]:
         bits = rows > (self.binarize or 0)
@@ -158,8 +185,8 @@ class ART1(_Resonance):
             return words, np.full(len(rows), float(self._width(rows.shape[1])))
         return words, np.bitwise_count(words).sum(axis=1, dtype=float)
 
-    def _rule(self, vigilance: float, features: int) -> Rule:
-        return Rule(vigilance, self.L - 1, 1, self.max_clusters or math.inf)
+    def _rule(self, vigilance: float, features: int) -> MatchRule:
+        return MatchRule(vigilance, self.L - 1, 1, self.max_clusters or math.inf)
 
     def _packed(self, prototypes: Array) -> Array:
         packed = np.packbits(prototypes, axis=1)
@@ -192,46 +219,64 @@ def _range_of(rows: Array) -> tuple[Array, Array]:
 class FuzzyART(_Resonance):
     """Clusters rows of numbers within known bounds. A prototype is a box around its rows.
 
-    `docs/memories.md` describes the parameters.
+    Parameters
+    ----------
+    alpha
+        Of the categories that match, the one with the highest `overlap / (alpha + size)` wins.
+    learning_rate
+        How far a prototype moves towards a row. At 1 its box takes the row in.
+    bounds
+        The lowest and the highest value, for all features or for each. "data" takes the scale from
+        the rows of the first call, and lets later rows lie outside it.
+
+    Attributes
+    ----------
+    bounds_ : ndarray of shape (2, features)
+        The bounds in use.
+    boxes_ : ndarray of shape (n_clusters_, 2, features)
+        Each category's lower and upper corner, in the units of `X`.
+    cluster_centers_ : ndarray of shape (n_clusters_, features)
+        The middle of each box.
+
+    Examples
+    --------
+    >>> from axonal import FuzzyART
+    >>> model = FuzzyART(0.8).fit([[0.1, 0.1], [0.9, 0.9], [0.2, 0.1]])
+    >>> model.labels_.tolist(), model.predict([[0.1, 0.9]]).tolist()
+    ([0, 1, 0], [-1])
     """
 
     _: KW_ONLY
-    alpha: float = 0.001
-    learning_rate: float = 1.0
-    bounds: Any = (0, 1)
+    alpha: Positive = 0.001
+    learning_rate: Annotated[float, Interval(Real, 0, 1, closed="right")] = 1.0
+    bounds: Numbers | Literal["data"] = (0, 1)
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **_Resonance._parameter_constraints,
-        "alpha": [POSITIVE],
-        "learning_rate": [Interval(Real, 0, 1, closed="right")],
-        "bounds": ["array-like", StrOptions({"data"})],
-    }
+    bounds_: Array = fitted()
 
-    def _coder(self, rows: Array, fresh: bool) -> tuple[_Coder, dict[str, Any]]:
-        bounds = self._new_bounds(rows) if fresh else self.bounds_
-        (low, high), features = bounds, rows.shape[1]
+    def _start(self, rows: Array) -> None:
+        super()._start(rows)
+        self.bounds_ = self._new_bounds(rows)
+
+    def _code(self, rows: Array) -> tuple[Array, Array]:
+        (low, high), features = self.bounds_, rows.shape[1]
         # Bounds from the data only set the scale: a box can grow past them.
         margin = _FURTHEST_SPANS * (high - low) if isinstance(self.bounds, str) else 0
-
-        def code(part: Array) -> tuple[Array, Array]:
-            if (wrong := (part < low - margin) | (part > high + margin)).any():
-                row, column = np.argwhere(wrong)[0]
-                raise ValueError(
-                    f"X has {part[row, column]} in column {column}, outside the bounds of "
-                    f"{low[column]:g} to {high[column]:g}. Scale X, or fit with wider bounds: "
-                    "(lowest, highest), or 'data'."
-                )
-            coded = np.empty((len(part), 2 * features))
-            scaled, complement = np.hsplit(coded, 2)
-            np.subtract(part, low, out=scaled)
-            scaled /= high - low
-            np.subtract(1, scaled, out=complement)
-            return coded, np.full(len(part), float(features))
-
-        return code, {"bounds_": bounds}
+        if (wrong := (rows < low - margin) | (rows > high + margin)).any():
+            row, column = np.argwhere(wrong)[0]
+            raise ValueError(
+                f"X has {rows[row, column]} in column {column}, outside the bounds of "
+                f"{low[column]:g} to {high[column]:g}. Scale X, or fit with wider bounds: "
+                "(lowest, highest), or 'data'."
+            )
+        coded = np.empty((len(rows), 2 * features))
+        scaled, complement = np.hsplit(coded, 2)
+        np.subtract(rows, low, out=scaled)
+        scaled /= high - low
+        np.subtract(1, scaled, out=complement)
+        return coded, np.full(len(rows), float(features))
 
     def _new_bounds(self, rows: Array) -> Array:
-        ends = _range_of(rows) if isinstance(self.bounds, str) else self.bounds
+        ends: Any = _range_of(rows) if isinstance(self.bounds, str) else self.bounds
         try:
             low, high = (np.broadcast_to(np.asarray(end, float), rows.shape[1]) for end in ends)
             if np.isfinite(high - low).all() and (low < high).all():
@@ -243,10 +288,10 @@ class FuzzyART(_Resonance):
             f"{rows.shape[1]} features, with lowest < highest. Got {ends!r}."
         )
 
-    def _rule(self, vigilance: float, features: int) -> Rule:
+    def _rule(self, vigilance: float, features: int) -> MatchRule:
         # Rounding must not keep a row from matching its own copy.
         vigilance = min(vigilance, 1 - 2 * features * math.ulp(1))
-        return Rule(vigilance, self.alpha, self.learning_rate, self.max_clusters or math.inf)
+        return MatchRule(vigilance, self.alpha, self.learning_rate, self.max_clusters or math.inf)
 
     @property
     def boxes_(self) -> Array:
@@ -257,4 +302,5 @@ class FuzzyART(_Resonance):
 
     @property
     def cluster_centers_(self) -> Array:
+        """The middle of each box."""
         return self.boxes_.mean(axis=1)

@@ -3,20 +3,21 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import validate_data
 
 from axonal.engine.buffers import Array, require_memory
 from axonal.engine.cpu.online import hopfield
 from axonal.engine.cpu.runtime.threads import Team
-from axonal.models.base.settings import BELOW_ONE, COUNT, JOBS, estimator
+from axonal.models.base.estimator import Estimator, Transaction, estimator, fitted
+from axonal.models.base.parameters import BelowOne, Count, Jobs, Seed
 from axonal.models.memories.products import ProductSum, product_with, row_blocks
 from axonal.training.backend import thread_count
 from axonal.training.predictor import Predictor
@@ -26,46 +27,74 @@ _UNITS_PER_VALUE = 512
 
 
 @estimator
-class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Stores patterns of -1 and 1, or of 0 and 1, and recalls them from damaged copies.
 
-    `docs/memories.md` describes the parameters.
+    Parameters
+    ----------
+    rule
+        How patterns are stored. N units hold about 0.138 N random ones by "hebbian", more by
+        "storkey", and up to N by "pseudo_inverse", however similar they are.
+    update
+        "asynchronous" updates one unit at a time, so the energy never rises. "synchronous" updates
+        all at once.
+    max_iter
+        The most sweeps over the units in a recall.
+    binarize
+        A threshold above which a value is on. Without it, other values than the two are an error.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (features, features)
+        Symmetric, with zeros on the diagonal.
+    patterns_ : ndarray of shape (patterns, features)
+        All that were stored, in -1 and 1.
+    off_value_ : int
+        How the results spell a unit that is off: -1 or 0, as the patterns did.
+    order_seed_ : int
+        The seed of the order of the units in each sweep.
+    n_iter_ : int
+        Always 1: storing takes one pass.
+
+    Examples
+    --------
+    >>> from axonal import HopfieldNetwork
+    >>> network = HopfieldNetwork(random_state=0).fit([[1, 1, 1, 0, 0, 0]])
+    >>> network.recall([[1, 0, 1, 0, 0, 0]]).tolist()
+    [[1, 1, 1, 0, 0, 0]]
     """
 
-    rule: str = "hebbian"
+    rule: Literal["hebbian", "storkey", "pseudo_inverse"] = "hebbian"
     _: KW_ONLY
-    update: str = "asynchronous"
-    max_iter: int = 200
-    binarize: float | None = None
-    random_state: int | np.random.RandomState | None = None
-    n_jobs: int | None = None
+    update: Literal["asynchronous", "synchronous"] = "asynchronous"
+    max_iter: Count = 200
+    binarize: BelowOne | None = None
+    random_state: Seed = None
+    n_jobs: Jobs = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "rule": [StrOptions({"hebbian", "storkey", "pseudo_inverse"})],
-        "update": [StrOptions({"asynchronous", "synchronous"})],
-        "max_iter": [COUNT],
-        "binarize": [BELOW_ONE, None],
-        "random_state": ["random_state"],
-        "n_jobs": JOBS,
-    }
+    weights_: Array = fitted()
+    patterns_: Array = fitted()
+    off_value_: int = fitted()
+    order_seed_: int = fitted()
+    n_iter_: int = fitted()
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    _fitted_attribute = "weights_"
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Stores each row, and forgets what was stored before."""
         self._validate_params()
-        rows = check_array(X, estimator=self, input_name="X")
-        patterns, units = self._signs(rows), rows.shape[1]
-        require_memory(4 * 8 * units**2, f"A Hopfield network of {units:,} units")
-        weights = self._stored(np.zeros((units, units)), patterns, patterns)
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        validate_data(self, X, skip_check_array=True)
-        self.weights_, self.patterns_, self._seed = weights, patterns, seed
-        self.off_value_ = self._off_value(rows)
-        self.n_iter_ = 1
+        with Transaction(self, afresh=True):
+            rows = validate_data(self, X)
+            self.patterns_, units = self._signs(rows), rows.shape[1]
+            require_memory(4 * 8 * units**2, f"A Hopfield network of {units:,} units")
+            self.weights_ = self._stored(np.zeros((units, units)), self.patterns_, self.patterns_)
+            self.order_seed_ = check_random_state(self.random_state).randint(2**31 - 1)
+            self.off_value_, self.n_iter_ = self._off_value(rows), 1
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Stores more rows. The weights are those of one `fit` on all rows so far."""
-        if not hasattr(self, "weights_"):
+        if not self.__sklearn_is_fitted__():
             return self.fit(X)
         rows = self._rows(X)
         new = self._signs(rows)
@@ -76,19 +105,34 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.weights_, self.patterns_ = weights, patterns
         return self
 
-    def recall(self, X: Any) -> Array:
-        """The state in which each row settles, spelt with the values that `fit` was given."""
+    def recall(self, X: ArrayLike) -> Array:
+        """The state in which each row settles, spelt with the values that `fit` was given.
+
+        Returns
+        -------
+        ndarray of shape (rows, features)
+        """
         states = self._states(X)
         for _ in self._settle(states, self._blocks(states)):
             pass
         return self._spelt(states)
 
-    def transform(self, X: Any) -> Array:
-        """`recall`, for pipelines."""
+    def transform(self, X: ArrayLike) -> Array:
+        """`recall`, for pipelines.
+
+        Returns
+        -------
+        ndarray of shape (rows, features)
+        """
         return self.recall(X)
 
-    def trajectory(self, X: Any) -> Array:
-        """The probes, then their states after each sweep that changed any: (steps, rows, units)."""
+    def trajectory(self, X: ArrayLike) -> Array:
+        """The probes, then their states after each sweep that changed any.
+
+        Returns
+        -------
+        ndarray of shape (steps, rows, features)
+        """
         states = self._states(X)
         steps = [states.copy()]
         for _ in self._settle(states, [slice(None)]):
@@ -96,8 +140,13 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 steps.append(states.copy())
         return self._spelt(np.array(steps))
 
-    def energy(self, X: Any) -> Array:
-        """`-s @ weights_ @ s / 2` for each row, read as a state `s` of -1 and 1."""
+    def energy(self, X: ArrayLike) -> Array:
+        """`-s @ weights_ @ s / 2` for each row, read as a state `s` of -1 and 1.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         states = self._states(X)
         fields_of = product_with(self._weights())
         blocks = (states[block] for block in self._blocks(states))
@@ -133,7 +182,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         fields_of, unsettled = product_with(weights), 0
         for block in blocks:
             sweeps = (
-                self._in_turn(states[block], fields_of, weights)
+                self._one_by_one(states[block], fields_of, weights)
                 if self.update == "asynchronous"
                 else self._at_once(states[block], fields_of)
             )
@@ -150,9 +199,9 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 stacklevel=3,
             )
 
-    def _in_turn(self, states: Array, fields_of: Predictor, weights: Array) -> Iterator[int]:
+    def _one_by_one(self, states: Array, fields_of: Predictor, weights: Array) -> Iterator[int]:
         # All probes meet the same orders, so a result does not depend on the other rows.
-        random = np.random.default_rng(self._seed)
+        random = np.random.default_rng(self.order_seed_)
         fields, moving = fields_of(states, self.n_jobs), np.ones(len(states), bool)
         threads = thread_count(self.n_jobs, states.size * len(weights) / 8)
         team = Team(threads)
@@ -184,12 +233,12 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError("weights_ needs a row and a column for each feature.")
         return np.ascontiguousarray(self.weights_, float)
 
-    def _rows(self, X: Any) -> Array:
-        check_is_fitted(self)
+    def _rows(self, X: ArrayLike) -> Array:
+        self._require_fitted()
         self._validate_params()
         return validate_data(self, X, reset=False)
 
-    def _states(self, X: Any) -> Array:
+    def _states(self, X: ArrayLike) -> Array:
         return self._signs(self._rows(X))
 
     def _off_value(self, rows: Array) -> int:
@@ -209,7 +258,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _spelt(self, states: Array) -> Array:
         return np.maximum(states, self.off_value_).astype(np.int64)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags

@@ -1,15 +1,17 @@
-"""The grid of a self-organising map, and its two rules in the form that `epochs` drives."""
+"""The grid of a self-organising map, and its two rules as trainers for the loop."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.online.som import NEGLIGIBLE, learn_online
+from axonal.formulas.tracing import Values
 from axonal.models.memories.nearest import UnitSearch
 from axonal.models.memories.products import ProductSum, row_blocks
+from axonal.training.loop import State
 from axonal.training.rows import Examples
 
 
@@ -41,7 +43,15 @@ class OnlineRule:
     def __init__(self, units: Array, grid: Grid) -> None:
         self._units, self._grid = units, grid
 
-    def epoch(self, examples: Examples, order: Any, _: int, rates: Array, sigmas: Array) -> float:
+    def state(self) -> State:
+        return {"units": self._units.copy()}
+
+    def restore(self, state: State) -> None:
+        self._units[...] = state["units"]
+
+    def epoch(
+        self, examples: Examples, order: Array | None, _: int, rates: Values, sigmas: Values
+    ) -> float:
         order = np.arange(len(rates)) if order is None else order
         cells, spacing = self._grid.cells, self._grid.spacing
         steps = np.column_stack([rates, sigmas])
@@ -65,7 +75,16 @@ class BatchRule:
             for side in (across, down)
         ]
 
-    def epoch(self, examples: Examples, order: Any, _: int, rates: Array, sigmas: Array) -> float:
+    def state(self) -> State:
+        return {"units": self._units.copy()}
+
+    def restore(self, state: State) -> None:
+        self._units[...] = state["units"]
+        self._search.move(self._units)
+
+    def epoch(
+        self, examples: Examples, order: Array | None, _: int, rates: Values, sigmas: Values
+    ) -> float:
         rows, units, centre = examples.inputs, self._units, self._search.centre
         winners, distances = self._search.nearest(rows)
         ones = np.ones(len(rows), units.dtype), winners, np.arange(len(rows) + 1)

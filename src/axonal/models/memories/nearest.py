@@ -1,12 +1,13 @@
 """The search for each row's nearest units, as a program that never stores all distances."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from axonal.engine.buffers import Array, Buffer
+from axonal.formulas.tracing import Values
 from axonal.nn import ops
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Layer
@@ -29,7 +30,7 @@ class _Closeness(Layer):
         return ops.matmul(x, doubled, transpose=True) - norms - ops.row_sum(x * x)
 
 
-def _distance(closeness: Any) -> Any:
+def _distance(closeness: Values) -> Values:
     return np.sqrt(np.maximum(-closeness, 0))
 
 
@@ -46,7 +47,7 @@ class UnitSearch:
     def __init__(self, units: Array, n_jobs: int | None) -> None:
         self._network = Network([_Closeness(len(units))], units.shape[1], units.dtype)
         self._n_jobs = n_jobs
-        self._predictors: dict[Any, Predictor] = {}
+        self._predictors: dict[object, Predictor] = {}
         self.move(units)
 
     def move(self, units: Array) -> None:
@@ -65,7 +66,7 @@ class UnitSearch:
     def two_nearest(self, rows: Array) -> Array:
         return self._run(_two_nearest, rows).astype(np.intp)
 
-    def _run(self, head: Any, rows: Array) -> Array:
+    def _run(self, head: Callable[[Tensor], Tensor], rows: Array) -> Array:
         if head not in self._predictors:
             self._predictors[head] = Predictor(self._network, head, Backend(), same_bits=True)
         return self._predictors[head](rows, self._n_jobs)

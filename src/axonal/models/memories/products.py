@@ -1,7 +1,6 @@
 """Plain products as engine programs, for models without a gradient."""
 
 import operator
-from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -11,7 +10,7 @@ from axonal.nn.layers import Dense
 from axonal.nn.network import Network
 from axonal.training.backend import Backend, thread_count
 from axonal.training.predictor import Predictor
-from axonal.training.rows import as_feed
+from axonal.training.rows import Matrix, as_feed
 
 # Each batch rewrites the whole sum. This many rows pay for that, and still fit in the cache.
 _SUM_BATCH = 256
@@ -48,6 +47,6 @@ class ProductSum:
         state = {total: self.total, centre: self.centre}
         self._executor = Backend().build(graph, Network([], 1, dtype), min(rows, _SUM_BATCH), state)
 
-    def add(self, left: Any, right: Array, n_jobs: int | None = 1) -> None:
+    def add(self, left: Matrix, right: Array, n_jobs: int | None = 1) -> None:
         feeds = [as_feed(side, self.total.dtype) for side in (left, right)]
         self._executor.run(feeds, threads=thread_count(n_jobs, left.size * right.shape[1]))

@@ -1,147 +1,213 @@
 """Kohonen's self-organising map."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from numbers import Integral
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import spatial
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
 from sklearn.utils.extmath import randomized_svd
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from axonal.engine.buffers import Array, require_memory
 from axonal.formulas.tracing import Values
-from axonal.models.base.settings import COUNT, JOBS, POSITIVE, estimator
+from axonal.models.base.estimator import Estimator, estimator, fitted
+from axonal.models.base.inputs import FLOATS
+from axonal.models.base.parameters import Count, Jobs, Numbers, Positive, Seed, Share
+from axonal.models.base.training import EpochControls, Fit, PartialFit
 from axonal.models.memories.kohonen import BatchRule, Grid, OnlineRule
 from axonal.models.memories.nearest import UnitSearch
 from axonal.models.memories.products import row_blocks
-from axonal.training.loop import epochs
-from axonal.training.progress import progress_bar
+from axonal.training.loop import InMemory
 from axonal.training.rows import Examples, finite_feed
 
 _PCA_ROWS = 1000
 # The search numbers the units in float32.
 _MOST_UNITS = 1 << 24
-_RATE = Interval(Real, 0, 1, closed="both")
 
 
 @estimator
-class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class SelfOrganizingMap(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, EpochControls, Estimator
+):
     """A grid of units that spreads over the data, so that neighbours stand for similar rows.
 
-    `docs/memories.md` describes the parameters.
+    Distances are Euclidean, so scale the features first.
+
+    Parameters
+    ----------
+    shape
+        The rows and columns of units.
+    topology
+        A unit has 8 neighbours on a rectangular grid, and 6 on a hexagonal one.
+    algorithm
+        "batch" sets each unit to a weighted mean of the rows in each epoch. "online" moves the
+        units after each row.
+    max_iter
+        The epochs of `fit`.
+    sigma
+        The width of the neighbourhood at the start. None is a third of the longer side.
+    final_sigma
+        Its width at the end. A lower one fits the rows closer, and orders the map less.
+    learning_rate
+        The online rate at the start.
+    final_learning_rate
+        The online rate at the end.
+    init
+        "pca" lays the map on the two main directions, and "sample" takes random rows. It may also
+        be an array like `weights_`.
+    total_samples
+        The number of rows that the schedules span in `partial_fit`.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (*shape, features)
+        The units.
+    topology_ : str
+        The topology with which the map was trained.
+    share_done_ : float
+        How much of the schedules has passed.
+    loss_curve_ : list of float
+        The quantisation error during each epoch.
+    n_iter_ : int
+        The epochs so far.
+    cluster_centers_ : ndarray of shape (units, features)
+        `weights_` with a row for each unit.
+    positions_ : ndarray of shape (units, 2)
+        Each unit's x and y on the map.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from axonal import SelfOrganizingMap
+    >>> X = np.random.default_rng(0).random((1000, 2))
+    >>> som = SelfOrganizingMap((6, 6), random_state=0).fit(X)
+    >>> som.quantization_error(X) < 0.1, som.topographic_error(X) < 0.05
+    (True, True)
     """
 
-    shape: tuple[int, int] = (10, 10)
+    shape: Sequence[int] = (10, 10)
     _: KW_ONLY
-    topology: str = "rectangular"
-    algorithm: str = "batch"
-    max_iter: int = 20
-    sigma: float | None = None
-    final_sigma: float = 0.7
-    learning_rate: float = 0.5
-    final_learning_rate: float = 0.01
-    init: Any = "pca"
+    topology: Literal["rectangular", "hexagonal"] = "rectangular"
+    algorithm: Literal["batch", "online"] = "batch"
+    max_iter: Count = 20
+    sigma: Positive | None = None
+    final_sigma: Positive = 0.7
+    learning_rate: Share = 0.5
+    final_learning_rate: Share = 0.01
+    init: Literal["pca", "sample"] | Numbers = "pca"
     shuffle: bool = True
-    total_samples: int = 10_000
-    random_state: int | np.random.RandomState | None = None
-    progress: bool = False
-    n_jobs: int | None = None
+    total_samples: Count = 10_000
+    random_state: Seed = None
+    n_jobs: Jobs = None
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "shape": [tuple, list],
-        "topology": [StrOptions({"rectangular", "hexagonal"})],
-        "algorithm": [StrOptions({"batch", "online"})],
-        "max_iter": [COUNT],
-        "sigma": [POSITIVE, None],
-        "final_sigma": [POSITIVE],
-        "learning_rate": [_RATE],
-        "final_learning_rate": [_RATE],
-        "init": [StrOptions({"pca", "sample"}), "array-like"],
-        "shuffle": ["boolean"],
-        "total_samples": [COUNT],
-        "random_state": ["random_state"],
-        "progress": ["boolean"],
-        "n_jobs": JOBS,
-    }
+    weights_: Array = fitted()
+    topology_: str = fitted()
+    share_done_: float = fitted()
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        rows, random, weights = self._start(X)
-        units, count = weights.reshape(-1, rows.shape[1]), self.max_iter
-        grid, online = Grid.of(weights.shape[:2], self.topology), self.algorithm == "online"
-        rule = OnlineRule(units, grid) if online else BatchRule(units, grid, len(rows), self.n_jobs)
+    _fitted_attribute = "weights_"
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Runs `max_iter` epochs, while the neighbourhood narrows."""
+        online = self.algorithm == "online"
 
         def sigma(share: Values) -> Values:
             # A batch step stands at the middle of its epoch, but the last one must be at the end.
+            count = self.max_iter
             return self._sigma(
                 share if online else 1 - (count * (1 - share) - 0.5) / max(1, count - 1)
             )
 
-        curve = []
-        with progress_bar(count, self.progress) as advance:
-            for error in epochs(
-                rule,
+        with Fit(self, X) as fit:
+            rows = self._start(X, fit.random)
+            units, grid = self.cluster_centers_, self._grid()
+            learner = InMemory(
+                OnlineRule(units, grid)
+                if online
+                else BatchRule(units, grid, len(rows), self.n_jobs),
                 Examples(rows, rows),
-                count,
-                shuffler=random if online and self.shuffle else None,
+                shuffler=fit.random if online and self.shuffle else None,
                 schedule=self._rate,
                 regularisation=sigma,
-            ):
-                curve.append(error)
-                advance(1)
-        validate_data(self, X, skip_check_array=True)
-        self.weights_, self.topology_, self.loss_curve_ = weights, self.topology, curve
-        self.n_iter_, self._share_done = count, 1.0
+            )
+            fit.train(learner, self.max_iter)
+            self.share_done_ = 1.0
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learns the rows online, in order. The schedules span the first `total_samples` rows."""
-        if fitted := hasattr(self, "weights_"):
-            self._validate_params()
-            rows, weights = self._rows(X), np.array(self.weights_, order="C")
-            _check_range(rows, weights.dtype)
-        else:
-            rows, _, weights = self._start(X)
-        topology, done = (self.topology_, self._share_done) if fitted else (self.topology, 0.0)
-        shares = np.minimum(done + (np.arange(len(rows)) + 0.5) / self.total_samples, 1)
-        rule = OnlineRule(weights.reshape(-1, rows.shape[1]), Grid.of(weights.shape[:2], topology))
-        error = rule.epoch(Examples(rows, rows), None, 1, self._rate(shares), self._sigma(shares))
-        if not fitted:
-            validate_data(self, X, skip_check_array=True)
-            self.loss_curve_, self.n_iter_ = [], 0
-        self.weights_, self.topology_ = weights, topology
-        self._share_done = done + len(rows) / self.total_samples
-        self.loss_curve_.append(error)
-        self.n_iter_ += 1
+        self._validate_params()
+        with PartialFit(self) as fit:
+            if self.__sklearn_is_fitted__():
+                rows, self.weights_ = self._rows(X), np.array(self.weights_, order="C")
+                _check_range(rows, self.weights_.dtype)
+            else:
+                rows = self._start(X, fit.random)
+            done, length = self.share_done_, len(rows) / self.total_samples
+            learner = InMemory(
+                OnlineRule(self.cluster_centers_, self._grid()),
+                Examples(rows, rows),
+                schedule=lambda share: self._rate(np.minimum(done + share * length, 1)),
+                regularisation=lambda share: self._sigma(np.minimum(done + share * length, 1)),
+            )
+            fit.train(learner, 1)
+            self.share_done_, self.n_iter_ = done + length, len(self.loss_curve_)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Each row's nearest unit, counted along the rows of the map."""
+    def predict(self, X: ArrayLike) -> Array:
+        """Each row's nearest unit, counted along the rows of the map.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         rows = self._rows(X)
         return self._search().nearest(rows)[0]
 
-    def fit_predict(self, X: Any, y: Any = None) -> Array:
+    def fit_predict(self, X: ArrayLike, y: object = None) -> Array:
+        """`fit`, and then `predict` on the same rows.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
         return self.fit(X).predict(X)
 
-    def transform(self, X: Any) -> Array:
-        """The distance from each row to each unit."""
+    def transform(self, X: ArrayLike) -> Array:
+        """The distance from each row to each unit.
+
+        Returns
+        -------
+        ndarray of shape (rows, units)
+        """
         rows = self._rows(X)
         return self._search().distances(rows)
 
-    def quantization_error(self, X: Any) -> float:
-        """The mean distance from a row to its nearest unit."""
+    def quantization_error(self, X: ArrayLike) -> float:
+        """The mean distance from a row to its nearest unit.
+
+        Returns
+        -------
+        float
+        """
         rows, units = self._rows(X), self.cluster_centers_
         winners, _ = self._search().nearest(rows)
         # Measured again by subtraction, which is exact for a row that lies on its unit.
         gaps = (rows[block] - units[winners[block]] for block in row_blocks(*rows.shape))
         return float(sum(np.linalg.norm(gap, axis=1).sum(dtype=float) for gap in gaps) / len(rows))
 
-    def topographic_error(self, X: Any) -> float:
-        """The share of rows whose two nearest units are not neighbours on the map."""
+    def topographic_error(self, X: ArrayLike) -> float:
+        """The share of rows whose two nearest units are not neighbours on the map.
+
+        Returns
+        -------
+        float
+        """
         rows, grid = self._rows(X), self._grid()
         if len(grid.cells) < 2:
             raise ValueError("The topographic error needs a map of at least two units.")
@@ -149,13 +215,23 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         gaps = np.linalg.norm(grid.positions[first] - grid.positions[second], axis=1)
         return float(np.mean(gaps > grid.reach))
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """Minus the quantisation error."""
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """Minus the quantisation error.
+
+        Returns
+        -------
+        float
+        """
         return -self.quantization_error(X)
 
     def u_matrix(self) -> Array:
-        """Each unit's mean distance to its neighbours, in the shape of the map."""
-        check_is_fitted(self)
+        """Each unit's mean distance to its neighbours.
+
+        Returns
+        -------
+        ndarray in the shape of the map
+        """
+        self._require_fitted()
         grid, units = self._grid(), self.cluster_centers_
         pairs = spatial.KDTree(grid.positions).query_pairs(grid.reach, output_type="ndarray")
         gaps = np.linalg.norm(units[pairs[:, 0]] - units[pairs[:, 1]], axis=1).repeat(2)
@@ -189,25 +265,23 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _rate(self, share: Values) -> Values:
         return self.learning_rate + (self.final_learning_rate - self.learning_rate) * share
 
-    def _rows(self, X: Any) -> Array:
+    def _rows(self, X: ArrayLike) -> Array:
         """In their own type: they are converted a block at a time, and checked on the way."""
-        check_is_fitted(self)
+        self._require_fitted()
         if self.weights_.shape[2:] != (self.n_features_in_,):
             raise ValueError("weights_ must have the shape (rows, columns, features).")
         return validate_data(self, X, reset=False, ensure_all_finite=False)
 
-    def _start(self, X: Any) -> tuple[Array, np.random.RandomState, Array]:
-        self._validate_params()
+    def _start(self, X: ArrayLike, random: np.random.RandomState) -> Array:
+        """Sets the first weights, and gives the rows."""
         shape = tuple(self.shape)
         if len(shape) != 2 or not all(isinstance(n, Integral) and n > 0 for n in shape):
             raise ValueError(f"shape must be two positive whole numbers, not {self.shape}.")
         if (count := math.prod(map(int, shape))) > _MOST_UNITS:
             raise ValueError(f"The map has {count:,} units, and the limit is {_MOST_UNITS:,}.")
-        floats = [np.float64, np.float32]
-        rows = check_array(X, dtype=floats, order="C", ensure_all_finite=False, estimator=self)
+        rows = validate_data(self, X, dtype=FLOATS, order="C", ensure_all_finite=False)
         _check_range(rows, rows.dtype)
         require_memory(16 * count * rows[0].nbytes, "The map")
-        random = check_random_state(self.random_state)
         wanted = (*shape, rows.shape[1])
         if not isinstance(self.init, str):
             units = check_array(self.init, allow_nd=True, ensure_2d=False, input_name="init")
@@ -218,9 +292,11 @@ class SelfOrganizingMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             units = rows[random.choice(len(rows), count, replace=count > len(rows))]
         else:
             units = _principal_plane(rows, Grid.of(shape, self.topology).positions, random)
-        return rows, random, np.array(units, rows.dtype, order="C").reshape(wanted)
+        self.weights_ = np.array(units, rows.dtype, order="C").reshape(wanted)
+        self.topology_, self.share_done_ = self.topology, 0.0
+        return rows
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

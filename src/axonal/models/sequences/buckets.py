@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from axonal.data.sequences import Bucket, Sequences
 from axonal.engine.buffers import Array
 from axonal.formulas.tracing import Values
-from axonal.training.rows import Examples
+from axonal.training.loop import State
+from axonal.training.rows import Examples, finite_feed
 from axonal.training.trainer import Trainer
 
 # A group takes this many steps in a row: few, because its examples may be unlike the others.
@@ -19,13 +21,15 @@ class BucketedTrainer:
     def __init__(self, trainers: Sequence[Trainer], examples: Sequence[Examples]) -> None:
         self._groups = list(zip(trainers, examples, strict=True))
         self._ends = np.cumsum([len(group.targets) for group in examples])
-        self.optimizer = trainers[0].optimizer
-        self.batching = max(trainer.batching for trainer in trainers)
-        self.batch_size = self.batching.size
+        self._first, self.rate = trainers[0], trainers[0].rate
+        self.batch_size = max(trainer.batch_size for trainer in trainers)
 
-    @property
-    def rate(self) -> float:
-        return self.optimizer.rate
+    def state(self) -> State:
+        """All trainers share the weights and the optimizer."""
+        return self._first.state()
+
+    def restore(self, state: State) -> None:
+        self._first.restore(state)
 
     def epoch(
         self,
@@ -37,8 +41,8 @@ class BucketedTrainer:
     ) -> float:
         assert order is not None
         if len(self._groups) == 1:
-            return self._groups[0][0].epoch(examples, order, threads, rate, regularisation)
-        owners, length = self._ends.searchsorted(order, "right"), _RUN_STEPS * self.batching.size
+            return self._first.epoch(examples, order, threads, rate, regularisation)
+        owners, length = self._ends.searchsorted(order, "right"), _RUN_STEPS * self.batch_size
         runs = []
         for owner in np.unique(owners):
             places = np.flatnonzero(owners == owner)
@@ -53,3 +57,17 @@ class BucketedTrainer:
             total += len(run) * trainer.epoch(group, rows, threads, now, regularisation)
             done += len(run)
         return total / len(order)
+
+
+def bucket_examples(
+    sequences: Sequences, bucket: Bucket, targets: Array, weights: Array | None, per_step: bool
+) -> Examples:
+    """The targets and weights have a row for each sequence or, `per_step`, for each step."""
+    dtype = np.uint8 if sequences.steps.dtype == np.uint8 else np.float32
+    inputs = finite_feed(bucket.inputs(sequences.steps, dtype), dtype, "X")
+    if not per_step:
+        rows = bucket.rows
+        return Examples(inputs, targets[rows], None if weights is None else weights[rows])
+    places = bucket.places()
+    counted = bucket.present() * (1 if weights is None else weights[places, 0])
+    return Examples(inputs, targets[places].reshape(len(places), -1), counted.astype(np.float32))

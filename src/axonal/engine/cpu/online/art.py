@@ -24,7 +24,7 @@ _TILE_ROWS = 8
 _SLICE_OVERLAPS, _SLICE_VALUES, _SLICE_ROWS = 1 << 30, 1 << 19, 4096
 
 
-class Rule(NamedTuple):
+class MatchRule(NamedTuple):
     """Among categories with `overlap / norm >= vigilance`, `overlap / (bias + size)` chooses."""
 
     vigilance: float
@@ -71,7 +71,7 @@ class Categories:
         most = min(_SLICE_OVERLAPS // (self.count + 1), _SLICE_VALUES) // self._width
         return round_up(max(1, min(most, _SLICE_ROWS)), _TILE_ROWS)
 
-    def present(self, rows: Array, norms: Array, rule: Rule) -> Array:
+    def present(self, rows: Array, norms: Array, rule: MatchRule) -> Array:
         """Each row's category, or -1. The rows have the prototypes' width and type."""
         if rule.rate:
             self._reserve(int(min(self.count + len(rows), rule.most_categories)))
@@ -80,7 +80,7 @@ class Categories:
         arrays = number[:, :, ::1], floats, number[:, ::1], floats, whole[::1]
         present = compiler.entry_point(_present, whole(whole, whole, _RULE, *arrays))
         overlaps = compiler.vector_kernel(emit_overlaps, np.dtype(np.float64), dtype.kind == "u")
-        labels, rule = np.empty(len(rows), np.int64), Rule(*map(float, rule))
+        labels, rule = np.empty(len(rows), np.int64), MatchRule(*map(float, rule))
         self.count = present(
             overlaps, self.count, rule, self._panels, self._sizes, rows, norms, labels
         )
@@ -99,7 +99,7 @@ class Categories:
             self._sizes = np.resize(self._sizes, count * self._lanes)
 
 
-_RULE = types.NamedUniTuple(types.float64, len(Rule._fields), Rule)
+_RULE = types.NamedUniTuple(types.float64, len(MatchRule._fields), MatchRule)
 
 
 def _present(

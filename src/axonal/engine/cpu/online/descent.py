@@ -11,14 +11,14 @@ from axonal.engine.cpu.codegen.functions import primitives
 from axonal.engine.cpu.codegen.records import WORD_BYTES
 from axonal.engine.cpu.codegen.values import Value
 from axonal.engine.cpu.online import row_products
-from axonal.engine.cpu.online.visits import DOUBLE, Row, each_row
+from axonal.engine.cpu.online.row_slices import DOUBLE, Row, each_row
 from axonal.formulas.tracing import Formula
 
 Kept: TypeAlias = Literal["nothing", "sum", "pocket", "gradient"]
-"""Beside the weights: their sum over all turns, the weights that went longest without a change,
+"""Beside the weights: their sum over all rows, the weights that went longest without a change,
 or the sum of the steps, which then leave the weights alone."""
 
-# The sum over turns is a difference of terms that grow as the scale shrinks.
+# The sum over the rows is a difference of terms that grow as the scale shrinks.
 _LEAST_SCALE, _LEAST_SUMMED_SCALE = 1e-6, 1e-2
 
 
@@ -72,7 +72,7 @@ def emit_descent(emitter: Emitter, arguments: Value, frame: Value, variant: Vari
 class _Descent:
     """The true weights are the stored ones times `scale`, so that decay touches none of them.
 
-    Their sum over the turns is the kept matrix plus the stored weights times `scales`.
+    Their sum over the rows is the kept matrix plus the stored weights times `scales`.
     """
 
     def __init__(self, emitter: Emitter, arguments: Value, variant: Variant) -> None:
@@ -83,7 +83,7 @@ class _Descent:
             emitter.load_one(self.layer.settings.pointer() + n * WORD_BYTES, DOUBLE)
             for n in range(len(Settings._fields))
         )
-        self.owed, self.scale, self.scales, self.turns = (
+        self.owed, self.scale, self.scales, self.rows_seen = (
             Variable(owed.like(start)) for start in (owed, 1, 0, 0)
         )
 
@@ -105,7 +105,7 @@ class _Descent:
             self._move_biases()
             self._move_weights(row)
             self.scales.value += self.scale.value
-            self.turns.value += 1
+            self.rows_seen.value += 1
         with emitter.when((self.scale.value != 1) | (kept == "sum")):
             self._settle()
 
@@ -187,7 +187,10 @@ class _Descent:
             _add(by_unit, layer.kept_biases if kept == "gradient" else layer.biases, offset, change)
             if kept == "sum":
                 _add(
-                    by_unit, layer.kept_biases, offset, change * _spread(by_unit, -self.turns.value)
+                    by_unit,
+                    layer.kept_biases,
+                    offset,
+                    change * _spread(by_unit, -self.rows_seen.value),
                 )
 
     def _move_weights(self, row: Row) -> None:
@@ -233,9 +236,12 @@ class _Descent:
             for offset, _ in self._unit_vectors():
                 biases = by_unit.load(layer.biases.pointer() + offset)
                 _add(
-                    by_unit, layer.kept_biases, offset, biases * _spread(by_unit, self.turns.value)
+                    by_unit,
+                    layer.kept_biases,
+                    offset,
+                    biases * _spread(by_unit, self.rows_seen.value),
                 )
-        for variable, start in ((self.scale, 1), (self.scales, 0), (self.turns, 0)):
+        for variable, start in ((self.scale, 1), (self.scales, 0), (self.rows_seen, 0)):
             variable.value = variable.value.like(start)
 
 

@@ -10,7 +10,7 @@ from axonal.engine.cpu.codegen.emitter import Emitter
 from axonal.engine.cpu.codegen.records import Records
 from axonal.engine.cpu.codegen.values import Value
 from axonal.engine.cpu.online.row_products import dense_sums
-from axonal.engine.cpu.online.visits import Visit, each_row, index_bytes
+from axonal.engine.cpu.online.row_slices import RowSlice, each_row, index_bytes
 
 
 class _Layer(NamedTuple):
@@ -24,7 +24,7 @@ class _Layer(NamedTuple):
     factors: int  # Those of `HEBBIAN_RULES`.
 
 
-class HebbianBank:
+class HebbianLayer:
     """Works on a copy of the weights, which have a row for each unit."""
 
     def __init__(self, weights: Array, mean: Array, factors: tuple[float, float]) -> None:
@@ -39,10 +39,10 @@ class HebbianBank:
             _Layer(units, features, matrix.strides[0], *(array.ctypes.data for array in arrays))
         )
 
-    def learn(self, visit: Visit) -> None:
+    def learn(self, rows: RowSlice) -> None:
         dtype: np.dtype[np.floating] = self.weights.dtype
-        kernel = compiler.vector_kernel(_emit_hebbian, dtype, index_bytes(visit.inputs))
-        visit.run(kernel, self._arguments, self.weights, target_columns=0)
+        kernel = compiler.vector_kernel(_emit_hebbian, dtype, index_bytes(rows.inputs))
+        rows.run(kernel, self._arguments, self.weights, target_columns=0)
 
 
 def _emit_hebbian(emitter: Emitter, arguments: Value, frame: Value, index_size: int) -> None:

@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from axonal.engine.cpu.codegen.emitter import INT32, Emitter, Variable
 from axonal.engine.cpu.codegen.values import Value
-from axonal.engine.cpu.online.visits import Row
+from axonal.engine.cpu.online.row_slices import Row
 
 # Eight independent sums hide the latency of the multiply-add units.
 _UNITS_AT_ONCE, _SUMS_PER_UNIT = 4, 2

@@ -112,8 +112,10 @@ def _learn_rows(
 def emit_sweep(emitter: Emitter, arguments: Value, _: Value) -> None:
     """`unit += factor * (row - unit)`, then its squared distance to the next row."""
     op = emitter.read(Sweep, arguments)
-    for turn in emitter.range(0, op.panel_count):
-        offset = (op.backwards != 0).choose(op.panel_count - 1 - turn, turn) * emitter.vector_bytes
+    for number in emitter.range(0, op.panel_count):
+        offset = (op.backwards != 0).choose(
+            op.panel_count - 1 - number, number
+        ) * emitter.vector_bytes
         factors = emitter.load(op.factors.pointer() + offset)
         moves = emitter.fold(factors, Value.maximum) > 0
         with emitter.when(moves):
@@ -126,7 +128,7 @@ def _emit_panel(emitter: Emitter, op: Any, offset: Value, factors: Value | None)
     panel = op.panels.pointer() + offset * op.width
     sums = [Variable(emitter.constant(0)) for _ in range(_SUMS)]
 
-    def visit(feature: Value, total: Variable) -> None:
+    def add_feature(feature: Value, total: Variable) -> None:
         place = panel + feature * emitter.vector_bytes
         value, following = (
             emitter.splat(emitter.load_one(row.pointer() + feature * emitter.size))
@@ -142,7 +144,7 @@ def _emit_panel(emitter: Emitter, op: Any, offset: Value, factors: Value | None)
     whole = op.width & -_SUMS
     for first in emitter.range(0, whole, _SUMS):
         for index, total in enumerate(sums):
-            visit(first + index, total)
+            add_feature(first + index, total)
     for feature in emitter.range(whole, op.width):
-        visit(feature, sums[0])
+        add_feature(feature, sums[0])
     emitter.store(op.distances.pointer() + offset, sum((s.value for s in sums[1:]), sums[0].value))

@@ -6,41 +6,37 @@ from typing import NamedTuple
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.engine.cpu.online.bank import Rule, Units
+from axonal.engine.cpu.online.packed_layer import DescentRule, Units
 from axonal.models.linear.sequential import RowTrainer
 from axonal.models.linear.single_layer import decide, summed_inputs
+from axonal.training.loop import Callback, Loop
 from axonal.training.rows import Examples
 
 
-class Stopping(NamedTuple):
-    """A unit stops after `patience` epochs in a row that gained less than `tolerance`."""
+class Patience(NamedTuple):
+    """A unit stops after `epochs` in a row that gained less than `tolerance`."""
 
     tolerance: float | None
-    patience: int
+    epochs: int
     earliest_epoch: int
-    last_epoch: int
     held_out: Examples | None
 
 
-class PerceptronRun:
-    """`final` has each unit as it was when it stopped, and `lengths` the epochs that it ran."""
+class UnitStopping(Callback):
+    """`lengths` has the epochs that each unit ran, and `clean` whether its last had no mistake."""
+
+    remembered = (
+        *("updates", "lengths", "clean", "pocket", "_pocket_score"),
+        *("_final", "_places", "_going", "_best", "_stalls"),
+    )
 
     def __init__(
-        self,
-        rule: Rule,
-        units: Units,
-        examples: Examples,
-        rate: float,
-        stopping: Stopping,
-        n_jobs: int | None,
+        self, trainer: RowTrainer, rule: DescentRule, examples: Examples, patience: Patience
     ) -> None:
-        self.trainer = RowTrainer(rule, units, examples, rate, n_jobs)
-        self._rule, self._examples, self._stopping = rule, examples, stopping
-        count = len(units.labels)
-        self.epoch = self.updates = 0
-        self.final = Units._make(
-            None if a is None else np.zeros_like(a) for a in self.trainer.units()
-        )
+        self._trainer, self._rule, self._examples = trainer, rule, examples
+        self._patience = patience
+        self._final = [None if array is None else np.zeros_like(array) for array in trainer.units()]
+        self.updates, count = 0, len(trainer.units().labels)
         self.lengths, self.clean = np.zeros(count), np.zeros(count, bool)
         self.pocket: list[Array] = []
         self._pocket_score = -math.inf
@@ -50,59 +46,63 @@ class PerceptronRun:
         self._best: Array = np.full(count, math.inf)
         self._stalls: Array = np.zeros(count)
 
-    def end_epoch(self) -> bool:
-        """Says whether every unit has stopped."""
-        self.epoch += 1
-        updates, going = self.trainer.updates, self._going
+    def units(self) -> Units:
+        """Each unit as it was when it stopped, or as it is now."""
+        self._set_aside(self._going)
+        return Units._make(self._final)
+
+    def after_epoch(self, loop: Loop) -> None:
+        updates, going = self._trainer.updates, self._going
         self.updates += int(updates @ going)
-        ending = going & (self._has_stalled() | (self.epoch == self._stopping.last_epoch))
+        places = self._places[going]
+        self.lengths[places], self.clean[places] = loop.epoch, updates[going] == 0
+        ending = going & self._has_stalled(loop.epoch)
         if not (self._rule.l1 or self._rule.l2):
             ending |= going & (updates == 0)  # Without a penalty, nothing would change again.
         if self._rule.kept == "pocket":
             self._fill_pocket()
         if ending.any():
-            places = self._places[ending]
-            for final, present in zip(self.final, self.trainer.units(), strict=True):
-                if final is not None:
-                    final[places] = present[ending]
-            self.lengths[places], self.clean[places] = self.epoch, updates[ending] == 0
+            self._set_aside(ending)
             self._going = going = going & ~ending
+            loop.stopped = not going.any()
             # Moving the weights costs more than a few idle units do.
-            if 0 < 2 * going.sum() <= len(going):
-                self.trainer.keep(going)
+            if loop.remaining and 0 < 2 * going.sum() <= len(going):
+                self._trainer.keep(going)
                 self._places, self._going, self._best, self._stalls = (
                     array[going] for array in (self._places, going, self._best, self._stalls)
                 )
-        return not going.any()
 
-    def _has_stalled(self) -> Array:
-        stopping = self._stopping
-        if stopping.tolerance is not None:
-            errors = (
-                self._losses() if stopping.held_out is None else self._errors(stopping.held_out)
-            )
-            self._stalls = (self._stalls + 1) * (errors > self._best - stopping.tolerance)
+    def _set_aside(self, picked: Array) -> None:
+        for final, present in zip(self._final, self._trainer.units(), strict=True):
+            if final is not None:
+                final[self._places[picked]] = present[picked]
+
+    def _has_stalled(self, epoch: int) -> Array:
+        tolerance, epochs, earliest_epoch, held_out = self._patience
+        if tolerance is not None:
+            errors = self._losses() if held_out is None else self._errors(held_out)
+            self._stalls = (self._stalls + 1) * (errors > self._best - tolerance)
             self._best = np.minimum(self._best, errors)
-        return (self._stalls >= stopping.patience) & (self.epoch >= stopping.earliest_epoch)
+        return (self._stalls >= epochs) & (epoch >= earliest_epoch)
 
     def _losses(self) -> Array:
-        rule, losses = self._rule, self.trainer.losses
+        rule, losses = self._rule, self._trainer.losses
         if rule.l1 or rule.l2:
-            sizes = abs(self.trainer.units().weights)
+            sizes = abs(self._trainer.units().weights)
             return losses + (sizes * (rule.l1 + 0.5 * rule.l2 * sizes)).sum(axis=1)
         return losses
 
     def _errors(self, held_out: Examples) -> Array:
         """Each unit's share of mistakes."""
-        units = self.trainer.units()
+        units = self._trainer.units()
         positive = summed_inputs(held_out.inputs, units.weights, units.biases) > 0
         return _mean(positive != (held_out.targets == units.labels), held_out)
 
     def _fill_pocket(self) -> None:
         """Tries the present weights, and those with the epoch's longest run of right answers."""
-        units = self.trainer.units().take(self._going)
+        units, final = self._trainer.units().take(self._going), Units._make(self._final)
         for pair in ((units.kept_weights, units.kept_biases), (units.weights, units.biases)):
-            weights, biases = np.array(self.final.weights), np.array(self.final.biases)
+            weights, biases = np.array(final.weights), np.array(final.biases)
             places = self._places[self._going]
             weights[places], biases[places] = pair
             self.offer(weights, biases)

@@ -14,7 +14,7 @@ from axonal.engine.cpu.codegen.values import Value
 
 DOUBLE = ir.DoubleType()
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-# Shuffled rows are fetched this many turns early. The processor finds the rest of a long one.
+# Shuffled rows are fetched this many rows early. The processor finds the rest of a long one.
 _AHEAD, _PREFETCHED_BYTES = 8, 8192
 
 
@@ -23,7 +23,7 @@ def index_bytes(inputs: Any) -> int:
     return 0 if isinstance(inputs, np.ndarray) else inputs.indices.itemsize
 
 
-class Visit(NamedTuple):
+class RowSlice(NamedTuple):
     """The rows in `order`, each with its float64 rate. Targets and weights are matrices."""
 
     inputs: Any
@@ -76,12 +76,12 @@ class _Places(NamedTuple):
 
 
 class Row:
-    """One turn of a visit. A sparse row's entries are those from `start` to `stop`."""
+    """One row of a slice. A sparse row's entries are those from `start` to `stop`."""
 
-    def __init__(self, emitter: Emitter, places: Any, turn: Value, index_size: int) -> None:
+    def __init__(self, emitter: Emitter, places: Any, position: Value, index_size: int) -> None:
         self._emitter, self._places, self._index_size = emitter, places, index_size
-        self.turn = turn
-        entry = places.order.pointer() + turn.minimum(places.rows - 1) * WORD_BYTES
+        self.position = position
+        entry = places.order.pointer() + position.minimum(places.rows - 1) * WORD_BYTES
         self._number = number = emitter.load_one(entry, WORD)
         self.values = places.inputs.pointer() + number * places.input_stride
         self.targets = places.targets.pointer() + number * places.target_stride
@@ -95,7 +95,7 @@ class Row:
     def rate(self) -> Value:
         places = self._places
         return self._emitter.load_one(
-            places.rates.pointer() + self.turn * places.rate_stride, DOUBLE
+            places.rates.pointer() + self.position * places.rate_stride, DOUBLE
         )
 
     def entry(self, stored: Value) -> tuple[Value, Value]:
@@ -127,7 +127,7 @@ class Row:
 
 def each_row(emitter: Emitter, frame: Value, features: Value, index_size: int) -> Iterator[Row]:
     places = emitter.read(_Places, frame)
-    for turn in emitter.range(0, places.rows):
-        Row(emitter, places, turn + 2 * _AHEAD, index_size).prefetch_scalars()
-        Row(emitter, places, turn + _AHEAD, index_size).prefetch_values(features)
-        yield Row(emitter, places, turn, index_size)
+    for position in emitter.range(0, places.rows):
+        Row(emitter, places, position + 2 * _AHEAD, index_size).prefetch_scalars()
+        Row(emitter, places, position + _AHEAD, index_size).prefetch_values(features)
+        yield Row(emitter, places, position, index_size)

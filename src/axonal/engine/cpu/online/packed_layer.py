@@ -10,14 +10,14 @@ from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import Records
 from axonal.engine.cpu.codegen.target import instruction_set
 from axonal.engine.cpu.online.descent import Kept, Layer, Settings, Variant, emit_descent
-from axonal.engine.cpu.online.visits import Visit, index_bytes
+from axonal.engine.cpu.online.row_slices import RowSlice, index_bytes
 from axonal.formulas.losses import Loss
 from axonal.formulas.tracing import Formula, Symbol, flatten
 
 _FEW_UNITS = 4
 
 
-class Rule(NamedTuple):
+class DescentRule(NamedTuple):
     """With `labelled`, a row's target is a class number: 1 for the unit of that label, else 0."""
 
     loss: Loss
@@ -45,10 +45,10 @@ class Units(NamedTuple):
         return Units._make(None if array is None else array[picked] for array in self)
 
 
-class Bank:
+class PackedLayer:
     """Works on a copy of the units. `losses` and `updates` add up until they are cleared."""
 
-    def __init__(self, rule: Rule, units: Units, index_size: int, owed: float = 0.0) -> None:
+    def __init__(self, rule: DescentRule, units: Units, index_size: int, owed: float = 0.0) -> None:
         (count, features), dtype = units.weights.shape, units.weights.dtype
         lanes = instruction_set().vector_bytes // dtype.itemsize
         if count == 1:
@@ -94,12 +94,12 @@ class Bank:
     def owed(self) -> float:
         return float(self._settings[-1])
 
-    def learn(self, visit: Visit) -> None:
-        if index_bytes(visit.inputs) != self._index_size:
+    def learn(self, rows: RowSlice) -> None:
+        if index_bytes(rows.inputs) != self._index_size:
             raise ValueError("These units were laid out for rows of another form.")
-        visit.run(self._kernel, self._arguments, self.units.weights, self._target_columns)
+        rows.run(self._kernel, self._arguments, self.units.weights, self._target_columns)
         if self._rule.l1:
-            self._settings[-1] += self._rule.l1 * visit.rates.mean() * len(visit.order)
+            self._settings[-1] += self._rule.l1 * rows.rates.mean() * len(rows.order)
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,1 @@
+"""What the estimators share that train by backpropagation, as scikit-learn's MLP does."""

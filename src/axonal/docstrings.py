@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 _ORDER = ("Parameters", "Attributes", "Returns", "Yields", "Raises", "Notes", "Examples")
 _HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
-_ENTRY = re.compile(r"^(\S.*?)(?: : (.*))?((?:\n(?: .*)?$)*)", re.MULTILINE)
+_ENTRY = re.compile(r"^(\S.*?)(?: : (.*))?$((?:\n(?: .*)?$)*)", re.MULTILINE)
 
 
 class Entry(NamedTuple):

@@ -5,7 +5,6 @@ Ctrl-C and the callbacks are seen only between segments.
 """
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
@@ -257,78 +256,28 @@ def train_rows(
     trainer: EpochTrainer,
     examples: Examples,
     order: Array | None,
-    segment: "Segment | Stretch",
+    segment: Segment,
     schedule: Schedule | None,
     regularisation: Schedule | None,
     threads: int,
 ) -> float:
-    """Each step reads the schedules at its own middle."""
+    rows = len(examples.targets if order is None else order)
+    rates = step_rates(trainer, rows, segment, schedule, regularisation)
+    return trainer.epoch(examples, order, threads, *rates)
+
+
+def step_rates(
+    trainer: EpochTrainer,
+    rows: int,
+    segment: Segment,
+    schedule: Schedule | None,
+    regularisation: Schedule | None,
+) -> tuple[Values, Values]:
+    """The learning rate and the factor on regularisation. Each step reads them at its middle."""
     rate, factor = trainer.rate, 1.0
     if schedule or regularisation:
-        steps = -(-len(examples.targets if order is None else order) // trainer.batch_size)
+        steps = -(-rows // trainer.batch_size)
         shares = segment.start + segment.length * (np.arange(steps) + 0.5) / steps
         rate = rate * schedule(shares) if schedule else rate
         factor = regularisation(shares) if regularisation else factor
-    return trainer.epoch(examples, order, threads, rate, factor)
-
-
-# What follows goes once its callers use `Loop`.
-train_turn = train_rows
-
-
-def epochs(
-    trainer: Any,
-    examples: Examples,
-    count: int,
-    *,
-    rows: Array | None = None,
-    shuffler: np.random.RandomState | None = None,
-    schedule: Schedule | None = None,
-    regularisation: Schedule | None = None,
-    parts: int = 1,
-    skip: int = 0,
-    deadline: float = math.inf,
-    threads: int = 1,
-) -> Iterator[float]:
-    """Trains on the given rows, by default all, and yields the mean loss after each epoch.
-
-    With `parts`, it yields that many times an epoch; `skip` such turns are done already. To end by
-    the `deadline`, a reading of `time.monotonic`, it hurries the schedules and leaves turns out.
-    """
-    order = None if rows is None else rows.copy()
-    if order is None and (shuffler is not None or parts > 1):
-        order = np.arange(len(examples.targets))
-    length = -(-len(examples.targets if order is None else order) // parts)
-    for turn, stretch in enumerate(stretches(count * parts, skip, deadline)):
-        if shuffler is not None and order is not None and turn % parts == 0:
-            shuffle(order, shuffler)
-        if turn >= skip:
-            part = None if order is None else order[turn % parts * length :][:length]
-            loss = train_rows(trainer, examples, part, stretch, schedule, regularisation, threads)
-            yield check_loss(loss, turn // parts + 1)
-
-
-def by_epoch(losses: list[float], parts: int) -> list[float]:
-    """The means of what `epochs` yielded."""
-    return [float(np.mean(losses[n : n + parts])) for n in range(0, len(losses), parts)]
-
-
-class Stretch(NamedTuple):
-    """A turn's place in the schedules, as shares of the whole run."""
-
-    start: float
-    length: float
-
-
-def stretches(turns: int, skip: int, deadline: float) -> Iterator[Stretch]:
-    """One for each turn. They grow longer, and fewer, if the turns would miss the deadline."""
-    done, seconds = 0.0, 0.0
-    for turn in range(turns):
-        began, turns_left = time.monotonic(), turns - turn
-        if turn >= skip and seconds * turns_left > deadline - began:
-            turns_left = max(1, int((deadline - began) / (seconds or 1)))
-        length = (1 - done) / turns_left
-        yield Stretch(done, length)
-        if turns_left == 1:
-            return
-        done, seconds = done + length, (time.monotonic() - began) * (turn >= skip)
+    return rate, factor

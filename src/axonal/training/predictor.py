@@ -22,7 +22,7 @@ _BATCH = 64
 # With more pixels than this, one image fills the vectors, and a batch overflows the caches.
 _LARGE_IMAGE = 4096
 # A block bounds the memory for converting input, and the wait for Ctrl-C.
-_BLOCK_VALUES = 1 << 20
+_BLOCK_VALUES, _DEVICE_BLOCK_VALUES = 1 << 20, 1 << 26
 _BLOCK_MULTIPLICATIONS = 1 << 30
 _QUICK_MULTIPLICATIONS = 1 << 24
 
@@ -75,6 +75,8 @@ class Predictor:
         inputs = inputs if dense else inputs.tocsr()
         threads = thread_count(n_jobs, rows * self._size / 4)
         most = min(_BLOCK_VALUES // inputs.shape[1], _BLOCK_MULTIPLICATIONS // self._size)
+        if dense and self._backend.predicts_on_device(rows * self._size):
+            threads, most = 1, _DEVICE_BLOCK_VALUES // inputs.shape[1]
         key = (1 if rows <= self._few_rows else self._batch), "dense" if dense else "sparse"
         length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), key[0])
         inner_threads = threads if length >= rows else 1

@@ -38,7 +38,7 @@ class FittedNetwork:
             bare.layers, bare.inputs = (), inputs
             return Predictor(bare, function, backend)
 
-        return self.predictor(function.__name__, make)
+        return self.predictor((function.__name__, backend), make)
 
     def trainer(self, optimizer: Optimizer, key: Hashable, make: Callable[[], _Made]) -> _Made:
         """The trainers share one optimizer. Another one is bound first, and replaces them all."""

@@ -23,7 +23,7 @@ n_steps : int
 class_weight
     A factor on the rows of each class. "balanced" makes all classes count the same.
 device
-    Where training runs. "cuda" needs the `gpu` extra. Prediction is always on the CPU.
+    Where training runs. "cuda" needs the `gpu` extra. Large predictions then use it too.
 dropout
     The share of each hidden layer's outputs that is zeroed in a training step.
 executor

@@ -243,9 +243,9 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
 
         def make() -> Predictor:
             head = (lambda output: output) if raw else self._targets().head
-            return Predictor(self._runtime.network, head, Backend())
+            return Predictor(self._runtime.network, head, Backend(device=self.device))
 
-        return self._runtime.predictor(raw, make)(rows, self.n_jobs)
+        return self._runtime.predictor((raw, self.device), make)(rows, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

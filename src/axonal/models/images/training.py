@@ -64,12 +64,14 @@ class ImageSettings:
 
 
 def held_out_rows(examples: Examples, is_class: bool, random: np.random.RandomState) -> Array:
-    """About a tenth of each class at most, so a small one gives up nothing."""
+    """Every tenth row of each class, or fewer, so a small class gives up nothing."""
     count = len(examples.targets)
     every = max(_HELD_OUT_EVERY, count // _MOST_HELD_OUT)
-    strata = examples.targets[:, 0].astype(int) * is_class
-    is_large = np.bincount(strata)[strata] >= every
-    return np.flatnonzero(is_large & (deal_folds(count, every, random, strata) == every - 1))
+    strata = examples.targets[:, 0].astype(int) if is_class else np.zeros(count, int)
+    # With a fold for each row, the folds number the rows class by class.
+    places, sizes = deal_folds(count, count, random, strata), np.bincount(strata)
+    in_class = places - (sizes.cumsum() - sizes)[strata]
+    return np.flatnonzero((in_class > 0) & (in_class % every == every - 1))
 
 
 class ImageTraining(Callback):

@@ -113,7 +113,7 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
             schedule = SCHEDULES["warmup_linear"]
             learner = self._learner(fit, sequences, targets, sample_weight, schedule)
             check_weights(self.network_, fit.train(learner, epochs, validate=validate).epoch)
-            del self._runtime
+            self._current().trainers.clear()
         return self
 
     def _partial_fit(
@@ -250,7 +250,7 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
     def _predicted(self, sequences: Sequences, raw: bool) -> Array:
         def new_predictor(bucket: Bucket) -> Predictor:
             head = (lambda output: output) if raw else self._targets().head
-            return Predictor(self._network(bucket), head, Backend())
+            return Predictor(self._network(bucket), head, Backend(device=self.device))
 
         rows, width = (
             len(sequences.steps if self.per_step else sequences.lengths),
@@ -259,7 +259,7 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
         outputs = np.empty((rows, width), np.float32)
         for bucket in sequences.buckets():
             predictor = self._current().predictor(
-                (bucket.length, raw), partial(new_predictor, bucket)
+                (bucket.length, raw, self.device), partial(new_predictor, bucket)
             )
             found = predictor(bucket.inputs(sequences.steps, np.float32), self.n_jobs)
             if self.per_step:

@@ -271,12 +271,12 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
         dtype = network.dtype
         if input_type is not dtype:
             dtype = float_type(self.precision, np.result_type(input_type, dtype))
-        predictor = runtime.predictors.get(dtype)
+        predictor = runtime.predictors.get((dtype, self.device))
         if predictor is None:
             if dtype != network.dtype:
                 network = Network(network.layers, network.inputs, dtype)
             predictor = Predictor(network, self._targets().head, self._backend())
-            runtime.predictors[dtype] = predictor
+            runtime.predictors[dtype, self.device] = predictor
         if predictor.network is not runtime.network:
             predictor.network.assign(runtime.network.weights)
         return predictor

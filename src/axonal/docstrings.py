@@ -3,7 +3,7 @@
 import inspect
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 _ORDER = ("Parameters", "Attributes", "Returns", "Yields", "Raises", "Notes", "Examples")
@@ -46,3 +46,23 @@ def with_entries(
     found = sections(docstring) | {heading: "\n".join(lines)}
     parts = [f"{h}\n{'-' * len(h)}\n{found[h]}" for h in _ORDER if found.get(h)]
     return "\n\n".join([found[""], *parts])
+
+
+def complete(
+    function: Callable[..., object], shared: Mapping[str, Entry], returns: Mapping[str, Entry]
+) -> None:
+    """Describes the parameters that the docstring leaves out, and the result if it has none."""
+    known = {**shared, **entries(function.__doc__, "Parameters")}
+    names = inspect.signature(function).parameters
+    text = with_entries(function.__doc__, "Parameters", names, known)
+    if "Returns" not in sections(text):
+        text = with_entries(text, "Returns", returns, returns)
+    function.__doc__ = text
+    hide_annotations(function, names)
+
+
+def hide_annotations(function: Callable[..., object], order: Iterable[str]) -> None:
+    """Spelt out, they would fill the page of `help`. The docstring has the types in words."""
+    parameters = inspect.signature(function).parameters
+    plain = [parameters[name].replace(annotation=inspect.Parameter.empty) for name in order]
+    vars(function)["__signature__"] = inspect.Signature(plain)

@@ -1,7 +1,6 @@
 """The ops on images as ONNX nodes. There, a tensor is (rows, channels, height, width)."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ def add_grid_op(
     builder: Builder,
     op: Convolution | Pool | SiteSum | Reshape,
     values: Mapping[Buffer, str],
-    number: Any,
+    number: type,
 ) -> str:
     node, x = builder.node, values[op.reads[0]]
     if isinstance(op, SiteSum):

@@ -1,17 +1,24 @@
 """An estimator's loss against the epoch."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from sklearn.base import BaseEstimator
 
 from axonal.plots import diagnostics
+from axonal.plots.described import described
 from axonal.plots.style import BLUE, GREY, ORANGE, given_or_new
 
 
-def learning_curves(model: Any, axes: Axes | None = None) -> Axes:
-    """The training loss and, if rows were held out, their loss and where it was lowest."""
+@described
+def learning_curves(model: BaseEstimator, axes: Axes | None = None) -> Axes:
+    """The training loss and, if rows were held out, their loss and where it was lowest.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted one that trains in epochs.
+    """
     if hasattr(model, "learning_curves_"):
         return diagnostics.learning_curves(given_or_new(axes), model.learning_curves_)
     if not len(training := getattr(model, "loss_curve_", ())):

@@ -1,14 +1,14 @@
 """A network's units and weights as circles and lines."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
 from axonal.models.base.fitted_network import HasNetwork
 from axonal.plots.chain import layer_chain
+from axonal.plots.described import described
 from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
 from axonal.theory.stacks import stages
 
@@ -16,11 +16,19 @@ from axonal.theory.stacks import stages
 _MOST_LINES, _MOST_LAYERS, _MOST_UNITS = 6, 2, 4
 
 
-def network_diagram(model: Any, axes: Axes | None = None, *, most: int = 10) -> Axes:
+@described
+def network_diagram(model: BaseEstimator, axes: Axes | None = None, *, most: int = 10) -> Axes:
     """Orange lines are positive weights and blue ones negative; thicker is larger within a layer.
 
     A small network also shows its weights on the lines and its biases in the circles. Of a wide
     layer, the first `most` units are drawn. Layers other than dense ones are drawn as boxes.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted network, or a single layer.
+    most : int
+        How many units of a layer to draw at most.
     """
     try:
         layers = stages(model)

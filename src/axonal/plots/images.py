@@ -1,15 +1,15 @@
 """What a convolutional network looks for, and what it finds in an image."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from axonal.engine.buffers import Array
 from axonal.engine.ops import Convolution
 from axonal.models.images.estimators import ImageClassifier, ImageModel
 from axonal.nn.graph import Graph
 from axonal.nn.ops import Tensor
+from axonal.plots.described import described
 from axonal.plots.style import given_or_new
 from axonal.plots.tiles import draw_tiles
 from axonal.theory.fooling import PixelGradients
@@ -17,10 +17,16 @@ from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
 
 
+@described
 def filters(model: ImageModel, layer: int = 0, axes: Axes | None = None, *, most: int = 64) -> Axes:
     """The kernels of the convolution with that number, from 0.
 
     Kernels on three channels are in colour. Each other one shows its strongest channel.
+
+    Parameters
+    ----------
+    model : ImageClassifier or ImageRegressor
+        A fitted one.
     """
     network, graph = model.prediction_network().network, Graph(training=False)
     network.forward(graph, graph.read_feed(network.inputs))
@@ -33,10 +39,17 @@ def filters(model: ImageModel, layer: int = 0, axes: Axes | None = None, *, most
     return draw_tiles(kernels, axes)
 
 
+@described
 def feature_maps(
-    model: ImageModel, image: Any, layer: int = 0, axes: Axes | None = None, *, most: int = 64
+    model: ImageModel, image: ArrayLike, layer: int = 0, axes: Axes | None = None, *, most: int = 64
 ) -> Axes:
-    """What each filter of that convolution gives for the image, before its bias and activation."""
+    """What each filter of that convolution gives for the image, before its bias and activation.
+
+    Parameters
+    ----------
+    model : ImageClassifier or ImageRegressor
+        A fitted one.
+    """
     rows, grids = model.image_rows([image]), []
 
     def maps(output: Tensor) -> Tensor:
@@ -48,8 +61,15 @@ def feature_maps(
     return draw_tiles(values.reshape(*grids[0], -1).transpose(2, 0, 1)[:most], axes)
 
 
-def saliency(model: ImageClassifier, image: Any, axes: Axes | None = None) -> Axes:
-    """How much each pixel sways the odds of the predicted class, over the image in grey."""
+@described
+def saliency(model: ImageClassifier, image: ArrayLike, axes: Axes | None = None) -> Axes:
+    """How much each pixel sways the odds of the predicted class, over the image in grey.
+
+    Parameters
+    ----------
+    model : ImageClassifier
+        A fitted one.
+    """
     pixels = model.image_rows([image])[0].astype(np.float32)
     gradients = PixelGradients(model)
     place = int(gradients.probabilities(pixels).argmax())

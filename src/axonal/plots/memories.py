@@ -1,14 +1,16 @@
 """Figures of Hopfield networks, self-organising maps and adaptive resonance."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
+from axonal.plots.described import described
 from axonal.plots.style import given_or_new
 from axonal.plots.tiles import as_pictures, draw_tiles
 
@@ -20,13 +22,22 @@ if TYPE_CHECKING:
 _MOST_PROTOTYPES = 100
 
 
+@described
 def recall(
     network: "HopfieldNetwork",
-    probes: Any,
+    probes: ArrayLike,
     shape: tuple[int, int] | None = None,
     axes: Axes | None = None,
 ) -> Axes:
-    """A column for each probe, above what the network recalls. `shape` is that of one picture."""
+    """A column for each probe, above what the network recalls.
+
+    Parameters
+    ----------
+    network : HopfieldNetwork
+        A fitted one.
+    probes : array-like of shape (rows, features)
+        The states to start from.
+    """
     steps = network.trajectory(probes)
     pictures = as_pictures(np.vstack([steps[0], steps[-1]]) > 0, shape)
     axes = draw_tiles(pictures, axes, steps.shape[1], signed=False)
@@ -35,8 +46,15 @@ def recall(
     return axes
 
 
+@described
 def u_matrix(som: "SelfOrganizingMap", axes: Axes | None = None) -> Axes:
-    """Dark cells are far from their neighbours: the borders between clusters."""
+    """Dark cells are far from their neighbours: the borders between clusters.
+
+    Parameters
+    ----------
+    som : SelfOrganizingMap
+        A fitted one.
+    """
     distances, axes = som.u_matrix(), given_or_new(axes)
     corners = 6 if som.topology_ == "hexagonal" else 4
     angles = (2 * np.arange(corners) + 1) * math.pi / corners
@@ -56,10 +74,17 @@ def u_matrix(som: "SelfOrganizingMap", axes: Axes | None = None) -> Axes:
     return axes
 
 
+@described
 def prototypes(
     model: "ART1 | FuzzyART", shape: tuple[int, int] | None = None, axes: Axes | None = None
 ) -> Axes:
-    """The centres of the first hundred categories, as pictures of the given shape."""
+    """The centres of the first hundred categories, as pictures of the given shape.
+
+    Parameters
+    ----------
+    model : ART1 or FuzzyART
+        A fitted one.
+    """
     centres = model.cluster_centers_[:_MOST_PROTOTYPES]
     if not len(centres):
         raise ValueError("The model has no categories to draw.")
@@ -69,10 +94,21 @@ def prototypes(
     return axes
 
 
+@described
 def boxes(
-    model: "FuzzyART", X: Any, features: tuple[int, int] = (0, 1), axes: Axes | None = None
+    model: "FuzzyART", X: ArrayLike, features: tuple[int, int] = (0, 1), axes: Axes | None = None
 ) -> Axes:
-    """Each category's box along two features, and the rows in their category's colour."""
+    """Each category's box along two features, and the rows in their category's colour.
+
+    Parameters
+    ----------
+    model : FuzzyART
+        A fitted one.
+    X : array-like of shape (rows, features)
+        The rows to show.
+    features : tuple of int
+        The columns to draw across and up.
+    """
     palette, labels, axes = colormaps["tab10"], model.predict(X), given_or_new(axes)
     colours = np.where(labels[:, None] < 0, (0, 0, 0, 1), palette(labels % palette.N))
     across, up = np.asarray(X)[:, features].T

@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba_array
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
+from axonal.plots.described import described
 from axonal.plots.style import BLUE, INK, ORANGE, given_or_new
 from axonal.theory import regions
 from axonal.theory.boxes import checked_box
@@ -21,16 +23,29 @@ _MARKERS = "os^DvP*X<>h"
 _MOST_IN_LEGEND = 12
 
 
+@described
 def decision_regions(
-    model: Any,
-    X: Any = None,
-    y: Any = None,
+    model: BaseEstimator,
+    X: ArrayLike | None = None,
+    y: ArrayLike | None = None,
     axes: Axes | None = None,
     *,
     box: ArrayLike | None = None,
     resolution: int = 400,
 ) -> Axes:
-    """What a model of two inputs predicts around `X`, or in `box`. Regressors get a colour bar."""
+    """What a model of two inputs predicts around `X`, or in `box`. Regressors get a colour bar.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor of two inputs.
+    X : array-like of shape (rows, 2), optional
+        Points to show. Without a `box`, they set what is drawn.
+    y : array-like of shape (rows,), optional
+        Their targets, for their colours.
+    resolution : int
+        The number of predictions along each side.
+    """
     points = np.empty((0, 2)) if X is None else np.asarray(X, float)
     if points.shape[1:] != (2,) or getattr(model, "n_features_in_", 2) != 2:
         raise ValueError("Decision regions need a model, and an X, with two inputs.")
@@ -92,8 +107,15 @@ def _scatter_classes(axes: Axes, points: Array, y: Array, classes: Array) -> Non
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, handletextpad=0)
 
 
-def linear_regions(model: Any, box: ArrayLike, axes: Axes | None = None) -> Axes:
-    """A ReLU network's regions in a box. With one input, they lie behind its raw outputs."""
+@described
+def linear_regions(model: BaseEstimator, box: ArrayLike, axes: Axes | None = None) -> Axes:
+    """A ReLU network's regions in a box. With one input, they lie behind its raw outputs.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted ReLU network of one or two inputs.
+    """
     found = regions.linear_regions(model, box)
     sides = checked_box(box)
     axes = given_or_new(axes)

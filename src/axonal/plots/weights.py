@@ -1,16 +1,17 @@
 """What each unit of the first layer looks for, as a picture."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
+from axonal.plots.described import described
 from axonal.plots.tiles import as_pictures, draw_tiles
 
 
+@described
 def weight_images(
-    model: Any,
+    model: BaseEstimator,
     shape: tuple[int, int] | None = None,
     axes: Axes | None = None,
     *,
@@ -19,12 +20,17 @@ def weight_images(
 ) -> Axes:
     """A tile for each of the first `most` units, each on its own scale, with white for 0.
 
-    `shape` is the height and width of the input images. By default they are as square as can be.
+    Parameters
+    ----------
+    model : estimator
+        A fitted one whose inputs are the pixels of images.
+    columns : int, optional
+        The number of tiles in a row.
     """
     return draw_tiles(as_pictures(_first_layer(model)[:most], shape), axes, columns)
 
 
-def _first_layer(model: Any) -> Array:
+def _first_layer(model: BaseEstimator) -> Array:
     """A row for each unit."""
     for name in ("components_", "coef_", "coefs_", "weights_"):
         if (found := getattr(model, name, None)) is not None:

@@ -3,7 +3,6 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from sklearn.base import is_classifier
 from axonal.engine.buffers import Array, Buffer
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.updates import SGD
+from axonal.models.base.backpropagation.estimator import Backpropagation
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Activation, Dropout, Layer
 from axonal.nn.network import Network
@@ -106,17 +106,30 @@ def _cells(matrix: Array, most: int = 7) -> list[list[str]]:
 
 
 def trace(
-    model: Any,
-    x: Any,
-    y: Any,
+    model: Backpropagation,
+    x: ArrayLike,
+    y: ArrayLike,
     weights: Sequence[ArrayLike] | None = None,
     *,
     classes: ArrayLike | None = None,
 ) -> Trace:
     """The next step that `model` would take on one example or one batch. It changes nothing.
 
-    `weights` stands in for the model's own: each layer's matrix (inputs by units), then its bias.
-    An unfitted classifier needs `classes`, unless `y` shows them all or they are 0 and 1.
+    Parameters
+    ----------
+    model : estimator
+        An MLP or Network estimator. An unfitted one has the weights that `fit` would start from.
+    x, y : array-like
+        One example and its target, or a batch of them.
+    weights : sequence of array-like, optional
+        In place of the model's own: each layer's matrix (inputs by units), then its bias.
+    classes : array-like, optional
+        An unfitted classifier needs them, unless `y` shows them all or they are 0 and 1.
+
+    Returns
+    -------
+    Trace
+        It prints every number of the step, and has them in `x`, `loss` and `layers`.
     """
     if np.ndim(x) < 2:
         x, y = np.reshape(x, (1, -1)), np.reshape(y, (1, -1) if np.size(y) > 1 else 1)
@@ -211,7 +224,9 @@ def _passes(
     return blocks, [values[start : start + 3] for start in range(0, len(values), 3)], loss
 
 
-def _conventions(model: Any, optimizer: Optimizer, examples: Examples) -> dict[str, str]:
+def _conventions(
+    model: Backpropagation, optimizer: Optimizer, examples: Examples
+) -> dict[str, str]:
     rule, rate = optimizer.rule, f"{optimizer.rate:g}"
     kind = model.out_activation_ if is_classifier(model) else model.loss
     weighted = examples.weights is not None

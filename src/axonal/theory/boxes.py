@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
 
@@ -14,12 +14,23 @@ DENSE_SAMPLE = 1 << 16
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
-    """A network, and its errors on `samples` points that played no part in building it."""
+    """A network, and its errors on points that played no part in building it.
 
-    model: Any
+    Attributes
+    ----------
+    model : estimator
+        The network.
+    max_error : float
+        The largest error.
+    l2_error : float
+        The root of the integral of the squared error over the box.
+    samples : int
+        The number of those points.
+    """
+
+    model: BaseEstimator
     max_error: float
     l2_error: float
-    """The root of the integral of the squared error over the box."""
     samples: int
 
 
@@ -40,7 +51,7 @@ def check_positive(**numbers: float) -> None:
 class Target:
     """`function` takes one argument for each side of the box. Points here are in the unit cube."""
 
-    def __init__(self, function: Callable[..., Any], box: ArrayLike) -> None:
+    def __init__(self, function: Callable[..., ArrayLike], box: ArrayLike) -> None:
         self._function = function
         self.low, self.high = checked_box(box).T
         self.size = self.high - self.low
@@ -79,7 +90,9 @@ class Target:
         weights = weights / self.size[:, None]
         return weights, bias - self.low @ weights
 
-    def measure(self, model: Any, random: np.random.RandomState, faces: bool) -> Approximation:
+    def measure(
+        self, model: BaseEstimator, random: np.random.RandomState, faces: bool
+    ) -> Approximation:
         points = self.inside(DENSE_SAMPLE, random)
         if faces:
             points = np.vstack([points, self.on_faces(DENSE_SAMPLE // 16, random)])

@@ -1,12 +1,12 @@
 """Montúfar, Pascanu, Cho and Bengio: a ReLU layer folds its input, so depth multiplies regions."""
 
 import math
-from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
 
 from axonal.engine.buffers import Array
+from axonal.models.mlp.estimators import MLPRegressor
 from axonal.theory.stacks import assemble
 
 _WHOLE = (int, np.integer)
@@ -16,6 +16,19 @@ def montufar_bound(inputs: int, width: int, depth: int) -> int:
     """Some ReLU network with `depth` hidden layers of `width` units has this many linear regions.
 
     At depth 1 none has more. At greater depths some may.
+
+    Parameters
+    ----------
+    inputs : int
+        The number of inputs.
+    width : int
+        The units in each hidden layer.
+    depth : int
+        The number of hidden layers.
+
+    Returns
+    -------
+    int
     """
     check_scalar(inputs, "inputs", _WHOLE, min_val=1)
     check_scalar(depth, "depth", _WHOLE, min_val=1)
@@ -24,11 +37,24 @@ def montufar_bound(inputs: int, width: int, depth: int) -> int:
     return copies * sum(math.comb(width, j) for j in range(inputs + 1))
 
 
-def folding_network(inputs: int, width: int, depth: int) -> Any:
+def folding_network(inputs: int, width: int, depth: int) -> MLPRegressor:
     """An `MLPRegressor` with exactly `montufar_bound` regions on the unit interval or square.
 
     Each layer but the last folds each input onto itself like a concertina. The last one cuts
     through all the sheets at once.
+
+    Parameters
+    ----------
+    inputs : int
+        The number of inputs: 1 or 2.
+    width : int
+        The units in each hidden layer.
+    depth : int
+        The number of hidden layers.
+
+    Returns
+    -------
+    MLPRegressor
     """
     montufar_bound(inputs, width, depth)
     check_scalar(inputs, "inputs", _WHOLE, max_val=2)

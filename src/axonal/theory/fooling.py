@@ -1,13 +1,15 @@
 """Images that fool a classifier, found by following its gradient in the pixels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
 from axonal.engine.buffers import Array
 from axonal.models.base import labels
+from axonal.models.base.parameters import Seed
 from axonal.models.images.estimators import ImageClassifier
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
@@ -48,16 +50,32 @@ class PixelGradients:
 
 def fool(
     model: ImageClassifier,
-    target: Any,
-    image: Any = None,
+    target: object,
+    image: ArrayLike | None = None,
     *,
     steps: int = 200,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Fooling:
     """An image that `model` takes for the class `target`.
 
-    With no `image`, it is noise that gets over 99% confidence. With one, it is the nearest to that
-    image that the search finds. It is in uint8 if the model was trained on uint8.
+    Parameters
+    ----------
+    model : ImageClassifier
+        A fitted one.
+    target : label
+        One of its classes.
+    image : array-like, optional
+        The result is the nearest to this image that the search finds. Without one, it is noise that
+        gets over 99% confidence.
+    steps : int
+        The steps of the search.
+    random_state : int, RandomState or None
+        The seed of the noise.
+
+    Returns
+    -------
+    Fooling
+        The `image`, in uint8 if training's were; the target's `probability`; and the `change`.
     """
     if not isinstance(model, ImageClassifier):
         raise TypeError(f"fool takes an ImageClassifier, not {type(model).__name__}.")

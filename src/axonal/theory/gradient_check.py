@@ -9,10 +9,12 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from axonal.engine.buffers import Array
 from axonal.formulas.tracing import Values
 from axonal.formulas.updates import KeepGradient
+from axonal.models.base.backpropagation.estimator import Backpropagation
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Layer
 from axonal.nn.network import Network
@@ -28,7 +30,7 @@ from axonal.theory.inspecting import (
     working_copy,
     zeros_like,
 )
-from axonal.training.rows import Examples
+from axonal.training.rows import Examples, MatrixLike
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
 # A wrong slope is wrong at every try. A kink, or a step that does not suit, spoils only some.
@@ -74,9 +76,9 @@ class GradientError(AssertionError):
 
 
 def check_gradients(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: Backpropagation,
+    X: MatrixLike,
+    y: ArrayLike,
     *,
     tolerance: float = 1e-5,
     rows: int = 32,
@@ -87,6 +89,26 @@ def check_gradients(
 
     It computes in float64 with the dropout masks held still, and nudges weights and inputs off
     any kink.
+
+    Parameters
+    ----------
+    model : estimator
+        An MLP or Network estimator.
+    X, y : array-like
+        The examples, as for `fit`.
+    tolerance : float
+        The largest relative error that passes.
+    rows : int
+        The most examples to use.
+    raise_error : bool
+        Whether a wrong gradient raises `GradientError`, or only shows in the report.
+    random_state : int
+        The seed of the rows and the nudges.
+
+    Returns
+    -------
+    GradientReport
+        It is true if all gradients pass, and prints each layer's worst error.
     """
     check_positive(tolerance=tolerance, rows=rows)
     twin, network, examples, objective, _ = working_copy(model, X, y)

@@ -1,34 +1,54 @@
 """McCulloch and Pitts: two layers of threshold units compute any truth table."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from axonal.engine.buffers import Array
+from axonal.models.mlp.estimators import MLPClassifier
 from axonal.theory.stacks import assemble
 
 _MOST_INPUTS = 20
 
 
 def boolean_inputs(count: int) -> Array:
-    """The rows of a truth table in counting order: 00, 01, 10, 11."""
+    """The rows of a truth table in counting order: 00, 01, 10, 11.
+
+    Parameters
+    ----------
+    count : int
+        The number of bits.
+
+    Returns
+    -------
+    ndarray of shape (2**count, count)
+    """
     check_scalar(count, "inputs", (int, np.integer), min_val=1, max_val=_MOST_INPUTS)
     return np.arange(1 << count)[:, None] >> np.arange(count)[::-1] & 1
 
 
-def threshold_network(table: ArrayLike | Callable[..., Any], inputs: int | None = None) -> Any:
+def threshold_network(
+    table: ArrayLike | Callable[..., int | Sequence[int]], inputs: int | None = None
+) -> MLPClassifier:
     """An `MLPClassifier` whose hidden units are ANDs, and whose outputs are ORs of them.
 
-    `table` has the output, or a row of outputs, for each of `boolean_inputs`. It may also be a
-    function of `inputs` bits.
+    Parameters
+    ----------
+    table : array-like or callable
+        The output, or a row of outputs, for each of `boolean_inputs`. Or a function of the bits.
+    inputs : int, optional
+        The number of bits, which a function needs.
+
+    Returns
+    -------
+    MLPClassifier
     """
     if callable(table):
         if inputs is None:
             raise ValueError("With a function, say how many bits it takes: inputs=...")
-        table = [table(*row) for row in boolean_inputs(inputs).tolist()]
+        table = np.array([table(*row) for row in boolean_inputs(inputs).tolist()])
     outputs = np.atleast_1d(table)
     count = len(outputs).bit_length() - 1
     if count < 1 or len(outputs) != 1 << count or inputs not in (None, count):

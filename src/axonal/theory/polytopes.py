@@ -9,6 +9,8 @@ from scipy.spatial import ConvexHull, QhullError
 from sklearn.utils import check_array, check_random_state
 
 from axonal.engine.buffers import Array, require_memory
+from axonal.models.base.parameters import Seed
+from axonal.models.mlp.estimators import MLPRegressor
 from axonal.theory.boxes import DENSE_SAMPLE, Approximation, Target, check_positive
 from axonal.theory.stacks import assemble
 
@@ -18,10 +20,21 @@ _STANDARD_ERRORS = 3
 
 def polytope_indicator(
     A: ArrayLike | None = None, b: ArrayLike | None = None, *, vertices: ArrayLike | None = None
-) -> Any:
+) -> MLPRegressor:
     """An `MLPRegressor` of sign units that gives 1 where `A @ x <= b`, and 0 elsewhere.
 
-    Give `vertices` instead for their convex hull.
+    Parameters
+    ----------
+    A : array-like of shape (faces, inputs), optional
+        The outward normal of each face.
+    b : array-like of shape (faces,), optional
+        Each face's limit.
+    vertices : array-like of shape (points, inputs), optional
+        In place of `A` and `b`: points whose convex hull is the polytope.
+
+    Returns
+    -------
+    MLPRegressor
     """
     if (A is None, b is None) != (vertices is not None,) * 2:
         raise ValueError("Give either A and b, or vertices.")
@@ -46,24 +59,41 @@ def _faces(vertices: Array) -> tuple[Array, Array]:
     return normals, (vertices @ normals.T).max(axis=0) + slack
 
 
-def _sum_of_indicators(planes: tuple[Array, Array], sides: Array, values: Array) -> Any:
+def _sum_of_indicators(planes: tuple[Array, Array], sides: Array, values: Array) -> MLPRegressor:
     """`sides[plane, cell]` is the sign that the plane's unit has inside the cell, or 0 for any."""
     all_agree = sides, 1 - abs(sides).sum(axis=0)
     return assemble([planes, all_agree, (values[:, None] / 2, values.sum() / 2)], "sign")
 
 
 def sign_network(
-    function: Callable[..., Any],
+    function: Callable[..., ArrayLike],
     box: ArrayLike,
     epsilon: float,
     *,
     max_cells: int = 4096,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Approximation:
     """An `MLPRegressor` with two layers of sign units whose `l2_error` is below `epsilon`.
 
     A regression tree cuts the box into cells. The first layer has a unit for each cut, the second
     has each cell's indicator, and the output weights them by the function's mean in the cell.
+
+    Parameters
+    ----------
+    function : callable
+        It takes one argument for each input: numbers, or arrays of them.
+    box : array-like of shape (inputs, 2)
+        The lowest and the highest value of each input.
+    epsilon : float
+        The L² error to get below.
+    max_cells : int
+        The most cells to try.
+    random_state : int, RandomState or None
+        The seed of the sample points.
+
+    Returns
+    -------
+    Approximation
     """
     from sklearn.tree import DecisionTreeRegressor
 

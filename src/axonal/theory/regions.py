@@ -11,12 +11,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import pairwise, product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
 from axonal.theory.boxes import checked_box
@@ -31,20 +32,44 @@ _QUADRANTS: list[Cell] = [[(0, 0, 1), *pair] for pair in pairwise(_AXES)]
 
 @dataclass(frozen=True, eq=False)
 class LinearRegions:
+    """The pieces into which a ReLU network divides its inputs.
+
+    Attributes
+    ----------
+    count : int
+        The largest connected sets on which the network is one affine function.
+    patterns : int
+        The different sets of active units. Neighbours that compute the same are one region.
+    cells : list of ndarray
+        Within a box, each pattern's corners; for one input, its two ends. Else it is empty.
+    labels : ndarray
+        The number of each cell's region.
+    """
+
     count: int
-    """The largest connected sets on which the network is one affine function."""
     patterns: int
-    """The different sets of active units. Neighbours that compute the same are one region."""
     cells: list[Array] = field(repr=False)
-    """Within a box, each pattern's corners; for one input, its two ends. Else it is empty."""
     labels: Array = field(repr=False)
-    """The number of each cell's region."""
 
 
 def linear_regions(
-    model: Any, box: ArrayLike | None = None, *, max_cells: int = 200_000
+    model: BaseEstimator, box: ArrayLike | None = None, *, max_cells: int = 200_000
 ) -> LinearRegions:
-    """Counts within `box`, or everywhere. For a classifier they are the regions of the logits."""
+    """Counts a ReLU network's linear regions exactly. For a classifier they are the logits'.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted network of one or two inputs.
+    box : array-like of shape (inputs, 2), optional
+        The lowest and the highest value of each input. By default it counts everywhere.
+    max_cells : int
+        With more cells than this, it gives up.
+
+    Returns
+    -------
+    LinearRegions
+    """
     layers = stages(model)
     inputs = len(layers[0].weights)
     if inputs > 2:
@@ -95,7 +120,9 @@ def _pieces(start: list[Cell], layers: Sequence[Stage]) -> Iterator[tuple[Cell, 
     ]
     identity = np.eye(3, dtype=int)[:, [*range(len(layers[0].weights)), 2]].astype(object)
 
-    def descend(cell: Cell, function: Array, depth: int, pattern: bytes) -> Iterator[Any]:
+    def descend(
+        cell: Cell, function: Array, depth: int, pattern: bytes
+    ) -> Iterator[tuple[Cell, bytes, Point]]:
         if depth == len(layers):
             yield cell, pattern, tuple(function.flat)
             return
@@ -166,7 +193,7 @@ def _join(cells: list[Cell], functions: list[Point]) -> tuple[int, Array]:
     return int(count), labels
 
 
-def _edges(cell: Cell) -> Iterator[tuple[Point, Any, Any]]:
+def _edges(cell: Cell) -> Iterator[tuple[Point, Fraction | float, Fraction | float]]:
     """Each edge's directed line, and where along it the edge starts and ends."""
     for (x, y, w), (u, v, z) in pairwise([*cell, cell[0]]):
         if w or z:

@@ -1,13 +1,14 @@
 """Whether a plane separates two classes: the widest such plane, or a proof that there is none."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 from sklearn.utils import check_X_y
 
 from axonal.engine.buffers import Array
+from axonal.models.mlp.estimators import MLPClassifier
 from axonal.theory.stacks import assemble
 
 # A constant input this many radii long makes the bias all but free.
@@ -16,16 +17,30 @@ _FREE_BIAS = 1e4
 
 @dataclass(frozen=True, eq=False)
 class Separable:
-    """`X @ normal + offset` is `margin` or more for the second class, `-margin` or less else."""
+    """The widest plane between two classes. It counts as true.
+
+    Attributes
+    ----------
+    normal : ndarray of shape (features,)
+        The plane's normal, of length 1, towards the second class.
+    offset : float
+        The plane is where `X @ normal + offset` is 0.
+    margin : float
+        The least distance from a row to the plane.
+    radius : float
+        R: the longest row, with a 1 appended for the bias.
+    perceptron_margin : float
+        The margin of those longer rows, for planes through the origin.
+    model : MLPClassifier
+        The plane as a network with no hidden layer.
+    """
 
     normal: Array
     offset: float
     margin: float
     radius: float
-    """R: the longest row, with a 1 appended for the bias."""
     perceptron_margin: float
-    """The margin of those longer rows, for planes through the origin."""
-    model: Any
+    model: MLPClassifier
 
     @property
     def mistake_bound(self) -> float:
@@ -35,19 +50,41 @@ class Separable:
 
 @dataclass(frozen=True, eq=False)
 class Inseparable:
-    """`point` is a weighted mean of each class, so a plane would have it on both sides."""
+    """The proof that no plane separates two classes. It counts as false.
+
+    Attributes
+    ----------
+    point : ndarray of shape (features,)
+        A weighted mean of each class, so a plane would have it on both sides.
+    shares : ndarray of shape (rows,)
+        Those weights. They are not negative, and add up to 1 within each class.
+    """
 
     point: Array
     shares: Array
-    """A weight for each row. They are not negative, and add up to 1 within each class."""
 
     def __bool__(self) -> bool:
         return False
 
 
-def separability(X: Any, y: Any) -> Separable | Inseparable:
-    """The result is true if the two classes in `y` are linearly separable."""
-    X, y = check_X_y(X, y, dtype=np.float64)
+def separability(X: ArrayLike, y: ArrayLike) -> Separable | Inseparable:
+    """The result is true if the two classes in `y` are linearly separable.
+
+    Parameters
+    ----------
+    X : array-like of shape (rows, features)
+        The points.
+    y : array-like of shape (rows,)
+        Their classes.
+
+    Returns
+    -------
+    Separable or Inseparable
+    """
+    return _separability(*check_X_y(X, y, dtype=np.float64))
+
+
+def _separability(X: Array, y: Array) -> Separable | Inseparable:
     classes, numbers = np.unique(y, return_inverse=True)
     if len(classes) != 2:
         raise ValueError(f"Separability is about two classes, and y has {len(classes)}.")

@@ -1,16 +1,17 @@
 """Between estimators and plain stacks of weight matrices, in both directions."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from axonal.engine.buffers import Array
 from axonal.models.base.fitted_network import HasNetwork
 from axonal.models.mlp.estimators import MLPClassifier, MLPRegressor
-from axonal.nn.layers import Activation, Dense, Dropout
+from axonal.nn.layers import Activation, Dense, Dropout, Layer
 
 
 class Stage(NamedTuple):
@@ -21,8 +22,15 @@ class Stage(NamedTuple):
     activation: str = "identity"
 
 
+_Layers = Sequence[tuple[ArrayLike, ArrayLike]]
+
+
+@overload
+def assemble(layers: _Layers, activation: str) -> MLPRegressor: ...
+@overload
+def assemble(layers: _Layers, activation: str, classes: ArrayLike) -> MLPClassifier: ...
 def assemble(
-    layers: Sequence[tuple[ArrayLike, ArrayLike]], activation: str, classes: ArrayLike | None = None
+    layers: _Layers, activation: str, classes: ArrayLike | None = None
 ) -> MLPClassifier | MLPRegressor:
     """A fitted MLP from each layer's weights and bias. With `classes`, its outputs are logistic."""
     coefs = [np.array(weights, float) for weights, _ in layers]
@@ -42,7 +50,7 @@ def assemble(
     return model.set_state(state if classes is None else state | {"classes_": np.asarray(classes)})
 
 
-def stages(model: Any) -> list[Stage]:
+def stages(model: BaseEstimator) -> list[Stage]:
     """A fitted model's dense layers. The last lacks the link, such as a classifier's softmax."""
     check_is_fitted(model)
     if isinstance(model, HasNetwork):
@@ -54,7 +62,7 @@ def stages(model: Any) -> list[Stage]:
     raise TypeError(f"{type(model).__name__} is not a stack of dense layers.")
 
 
-def _from_layers(layers: Sequence[Any], matrices: Sequence[Array]) -> list[Stage]:
+def _from_layers(layers: Sequence[Layer], matrices: Sequence[Array]) -> list[Stage]:
     unread = iter(matrices)
     known: dict[Dense, Stage] = {}
     found: list[Stage] = []
@@ -77,7 +85,7 @@ def _from_layers(layers: Sequence[Any], matrices: Sequence[Array]) -> list[Stage
     return found
 
 
-def flattened(layers: Any) -> list[Any]:
+def flattened(layers: Any) -> list[Layer]:
     if isinstance(layers, list | tuple):
         return [layer for part in layers for layer in flattened(part)]
     return [layers]

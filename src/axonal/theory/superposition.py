@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from axonal.engine.buffers import Array
+from axonal.models.base.parameters import Seed
 from axonal.models.mlp.network import NetworkRegressor
 from axonal.nn.splines import KolmogorovArnold
 from axonal.theory.boxes import Approximation, Target, check_positive
@@ -25,6 +25,15 @@ def hilbert_root(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
 
     It needs a ≥ 0, c ≥ 0 and b² ≤ 3ac. Then the slope 7x⁶ + 3ax² + 2bx + c is never negative, so
     there is only one.
+
+    Parameters
+    ----------
+    a, b, c : array-like
+        The coefficients, which are broadcast together.
+
+    Returns
+    -------
+    ndarray
     """
     cubic, square, linear = np.broadcast_arrays(*(np.asarray(v, float) for v in (a, b, c)))
     rising = (cubic >= 0) & (linear >= 0) & (square**2 <= 3 * cubic * linear)
@@ -41,17 +50,36 @@ def hilbert_root(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
 
 
 def kolmogorov_arnold_network(
-    function: Callable[..., Any],
+    function: Callable[..., ArrayLike],
     box: ArrayLike,
     *,
     pieces: int = 6,
     samples: int = 2000,
     max_iter: int = 500,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Approximation:
     """A `NetworkRegressor` of one `KolmogorovArnold` layer, trained by L-BFGS on `samples` points.
 
     The theorem's own functions are too rough to learn, so this promises no error: it measures it.
+
+    Parameters
+    ----------
+    function : callable
+        It takes one argument for each input: numbers, or arrays of them.
+    box : array-like of shape (inputs, 2)
+        The lowest and the highest value of each input.
+    pieces : int
+        The pieces of each spline.
+    samples : int
+        The number of points to train on.
+    max_iter : int
+        The most iterations.
+    random_state : int, RandomState or None
+        The seed of the sample points.
+
+    Returns
+    -------
+    Approximation
     """
     check_positive(samples=samples)
     target, random = Target(function, box), check_random_state(random_state)

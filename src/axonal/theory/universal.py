@@ -1,7 +1,6 @@
 """Universal approximation: one layer of sigmoids can come close to any continuous function."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from axonal.engine.buffers import Array, require_memory
 from axonal.formulas.activations import ACTIVATIONS
+from axonal.models.base.parameters import Seed
 from axonal.theory.boxes import DENSE_SAMPLE, Approximation, Target, check_positive
 from axonal.theory.stacks import assemble
 
@@ -19,17 +19,36 @@ _SAFETY = 0.8
 
 
 def sigmoid_network(
-    function: Callable[..., Any],
+    function: Callable[..., ArrayLike],
     box: ArrayLike,
     tolerance: float,
     *,
     activation: str = "logistic",
     max_units: int = 2048,
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Approximation:
     """An `MLPRegressor` with one hidden layer whose `max_error` is below `tolerance`.
 
     Each round adds units where the error is large, and solves for the output by least squares.
+
+    Parameters
+    ----------
+    function : callable
+        It takes one argument for each input: numbers, or arrays of them.
+    box : array-like of shape (inputs, 2)
+        The lowest and the highest value of each input.
+    tolerance : float
+        The largest error to allow.
+    activation : {"logistic", "tanh"}
+        The sigmoid.
+    max_units : int
+        The most hidden units to try.
+    random_state : int, RandomState or None
+        The seed of the sample points.
+
+    Returns
+    -------
+    Approximation
     """
     check_positive(tolerance=tolerance, max_units=max_units)
     if activation not in ("logistic", "tanh"):

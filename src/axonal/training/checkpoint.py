@@ -1,4 +1,4 @@
-"""Keeps an ensemble's progress in a file, so that a killed fit resumes to the same bits."""
+"""Keeps a fit's progress in a file, so that a killed fit resumes to the same bits."""
 
 import hashlib
 import threading
@@ -18,18 +18,17 @@ _SECONDS_BETWEEN_WRITES = 1.0
 _WRITING_SHARE = 0.05
 
 
-def fingerprint(parts: Iterable[Any]) -> str:
+def fingerprint(parts: Iterable[object]) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        is_array = isinstance(part, np.ndarray)
-        digest.update(repr(part.shape if is_array else part).encode())
-        if is_array:
+        digest.update(repr(part.shape if isinstance(part, np.ndarray) else part).encode())
+        if isinstance(part, np.ndarray):
             digest.update(np.ascontiguousarray(part).data)
     return digest.hexdigest()
 
 
 class Checkpoint:
-    """Members hand in their state from their own threads, and find it again by their number."""
+    """Each loop of a fit hands in its state, from any thread, and finds it again by its number."""
 
     def __init__(self, path: PathLike, identity: str) -> None:
         self._path, self._identity = path, identity
@@ -38,20 +37,20 @@ class Checkpoint:
         self.states: dict[int, Any] = {}
         if Path(path).exists():
             document, tensors = read_file(path)
-            if document.get("checkpoint") != identity:
+            if document.get("checkpoint") != identity or "states" not in document:
                 raise ValueError(
                     f"{path} is no checkpoint of this data with these settings. Remove it, or "
                     "choose another file."
                 )
-            self.states = Decoder({}, (), tensors).decode(document["members"])
+            self.states = Decoder({}, (), tensors).decode(document["states"])
 
-    def keep(self, member: int, state: Any) -> None:
+    def keep(self, number: int, state: object) -> None:
         with self._lock:
-            self.states[member] = state
+            self.states[number] = state
             began = time.monotonic()
             if began >= self._next_write:
                 encoder = Encoder({})
-                document = {"checkpoint": self._identity, "members": encoder.encode(self.states)}
+                document = {"checkpoint": self._identity, "states": encoder.encode(self.states)}
                 write_file(self._path, document, encoder.tensors)
                 pause = max(_SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _WRITING_SHARE)
                 self._next_write = began + pause

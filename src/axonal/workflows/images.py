@@ -116,7 +116,7 @@ def _held_out(X: Array, y: Array, seed: int) -> Array:
     return unseen
 
 
-def _forecasts(model: Any, X: Array) -> list[Forecast]:
+def _forecasts(model: ImageModel, X: Array) -> list[Forecast]:
     if not is_classifier(model):
         return [Forecast(column) for column in model.predict(X).reshape(len(X), -1).T]
     probabilities = model.predict_proba(X)
@@ -159,7 +159,7 @@ def image_predictions(
     return _described(model, path, source, listing), batches
 
 
-def evaluate_images(model: Any, path: PathLike, folder: Path) -> Assessment:
+def evaluate_images(model: ImageModel, path: PathLike, folder: Path) -> Assessment:
     if not is_classifier(model):
         raise ValueError("A folder gives its images classes, but this model predicts quantities.")
     listing = list_images(folder)

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from axonal.docstrings import Entry, entries, sections, with_entries
+from axonal.docstrings import Entry, complete, entries, hide_annotations, with_entries
+from axonal.engine.buffers import Array
 from axonal.models.base import glossary
 from axonal.models.base.parameters import constraints, in_words
 
@@ -16,6 +17,7 @@ _Class = TypeVar("_Class", bound=type)
 _SELF = {"self": Entry("object", "This estimator.")}
 # What scikit-learn's `set_output` chose, and its name in a state.
 _OUTPUT_CONFIG, _OUTPUT = "_sklearn_output_config", "set_output"
+_NO_STATE = ("callback", "checkpoint", "_metadata_request", _OUTPUT_CONFIG)
 
 
 def fitted(*, init: Literal[False] = False) -> Any:
@@ -31,23 +33,37 @@ def estimator(cls: _Class) -> _Class:
     classes and from the glossary.
     """
     made: Any = dataclass(eq=False, repr=False)(cls)
-    parameters = sorted((f for f in fields(made) if f.init), key=lambda f: bool(f.kw_only))
+    parameters = _parameters(made)
     made._parameter_constraints = {f.name: constraints(f.type) for f in parameters}
-    texts = _inherited(cls, "Parameters", glossary.PARAMETERS)
-    for each in parameters:
-        kinds = " or ".join(map(in_words, made._parameter_constraints[each.name]))
-        if each.name in texts:
-            texts[each.name] = Entry(f"{kinds}, default={each.default!r}", texts[each.name].text)
-    _hide_annotations(made.__init__)
-    attributes = _inherited(cls, "Attributes", glossary.ATTRIBUTES)
-    computed = [n for n in attributes if isinstance(getattr(cls, n, None), property)]
-    text = with_entries(cls.__doc__, "Parameters", [f.name for f in parameters], texts)
-    cls.__doc__ = with_entries(text, "Attributes", [*state_names(cls), *computed], attributes)
+    hide_annotations(made.__init__, ["self", *made._parameter_constraints])
+    cls.__doc__ = _class_docstring(cls, parameters)
+    arguments = glossary.PARAMETERS | entries(getattr(cls, "_arguments", None), "Parameters")
     for name, method in vars(cls).items():
         method = getattr(method, "fn", method)  # Behind `available_if`.
         if inspect.isfunction(method) and not name.startswith("_"):
-            _complete(method, getattr(cls, "_arguments", None))
+            gives_self = inspect.signature(method).return_annotation is Self
+            complete(method, arguments, _SELF if gives_self else {})
     return cls
+
+
+def _parameters(cls: Any) -> list[Field[Any]]:
+    """The positional ones, then the class's own, and last those that many estimators share."""
+    declared = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
+    found = (each for each in fields(cls) if each.init)
+    return sorted(found, key=lambda each: 1 + declared.index(each.name) if each.kw_only else 0)
+
+
+def _class_docstring(cls: type, parameters: list[Field[Any]]) -> str:
+    """A parameter's type and default come from its field."""
+    texts = _inherited(cls, "Parameters", glossary.PARAMETERS)
+    for each in parameters:
+        if each.name in texts:
+            kinds = " or ".join(map(in_words, constraints(each.type)))
+            texts[each.name] = Entry(f"{kinds}, default={each.default!r}", texts[each.name].text)
+    attributes = _inherited(cls, "Attributes", glossary.ATTRIBUTES)
+    computed = [name for name in attributes if isinstance(getattr(cls, name, None), property)]
+    text = with_entries(cls.__doc__, "Parameters", [each.name for each in parameters], texts)
+    return with_entries(text, "Attributes", [*state_names(cls), *computed], attributes)
 
 
 def _inherited(cls: type, heading: str, shared: Mapping[str, Entry]) -> dict[str, Entry]:
@@ -56,23 +72,6 @@ def _inherited(cls: type, heading: str, shared: Mapping[str, Entry]) -> dict[str
         if not base.__module__.startswith("sklearn"):
             found |= entries(base.__doc__, heading)
     return found
-
-
-def _complete(method: Callable[..., object], family: str | None) -> None:
-    known = glossary.PARAMETERS | entries(family, "Parameters")
-    known |= entries(method.__doc__, "Parameters")
-    signature = inspect.signature(method)
-    text = with_entries(method.__doc__, "Parameters", signature.parameters, known)
-    if signature.return_annotation is Self and "Returns" not in sections(text):
-        text = with_entries(text, "Returns", _SELF, _SELF)
-    method.__doc__ = text
-    _hide_annotations(method)
-
-
-def _hide_annotations(function: Any) -> None:
-    """Spelt out, they would fill the page of `help`. The docstring has the types in words."""
-    plain = inspect.signature(function).parameters.values()
-    function.__signature__ = inspect.Signature([p.replace(annotation=p.empty) for p in plain])
 
 
 def state_names(cls: type) -> tuple[str, ...]:
@@ -94,7 +93,7 @@ class Estimator(BaseEstimator):
     """
 
     n_features_in_: int = fitted()
-    feature_names_in_: Any = fitted()
+    feature_names_in_: Array = fitted()
 
     _fitted_attribute: ClassVar[str]
     """The model counts as fitted once it has this."""
@@ -147,9 +146,6 @@ class Estimator(BaseEstimator):
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self._restored()
-
-
-_NO_STATE = ("callback", "checkpoint", "_metadata_request", _OUTPUT_CONFIG)
 
 
 def _is_ours(cls: type) -> bool:

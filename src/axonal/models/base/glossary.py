@@ -43,7 +43,7 @@ precision
     The type to compute in. With None, float32 input is learnt in float32 and any other in
     float64. "bfloat16" rounds the sides of large products where the CPU can, and is otherwise
     float32.
-random_state
+random_state : int, RandomState or None
     The seed of all that is random. The same number gives the same result.
 shuffle
     Whether each epoch takes the rows in a new order.
@@ -56,6 +56,8 @@ Attributes
 ----------
 classes_ : ndarray
     The labels, sorted.
+multilabel_ : bool
+    Whether `y` had a column of 0 and 1 for each label.
 n_outputs_ : int
     The number of columns of the targets, as the network learns them.
 optimizer_ : Optimizer

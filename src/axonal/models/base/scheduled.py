@@ -139,8 +139,10 @@ class ScheduledRegression(RegressorMixin):
 
     Attributes
     ----------
-    target_centers_, target_spreads_ : ndarray of shape (n_outputs_,)
-        The mean and the standard deviation of the targets.
+    target_centers_ : ndarray of shape (n_outputs_,)
+        The mean of the targets.
+    target_spreads_ : ndarray of shape (n_outputs_,)
+        Their standard deviation.
     flat_targets_ : bool
         Whether `y` was a vector, which `predict` then gives too.
     """

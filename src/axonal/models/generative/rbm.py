@@ -47,8 +47,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
     ----------
     components_ : ndarray of shape (n_components, features)
         The weights.
-    intercept_hidden_, intercept_visible_ : ndarray
-        The biases of that layer.
+    intercept_hidden_ : ndarray of shape (n_components,)
+        The hidden units' biases.
+    intercept_visible_ : ndarray of shape (features,)
+        The visible units' biases.
     h_samples_ : ndarray of shape (batch_size, n_components)
         The hidden states of the chains.
 

@@ -124,7 +124,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
             self._train(fit, examples, held_out)
         return self
 
-    def image_rows(self, X: ArrayLike) -> Array:
+    def image_rows(self, X: ArrayLike | Sequence[ArrayLike]) -> Array:
         """The images as `network_` takes them, checked against those of training.
 
         Returns

@@ -63,8 +63,10 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EpochCon
         The rules descend no loss, so this has the largest change of a weight in each epoch.
     weight_seen_ : float
         The total weight of all rows so far.
-    longest_square_, total_square_ : float
-        The largest and the total weighted square of a centred row, from which "auto" follows.
+    longest_square_ : float
+        The largest weighted square of a centred row, from which "auto" follows.
+    total_square_ : float
+        The sum of those squares.
 
     Examples
     --------

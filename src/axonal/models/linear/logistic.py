@@ -63,8 +63,6 @@ class LogisticNetwork(LinearClassification, SingleLayer):
 
     Attributes
     ----------
-    multilabel_ : bool
-        Whether `y` had a column of 0 and 1 for each label.
     loss_ : float
         The mean loss at the end of the last call.
     n_iter_ : int

@@ -40,8 +40,8 @@ class MLPRegressor(Regression, DenseLayers, Backpropagation):
     >>> import numpy as np
     >>> from axonal import MLPRegressor
     >>> x = np.linspace(-1, 1, 200)[:, None]
-    >>> model = MLPRegressor(learning_rate_init=0.01, random_state=0).fit(x, x[:, 0] ** 2)
-    >>> model.score(x, x[:, 0] ** 2) > 0.98
+    >>> model = MLPRegressor(batch_size=16, learning_rate_init=0.01, random_state=0)
+    >>> model.fit(x, x[:, 0] ** 2).score(x, x[:, 0] ** 2) > 0.98
     True
     """
 

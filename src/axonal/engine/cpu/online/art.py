@@ -103,7 +103,14 @@ _RULE = types.NamedUniTuple(types.float64, len(MatchRule._fields), MatchRule)
 
 
 def _present(
-    kernel: int, count: int, rule: Any, panels: Any, sizes: Any, rows: Any, norms: Any, labels: Any
+    kernel: int,
+    count: int,
+    rule: MatchRule,
+    panels: Array,
+    sizes: Array,
+    rows: Array,
+    norms: Array,
+    labels: Array,
 ) -> int:
     _, width, lanes = panels.shape
     overlaps = np.empty((_TILE_ROWS, len(sizes)))
@@ -143,7 +150,7 @@ def _present(
     return count
 
 
-def _learn(prototype: Any, row: Any, norm: float, rate: float, is_new: bool) -> float:
+def _learn(prototype: Array, row: Array, norm: float, rate: float, is_new: bool) -> float:
     """Moves the prototype towards its intersection with the row, and gives its new size."""
     raise NotImplementedError("Only compiled code calls this.")
 

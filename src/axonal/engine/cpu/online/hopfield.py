@@ -3,7 +3,7 @@
 States are int8 of -1 and 1. Weights are symmetric float64, with zeros on the diagonal.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -40,7 +40,7 @@ def sweep(weights: Array, order: Array, probes: Probes, team: Team, threads: int
     team.run(work, threads)
 
 
-def _sweep(weights: Any, order: Any, states: Any, fields: Any, moving: Any) -> None:
+def _sweep(weights: Array, order: Array, states: Array, fields: Array, moving: Array) -> None:
     for probe in range(len(states)):
         if moving[probe]:
             moving[probe] = False
@@ -59,7 +59,7 @@ def store_storkey(weights: Array, patterns: Array) -> None:
     compiler.entry_point(_store_storkey, numba.void(_MATRIX, _STATES))(weights, patterns)
 
 
-def _store_storkey(weights: Any, patterns: Any) -> None:
+def _store_storkey(weights: Array, patterns: Array) -> None:
     units = len(weights)
     share = 1 / units
     # A pass over the weights stores one pattern and adds up the fields of the next.

@@ -68,7 +68,13 @@ def learn_online(
 
 
 def _learn_rows(
-    sweep: int, panels: Any, scratch: Any, cells: Any, spacing: Any, rows: Any, steps: Any
+    sweep: int,
+    panels: Array,
+    scratch: Array,
+    cells: Array,
+    spacing: Array,
+    rows: Array,
+    steps: Array,
 ) -> float:
     factors, distances = scratch[0], scratch[1]
     factors[:] = 0

@@ -91,6 +91,29 @@ def test_a_class_of_ours_that_does_not_resolve_is_an_error(saved, monkeypatch):
         axonal.load(saved)
 
 
+class Tagged(axonal.HebbianNetwork):
+    def fit(self, X, y=None):
+        self._tag = "own"
+        return super().fit(X)
+
+
+def test_a_subclass_keeps_its_own_attributes_and_its_form_of_output(tmp_path):
+    model = Tagged(2).set_output(transform="pandas").fit(X)
+    axonal.save(model, tmp_path / "model")
+    loaded = axonal.load(tmp_path / "model", custom=[Tagged])
+    assert loaded._tag == "own"
+    pd.testing.assert_frame_equal(loaded.transform(X), model.transform(X))
+
+
+def test_a_state_holds_only_what_is_declared(saved):
+    document, tensors = model_file.read_file(saved)
+    assert all(name.endswith("_") and name[0] != "_" for name in document["state"])
+    document["state"]["predict"] = None
+    model_file.write_file(saved, document, tensors)
+    with pytest.raises(ValueError, match=r"has no attributes \['predict'\]"):
+        axonal.load(saved)
+
+
 def test_custom_parts_must_be_handed_over(tmp_path):
     model, inputs, y = CASES["network"]
     axonal.save(model.fit(inputs, y), tmp_path / "model")

@@ -67,10 +67,10 @@ def save(model: BaseEstimator, path: PathLike) -> None:
     write_file(path, *encoded(model))
 
 
-def encoded(model: BaseEstimator) -> tuple[object, dict[str, Array]]:
-    """The document and the tensors of the model's file."""
+def encoded(value: object) -> tuple[object, dict[str, Array]]:
+    """The document and the tensors of a file that holds this value."""
     encoder = Encoder(_HOMES)
-    return encoder.encode(model), encoder.tensors
+    return encoder.encode(value), encoder.tensors
 
 
 def load(path: PathLike, custom: Iterable[type | ActivationFunction] = ()) -> Any:

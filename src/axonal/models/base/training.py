@@ -23,7 +23,7 @@ from axonal.training.loop import Callback, Learner, Loop, State
 
 _CURVES = ("loss_curve_", "validation_loss_curve_", "validation_scores_")
 # A fit resumes from a checkpoint even if these have changed.
-_HARMLESS = ("n_jobs", "progress", "time_limit", "verbose")
+_HARMLESS = ("callback", "checkpoint", "n_jobs", "progress", "time_limit", "verbose")
 # A checkpoint numbers a fit's loops from 0, and has the random numbers' state under this.
 _RANDOM_STATE = -1
 _NOTHING = nullcontext()
@@ -151,14 +151,13 @@ class Fit(Transaction):
         return controls
 
     def _open(self, path: FilePath) -> None:
-        model: Any = copy(self._model)
-        with Transaction(model, self._afresh):
-            seed = vars(model).get("random_state")
-            for name in vars(model).keys() & _HARMLESS:
-                setattr(model, name, None)
-            if not isinstance(seed, Integral):
-                model.random_state = None
-            self._checkpoint = Checkpoint(path, joblib.hash([encoded(model), self._data]))
+        model: Any = self._model
+        settings = {n: v for n, v in model.get_params(deep=False).items() if n not in _HARMLESS}
+        seed = settings.get("random_state")
+        settings["random_state"] = seed if isinstance(seed, Integral) else None
+        start = {} if self._afresh else model.get_state()
+        described = encoded([type(model).__name__, settings, start])
+        self._checkpoint = Checkpoint(path, joblib.hash([described, self._data]))
         # A fit without a fixed seed goes on with the numbers that it began with.
         self._random = np.random.RandomState() if seed is None else check_random_state(seed)
         states = self._checkpoint.states
@@ -169,6 +168,7 @@ class PartialFit(Fit):
     """One call of `partial_fit`. Its one epoch needs no bar, no time limit and no checkpoint."""
 
     def __init__(self, model: EpochControls) -> None:
+        # Without the base classes' constructors, whose calls would show in a step on one row.
         self.undo, self._attributes, self._afresh = [], model.__dict__, False
         self._model, self._random, self.deadline = model, None, math.inf
 

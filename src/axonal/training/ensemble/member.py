@@ -13,10 +13,10 @@ from axonal.formulas.schedules import SCHEDULES, flat_then_cosine
 from axonal.formulas.updates import Adam, Averaged
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
-from axonal.training.backend import Backend, fetch_weights
+from axonal.training.backend import Backend
 from axonal.training.callbacks import TimeLimit
 from axonal.training.ensemble.validation import Validation
-from axonal.training.loop import Callback, InMemory, Learner, Loop, Segment, State
+from axonal.training.loop import Callback, InMemory, Learner, Loop, Segment
 from axonal.training.meter import LossMeter
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
@@ -145,10 +145,6 @@ class LocalRun(Run):
     def prepare(self, deadline: float, threads: int, callbacks: Sequence[Callback]) -> None:
         self.learner.threads = threads
         self.callbacks = [*self.callbacks, TimeLimit(deadline), *callbacks]
-
-    def state(self) -> State:
-        fetch_weights(read_only=True)
-        return super().state()
 
     def settle(self) -> None:
         """Fixes the result, for a run that may have been stopped between two validations."""

@@ -10,12 +10,9 @@ import numpy as np
 
 from axonal.engine.buffers import Array
 from axonal.engine.gpu.executor import GpuExecutor, Stack
-from axonal.formulas.tracing import Values
 from axonal.training.backend import weights_on_device
 from axonal.training.ensemble.member import RATE_SCHEDULE, REGULARISATION_SCHEDULE, LocalRun, Run
-from axonal.training.loop import train_rows
-from axonal.training.rows import Examples
-from axonal.training.trainer import Trainer
+from axonal.training.loop import step_rates
 
 
 def train_stacked(runs: Sequence[Run]) -> None:
@@ -41,20 +38,6 @@ def _executor(run: LocalRun) -> GpuExecutor:
     return cast(GpuExecutor, run.trainer.executor)
 
 
-class _Deferred:
-    """Stands in for a trainer, and only notes the settings of the steps that it would take."""
-
-    def __init__(self, trainer: Trainer) -> None:
-        self._trainer, self.rate, self.batch_size = trainer, trainer.rate, trainer.batch_size
-        self.state, self.restore = trainer.state, trainer.restore
-
-    def epoch(
-        self, examples: Examples, order: Array | None, threads: int, rate: Values, factor: Values
-    ) -> float:
-        self.settings = self._trainer.settings(examples, order, rate, factor)
-        return 0.0
-
-
 class _Group:
     """Members with the same launches and segments. Their epochs and rows may differ."""
 
@@ -76,9 +59,8 @@ class _Group:
         for run, segment in segments.items():
             # One that holds out more rows than another repeats a few.
             orders[run] = np.resize(orders[run], rows)
-            deferred, schedules = _Deferred(run.trainer), (RATE_SCHEDULE, REGULARISATION_SCHEDULE)
-            train_rows(deferred, examples, orders[run], segment, *schedules, threads=1)
-            settings[run] = deferred.settings
+            rates = step_rates(run.trainer, rows, segment, RATE_SCHEDULE, REGULARISATION_SCHEDULE)
+            settings[run] = run.trainer.settings(examples, orders[run], *rates)
         # One that has ended keeps its place in the launches, once its result is safe.
         for run in self._runs:
             if run not in segments:

@@ -62,6 +62,9 @@ def test_a_time_limit_hurries_the_schedule_to_its_end(monkeypatch):
     monkeypatch.setattr(callbacks.time, "monotonic", lambda: float(len(notes.rows)))
     loop.run()
     assert len(notes.rows) == 5 and loop.share_done == pytest.approx(1)
+    resumed, _ = loop_of()
+    resumed.restore(loop.state())
+    assert resumed.next_segment() is None
 
 
 def test_a_run_resumes_where_its_checkpoint_left_off(tmp_path):

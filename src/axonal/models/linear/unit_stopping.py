@@ -64,7 +64,7 @@ class UnitStopping(Callback):
         if ending.any():
             self._set_aside(ending)
             self._going = going = going & ~ending
-            loop.stopped = not going.any()
+            loop.stopped |= not going.any()
             # Moving the weights costs more than a few idle units do.
             if loop.remaining and 0 < 2 * going.sum() <= len(going):
                 self._trainer.keep(going)

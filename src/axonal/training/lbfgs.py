@@ -10,7 +10,7 @@ from axonal.engine.buffers import Array
 from axonal.formulas.updates import KeepGradient
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
-from axonal.training.backend import Backend
+from axonal.training.backend import Backend, fetch_weights, weights_on_device
 from axonal.training.loop import check_loss
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
@@ -51,13 +51,14 @@ class FullBatch:
     def __call__(self, flat: Array) -> tuple[float, Array]:
         self.assign(flat)
         loss = self._trainer.epoch(self._examples, threads=self._threads)
+        fetch_weights()
         return loss, _flat(self._gradients.state)
 
     def minimize(self, iterations: int, evaluations: int, tolerance: float) -> OptimizeResult:
         """Leaves the best weights in the network, and returns SciPy's result."""
-        result = search(
-            self, self.weights(), maxiter=iterations, maxfun=evaluations, gtol=tolerance
-        )
+        options = {"maxiter": iterations, "maxfun": evaluations, "gtol": tolerance}
+        with weights_on_device():
+            result = search(self, self.weights(), **options)
         self.assign(result.x)
         return result
 

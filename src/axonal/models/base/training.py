@@ -211,7 +211,7 @@ class History(Callback):
         model.n_iter_ = loop.epoch
         model.loss_curve_.append(loop.loss)
         if self._validate or model.callback is not None:
-            fetch_weights()
+            fetch_weights(read_only=model.callback is None)
             if self._publish:
                 self._publish()
         if self._validate:

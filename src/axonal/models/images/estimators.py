@@ -237,15 +237,17 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
     def _outputs(self, X: ArrayLike, raw: bool = False) -> Array:
         self._require_fitted()
         rows, network = self.image_rows(X), self.network_
-        if "_runtime" not in self.__dict__ or self._runtime.source[0] is not network:
-            fastest = with_winograd(network) if goes_one_by_one(network) else network
-            self._runtime: FittedNetwork = FittedNetwork(fastest, [network])
+        if "_runtime" not in self.__dict__ or self._runtime.source != (network, self.device):
+            # Winograd's form would magnify the rounding of a GPU's products.
+            is_large = goes_one_by_one(network) and self.device == "cpu"
+            fastest = with_winograd(network) if is_large else network
+            self._runtime: FittedNetwork = FittedNetwork(fastest, (network, self.device))
 
         def make() -> Predictor:
             head = (lambda output: output) if raw else self._targets().head
             return Predictor(self._runtime.network, head, Backend(device=self.device))
 
-        return self._runtime.predictor((raw, self.device), make)(rows, self.n_jobs)
+        return self._runtime.predictor(raw, make)(rows, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

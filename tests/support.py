@@ -35,9 +35,9 @@ def run_python(code, *, check=True, timeout=240, **environment):
     return result
 
 
-def run(*arguments, fails=False):
+def run(*arguments, fails=False, input=None):
     """The command line."""
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(app, list(map(str, arguments)), input, catch_exceptions=False)
     assert result.exit_code == fails, result.output
     return result
 

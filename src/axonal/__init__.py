@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from axonal import nn as nn
     from axonal import plots as plots
     from axonal import theory as theory
-    from axonal.data.files.reading import read_table as read_table
+    from axonal.data.files.tables import read_table as read_table
     from axonal.export.onnx_file import to_onnx as to_onnx
     from axonal.models.base.persistence import load as load
     from axonal.models.base.persistence import save as save
@@ -68,7 +68,7 @@ _HOMES = {
     "check_gradients": "theory.gradient_check",
     "fool": "theory.fooling",
     "load": "models.base.persistence",
-    "read_table": "data.files.reading",
+    "read_table": "data.files.tables",
     "save": "models.base.persistence",
     "to_onnx": "export.onnx_file",
     "trace": "theory.backpropagation",

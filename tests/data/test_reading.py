@@ -62,7 +62,7 @@ SAVED = {
         "{:%d/%m/%Y}".format,
         delimiter=";",
     ),
-    "percent": text("{}%".format, "{:%b %d, %Y}".format),
+    "percent": text(lambda p: f"{100 * p}%", "{:%b %d, %Y}".format),
     "timestamps": text(day="{}T01:00:00+01:00".format),
     "spaces": text(pad=" {}  ", delimiter="|"),
     "blank_lines": text().replace("\n7.0", "\n  \n7.0"),
@@ -121,19 +121,18 @@ def test_a_late_fraction_and_yes_and_no_stay_what_they_are(tmp_path):
             [datetime.datetime(2024, 2, 1)],
         ),
         (
-            "a,b\n" + "1,2\n" * 20 + "\nTotal,40\n",
-            "line 23 has 'Total'.*--skip-footer",
-            {"skip_footer": 1},
-            [1] * 20,
-        ),
-        (
             "a,b\n1,2\n3,4\n5,6\nThe end\n",
             "Line 5 has 1 fields.*--skip-footer",
             {"skip_footer": 1},
             [1, 3, 5],
         ),
         ("a  b\n 1  2\n10 20\n", "--separator", {"separator": "whitespace"}, [1, 10]),
-        ("a;b\n1,5;2,5\n3,5;4,5\n", "--separator", {"separator": ";"}, [1.5, 3.5]),
+        (
+            "a,b\n24-03-15,x\n",
+            "line 2.*--date-order dmy or --date-order ymd",
+            {"date_order": "ymd"},
+            [datetime.datetime(2024, 3, 15)],
+        ),
     ],
 )
 def test_what_is_unclear_is_an_error_that_an_option_settles(

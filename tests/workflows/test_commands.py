@@ -109,8 +109,11 @@ def test_a_file_is_read_by_the_models_types():
     _, notes = predict(new.assign(city="Oslo", income=[1e6, None, 2000]))
     assert "'city': 3 unseen" in notes and "'income': 1 out of range, 1 newly missing" in notes
     for file, write in (("new.csv", "to_csv"), ("new.parquet", "to_parquet")):
-        getattr(new.assign(joined=45_000), write)(file)  # As Excel counts days.
-        assert "times" in run("predict", "data.axonal", file, fails=True).stderr
+        getattr(new.assign(joined=44_989), write)(file)  # As Excel counts days.
+        found = pd.read_csv(io.StringIO(run("predict", "data.axonal", file).stdout))
+        pd.testing.assert_frame_equal(found, expected)
+        getattr(new.assign(joined=45), write)(file)
+        assert "holds times" in run("predict", "data.axonal", file, fails=True).stderr
     new.assign(income=["1", "lots", "3"]).to_csv("new.csv", index=False)
     failed = run("predict", "data.axonal", "new.csv", fails=True)
     assert "'income' holds numbers, but line 3 has 'lots'" in failed.stderr and not failed.stdout

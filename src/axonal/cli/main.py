@@ -24,8 +24,8 @@ app = typer.Typer(
 File = Annotated[
     Path,
     Argument(
-        help="CSV, TSV, JSON Lines (also gzipped), xlsx, a Parquet file, folder or glob, or a "
-        "folder of images."
+        help="CSV, TSV, JSON Lines (also gzipped), xlsx, a Parquet file, folder or glob, a "
+        "folder of images, or - for standard input."
     ),
 ]
 Model = Annotated[Path, Argument(help="A model file.")]
@@ -37,8 +37,14 @@ Separator = Annotated[str | None, Option(help="One character, tab or whitespace.
 HeaderRow = Annotated[int | None, Option(help="The header's line, from 1; 0 for no header.")]
 SkipFooter = Annotated[int, Option(help="Lines to ignore at the end.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
-DateOrder = Annotated[str | None, Option(help="For dates like 01/02/2024: dmy or mdy.")]
-Sheet = Annotated[str | None, Option(help="The spreadsheet's sheet. By default, the first.")]
+DateOrder = Annotated[str | None, Option(help="For dates like 01/02/03: dmy, mdy or ymd.")]
+Sheet = Annotated[
+    str | None, Option(help="The spreadsheet's sheet. By default, the first visible.")
+]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="WORD", help="A further word or number for a missing value. May repeat."),
+]
 
 
 @contextmanager
@@ -130,6 +136,7 @@ def train(
     decimal: Decimal = None,
     date_order: DateOrder = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Train a model on a table, or on a sub-folder of images for each class; score and save it."""
     from axonal.cli.printing import show
@@ -157,7 +164,14 @@ def train(
             pretrained=pretrained,
             progress=True,
             reading=ReadOptions(
-                encoding, separator, header_row, skip_footer, decimal, date_order, sheet
+                encoding,
+                separator,
+                header_row,
+                skip_footer,
+                decimal,
+                date_order,
+                sheet,
+                missing or (),
             ),
         )
         show(train(file, target or (), output, options, report), json)
@@ -182,6 +196,7 @@ def predict(
     decimal: Decimal = None,
     date_order: DateOrder = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Write a prediction for each row of a table, or each image in a folder."""
     from axonal.cli.printing import show_prediction
@@ -189,7 +204,7 @@ def predict(
 
     with _plain_errors():
         reading = ReadOptions(
-            encoding, separator, header_row, skip_footer, decimal, date_order, sheet
+            encoding, separator, header_row, skip_footer, decimal, date_order, sheet, missing or ()
         )
         show_prediction(predict(model, file, output, keep or (), interval, reading, jobs))
 
@@ -201,6 +216,7 @@ def evaluate(
     target: Annotated[list[str] | None, Option(help="By default, as in training.")] = None,
     report: Report = None,
     json: Json = False,
+    jobs: Jobs = None,
     encoding: Encoding = None,
     separator: Separator = None,
     header_row: HeaderRow = None,
@@ -208,6 +224,7 @@ def evaluate(
     decimal: Decimal = None,
     date_order: DateOrder = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Score a model on a table that has the target, or on images in class folders."""
     from axonal.cli.printing import show
@@ -215,9 +232,9 @@ def evaluate(
 
     with _plain_errors():
         reading = ReadOptions(
-            encoding, separator, header_row, skip_footer, decimal, date_order, sheet
+            encoding, separator, header_row, skip_footer, decimal, date_order, sheet, missing or ()
         )
-        show(evaluate(model, file, target or (), reading, report), json, columns=False)
+        show(evaluate(model, file, target or (), reading, report, jobs), json, columns=False)
 
 
 @app.command()

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from axonal.data.partitions import Part, Partitions
-from axonal.data.table import Table, as_table, check_width
+from axonal.data.partitions import Partitions
+from axonal.data.rows import Rows
+from axonal.data.table import Table, check_width
 from axonal.engine.buffers import Array
 
 _ROLES = ("y", "sample_weight", "groups")
@@ -48,20 +49,19 @@ def frame_partitions(client: Any, frame: Any, *beside: Any) -> Partitions:
         [part for part, length in zip(parts, lengths, strict=True) if length],
         list(filter(None, lengths)),
         len(frame.columns),
-        len(others[0].columns) if others[0].ndim == 2 else 1,
     )
 
 
-def _part(frame: Any, *beside: Any) -> Part | None:
+def _part(frame: Any, *beside: Any) -> Rows | None:
     for role, values in zip(_ROLES, beside, strict=True):
         if values is not None and not values.index.equals(frame.index):
             raise ValueError(f"The partitions of X and {role} do not have the same index.")
     if not len(frame):
         return None
-    return Part(as_table(frame), *(v if v is None else np.asarray(v) for v in beside))
+    return Rows.of(frame, *beside)
 
 
-def _length(part: Part | None) -> int:
+def _length(part: Rows | None) -> int:
     return part.table.rows if part else 0
 
 

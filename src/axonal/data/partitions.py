@@ -1,48 +1,19 @@
-"""Rows to learn from, held at once as a `Part` or spread over `Partitions`."""
+"""Rows in pieces, which pass through their steps only when and where they are read."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, TypeAlias
 
-from axonal.data.table import Table, joined
-from axonal.engine.buffers import Array
+from axonal.data.rows import Rows
 
 # The peak of a fit in memory: the table, its copy without held-out rows, and the encoded matrix.
 _BYTES_PER_CELL = 40
 _CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")
 
-Step: TypeAlias = Callable[[Any, int], Any]
+Step: TypeAlias = Callable[[Any, int], Rows]
 """It gets a partition's rows and its number."""
-
-
-class Rows(Protocol):
-    """A table, with whatever goes along with each of its rows."""
-
-    @property
-    def table(self) -> Table: ...
-
-    def take(self, mask: Array) -> Self: ...
-
-    @staticmethod
-    def join(parts: Sequence[Any]) -> Any: ...
-
-
-class Part(NamedTuple):
-    table: Table
-    y: Any
-    weights: Any = None
-    groups: Any = None
-
-    def take(self, mask: Array) -> "Part":
-        return Part(self.table.take(mask), *(v if v is None else v[mask] for v in self[1:]))
-
-    @staticmethod
-    def join(parts: Sequence["Part"]) -> "Part":
-        tables, *others = zip(*parts, strict=True)
-        return Part(Table.join(tables), *(None if v[0] is None else joined(v) for v in others))
 
 
 @dataclass(frozen=True)
@@ -53,32 +24,24 @@ class Partitions:
     lengths: Sequence[int]
     """Upper limits, since steps may leave rows out."""
     columns: int
-    targets: int
     steps: tuple[Step, ...] = ()
+    only: int | None = None
+    """The number of the one partition to read, if not all."""
 
-    def then(self, step: Callable[[Any], Any]) -> "Partitions":
-        return replace(self, steps=(*self.steps, partial(_whatever_number, step)))
+    def then(self, step: Step) -> "Partitions":
+        """With one more step."""
+        return replace(self, steps=(*self.steps, step))
 
-    def without(self, keys: Step, bound: float) -> "Partitions":
-        """Leaves out the rows whose `keys` are no higher than `bound`."""
-        return replace(self, steps=(*self.steps, partial(_above, keys, bound)))
-
-    def tasks(self, function: Callable[..., Any]) -> Iterator[tuple["Task", Any]]:
+    def tasks(self, function: Callable[..., Any]) -> Iterator[tuple["PartitionCall", Any]]:
         """For each partition, what calls `function(rows, number)` on it, and its source."""
-        return ((Task(self.steps, function, n), source) for n, source in enumerate(self.sources))
-
-
-def _whatever_number(step: Callable[[Any], Any], rows: Any, number: int) -> Any:
-    return step(rows)
-
-
-def _above(keys: Step, bound: float, rows: Rows, number: int) -> Rows:
-    kept = keys(rows, number) > bound
-    return rows if kept.all() else rows.take(kept)
+        numbers = range(len(self.sources)) if self.only is None else [self.only]
+        return ((PartitionCall(self.steps, function, n), self.sources[n]) for n in numbers)
 
 
 @dataclass(frozen=True)
-class Task:
+class PartitionCall:
+    """A function of one partition's rows, which can be sent to where they are."""
+
     steps: tuple[Step, ...]
     function: Callable[..., Any]
     number: int
@@ -89,7 +52,7 @@ class Task:
         """None for a partition that is left with no rows."""
         for step in self.steps:
             rows = step(rows, self.number)
-            if not getattr(rows, "table", rows).rows:
+            if not rows.table.rows:
                 return None
         return self.function(rows, self.number, *others)
 

@@ -1,7 +1,6 @@
 """`to_onnx`: an estimator's inputs, network and outputs as one ONNX file."""
 
 import json
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -37,7 +36,7 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
     path : str or path
         The file to write.
     """
-    if not isinstance(model, TabularModel | HasNetwork):
+    if not isinstance(model, HasNetwork):
         raise TypeError(
             "Only Axonal's estimators for tables and images, MLPs and networks of layers can be "
             f"exported, not {type(model).__name__}."
@@ -57,7 +56,7 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
     parts = getattr(model, "estimators_", [model])
     for number, part in enumerate(parts, 1):
         tail = str(number) if len(parts) > 1 else ""
-        prediction = _prediction_network(part)
+        prediction = part.prediction_network()
         network = prediction.network
         outputs, width = add_network(builder, network, prediction.head, x)
         if is_classifier(part):
@@ -68,14 +67,6 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
             _add_values(builder, part, outputs, prediction)
     with replacing(path) as draft:
         draft.write_bytes(builder.model(metadata).SerializeToString())
-
-
-def _prediction_network(model: Any) -> PredictionNetwork:
-    if isinstance(model, HasNetwork):
-        return model.prediction_network()
-    # This goes once the tabular estimators have that method.
-    scales = (vars(model).get(name) for name in ("_centers", "_spreads", "_lows", "_highs"))
-    return PredictionNetwork(model.network_, model._head, *scales)
 
 
 def _add_decision(

@@ -120,7 +120,7 @@ class MissingCustomError(ValueError):
 
 
 class Decoder:
-    """`migrate` builds an estimator that has `fields` in place of parameters and state."""
+    """`migrate` builds whatever has `fields`, which may be those of an earlier version."""
 
     def __init__(
         self,
@@ -183,7 +183,7 @@ class Decoder:
 
         if "state" in value:
             built = kind(**named("parameters")).set_state(named("state"))
-        elif self._migrate and _is_estimator(kind):
+        elif self._migrate:
             built = self._migrate(kind, named("fields"))
         else:
             built = kind(**named("fields"))

@@ -42,10 +42,6 @@ class Backend(NamedTuple):
         """Whether a dense input that takes this much work would go to a GPU."""
         return self.device == "cuda" and is_worth_a_gpu(multiplications)
 
-    def new_gang(self, threads: int) -> None:
-        """The former name of `require_device`, until `models/tabular` uses that."""
-        self.require_device()
-
     def build(
         self,
         graph: Graph,

@@ -1,21 +1,19 @@
-"""The labelled rows that `train` works on, in memory or in partitions, and how each is split."""
+"""The labelled rows that `train` works on, and how some are held out for its score."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.survey import Survey, sample_mask
-from axonal.data.partitions import Part, Partitions, Step
+from axonal.data.dataset import Dataset
+from axonal.data.preparing import no_targets
+from axonal.data.rows import Rows
 from axonal.data.splitting.keys import Lowest, most_kept
-from axonal.data.table import Table
-from axonal.models.tabular.jobs import Job
 from axonal.training.distributed.workers import Workers
 from axonal.workflows import splits
-from axonal.workflows.files import Labelled, class_names, no_targets
-from axonal.workflows.splits import Split
-from axonal.workflows.targets import Counts, count_values, merge_counts
+from axonal.workflows.splits import Keys, Split
+from axonal.workflows.targets import Counts, class_names, count_values, merge_counts
 
 
 class Roles(NamedTuple):
@@ -24,124 +22,82 @@ class Roles(NamedTuple):
     group: str | None = None
     moment: str | None = None
     dropped: Sequence[str] = ()
-    categorical: Sequence[str] = ()
 
     @property
     def left_out(self) -> dict[str, str]:
+        """Their entries among the columns."""
         group = {} if self.group is None else {self.group: "left out: the group"}
         return dict.fromkeys(self.dropped, "left out: dropped") | group
 
-    def inputs(self, table: Table) -> Table:
-        left_out = self.left_out
-        columns = {name: v for name, v in table.columns.items() if name not in left_out}
-        return table._replace(columns=columns, categorical=frozenset(self.categorical))
-
-    def part(self, groups: str | None, rows: Labelled) -> Part:
-        owners = None if groups is None else rows.table.columns[groups]
-        return Part(self.inputs(rows.table), rows.y, groups=owners)
+    def for_fit(self, groups: str | None, rows: Rows) -> Rows:
+        """With only the inputs, and with that column as the groups."""
+        table, left_out = rows.table, self.left_out
+        inputs = {name: cells for name, cells in table.columns.items() if name not in left_out}
+        owners = None if groups is None else table.columns[groups]
+        return rows._replace(table=table._replace(columns=inputs), groups=owners)
 
 
 class Sides(NamedTuple):
-    job: Job
-    seen: Labelled
-    """The job's rows, or a sample of them."""
-    unseen: Labelled
+    """One way to hold rows out."""
+
+    dataset: Dataset[Workers]
+    """To fit on."""
+    seen: Rows
+    """Its rows, or a sample of them."""
+    unseen: Rows
 
 
-class Dataset(ABC):
-    workers: Workers
-    roles: Roles
-    rows: int
-    unlabelled: int
-    sample: Labelled
-    """All rows, if they are in memory."""
-    counts: Counts
-    encoding: Encoding
+class TrainingTable:
+    """Of rows outside this process, only a sample and the rows to score on ever come here."""
 
-    @abstractmethod
-    def name_classes(self, names: Mapping[str, list[Any]]) -> None: ...
-
-    @abstractmethod
-    def job(self) -> Job:
-        """To fit on all rows."""
-
-    @abstractmethod
-    def split(self, split: Split, seed: int, is_class: bool) -> Sides: ...
-
-
-def _with_classes(names: Mapping[str, list[Any]], rows: Labelled) -> Labelled:
-    return rows._replace(targets={n: class_names(y, names[n]) for n, y in rows.targets.items()})
-
-
-class WholeDataset(Dataset):
-    def __init__(self, workers: Workers, rows: Labelled, roles: Roles) -> None:
-        self.workers, self.sample, self.roles = workers, rows, roles
-        self.rows, self.unlabelled = rows.table.rows, rows.unlabelled
-        self.counts = count_values(rows)
-
-    @cached_property
-    def encoding(self) -> Encoding:  # type: ignore[override]
-        return Encoding.learn(self.roles.inputs(self.sample.table))
-
-    def name_classes(self, names: Mapping[str, list[Any]]) -> None:
-        self.sample = _with_classes(names, self.sample)
-
-    def job(self) -> Job:
-        part = self.roles.part(self.roles.group, self.sample)
-        return Job(self.workers, part, encoding=self.encoding)
-
-    def split(self, split: Split, seed: int, is_class: bool) -> Sides:
-        classes = next(iter(self.sample.targets.values())) if is_class else None
-        held = split.mask(self.sample.table, seed, classes)
-        seen = self.sample.take(~held)
-        job = Job(self.workers, self.roles.part(split.groups, seen))
-        return Sides(job, seen, self.sample.take(held))
-
-
-class PartitionedDataset(Dataset):
-    """Only a sample, and the rows to score on, are ever held here."""
-
-    def __init__(
-        self,
-        workers: Workers,
-        partitions: Partitions,
-        roles: Roles,
-        targets: Sequence[str],
-        total: int,
-    ) -> None:
-        """`total` counts the rows with no target too."""
-        self.workers, self._partitions, self.roles = workers, partitions, roles
-        look = partial(_look, total, partitions.columns, roles.categorical)
-        if (found := workers.fetch(workers.fold(partitions, look, _merge_looks))) is None:
+    def __init__(self, dataset: Dataset[Workers], roles: Roles, targets: Sequence[str]) -> None:
+        self._dataset, self.roles = dataset, roles
+        if isinstance(rows := dataset.content, Rows) and rows.table.rows:
+            self.sample, self.rows, self.counts = rows, rows.table.rows, count_values(rows)
+            self.encoding = Encoding.learn(roles.for_fit(None, rows).table)
+            return
+        look = partial(_look, sum(dataset.lengths), dataset.columns)
+        if (found := dataset.ask(look, _merge_looks)) is None:
             raise no_targets(targets)
         survey, self.counts = found
-        self.sample, self.rows, self.unlabelled = survey.sample, survey.rows, total - survey.rows
+        self.sample, self.rows = survey.sample, survey.rows
         inputs = {name: v for name, v in survey.tallies.items() if name not in roles.left_out}
         self.encoding = survey._replace(tallies=inputs).encoding()
 
     def name_classes(self, names: Mapping[str, list[Any]]) -> None:
-        self.sample = _with_classes(names, self.sample)
-        self._partitions = self._partitions.then(partial(_with_classes, names))
+        """Gives each class one name in all rows."""
+        self._dataset = self._dataset.map(partial(_with_classes, names))
+        content = self._dataset.content
+        self.sample = content if isinstance(content, Rows) else _with_classes(names, self.sample)
 
-    def job(self) -> Job:
-        rows = self._partitions.then(partial(self.roles.part, self.roles.group))
-        return Job(self.workers, rows, encoding=self.encoding)
+    def whole(self) -> Dataset[Workers]:
+        """To fit on all rows."""
+        return self._dataset.map(partial(self.roles.for_fit, self.roles.group))
 
     def split(self, split: Split, seed: int, is_class: bool) -> Sides:
-        keys = split.keys(self.sample.table, self.rows, seed)
-        most = most_kept(splits.held_out_count(self.rows), self._partitions.columns)
-        lowest = self.workers.fold(self._partitions, partial(_lowest, keys, most), Lowest.merge)
-        held = self.workers.fetch(lowest).trimmed()
-        rows = self._partitions.without(keys, held.bound)
-        job = Job(self.workers, rows.then(partial(self.roles.part, split.groups)))
-        return Sides(job, self.sample.take(keys(self.sample, 0) > held.bound), held.rows)
+        """Rows in memory are split with each class in proportion, and others by their keys."""
+        dataset, sample = self._dataset, self.sample
+        if isinstance(dataset.content, Rows):
+            classes = next(iter(sample.targets.values())) if is_class else None
+            held = split.mask(sample.table, seed, classes)
+            seen, unseen = sample.take(~held), sample.take(held)
+            dataset = Dataset(dataset.workers, seen)
+        else:
+            keys = split.keys(sample.table, self.rows, seed)
+            most = most_kept(splits.held_out_count(self.rows), dataset.columns)
+            lowest = dataset.ask(partial(_lowest, keys, most), Lowest.merge)
+            assert lowest is not None
+            unseen, bound = lowest.trimmed().rows, lowest.trimmed().bound
+            seen, dataset = sample.take(keys(sample, 0) > bound), dataset.without(keys, bound)
+        return Sides(dataset.map(partial(self.roles.for_fit, split.groups)), seen, unseen)
 
 
-def _look(
-    total: int, columns: int, categorical: Sequence[str], rows: Labelled, number: int
-) -> tuple[Survey, Counts]:
-    sampled = sample_mask(rows.table.rows, number, total, columns)
-    return Survey.of(rows, sampled, categorical), count_values(rows)
+def _with_classes(names: Mapping[str, list[Any]], rows: Rows) -> Rows:
+    return rows._replace(targets={n: class_names(y, names[n]) for n, y in rows.targets.items()})
+
+
+def _look(total: int, columns: int, rows: Rows, number: int) -> tuple[Survey, Counts]:
+    return Survey.of(rows, sample_mask(rows.table.rows, number, total, columns)), count_values(rows)
 
 
 def _merge_looks(looks: Sequence[tuple[Survey, Counts]]) -> tuple[Survey, Counts]:
@@ -149,5 +105,5 @@ def _merge_looks(looks: Sequence[tuple[Survey, Counts]]) -> tuple[Survey, Counts
     return Survey.merge(surveys), merge_counts(counts)
 
 
-def _lowest(keys: Step, most: int, rows: Labelled, number: int) -> Lowest:
+def _lowest(keys: Keys, most: int, rows: Rows, number: int) -> Lowest:
     return Lowest.of(rows, keys(rows, number), most)

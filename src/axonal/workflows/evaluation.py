@@ -1,18 +1,29 @@
 """A saved model's scores on a labelled file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sklearn.base import is_classifier
 
-from axonal.data.files.reading import open_table
+from axonal.data.columns.interpreter import Role
+from axonal.data.columns.levels import level_of
+from axonal.data.columns.spelling import MISSING
+from axonal.data.dataset import Dataset
+from axonal.data.files.tables import ModelInput, guidance_for, open_input
 from axonal.data.options import ReadOptions
+from axonal.data.preparing import Preparation, no_targets, prepare
+from axonal.data.rows import Rows
 from axonal.models.images.estimators import ImageModel
+from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
+from axonal.training.backend import thread_count
+from axonal.training.distributed.workers import LocalWorkers
 from axonal.workflows import files
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment, describe_model
 from axonal.workflows.scores import score
+from axonal.workflows.targets import class_names
 
 
 def evaluate(
@@ -21,44 +32,80 @@ def evaluate(
     target: Sequence[str] = (),
     reading: ReadOptions | None = None,
     report: PathLike | None = None,
+    jobs: int | None = None,
 ) -> Assessment:
-    """`target` is needed only if it has another name now, or the model was trained in Python."""
+    """Scores a saved model on a table that has the target, or on images in class folders.
+
+    Parameters
+    ----------
+    model : str or path
+        The model's file.
+    file : str or path
+        The table, or the folder.
+    target : sequence of str
+        Needed only if the targets have other names now, or the model was trained on a data frame.
+    reading : ReadOptions, optional
+        How to read the table.
+    report : str or path, optional
+        Where to write an HTML report.
+    jobs : int, optional
+        The most threads. By default, all cores.
+
+    Returns
+    -------
+    Assessment
+        The scores, and the values that training never saw.
+    """
     files.check_outputs([report], [model, file])
-    loaded = files.load_for_files(model)
+    loaded = files.load_for_files(model).set_params(n_jobs=jobs)
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import evaluate_images
 
         files.refuse_for_images(target=target, report=report, **vars(reading or ReadOptions()))
         return evaluate_images(loaded, model, Path(file))
-    origin, is_class = files.Origin.of(loaded), is_classifier(loaded)
-    with open_table(file, reading or ReadOptions()) as source:
-        kinds = files.match_file(loaded, source)
-        names = [
-            files.find_column(source.names, name, bool(target)) for name in target or origin.targets
-        ]
+    options, origin = reading or ReadOptions(), loaded.origin_
+    with open_input(file, loaded.encoding_, origin, options, thread_count(jobs)) as source:
+        names = [source.file.find(name, bool(target)) for name in target or origin.targets]
         if len(names) != loaded.n_outputs_:
             raise ValueError(
                 f"Name the model's {loaded.n_outputs_} target column(s) with --target."
             )
-        kinds |= dict.fromkeys(names, "class" if is_class else "number")
-        rows = files.split_targets(source.read(kinds, origin.spelling), names)
-    result = describe_model(loaded, names)
-    if is_class:
-        rows = rows._replace(
-            targets={n: files.class_names(y, result.classes[n]) for n, y in rows.targets.items()}
-        )
-    result.model, result.file, result.layout = str(model), str(file), source.source.description
-    result.rows, result.empty_rows, result.unlabelled_rows = (
-        rows.table.rows,
-        source.empty_rows,
-        rows.unlabelled,
-    )
+        result = describe_model(loaded, names)
+        rows, preparation = _labelled_rows(loaded, source, options, result)
+    result.model = str(model)
+    result.record_reading(source.file, rows.table.rows, preparation)
     result.scores = [{"rows": rows.table.rows, "targets": score(loaded, rows, rows)}]
-    surprises = files.count_surprises(loaded, rows.table)
+    result.count_surprises(loaded.encoding_, rows.table)
     for name, classes in result.classes.items():
         known = set(classes)
-        surprises[name, "unseen"] = sum(value not in known for value in rows.targets[name].tolist())
-    result.surprises, result.evidence = files.nested(+surprises), (loaded, rows)
+        result.add_surprise(
+            name, "unseen", sum(y not in known for y in rows.targets[name].tolist())
+        )
+    result.evidence = loaded, rows
     if report:
         write_report(result, report)
     return result
+
+
+def _labelled_rows(
+    model: TabularModel, source: ModelInput, options: ReadOptions, result: Assessment
+) -> tuple[Rows, Preparation]:
+    names, classes = result.targets, [name for each in result.classes.values() for name in each]
+    source.load(names, names if classes else ())
+    table = source.file.read([*model.encoding_.needed, *names])
+    rows = Rows(table, {name: table.columns.pop(name) for name in names})
+    trained = dict(zip(names, map(source.trained, model.origin_.targets.values()), strict=False))
+    missing = {word for spelling in trained.values() for word in spelling.missing}
+    role = Role.NUMBER
+    if is_classifier(model):
+        role = Role.LABEL if any(isinstance(name, str) for name in classes) else Role.CLASS
+        missing, trained = missing | (MISSING - set(map(level_of, classes))), {}
+    options = replace(options, missing=[*options.missing, *sorted(missing)])
+    guidance = guidance_for(source.file, options, target=role, trained=trained, reads_inputs=False)
+    dataset, preparation = prepare(Dataset(LocalWorkers(1), rows), guidance)
+    if (rows := dataset.whole()) is None:
+        raise no_targets(names)
+    targets = {
+        n: class_names(y, result.classes[n]) if classes else y for n, y in rows.targets.items()
+    }
+    return Rows(source.read(rows.table, source.spellings()), targets), preparation

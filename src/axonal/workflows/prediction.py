@@ -1,24 +1,23 @@
 """Predictions for a file, a batch at a time."""
 
+import io
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sklearn.base import is_classifier
 
-from axonal.data.files.reading import open_table
+from axonal.data.columns.levels import as_texts
+from axonal.data.files.tables import open_input
 from axonal.data.files.writing import write_csv, write_parquet
 from axonal.data.options import ReadOptions
 from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
 from axonal.store.atomic import PathLike, replacing
+from axonal.training.backend import thread_count
 from axonal.workflows import files
 from axonal.workflows.results import Assessment, describe_model, output_names
 from axonal.workflows.scores import forecast_columns, forecasts
-
-# More of the file than this waits on disk.
-_CELL_MEGABYTES = 256
 
 
 def predict(
@@ -30,57 +29,70 @@ def predict(
     reading: ReadOptions | None = None,
     jobs: int | None = None,
 ) -> Assessment:
-    """Writes a row for each row of `file`: as CSV, by default to standard output, or as Parquet.
+    """Writes one row for each row of a table, in order, or for each image.
 
-    For a model of images, `file` is a folder or an image.
-    `keep` names columns to copy over. `interval` is the coverage of a regressor's bounds.
+    Parameters
+    ----------
+    model : str or path
+        The model's file.
+    file : str or path
+        The table, or "-" for standard input. For a model of images, a folder or one image.
+    output : str or path, optional
+        It ends in .csv, .tsv or .parquet. By default, CSV goes to standard output.
+    keep : sequence of str
+        Columns to copy over, as text.
+    interval : float, optional
+        For a regressor, the share of new targets that its lower and upper bounds are to hold.
+    reading : ReadOptions, optional
+        How to read the table.
+    jobs : int, optional
+        The most threads. By default, all cores.
+
+    Returns
+    -------
+    Assessment
+        What was read, and the values that training never saw.
     """
     files.check_outputs([output], [model, file])
     if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".gz", ".json", ".jsonl"):
         raise ValueError(f"Predictions are written as .csv, .tsv or .parquet, and not as {output}.")
-    loaded = files.load_for_files(model)
+    loaded, options = files.load_for_files(model).set_params(n_jobs=jobs), reading or ReadOptions()
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import image_predictions
 
-        files.refuse_for_images(keep=keep, interval=interval, **vars(reading or ReadOptions()))
-        result, images = image_predictions(
-            loaded.set_params(n_jobs=jobs), model, Path(file), output
-        )
+        files.refuse_for_images(keep=keep, interval=interval, **vars(options))
+        result, images = image_predictions(loaded, model, Path(file), output)
         _write(images, output)
         return result
     if interval is not None and is_classifier(loaded):
         raise ValueError("--interval is for a model that predicts a quantity, not a class.")
-    for part in getattr(loaded, "estimators_", [loaded]):
-        part.n_jobs = jobs
-    result, origin = describe_model(loaded), files.Origin.of(loaded)
-    targets = origin.targets or output_names("y", loaded.n_outputs_)
+    result = describe_model(loaded)
+    targets = result.targets or output_names("y", loaded.n_outputs_)
     margins = None if interval is None else loaded.interval_margins(interval)
-    surprises: Counter[tuple[str, str]] = Counter()
-    with open_table(file, reading or ReadOptions(), _CELL_MEGABYTES) as source:
-        kinds = files.match_file(loaded, source)
-        kept = [files.find_column(source.names, name) for name in keep]
-        tables = source.batches(kinds, origin.spelling, kept)
+    with open_input(file, loaded.encoding_, loaded.origin_, options, thread_count(jobs)) as source:
+        kept = [source.file.find(name) for name in keep]
 
         def batches() -> Iterator[dict[str, Array]]:
-            for table, copied in tables:
-                surprises.update(files.count_surprises(loaded, table))
+            for table, cells in source.batches(kept):
+                result.count_surprises(loaded.encoding_, table)
                 predicted = forecast_columns(targets, forecasts(loaded, table), margins)
                 yield {
-                    f"input_{n}" if n in predicted else n: v for n, v in copied.items()
+                    f"input_{name}" if name in predicted else name: as_texts(cells.columns[name])
+                    for name in kept
                 } | predicted
 
         _write(batches(), output)
-    result.model, result.file, result.layout = str(model), str(file), source.source.description
-    result.rows, result.empty_rows, result.surprises = (
-        source.rows,
-        source.empty_rows,
-        files.nested(surprises),
-    )
+    result.model = str(model)
+    result.record_reading(source.file)
     return result
 
 
 def _write(batches: Iterator[dict[str, Array]], output: PathLike | None) -> None:
     if output is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # Into a file or a pipe, it is the same CSV in any locale.
+            encoding = None if sys.stdout.isatty() else "utf-8"
+            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
         return write_csv(batches, sys.stdout)
     suffix = Path(output).suffix.lower()
     with replacing(output) as draft:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from axonal.data.columns.specification import Ignored
+from axonal.data.rows import Rows
 from axonal.store.atomic import PathLike, replacing
 from axonal.workflows import summary
-from axonal.workflows.files import Labelled
 from axonal.workflows.results import Assessment
 from axonal.workflows.scores import class_places, forecasts, main_loss
 
@@ -64,11 +64,11 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
 
 
-def _figures(model: Any, rows: Labelled) -> Iterator[tuple[str, list[str]]]:
+def _figures(model: Any, rows: Rows) -> Iterator[tuple[str, list[str]]]:
     from axonal.plots import diagnostics
 
     rises = permutation_importance(model, rows)
-    parts = getattr(model, "estimators_", [model] * len(rows.targets))
+    parts = model.ensembles_ * (len(rows.targets) // len(model.ensembles_))
     for (target, y), forecast, part in zip(
         rows.targets.items(), forecasts(model, rows.table), parts, strict=True
     ):
@@ -86,7 +86,7 @@ def _figures(model: Any, rows: Labelled) -> Iterator[tuple[str, list[str]]]:
             ]
         loss = "RMSE" if forecast.classes is None else "log loss"
         images.append(_image(diagnostics.importances, rises[target], loss))
-        yield target, [*images, _image(diagnostics.learning_curves, part.learning_curves_)]
+        yield target, [*images, _image(diagnostics.learning_curves, part.curves)]
 
 
 def _image(draw: Any, *arguments: Any) -> str:
@@ -103,7 +103,7 @@ def _image(draw: Any, *arguments: Any) -> str:
     return f'<img alt="{escape(title)}" src="data:image/svg+xml;base64,{content}">'
 
 
-def permutation_importance(model: Any, rows: Labelled) -> dict[str, dict[str, float]]:
+def permutation_importance(model: Any, rows: Rows) -> dict[str, dict[str, float]]:
     """By target and column: how much the loss rises when that column is shuffled."""
     names = [column.name for column in model.encoding_.columns if not isinstance(column, Ignored)]
     random = np.random.default_rng(0)

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from axonal.models.base.fitted import FittedNetwork
+from axonal.data.columns.encoding import Encoding
+from axonal.data.files.reading import TableFile
+from axonal.data.preparing import Preparation
+from axonal.data.rows import Rows
+from axonal.data.table import Table
+from axonal.models.base.fitted_network import HasNetwork
 from axonal.models.base.persistence import load
 from axonal.store.atomic import PathLike
-from axonal.workflows.files import Labelled, Origin
 
 
 @dataclass
@@ -34,14 +38,43 @@ class Assessment:
     strays: list[str] = field(default_factory=list)
     empty_rows: int = 0
     unlabelled_rows: int = 0
+    notes: list[str] = field(default_factory=list)
+    """On rows that were no data, and values that were reinterpreted."""
     scores: list[dict[str, Any]] = field(default_factory=list)
     giveaways: dict[str, list[str]] = field(default_factory=dict)
     surprises: dict[str, dict[str, int]] = field(default_factory=dict)
     seconds: float = 0.0
-    evidence: tuple[Any, Labelled] | None = field(default=None, repr=False)
+    evidence: tuple[Any, Rows] | None = field(default=None, repr=False)
     """The model that was scored and the rows that it was scored on."""
 
+    def record_reading(
+        self, file: TableFile, labelled: int | None = None, preparation: Preparation | None = None
+    ) -> None:
+        """With no count of `labelled` rows, every row was used, even an empty one."""
+        source = file.source
+        self.file, self.layout, self.rows = file.path, source.description, source.rows
+        self.notes = ["Left out the row of units under the header."] * source.has_units_row
+        if labelled is not None and preparation:
+            others = source.empty_rows + preparation.has_total_row + preparation.has_units_row
+            self.rows, self.unlabelled_rows = labelled, source.rows - others - labelled
+            self.empty_rows, self.notes = (
+                source.empty_rows,
+                self.notes + preparation.notes(merged=True),
+            )
+
+    def count_surprises(self, encoding: Encoding, table: Table) -> None:
+        """Adds the values of these rows that training never saw."""
+        for name, kind, rows in encoding.surprises(table):
+            self.add_surprise(name, kind, int(rows.sum()))
+
+    def add_surprise(self, column: str, kind: str, count: int) -> None:
+        """Adds that many, if there are any."""
+        if count:
+            counts = self.surprises.setdefault(column, {})
+            counts[kind] = counts.get(kind, 0) + count
+
     def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints: the fields that are not empty."""
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
         return {name: value for name, value in values.items() if value}
 
@@ -65,7 +98,7 @@ def describe_model(model: Any, targets: list[str] | None = None) -> Assessment:
         else "regression"
         if is_regressor(model)
         else "",
-        targets=targets or (Origin.of(model).targets if is_tabular else []),
+        targets=targets or (list(model.origin_.targets) if is_tabular else []),
         weights=sum(map(_weight_count, parts)),
         settings={
             n: repr(v) for n, v in model.get_params().items() if repr(v) != repr(defaults[n])
@@ -81,8 +114,8 @@ def describe_model(model: Any, targets: list[str] | None = None) -> Assessment:
 
 
 def _weight_count(model: Any) -> int:
-    if isinstance(model, FittedNetwork):
-        return model._current().network.size
+    if isinstance(model, HasNetwork):
+        return model.prediction_network().network.size
     if hasattr(model, "network_"):
         return model.network_.size
     names = ("coef_", "intercept_", "components_", "weights_", "cluster_centers_")

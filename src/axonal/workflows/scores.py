@@ -6,9 +6,9 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import is_classifier
 
+from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.workflows.files import Labelled
 
 _SMALLEST_PROBABILITY = 1e-7
 
@@ -28,13 +28,11 @@ class Forecast(NamedTuple):
 def forecasts(model: Any, table: Table) -> list[Forecast]:
     if not is_classifier(model):
         return [Forecast(column) for column in model.predict(table).reshape(table.rows, -1).T]
-    results = []
-    for part in getattr(model, "estimators_", [model]):
-        probabilities = part.predict_proba(table)
-        results.append(
-            Forecast(part.decide(probabilities), probabilities, part.classes_, part.positive_index)
-        )
-    return results
+    found, parts = model.predict_proba(table), getattr(model, "estimators_", [model])
+    return [
+        Forecast(part.decide(probabilities), probabilities, part.classes_, part.positive_index)
+        for part, probabilities in zip(parts, found if parts[1:] else [found], strict=True)
+    ]
 
 
 def forecast_columns(
@@ -55,7 +53,7 @@ def forecast_columns(
     return columns
 
 
-def score(model: Any, rows: Labelled, reference: Labelled) -> Scores:
+def score(model: Any, rows: Rows, reference: Rows) -> Scores:
     """The guess is the mean, or the share of each class, in `reference`."""
     scores: Scores = {}
     for (name, y), forecast in zip(rows.targets.items(), forecasts(model, rows.table), strict=True):

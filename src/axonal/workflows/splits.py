@@ -1,15 +1,17 @@
 """Chooses the rows held out for an honest score, and finds what could make it dishonest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.stats import rankdata
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.specification import Category, Quantity, level_of, sounds_like_identifier
-from axonal.data.partitions import Rows, Step
+from axonal.data.columns.learning import sounds_like_identifier
+from axonal.data.columns.levels import level_of
+from axonal.data.columns.specification import Category, Quantity
+from axonal.data.rows import Rows
 from axonal.data.splitting.folds import deal_folds
 from axonal.data.splitting.keys import hashed_keys, random_keys
 from axonal.data.table import Table, as_numbers
@@ -22,6 +24,8 @@ _NATURAL_COPIES = 20
 _FEWEST_GROUPS, _MOST_REPEATS = 20, 50
 _GIVEAWAY_ERROR = 0.02
 _GIVEAWAY_ROWS = 100_000
+
+Keys: TypeAlias = Callable[[Rows, int], Array]
 
 
 class Split(NamedTuple):
@@ -44,7 +48,7 @@ class Split(NamedTuple):
         )
         return random_split(table.rows, seed, classes, owners)
 
-    def keys(self, sample: Table, rows: int, seed: int) -> Step:
+    def keys(self, sample: Table, rows: int, seed: int) -> Keys:
         """For a table in partitions: the rows to hold out get the lowest keys."""
         if self.moment is not None:
             return partial(_latest_first, self.moment)
@@ -59,7 +63,7 @@ class Split(NamedTuple):
 
 
 def _latest_first(name: str, rows: Rows, number: int) -> Array:
-    moments = as_numbers(name, rows.table.columns[name], is_time=True)
+    moments = as_numbers(rows.table.columns[name])
     return np.where(np.isnan(moments), np.inf, -moments)
 
 
@@ -74,7 +78,7 @@ def choose_splits(
         return [Split(f"the latest by {moment!r}", group, moment)]
     if group is not None:
         return [Split("whole groups", group)]
-    chosen = [Split("at random", alike=list(encoding.kinds))]
+    chosen = [Split("at random", alike=list(encoding.needed))]
     if (name := repeating_identifier(encoding, sample, rows)) is not None:
         chosen.append(Split(f"grouped by {name!r}", name))
     return chosen
@@ -118,7 +122,7 @@ def random_split(rows: int, seed: int, classes: Array | None, groups: Array | No
 
 def latest_split(name: str, times: Array) -> Array:
     """About the last fifth. Rows of one moment stay together; rows without one are trained on."""
-    moments = as_numbers(name, times, is_time=True)
+    moments = as_numbers(times)
     distinct = np.unique(moments[~np.isnan(moments)])
     if len(distinct) < 2:
         raise ValueError(f"The time column {name!r} needs at least two different values.")

@@ -26,6 +26,7 @@ def reading_lines(result: Assessment) -> Iterator[str]:
         yield f"Left out {result.empty_rows:,} empty rows."
     if result.unlabelled_rows:
         yield f"Left out {result.unlabelled_rows:,} rows with no target."
+    yield from result.notes
 
 
 def task_lines(result: Assessment) -> Iterator[str]:

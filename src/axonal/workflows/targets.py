@@ -1,15 +1,16 @@
 """What the values of a file's targets say about the task."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.specification import level_of
-from axonal.models.tabular.overview import MOST_CLASSES
-from axonal.workflows.files import Labelled, usual_names
+from axonal.data.columns.levels import as_text, level_of
+from axonal.data.rows import Rows
+from axonal.engine.buffers import Array
+from axonal.models.tabular.targets import MOST_CLASSES
 
 Counts: TypeAlias = dict[str, Counter[Any]]
 """By target, how often each value occurs."""
@@ -20,7 +21,7 @@ _MOST_NUMBERED_CLASSES = 10
 _MOST_COUNTED = 3 * MOST_CLASSES
 
 
-def count_values(rows: Labelled) -> Counts:
+def count_values(rows: Rows) -> Counts:
     counts: Counts = {}
     for name, y in rows.targets.items():
         if y.dtype.kind == "M":
@@ -48,10 +49,10 @@ def is_classification(counts: Counts, rows: int, task: str | None) -> bool:
     if task:
         return task == "classification"
     guesses = {
-        any(isinstance(value, str) for value in values)
+        any(isinstance(value, str | bool) for value in values)
         or (
             len(values) <= min(_MOST_NUMBERED_CLASSES, rows / 2)
-            and all(value.is_integer() for value in values)
+            and all(value % 1 == 0 for value in values)
         )
         for values in counts.values()
     }
@@ -88,3 +89,25 @@ def positive_class(classes: dict[str, list[Any]], wanted: str | None) -> Any:
     if wanted is not None and level_of(wanted) not in names:
         raise ValueError(f"--positive is {wanted!r}, but the classes are {sorted(names.values())}.")
     return names.get(level_of(wanted))
+
+
+def _class_name(value: object) -> object:
+    is_whole = isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0
+    return int(value) if is_whole else as_text(value)  # type: ignore[call-overload]
+
+
+def usual_names(counts: Counter[Any]) -> list[Any]:
+    """Each class once, in its most frequent spelling. If one is text, all are."""
+    ordered = sorted(counts, key=lambda value: (counts[value], str(value)))
+    names = list({level_of(name): name for name in map(_class_name, ordered)}.values())
+    return list(map(str, names)) if any(isinstance(name, str) for name in names) else names
+
+
+def class_names(values: Array, known: Iterable[Any] = ()) -> Array:
+    """Each class under one name: the known one, or else its most frequent spelling."""
+    listed = values.tolist()
+    counts = Counter(listed)
+    by_level = {level_of(name): name for name in (*usual_names(counts), *known)}
+    names = {value: by_level[level_of(_class_name(value))] for value in counts}
+    is_text = any(isinstance(name, str) for name in by_level.values())
+    return np.array(list(map(names.__getitem__, listed)), object if is_text else None)

@@ -4,33 +4,31 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 
 from sklearn.base import clone
 
-from axonal.data.files.reading import TableFile, open_table
-from axonal.data.partitions import fits_memory
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.interpreter import Role
+from axonal.data.dataset import Dataset
+from axonal.data.files import tables
+from axonal.data.files.header import Expected
+from axonal.data.files.reading import STANDARD_INPUT, TableFile, open_table
+from axonal.data.files.scratch import scratch_folder
+from axonal.data.preparing import Preparation, prepare
+from axonal.data.rows import Rows
 from axonal.models.base.persistence import save
 from axonal.models.tabular.classifier import TabularClassifier
-from axonal.models.tabular.jobs import Job
+from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.regressor import TabularRegressor
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers, Workers
 from axonal.workflows import splits
-from axonal.workflows.datasets import Dataset, PartitionedDataset, Roles, WholeDataset
-from axonal.workflows.files import (
-    Origin,
-    check_outputs,
-    find_column,
-    labelled_rows,
-    refuse_for_images,
-    split_targets,
-)
+from axonal.workflows.datasets import Roles, TrainingTable
+from axonal.workflows.files import check_outputs, refuse_for_images
 from axonal.workflows.options import TrainOptions as TrainOptions
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment, describe_model
@@ -38,7 +36,8 @@ from axonal.workflows.scores import score
 from axonal.workflows.targets import distinct_values, is_classification, positive_class
 
 _FEWEST_ROWS = 10
-_TARGET_KINDS = {"regression": "number", "classification": "class", None: "label"}
+_TARGET_ROLES = {"regression": Role.NUMBER, "classification": Role.CLASS, None: Role.TARGET}
+_STREAMED_MEGABYTES = 400
 
 
 def train(
@@ -50,8 +49,23 @@ def train(
 ) -> Assessment:
     """Scores a model on rows that it never saw, then trains on all rows and saves that model.
 
-    `output` is by default the file's name with the ending `.axonal`, in the current folder.
-    With no `target`, `file` is a folder with a sub-folder of images for each class.
+    Parameters
+    ----------
+    file : str or path
+        A table or, with no `target`, a folder with a sub-folder of images for each class.
+    target : str or sequence of str
+        The columns to predict, by name or by position from 1.
+    output : str or path, optional
+        By default the file's name with the ending `.axonal`, in the current folder.
+    options : TrainOptions, optional
+        The other options of the command.
+    report : str or path, optional
+        Where to write an HTML report.
+
+    Returns
+    -------
+    Assessment
+        The scores, and what was done with each column.
     """
     options = options or TrainOptions()
     if not target:
@@ -67,18 +81,19 @@ def train(
         )
     output = output or _default_output(Path(file))
     check_outputs([output, report, options.checkpoint], [file])
-    if options.task not in _TARGET_KINDS:
+    if options.task not in _TARGET_ROLES:
         raise ValueError(f"--task is classification or regression, and not {options.task!r}.")
     _configured(TabularRegressor(), options)._validate_params()
-    with _open_dataset(Path(file), target, options) as (dataset, source):
-        origin = Origin(list(dataset.counts), source.names, source.spelling)
-        model, result = fit_and_score(dataset, options)
-    model.origin_ = origin._asdict()
+    with _open_table(
+        Path(file), [target] if isinstance(target, str) else target, options
+    ) as opened:
+        model, result = fit_and_score(opened.table, options)
+    model.origin_ = tables.origin_of(opened.file, opened.preparation)
     save(model, output)
     for path in _checkpoints(options):
         path.unlink(missing_ok=True)
-    result.file, result.layout, result.model = str(file), source.source.description, str(output)
-    result.empty_rows = source.empty_rows
+    result.model = str(output)
+    result.record_reading(opened.file, opened.table.rows, opened.preparation)
     if report:
         write_report(result, report)
     return result
@@ -86,75 +101,105 @@ def train(
 
 def _default_output(file: Path) -> Path:
     """A pattern goes by its folder."""
-    path = file.absolute()
+    path = Path("model" if str(file) == STANDARD_INPUT else file).absolute()
     while not path.exists() and re.search(r"[*?\[]", str(path)):
         path = path.parent
     return Path(path.name.removesuffix(".gz") or "model").with_suffix(".axonal")
 
 
+class _Opened(NamedTuple):
+    table: TrainingTable
+    file: TableFile
+    preparation: Preparation
+
+
 @contextmanager
-def _open_dataset(
-    file: Path, target: str | Sequence[str], options: TrainOptions
-) -> Iterator[tuple[Dataset, TableFile]]:
+def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Iterator[_Opened]:
+    threads = thread_count(options.jobs)
+    # A small number may be a position, and a larger one, such as a year, is a name.
+    expected = Expected([name for name in wanted if not (name.isdigit() and len(name) < 4)])
     with ExitStack() as stack:
-        source = stack.enter_context(open_table(file, options.reading))
-        targets, roles, kinds = _find_columns(source.names, target, options)
-        workers: Workers = LocalWorkers(thread_count(options.jobs))
+        file = stack.enter_context(open_table(path, options.reading, expected, threads))
+        targets, roles, codes = _find_columns(file, wanted, options)
+        kept = (roles.group, roles.moment)
+        inputs = [
+            n for n in file.names if n not in targets and (n in kept or n not in roles.dropped)
+        ]
+        file.load([*inputs, *targets], [*codes, *targets * (options.task == "classification")])
+        workers: Workers = LocalWorkers(threads)
         if options.scheduler:
             workers = stack.enter_context(Cluster.at(options.scheduler))
-            if not source.source.parquet:
-                beside = TemporaryDirectory(prefix=".axonal-", dir=file.absolute().parent)
-                source.share(Path(stack.enter_context(beside)))
-        elif fits_memory(source.rows, len(kinds), options.memory_limit):
-            rows = split_targets(source.read(kinds), targets)
+            if file.source.needs_sharing:
+                file.source.share(stack.enter_context(scratch_folder(path.absolute().parent)))
+        dataset = Dataset.of(
+            workers, tables.partitions(file, inputs, targets), options.memory_limit
+        )
+        if dataset.streams:
+            file.database.make_room(len(inputs), _STREAMED_MEGABYTES)
+        guidance = tables.guidance_for(
+            file,
+            options.reading,
+            roles=dict.fromkeys(codes, Role.CODES),
+            target=_TARGET_ROLES[options.task],
+        )
+        dataset, preparation = prepare(dataset, guidance)
+        if roles.moment and preparation.inputs[roles.moment].spelling.kind == "text":
+            raise ValueError(
+                f"--time-column needs dates or numbers, and {roles.moment!r} has text."
+            )
+        if isinstance(dataset.content, Rows):
             stack.close()  # The file's cells need not wait for the fits.
-            yield WholeDataset(workers, rows, roles), source
-            return
-        partitions = source.partitions(kinds, len(targets)).then(partial(labelled_rows, targets))
-        yield PartitionedDataset(workers, partitions, roles, targets, source.rows), source
+        yield _Opened(TrainingTable(dataset, roles, targets), file, preparation)
 
 
 def _find_columns(
-    names: list[str], target: str | Sequence[str], options: TrainOptions
-) -> tuple[list[str], Roles, dict[str, str | None]]:
-    """The targets, the other columns that were named, and how to read each column."""
+    file: TableFile, target: Sequence[str], options: TrainOptions
+) -> tuple[list[str], Roles, list[str]]:
+    """The targets, the other columns that were named, and those that hold codes."""
 
     def find(wanted: Sequence[str | None]) -> list[str]:
-        return list(dict.fromkeys(find_column(names, each) for each in wanted if each is not None))
+        return list(dict.fromkeys(file.find(each) for each in wanted if each is not None))
 
-    targets, dropped = find([target] if isinstance(target, str) else target), find(options.drop)
-    group, moment = find([options.group]), find([options.time_column])
+    targets, group, moment = find(target), find([options.group]), find([options.time_column])
     if set(targets) & {*group, *moment}:
         raise ValueError("The target cannot also be --group or --time-column.")
-    categorical = find(options.categorical)
-    kinds: dict[str, str | None] = {name: None for name in names if name not in dropped}
-    kinds |= dict.fromkeys(moment) | dict.fromkeys([*categorical, *group], "text")
-    kinds |= dict.fromkeys(targets, _TARGET_KINDS[options.task])
-    roles = Roles(next(iter(group), None), next(iter(moment), None), dropped, categorical)
-    return targets, roles, kinds
+    roles = Roles(next(iter(group), None), next(iter(moment), None), find(options.drop))
+    return targets, roles, [*find(options.categorical), *group]
 
 
-def fit_and_score(dataset: Dataset, options: TrainOptions) -> tuple[Any, Assessment]:
-    """A fit and a score for each way to hold rows out, and then the fit on all rows."""
-    began, roles = time.monotonic(), dataset.roles
-    template = _template(dataset, options)
-    is_class, sample = isinstance(template, TabularClassifier), dataset.sample
-    if not dataset.encoding.kinds:
-        raise ValueError(
-            "No column is left to learn from: all are identifiers, constant, empty or dropped."
-        )
+def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularModel, Assessment]:
+    """Fits and scores a model for each way to hold rows out, and then fits one on all rows.
+
+    Parameters
+    ----------
+    table : TrainingTable
+        The rows, as values.
+    options : TrainOptions
+        The options of the command.
+
+    Returns
+    -------
+    model : TabularClassifier or TabularRegressor
+        The one that learnt from all rows.
+    result : Assessment
+        The scores.
+    """
+    began, roles = time.monotonic(), table.roles
+    template = _template(table, options)
+    is_class, sample = isinstance(template, TabularClassifier), table.sample
+    table.encoding.require_columns(table.rows)
     chosen = splits.choose_splits(
-        dataset.encoding, sample.table, dataset.rows, roles.group, roles.moment
+        table.encoding, sample.table, table.rows, roles.group, roles.moment
     )
     checkpoints = _checkpoints(options)
 
-    def fitted(job: Job, index: int) -> Any:
+    def fitted(dataset: Dataset[Workers], index: int, encoding: Encoding | None) -> TabularModel:
         model, now = clone(template), time.monotonic()
         model.checkpoint = str(checkpoints[index]) if checkpoints else None
         if options.time_limit:
             fits_left = len(chosen) + 1 - index if index >= 0 else 1
             model.time_limit = max(1e-3, (began + options.time_limit - now) / fits_left)
-        return model.fit_job(job, now).set_params(
+        return model.fit_dataset(dataset, now, encoding=encoding).set_params(
             checkpoint=None,
             progress=False,
             n_jobs=None,
@@ -164,25 +209,25 @@ def fit_and_score(dataset: Dataset, options: TrainOptions) -> tuple[Any, Assessm
 
     scores, evidence = [], None
     for index, split in enumerate(chosen):
-        job, seen, unseen = dataset.split(split, options.seed, is_class)
+        dataset, seen, unseen = table.split(split, options.seed, is_class)
         if not (seen.table.rows and unseen.table.rows):
             raise ValueError(
                 f"Holding out rows ({split.how}) leaves none on one side: there are too few "
                 "groups, or classes with several rows."
             )
-        judged = fitted(job, index)
-        found = score(judged, unseen, seen)
+        scored = fitted(dataset, index, None)
+        found = score(scored, unseen, seen)
         scores.append({"held_out": split.how, "rows": unseen.table.rows, "targets": found})
-        evidence = evidence or (judged, unseen)
-        del job, seen
-    model = fitted(dataset.job(), -1)
+        evidence = evidence or (scored, unseen)
+        del dataset, seen
+    model = fitted(table.whole(), -1, table.encoding)
     result = describe_model(model, list(sample.targets))
-    result.rows, result.unlabelled_rows, result.scores = dataset.rows, dataset.unlabelled, scores
+    result.rows, result.scores = table.rows, scores
     result.columns |= roles.left_out
     result.giveaways = {
         name: columns
         for name, y in sample.targets.items()
-        if (columns := splits.giveaways(dataset.encoding, sample.table, y, is_class))
+        if (columns := splits.giveaways(table.encoding, sample.table, y, is_class))
     }
     result.evidence, result.seconds = evidence, time.monotonic() - began
     return model, result
@@ -197,20 +242,24 @@ def _checkpoints(options: TrainOptions) -> list[Path]:
     )
 
 
-def _configured(model: Any, options: TrainOptions) -> Any:
-    return model.set_params(memory_limit=options.memory_limit, **options.shared_settings())
+def _configured(model: TabularModel, options: TrainOptions) -> TabularModel:
+    return model.set_params(
+        memory_limit=options.memory_limit,
+        missing=list(options.reading.missing) or None,
+        **options.shared_settings(),
+    )
 
 
-def _template(dataset: Dataset, options: TrainOptions) -> Any:
+def _template(table: TrainingTable, options: TrainOptions) -> TabularModel:
     """The estimator that the targets call for. It also settles the names of their classes."""
-    if dataset.rows < _FEWEST_ROWS:
+    if table.rows < _FEWEST_ROWS:
         raise ValueError(
-            f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {dataset.rows}."
+            f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
         )
-    is_class = is_classification(dataset.counts, dataset.rows, options.task)
-    values = distinct_values(dataset.counts, dataset.rows, is_class)
+    is_class = is_classification(table.counts, table.rows, options.task)
+    values = distinct_values(table.counts, table.rows, is_class)
     if is_class:
-        dataset.name_classes(values)
+        table.name_classes(values)
     model = _configured(TabularClassifier() if is_class else TabularRegressor(), options)
     if options.positive is not None or options.threshold != 0.5:
         positive = positive_class(values if is_class else {}, options.positive)

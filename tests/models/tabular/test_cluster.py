@@ -12,13 +12,14 @@ from typer.testing import CliRunner
 from axonal import TabularClassifier, TabularRegressor
 from axonal.cli.main import app
 from axonal.data.table import Table
+from axonal.models.tabular.recipe import PRESETS
 from axonal.training.distributed import remote
 
 FRAME, Y = shop(3000)
 NEW, NEW_Y = shop(2000, seed=1)
 TABLE = FRAME.assign(size=np.where(Y > 4, "big", "small"))
 SORTED = TABLE.sort_values("size", ignore_index=True)
-AVERAGED = {"preset": "fast", "memory_limit": 1e-9}
+AVERAGED = {"preset": "best", "memory_limit": 1e-9}
 
 
 def in_parts(frame, count=4):
@@ -75,12 +76,9 @@ def test_spread_members_give_the_bits_of_one_machine(client, no_rows_here):
 
 
 def test_averaging_over_sorted_partitions_outlives_a_worker(client, no_rows_here, monkeypatch):
-    class OneMember(TabularClassifier):
-        def _members(self, recipes, rows, held_out, random):
-            return super()._members(recipes[:1], rows, held_out[:1], random)
-
+    monkeypatch.setitem(PRESETS, "best", PRESETS["fast"][:1])
     monkeypatch.setattr(remote, "_SECONDS_BETWEEN_COPIES", 0.5)
-    model = OneMember(**AVERAGED).fit(in_parts(SORTED), "size")
+    model = TabularClassifier(**AVERAGED).fit(in_parts(SORTED), "size")
     killed, next_round = [], remote.AveragedRun._round
 
     def kill_a_worker(run, *arguments):
@@ -91,12 +89,12 @@ def test_averaging_over_sorted_partitions_outlives_a_worker(client, no_rows_here
         return next_round(run, *arguments)
 
     monkeypatch.setattr(remote.AveragedRun, "_round", kill_a_worker)
-    survivor = OneMember(**AVERAGED).fit(in_parts(SORTED), "size")
+    survivor = TabularClassifier(**AVERAGED).fit(in_parts(SORTED), "size")
     no_rows_here()
     assert killed
     np.testing.assert_array_equal(survivor.predict_proba(NEW), model.predict_proba(NEW))
     labels = np.where(NEW_Y > 4, "big", "small")
-    alone = OneMember(preset="fast").fit(FRAME, TABLE["size"])
+    alone = TabularClassifier(preset="best").fit(FRAME, TABLE["size"])
     assert model.score(NEW, labels) > alone.score(NEW, labels) - 0.01 > 0.94
     client.wait_for_workers(2, 60)
     probabilities = model.predict_proba(in_parts(NEW))

@@ -14,10 +14,13 @@ from axonal import TabularClassifier, TabularRegressor
 from axonal.cli.main import app
 from axonal.data.columns import survey
 from axonal.data.columns.encoding import Encoding
+from axonal.data.containers import as_table
+from axonal.data.dataset import Dataset
 from axonal.data.files import reading
-from axonal.data.partitions import Part, Partitions
+from axonal.data.partitions import Partitions
+from axonal.data.preparing import Guidance, prepare
+from axonal.data.rows import Rows
 from axonal.data.splitting import keys
-from axonal.data.table import as_table
 from axonal.models.tabular import recipe
 from axonal.training.checkpoint import Checkpoint
 from axonal.training.distributed import workers
@@ -86,7 +89,7 @@ def test_a_sorted_file_streams_as_well_as_a_shuffled_one_in_memory():
 
 def test_every_row_is_dealt_once_and_every_block_has_its_share_of_each_partition():
     lengths = [1000, 1, 4003, 2500] * 5
-    parts = [Part(as_table({"n": np.full(n, 1.0)}), None) for n in lengths]
+    parts = [Rows(as_table({"n": np.full(n, 1.0)}), {}) for n in lengths]
     starts = np.cumsum([0, *lengths])
 
     def encode(part, number, _):
@@ -94,7 +97,7 @@ def test_every_row_is_dealt_once_and_every_block_has_its_share_of_each_partition
         return np.c_[rows, np.full(len(rows), number)].astype(np.float32)
 
     with workers.LocalWorkers(2).shuffle(
-        Partitions(parts, lengths, 1, 1), encode, None, (starts[-1], 2)
+        Partitions(parts, lengths, 1), encode, None, (starts[-1], 2)
     ) as shuffled:
         read = [shuffled.read(n) for n in range(len(shuffled.blocks.sizes))]
     assert len(read) == 6 and np.ptp([len(block) for block in read]) <= 1
@@ -105,9 +108,9 @@ def test_every_row_is_dealt_once_and_every_block_has_its_share_of_each_partition
 
 
 def test_a_fold_keeps_the_order_of_many_partitions():
-    parts = [Part(as_table({"n": [n]}), np.array([n])) for n in range(150)]
-    rows = Partitions(parts, [1] * 150, 1, 1).without(lambda part, _: part.y % 7, 0)
-    whole = workers.LocalWorkers(2).fold(rows, lambda part, _: part, Part.join)
+    parts = [Rows.of({"n": [n]}, [n]) for n in range(150)]
+    dataset = Dataset(workers.LocalWorkers(2), Partitions(parts, [1] * 150, 1))
+    whole = dataset.without(lambda part, _: part.y % 7, 0).whole()
     assert whole.y.tolist() == [n for n in range(150) if n % 7]
 
 
@@ -116,11 +119,12 @@ def test_a_survey_finds_what_its_sample_misses(monkeypatch):
     monkeypatch.setattr(survey, "_KEPT_VALUES", 500)
     frame = FRAME.assign(flag=np.arange(4000) == 3999, late=1.0 + np.arange(4000) % 2)
     frame.loc[3998, ["late", "city", "income"]] = np.nan, "Oslo", 1e9
-    pieces = (Part(as_table(frame[n : n + 500]), None) for n in range(0, 4000, 500))
+    rows = prepare(Dataset(None, Rows(as_table(frame), {})), Guidance())[0].whole()
+    pieces = (rows.take(np.arange(4000) // 500 == n) for n in range(8))
     merged = survey.Survey.merge(
-        [survey.Survey.of(p, survey.sample_mask(500, n, 4000, 9), ()) for n, p in enumerate(pieces)]
+        [survey.Survey.of(p, survey.sample_mask(500, n, 4000, 9)) for n, p in enumerate(pieces)]
     )
-    ours, exact = merged.encoding(), Encoding.learn(as_table(frame))
+    ours, exact = merged.encoding(), Encoding.learn(rows.table)
     assert merged.sample.table.rows < 320
     assert [c.describe() for c in ours.columns] == [c.describe() for c in exact.columns]
     assert ours.categories[0].levels == exact.categories[0].levels

@@ -93,9 +93,7 @@ def test_values_that_training_never_saw(model):
     assert (Y.min() <= model.predict(rows)).all() and (model.predict(rows) <= Y.max()).all()
     cities = model.predict([row | {"city": city} for city in ("Zürich", "Oslo", "Köln")])
     assert cities[0] - 0.3 < cities[1] < cities[2]
-    with pytest.raises(
-        ValueError, match=r"'income' held numbers in training, but row 0 has 'much'"
-    ):
+    with pytest.raises(ValueError, match=r"'income' holds numbers, but row 0 has 'much'"):
         model.predict(row | {"income": "much"})
     with pytest.raises(ValueError, match="'income' contains infinity"):
         model.predict(row | {"income": np.inf})
@@ -133,7 +131,7 @@ def test_coded_integers_and_many_levels():
     codes, effects = random.integers(0, 1000, 12_000), random.standard_normal(1000)
     fitted = regressor(categorical_features=[0]).fit(codes[:, None], effects[codes])
     assert r2_score(effects, fitted.predict(np.arange(1000.0)[:, None])) > 0.9
-    assert fitted.network_.size < 2 * (1001 * 16 + 40_000)
+    assert fitted.ensembles_[0].network.size < 2 * (1001 * 16 + 40_000)
 
 
 def test_each_of_forty_outputs_has_its_own_scale():
@@ -253,7 +251,7 @@ def test_groups_and_given_validation_rows_keep_intervals_honest():
 
 def test_a_time_limit_ends_training_early():
     fitted = regressor(time_limit=1e-6).fit(FRAME, Y)
-    assert [curve[-1, 0] for curve in fitted.learning_curves_] == [1, 1]
+    assert [curve[-1, 0] for curve in fitted.ensembles_[0].curves] == [1, 1]
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, " "])

@@ -1,25 +1,21 @@
 """A whole table as one matrix: standard scores, then ranks, then the codes of categories."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from axonal.data.columns.specification import (
-    Category,
-    Column,
-    Ignored,
-    Quantity,
-    Scale,
-    learn_column,
-    phase,
-    reject_infinity,
-)
-from axonal.data.table import Table, as_table, check_width, is_missing
+from axonal.data.columns.learning import learn_column, reject_infinity
+from axonal.data.columns.levels import level_of, without_levels
+from axonal.data.columns.specification import Category, Column, Ignored, Quantity, Scale, phase
+from axonal.data.columns.spelling import CellError, Spelling
+from axonal.data.containers import as_table
+from axonal.data.options import ReadOptions
+from axonal.data.table import Table, as_numbers, check_width
 from axonal.engine.buffers import Array, require_memory
 from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
 
@@ -39,15 +35,31 @@ class Feature(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
+    """The specification of each column. Without names, they go by position."""
+
     columns: list[Column]
     named: bool
 
     @staticmethod
-    def learn(table: Table, categorical: Collection[str] = ()) -> "Encoding":
+    def learn(table: Table) -> "Encoding":
+        """From a table that has been interpreted."""
         check_width(len(table.columns))
-        marked = {*categorical, *table.categorical}
-        columns = [learn_column(n, values, n in marked) for n, values in table.columns.items()]
+        assert table.spellings is not None
+        columns = [
+            learn_column(name, values, table.spellings[name], name in table.categorical)
+            for name, values in table.columns.items()
+        ]
         return Encoding(columns, table.named)
+
+    def require_columns(self, rows: int) -> "Encoding":
+        """Raises if every column is left out, and else gives itself."""
+        if not self.needed:
+            reasons = "; ".join(f"{c.name!r} is {c.describe()}" for c in self.columns[:5])
+            raise ValueError(
+                f"No column is left to learn from, in {rows:,} sample{'s' * (rows > 1)}: "
+                f"{reasons or 'all are dropped'}."
+            )
+        return self
 
     @cached_property
     def quantities(self) -> list[Quantity]:
@@ -78,17 +90,13 @@ class Encoding:
 
     @property
     def width(self) -> int:
-        """A table with nothing to learn from has one column of zeros."""
+        """Version 1 let a table with nothing to learn from have one column of zeros."""
         return max(1, len(self.features) + len(self.ranked) + len(self.categories))
 
     @cached_property
-    def kinds(self) -> dict[str, str]:
-        """The columns that are needed, each with what a file's cells must be read as."""
-        return {
-            c.name: "text" if isinstance(c, Category) else "time" if c.is_time else "number"
-            for c in self.columns
-            if not isinstance(c, Ignored)
-        }
+    def needed(self) -> dict[str, Quantity | Category]:
+        """The columns that are not left out, by name."""
+        return {c.name: c for c in self.columns if not isinstance(c, Ignored)}
 
     @cached_property
     def _centers_and_spreads(self) -> Array:
@@ -103,9 +111,30 @@ class Encoding:
         scales = (self.features[index].scale for index in self.ranked)
         return curve_table([(scale.knots, scale.ranks) for scale in scales])
 
-    def match(self, source: Any, model_name: str = "the model") -> Table:
+    def read(self, source: object, options: ReadOptions, model_name: str = "the model") -> Table:
+        """Any container's cells as values."""
+        if isinstance(source, Table) and source.spellings is not None:
+            return source
+        return self.read_named(self._match(source, model_name), options, {})
+
+    def read_named(
+        self, table: Table, options: ReadOptions, spellings: Mapping[str, Spelling]
+    ) -> Table:
+        """For a table with the model's names. `spellings` has those that a whole file settled."""
+        columns = dict(table.columns)
+        try:
+            for column in self.quantities:
+                name = column.name
+                columns[name] = column.read(columns[name], options, spellings.get(name))
+        except CellError as error:
+            raise error.placed(table.columns) from None
+        for name in (column.name for column in self.categories) if options.missing else ():
+            columns[name] = without_levels(columns[name], set(map(level_of, options.missing)))
+        return table._replace(columns=columns, spellings=spellings)
+
+    def _match(self, source: object, model_name: str) -> Table:
         """Columns go by name if both sides have names, and otherwise by position."""
-        table = as_table(source, self.kinds if self.named else None)
+        table = as_table(source, self.needed if self.named else None)
         if not (self.named and table.named):
             if len(table.columns) != len(self.columns):
                 raise ValueError(
@@ -114,14 +143,14 @@ class Encoding:
                 )
             names = (column.name for column in self.columns)
             return table._replace(columns=dict(zip(names, table.columns.values(), strict=True)))
-        if not self.kinds.keys() <= table.columns.keys():
+        if not self.needed.keys() <= table.columns.keys():
             self.check_names(as_table(source).columns)
         return table
 
-    def check_names(self, given: Iterable[Any]) -> None:
+    def check_names(self, given: Iterable[object]) -> None:
         names = dict.fromkeys(map(str, given))
-        if self.named and (missing := [name for name in self.kinds if name not in names]):
-            others = [name for name in names if name not in self.kinds]
+        if self.named and (missing := [name for name in self.needed if name not in names]):
+            others = [name for name in names if name not in self.needed]
             near = [match for name in missing for match in get_close_matches(name, others, 1)]
             hint = f" There is {', '.join(map(repr, near))} instead." if near else ""
             raise ValueError(
@@ -156,10 +185,10 @@ class Encoding:
     def _numbers(self, table: Table, rows: slice) -> Array:
         numbers = np.empty((len(self.quantities), rows.stop - rows.start))
         for index, column in enumerate(self.quantities):
-            numbers[index] = column.numbers(table.columns[column.name][rows], rows.start)
+            numbers[index] = as_numbers(table.columns[column.name][rows])
         if np.isinf(numbers).any():
             for column in self.quantities:
-                reject_infinity(column.name, column.numbers(table.columns[column.name]))
+                reject_infinity(column.name, as_numbers(table.columns[column.name]))
         return numbers
 
     def _feature_values(self, table: Table, rows: slice) -> Array:
@@ -189,7 +218,7 @@ class Encoding:
     def surprises(self, table: Table) -> Iterator[tuple[str, str, Array]]:
         """A column's name, a kind of value that training never saw in it, and the rows with it."""
         for quantity in self.quantities:
-            numbers = quantity.numbers(table.columns[quantity.name])
+            numbers = as_numbers(table.columns[quantity.name])
             yield (
                 quantity.name,
                 "out of range",
@@ -198,8 +227,8 @@ class Encoding:
             yield quantity.name, "newly missing", np.isnan(numbers) & (not quantity.has_gaps)
         for category in self.categories:
             values = table.columns[category.name]
-            unseen = np.array(category.codes(values, unseen=-1)) < 0
+            unseen = category.codes(values, unseen=-1) < 0
             missing = unseen.copy()
-            missing[unseen] = list(map(is_missing, values[unseen]))
+            missing[unseen] = [category.is_missing(level_of(cell)) for cell in values[unseen]]
             yield category.name, "unseen", unseen & ~missing
             yield category.name, "newly missing", missing

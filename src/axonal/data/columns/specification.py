@@ -1,17 +1,18 @@
-"""What training learns about each column, and how that turns its values into a network's inputs."""
+"""What a model keeps about each column: how its cells are read, and how its values are scaled."""
 
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from axonal.data.table import as_numbers, is_missing, kind_of
+from axonal.data.columns.interpreter import Request, interpret, refuse_points
+from axonal.data.columns.levels import items, level_of
+from axonal.data.columns.profile import Profile
+from axonal.data.columns.spelling import MISSING, CellError, Spelling
+from axonal.data.options import ReadOptions
+from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
 
 _DAY = 86_400.0
@@ -19,17 +20,7 @@ _DAY = 86_400.0
 CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (365.2425 * _DAY, 0.0)}
 _KNOTS = 128
 _SAMPLE = 100_000
-_MOST_LEVELS = 100_000
-# With fewer rows, all values differing is no sign of an identifier.
-_FEWEST_IDENTIFIED = 10
-_WHOLE_NUMBER = re.compile(r"(-?)0*([1-9]\d*|0)(?:\.0*)?")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
-_DECIMAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
-_TRUTH_VALUES = {"true": "1", "false": "0"}
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:^(index|idx|key|no|nr|row|row[ _]?(names?|num|number|id)|unnamed: \d+|)$"
-    r"|(^|[\W_])(id|uuid|key|no[.]|nr[.]?)$|_no$)|[a-z0-9]I[dD]$"
-)
+_PLAIN_TYPES = frozenset({float, int, bool, type(None)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +48,24 @@ class Scale:
 
     @property
     def is_binary(self) -> bool:
+        """Whether the quantity has only two values."""
         return len(self.knots) == 2
 
     def rank_slope(self, values: Array) -> Array:
+        """The derivative of the rank at each value."""
         slopes = np.r_[0, np.diff(self.ranks) / np.diff(self.knots), 0]
         return slopes[np.searchsorted(self.knots, values, "right")]
 
 
 @dataclass(frozen=True, eq=False)
 class Ignored:
+    """A column that is left out."""
+
     name: str
     reason: str
 
     def describe(self) -> str:
+        """Its entry in `columns_`."""
         return f"left out: {self.reason}"
 
 
@@ -78,24 +74,45 @@ class Quantity:
     """A number or a time. It has a scale for itself, one for each cycle, and one for gaps."""
 
     name: str
-    is_time: bool
+    spelling: Spelling
     scale: Scale | None  # None if all values that are there are equal.
     cycles: dict[str, Scale]
     has_gaps: bool
     low: float
     high: float
 
+    @property
+    def is_time(self) -> bool:
+        """Whether its values are seconds since 1970."""
+        return self.spelling.kind == "time"
+
     def describe(self) -> str:
-        kind = f"time, as {', '.join(['trend', *self.cycles])}" if self.is_time else "number"
+        """Its entry in `columns_`."""
         if self.scale is None:
             return "only whether it is missing"
-        return f"{kind}, with missing values" if self.has_gaps else kind
+        kind = f"time, as {', '.join(['trend', *self.cycles])}" if self.is_time else "number"
+        unit = self.spelling.unit
+        return kind + f", in {unit}" * bool(unit) + ", with missing values" * self.has_gaps
 
-    def numbers(self, values: Array, first_row: int = 0) -> Array:
-        return as_numbers(self.name, values, self.is_time, first_row)
+    def read(self, cells: Array, options: ReadOptions, spelling: Spelling | None = None) -> Array:
+        """As float64. A `spelling` is given if a whole file, of which this is part, settled it."""
+        own = spelling or self.spelling
+        is_plain = cells.dtype == object and _PLAIN_TYPES.issuperset(map(type, cells))
+        values = cells.astype(np.float64) if is_plain else cells
+        try:
+            values = as_numbers(own.read(self.name, values))
+        except CellError:
+            if spelling:
+                raise
+            request = Request(self.name, Profile.of(self.name, values), trained=own)
+            values = as_numbers(interpret([request], options)[0].spelling.read(self.name, values))
+        if own.unit == "%":
+            refuse_points(self.name, cells, values, max(-self.low, self.high))
+        return values
 
 
 def phase(seconds: Array, cycle: str) -> Array:
+    """The seconds since the start of the day, week or year."""
     period, shift = CYCLES[cycle]
     return (seconds + shift) % period
 
@@ -107,118 +124,49 @@ class Category:
     name: str
     levels: list[str]
     rare: list[str]
+    spelling: Spelling = field(default_factory=Spelling)
+    """If the levels are numbers or times, they are also known by their values."""
 
     def describe(self) -> str:
+        """Its entry in `columns_`."""
         return f"category, {len(self.levels) + len(self.rare)} levels"
 
     @cached_property
     def _codes(self) -> dict[str, int]:
         return dict.fromkeys(self.rare, 0) | {level: n for n, level in enumerate(self.levels, 1)}
 
-    def codes(self, values: Array, unseen: int = 0) -> list[int]:
-        known, listed = self._codes, items(values)
-        codes = {value: known.get(level_of(value), unseen) for value in set(listed)}
-        return list(map(codes.__getitem__, listed))
+    @cached_property
+    def _codes_by_value(self) -> dict[object, int]:
+        values = level_values(list(self._codes), self.spelling)
+        return {v: n for v, n in zip(values, self._codes.values(), strict=True) if v is not None}
+
+    def is_missing(self, level: str) -> bool:
+        """`NA` is not, if training took it for a level."""
+        return not level or (
+            level not in self._codes and (level in MISSING or level in self.spelling.missing)
+        )
+
+    def codes(self, values: Array, unseen: int = 0) -> Array:
+        """The code of each cell. Those that training never saw get `unseen`."""
+        listed, known, codes = items(values), self._codes, {}
+        for cell in set(listed):
+            level = level_of(cell)
+            codes[cell] = known.get("" if self.is_missing(level) else level, unseen - 1)
+        if self.spelling.kind != "text":
+            # With a decimal comma, the text 1.000 is not the level 1.
+            doubted = [c for c, n in codes.items() if n < unseen or self.spelling.decimal == ","]
+            for spelling in (self.spelling, *self.spelling.alternatives()) if doubted else ():
+                found = map(self._codes_by_value.get, level_values(doubted, spelling))
+                matches = {cell: n for cell, n in zip(doubted, found, strict=True) if n is not None}
+                codes, doubted = codes | matches, [cell for cell in doubted if cell not in matches]
+        return np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed)).clip(unseen)
 
 
-def items(values: Array) -> list[Any]:
-    """No NaN is equal to another, so each would count as a value of its own."""
-    if values.dtype.kind == "f":
-        return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
-    return (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
-
-
-def folded(text: str) -> str:
-    """Without stray spaces, letter case, or Unicode's several ways to write one letter."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
-
-
-def level_of(value: Any) -> str:
-    """One spelling for each level: 1, 1.0, 01 and True agree, as do `folded` texts."""
-    if is_missing(value):
-        return ""
-    text = folded(str(value))
-    if whole := _WHOLE_NUMBER.fullmatch(text):
-        return whole[1] + whole[2]
-    return _TRUTH_VALUES.get(text, text)
+def level_values(cells: Sequence[object], spelling: Spelling) -> list[object]:
+    """The number or time that each stands for, or None. Fractions count as float32 holds them."""
+    values = items(spelling.parse(np.fromiter(cells, object, len(cells))).values)
+    small = (float(np.float32(v)) if isinstance(v, float) and abs(v) < 1e4 else v for v in values)
+    return [value if value == value else None for value in small]
 
 
 Column: TypeAlias = Ignored | Quantity | Category
-
-
-def learn_column(
-    name: str,
-    values: Array,
-    categorical: bool,
-    sample: Array | None = None,
-    counts: Mapping[Any, int] | None = None,
-) -> Column:
-    """With a `sample` and all rows' `counts`, `values` need only show type, range and gaps."""
-    kind = kind_of(name, values)
-    if kind == "text" and not categorical:
-        kind = _kind_of_text(values)
-    if categorical or kind == "text":
-        return _learn_category(name, counts or Counter(items(values)))
-    numbers = as_numbers(name, values, kind == "time")
-    reject_infinity(name, numbers)
-    present = numbers[~np.isnan(numbers)]
-    if not len(present):
-        return Ignored(name, "empty")
-    low, high, has_gaps = float(present.min()), float(present.max()), len(present) < len(numbers)
-    if low == high and not has_gaps:
-        return Ignored(name, "constant")
-    # Values alone cannot tell a row number from a sweep or a year, so the name must say so.
-    if kind == "number" and sounds_like_identifier(name) and (present == np.round(present)).all():
-        return _learn_category(name, counts or Counter(items(values)))
-    if sample is not None:
-        numbers = as_numbers(name, sample, kind == "time")
-        present = np.r_[low, numbers[~np.isnan(numbers)], high]
-    cycles = {}
-    for cycle, (period, _) in CYCLES.items() if kind == "time" else ():
-        phases = phase(present, cycle)
-        if high - low > period and np.ptp(phases) > period / 10:
-            cycles[cycle] = Scale.of(phases)
-    scale = Scale.of(present) if low < high else None
-    return Quantity(name, kind == "time", scale, cycles, has_gaps, low, high)
-
-
-def _kind_of_text(values: Array) -> str:
-    """A data frame from a CSV file often has its dates, and numbers among blanks, still as text."""
-    for kind, every, some in (("time", _ISO_DATE, "-"), ("number", _DECIMAL, ".")):
-        present = (str(value).strip() for value in values if not is_missing(value))
-        if all(map(every.fullmatch, present)) and any(some in str(value) for value in values):
-            with suppress(ValueError):
-                as_numbers("", values, kind == "time")
-                return kind
-    return "text"
-
-
-def reject_infinity(name: str, numbers: Array) -> None:
-    if np.isinf(numbers).any():
-        raise ValueError(f"Column {name!r} contains infinity, in {np.isinf(numbers).sum()} rows.")
-
-
-def sounds_like_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER_NAME.search(name.strip()))
-
-
-def _learn_category(name: str, spellings: Mapping[Any, int]) -> Column:
-    counts: Counter[str] = Counter()
-    for value, count in spellings.items():
-        counts[level_of(value)] += count
-    if len(counts) == 1:
-        return Ignored(name, "empty" if "" in counts else "constant")
-    rows = counts.total()
-    present = rows - counts[""]
-    if (
-        present >= _FEWEST_IDENTIFIED
-        and len(counts) - ("" in counts) > 0.95 * present
-        and present > rows / 2
-    ):
-        return Ignored(name, "identifier")
-    # By frequency, and then by spelling, so that the order of the rows does not matter.
-    ordered = sorted(counts, key=lambda level: (-counts[level], level))
-    # In a long list, levels seen once teach the network what to do with a new one.
-    frequent = len(ordered) if len(ordered) < 16 else sum(count > 1 for count in counts.values())
-    kept = max(1, min(frequent, _MOST_LEVELS))
-    return Category(name, ordered[:kept], ordered[kept:])

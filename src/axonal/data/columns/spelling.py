@@ -1,112 +1,197 @@
-"""How people write numbers, dates and missing values, as SQL over a column of text."""
+"""How one column writes its values, and the reading of its cells by that."""
 
-import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
-MISSING = ("", "na", "n/a", "#n/a", "?", "nan", "null", "<na>")
-"""In any letter case."""
+import numpy as np
 
-_DECORATION = r"[\s\x{a0}\x{202f}'’$€£¥%]"  # noqa: RUF001
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_NAMED_MONTHS = (
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-    "%b %d %Y",
-    "%B %d %Y",
-    "%d-%b-%y",
-    "%d-%b-%Y",
+from axonal.data.columns.dates import NO_TIME, ORDERS, counted_dates, date_format, excel_days
+from axonal.data.columns.levels import level_of
+from axonal.data.columns.numerals import is_usual_unit, number_format, same_unit
+from axonal.data.columns.patterns import by_pattern
+from axonal.data.table import (
+    Kind,
+    as_numbers,
+    as_time,
+    has_long_integers,
+    is_missing,
+    kind_of_cell,
 )
+from axonal.engine.buffers import Array
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "?", "nan", "nat", "null", "<na>", "\\n"})
+"""Missing in any column, as `level_of` spells them."""
+
+NO_NUMBER = MISSING | {
+    *("-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "*", "n.a.", "n.a", "nil", "none"),
+    *("unknown", "missing", "not available", "not applicable", "total", "totals", "sum"),
+    *("grand total", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+}
+"""Missing where a number or a date is expected, but a level like any other in a category."""
+
+# Cells are read this many at a time, which keeps the work in the cache.
+BLOCK_CELLS = 1 << 16
+USUAL_FIRST_YEAR = 1940
+
+
+class CellError(ValueError):
+    """A cell that cannot be read. Whoever knows the source sets its `place`."""
+
+    def __init__(self, column: str, cell: object, before: str, after: str) -> None:
+        super().__init__(column, cell, before, after)
+        self.column, self.cell, self.place = column, cell, "a row"
+
+    def placed(self, columns: Mapping[str, Array]) -> "CellError":
+        """With the place of the cell among these columns, counted from 0 as in Python."""
+        if self.column in columns:
+            cells = enumerate(map(level_of, columns[self.column]))
+            row = next((row for row, level in cells if level == level_of(self.cell)), None)
+            self.place = self.place if row is None else f"row {row}"
+        return self
+
+    def __str__(self) -> str:
+        column, cell, before, after = self.args
+        shown = repr(cell) if len(repr(cell)) < 80 else f"{repr(cell)[:70]}..."
+        problem = before.replace("{place}", self.place).replace("{cell}", shown)
+        return f"Column {column!r} {problem}{after}"
+
+
+class Reading(NamedTuple):
+    """A column's values, with gaps where its cells could not be read."""
+
+    values: Array
+    unread: Array
+    """The rows whose cells are neither values nor empty."""
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """The choices on which the reading of some numbers and dates depends."""
+    """All that is needed to turn one column's cells into values."""
 
+    kind: Kind = "text"
     decimal: str | None = None
+    """The decimal mark, or None if nothing has shown it."""
     date_order: str | None = None
+    """Of "d", "m" and "y", or None if nothing has shown it."""
+    first_year: int | None = None
+    """The first of the hundred years for which two digits stand."""
+    unit: str = ""
+    percent: int = -2
+    """The power of ten of a percent sign: 22% is 0.22, or with 0 it is 22."""
+    missing: tuple[str, ...] = ()
+    """What else stands for a missing value, as `level_of` spells it."""
+    has_words: bool = False
+    """Whether any other word among its numbers or dates is missing too."""
 
+    @cached_property
+    def missing_numbers(self) -> Array:
+        """The numbers among `missing`, such as -999."""
+        numbers = Spelling("number", self.decimal).parse(np.array(self.missing, object)).values
+        return as_numbers(numbers)[~np.isnan(as_numbers(numbers))]
 
-class Reading(NamedTuple):
-    """One way to read a column. `sql` has `{0}` for the text, and is NULL where it does not fit."""
+    def is_typed(self, cells: Array) -> bool:
+        """Whether the cells are values as they stand."""
+        if self.kind == "time":
+            return cells.dtype.kind == "M"
+        return cells.dtype.kind in "biuf" and not self.missing
 
-    kind: str
-    sql: str
-    setting: str = ""  # The field of `Spelling` that chooses between readings of one kind.
-    choice: str = ""
+    def read(self, name: str, cells: Array) -> Array:
+        """Numbers or times, with gaps for what is missing. Any other cell is a `CellError`."""
+        if self.is_typed(cells):
+            return cells
+        values, unread = self.parse(cells)
+        for cell in self._refused(list(dict.fromkeys(cells[unread].tolist()))):
+            held = f"{self.kind}s" + f" in {self.unit}" * bool(self.unit)
+            after = (
+                ". Mend it, or declare it with --missing (missing= in Python). For a last line, "
+                "there is --skip-footer."
+            )
+            raise CellError(name, cell, f"holds {held}, but {{place}} has {{cell}}", after)
+        return values
 
+    def _refused(self, cells: list[object]) -> Iterator[object]:
+        """A value in another notation or unit is no word, and must not pass for missing."""
+        words = [c for c in cells if (w := level_of(c)) not in NO_NUMBER and w not in self.missing]
+        if not (self.has_words and words):
+            return iter(words)
+        unread = set(range(len(words)))
+        for other in self.alternatives():
+            unread &= set(other.parse(np.fromiter(words, object)).unread.tolist())
+        return (word for row, word in enumerate(words) if row not in unread)
 
-def present(column: str, missing: tuple[str, ...] = MISSING) -> str:
-    """The trimmed text, or NULL."""
-    tokens = ", ".join(f"'{token}'" for token in missing)
-    trimmed, longest = f"trim({column})", max(map(len, missing))
-    is_there = f"strlen({trimmed}) > {longest} OR lower({trimmed}) NOT IN ({tokens})"
-    return f"CASE WHEN {is_there} THEN {trimmed} END"
+    def alternatives(self) -> list["Spelling"]:
+        """The plain spellings of this kind, one for each decimal mark or order of dates."""
+        if self.kind == "number":
+            return [Spelling("number", decimal) for decimal in ".,"]
+        return [Spelling("time", date_order=o, first_year=self.first_year) for o in ORDERS]
 
+    def parse(self, cells: Array) -> Reading:
+        """Numbers as float64, or as objects if that would lose digits. Times as datetime64."""
+        if cells.dtype != object:
+            values, unread = self._parse_typed(cells)
+        elif len(cells) > BLOCK_CELLS:
+            starts = range(0, len(cells), BLOCK_CELLS)
+            parts = [self.parse(cells[start : start + BLOCK_CELLS]) for start in starts]
+            return Reading(
+                np.concatenate([part.values for part in parts]),
+                np.concatenate([p.unread + n for p, n in zip(parts, starts, strict=True)]),
+            )
+        else:
+            values, unread = self._parse_objects(cells)
+        if self.missing and self.kind == "number":
+            gaps = np.isin(as_numbers(values), self.missing_numbers)
+            exact = values.astype(object) if has_long_integers(values) else values
+            values = np.where(gaps, np.nan, exact) if gaps.any() else values
+        return Reading(values, unread)
 
-def _number(decimal: str, thousands: str) -> Reading:
-    bare = f"replace(regexp_replace({{0}}, $${_DECORATION}$$, '', 'g'), '\u2212', '-')"
-    bare = bare.replace("{a0}", "{{a0}}").replace("{202f}", "{{202f}}")
-    bare = f"regexp_replace({bare}, '^[(](.*)[)]$|^(.*)-$', '-\\1\\2')"
-    whole = rf"(\d*|[1-9]\d?\d?([{thousands}]\d\d\d?)*[{thousands}]\d\d\d)"
-    pattern = rf"[+-]?{whole}([{decimal}]\d*)?([eE][+-]?\d+)?"
-    plain = f"replace(replace({bare}, '{thousands}', ''), '{decimal}', '.')"
-    # A space or an apostrophe between digits can only mark thousands.
-    grouped = r"NOT regexp_matches({0}, '\d[ '']+(\d\d?(\D|$)|\d\d\d\d)')"
-    sql = (
-        "CASE WHEN lower({0}) IN ('true', 'false', 'inf', '-inf') THEN "
-        "coalesce(TRY_CAST({0} AS DOUBLE), ({0}::BOOLEAN)::DOUBLE) "
-        f"WHEN regexp_full_match({bare}, '{pattern}') AND {grouped} "
-        f"THEN TRY_CAST({plain} AS DOUBLE) END"
-    )
-    return Reading("number", sql, "decimal", decimal)
+    def _parse_typed(self, cells: Array) -> Reading:
+        values = cells
+        if self.kind == "time" and cells.dtype.kind != "M":
+            values = counted_dates(as_numbers(cells), self.first_year or USUAL_FIRST_YEAR)
+        elif self.kind == "number" and cells.dtype.kind == "M":
+            # Only a column with a century held what may be Excel's days.
+            values = excel_days(as_numbers(cells)) + (0 if self.first_year else np.nan)
+        return Reading(values, np.flatnonzero((values != values) & (cells == cells)))
 
+    def _parse_objects(self, cells: Array) -> Reading:
+        is_text = np.fromiter(map(isinstance, cells, repeat(str)), bool, len(cells))
+        others: dict[Kind, list[int]] = {"number": [], "time": [], "text": []}
+        for row in np.flatnonzero(~is_text).tolist():
+            if not is_missing(cell := cells[row]):
+                others[kind_of_cell(cell)].append(row)
+        pieces: list[tuple[Array, Array]] = []
+        if rows := others["number"]:
+            exact = self.kind == "number" and has_long_integers(cells[rows])
+            pieces.append((np.array(rows), cells[rows] if exact else as_numbers(cells[rows])))
+        if rows := others["time"]:
+            pieces.append((np.array(rows), np.array(list(map(as_time, cells[rows])))))
+        texts = np.r_[np.flatnonzero(is_text), others["text"]].astype(np.intp)
+        strings = [*cells[is_text].tolist(), *map(str, cells[others["text"]])]
+        unread = np.zeros(len(cells), bool)
+        for pattern, members, digits in by_pattern(strings) or ():
+            if (piece := self._parse_pattern(pattern, digits)) is not None:
+                pieces.append((texts[members], piece))
+            elif pattern.strip():
+                unread[texts[members]] = True
+        dtype = object if any(piece.dtype == object for _, piece in pieces) else float
+        values = np.full(len(cells), NO_TIME if self.kind == "time" else np.array(np.nan, dtype))
+        for members, piece in pieces:
+            values[members] = found = self._parse_typed(piece).values
+            unread[members] = found != found
+        return Reading(values, np.flatnonzero(unread))
 
-def _date(order: str) -> Reading:
-    first, second = ("%d", "%m") if order == "dmy" else ("%m", "%d")
-    days = [f"{first}{mark}{second}{mark}{year}" for mark in "/.-" for year in ("%y", "%Y")]
-    formats = ", ".join(f"'{day}{time}'" for day in (*days, *_NAMED_MONTHS) for time in _TIMES)
-    sql = (
-        r"epoch(CASE WHEN regexp_matches({0}, '^\d\d\d\d[-/.]\d') "
-        r"THEN TRY_CAST(regexp_replace({0}, '^(\d+)[.](\d+)[.]', '\1-\2-') AS TIMESTAMPTZ)"
-        "::TIMESTAMP "
-        f"ELSE try_strptime({{0}}, [{formats}]) END)"
-    )
-    return Reading("time", sql, "date_order", order)
-
-
-READINGS = {
-    "number": (_number(".", ","), _number(",", ".")),
-    "time": (_date("dmy"), _date("mdy")),
-}
-
-PLAIN_NUMBER = "CASE WHEN NOT contains({0}, '_') THEN TRY_CAST({0} AS DOUBLE) END"
-"""Far faster than a reading, and the same as the one with a decimal point where it is not NULL."""
-
-PLAIN = {
-    has_point: Reading("number", "TRY_CAST({0} AS DOUBLE)", "decimal" * has_point, "." * has_point)
-    for has_point in (False, True)
-}
-"""For a column with nothing but digits, or one that proves the decimal point."""
-
-_PLAIN = re.compile(r"-?(0|[1-9]\d*)([.]\d+([eE][+-]?\d+)?)?")
-_NO_THOUSANDS = re.compile(r"^-?0[.]|\d{4}[.]|[.](\d{1,2}|\d{4,})\b")
-_NUMERAL = re.compile(r"(?i)^(\W*|[a-z]{3,9} )\d|^(true|false|-?inf)$")
-
-
-def plain_reading(cells: list[str]) -> Reading | None:
-    """The quick reading, if a sample of a column's cells suggests it."""
-    if not all(map(_PLAIN.fullmatch, cells)):
+    def _parse_pattern(self, pattern: str, digits: Array) -> Array | None:
+        if number := number_format(pattern, self.decimal or "."):
+            if self.kind == "time":
+                return None if number.unit else as_numbers(number.values(digits, 0))
+            return number.values(digits, self.percent) if self._takes(number.unit) else None
+        date = date_format(pattern, self.date_order or "dmy")
+        if date and (self.date_order or not date.is_ordered):
+            return date.values(digits, self.first_year or USUAL_FIRST_YEAR)
         return None
-    pointed = [cell for cell in cells if "." in cell]
-    return PLAIN[bool(pointed)] if not pointed or any(map(_NO_THOUSANDS.search, pointed)) else None
 
-
-def is_words(cells: list[str]) -> bool:
-    """Whether a sample rules out numbers and dates."""
-    return sum(1 for cell in cells if _NUMERAL.search(cell)) < len(cells) / 2
-
-
-LEADING_ZERO = r"regexp_full_match({0}, '0\d+')"
+    def _takes(self, unit: str) -> bool:
+        return not unit or (same_unit(self.unit, unit) if self.unit else is_usual_unit(unit))

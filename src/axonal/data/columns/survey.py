@@ -2,23 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.specification import (
-    Category,
-    Column,
-    Ignored,
-    items,
-    learn_column,
-    sounds_like_identifier,
-)
-from axonal.data.partitions import Rows
+from axonal.data.columns.learning import learn_column, sounds_like_identifier
+from axonal.data.columns.levels import items
+from axonal.data.columns.specification import Category, Column, Ignored
+from axonal.data.rows import Rows
 from axonal.data.splitting.keys import most_kept
-from axonal.data.table import is_missing, joined
+from axonal.data.table import has_long_integers, is_missing, joined
 from axonal.engine.buffers import Array
 
 # Twice the levels that can get a vector. The counts are cut back to this at half as many again.
@@ -44,7 +39,7 @@ class Tally(NamedTuple):
 
     @staticmethod
     def of(values: Array, counted: bool) -> "Tally":
-        if counted or values.dtype.kind not in "biufmM":
+        if counted or values.dtype.kind not in "biufmM" or has_long_integers(values):
             return Tally(Counter(items(values)), values[:0].copy())
         low, high = values.min(), values.max()
         if low == low:
@@ -71,40 +66,38 @@ class Tally(NamedTuple):
 
 
 class Survey(NamedTuple):
-    sample: Any
-    """`Rows`, like those surveyed."""
+    """A random sample of the rows, and a tally of each column."""
+
+    sample: Rows
     tallies: dict[str, Tally]
-    categorical: frozenset[str]
     rows: int
 
     @staticmethod
-    def of(rows: Rows, sampled: Array, categorical: Collection[str]) -> "Survey":
+    def of(rows: Rows, sampled: Array) -> "Survey":
         table = rows.table
-        marked = frozenset({*categorical, *table.categorical})
         tallies = {
-            name: Tally.of(values, name in marked or sounds_like_identifier(name))
+            name: Tally.of(values, name in table.categorical or sounds_like_identifier(name))
             for name, values in table.columns.items()
         }
-        return Survey(rows.take(sampled), tallies, marked, table.rows)
+        return Survey(rows.take(sampled), tallies, table.rows)
 
     @staticmethod
     def merge(surveys: Sequence["Survey"]) -> "Survey":
-        samples, tallies, marked, rows = zip(*surveys, strict=True)
+        samples, tallies, rows = zip(*surveys, strict=True)
         merged = {name: Tally.merge([each[name] for each in tallies]) for name in tallies[0]}
-        return Survey(samples[0].join(samples), merged, marked[0], sum(rows))
+        return Survey(Rows.join(samples), merged, sum(rows))
 
     def encoding(self) -> Encoding:
         """Ranges, gaps and levels come from all rows, and quantiles from the sample."""
         return Encoding(list(map(self._column, self.tallies)), self.sample.table.named)
 
     def _column(self, name: str) -> Column:
-        tally, sample = self.tallies[name], self.sample.table.columns[name]
-        marked = name in self.categorical
-        column = learn_column(name, tally.witnesses, marked, sample, tally.counts)
-        if isinstance(column, Category) and not all(map(is_missing, items(tally.extremes))):
-            raise ValueError(
-                f"Column {name!r} holds numbers in some partitions and text in others."
-            )
+        tally, table = self.tallies[name], self.sample.table
+        assert table.spellings is not None
+        sample, marked = table.columns[name], name in table.categorical
+        column = learn_column(
+            name, tally.witnesses, table.spellings[name], marked, sample, tally.counts
+        )
         if tally.is_exact or not isinstance(column, Category | Ignored):
             return column
         present = [value for value in items(sample) if not is_missing(value)]

@@ -3,11 +3,18 @@
 import glob
 import os
 from bisect import bisect_right
+from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+
+import pyarrow as pa
+
+from axonal.data.containers import stored_index
+from axonal.data.files.database import Database, identifier, path_literal
+from axonal.data.files.source import Query, Source
 
 ENDINGS = (".parquet", ".pq")
+_TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def find_files(path: Path) -> list[Path]:
@@ -30,53 +37,77 @@ def find_files(path: Path) -> list[Path]:
     return files
 
 
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+class ParquetFiles(Source):
+    """Folders like `year=2024` give a column."""
 
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-class ParquetFiles:
-    """SQL for their rows as columns c0, c1 and so on. Folders like `year=2024` give a column."""
-
-    def __init__(self, database: Any, files: list[Path]) -> None:
+    def __init__(self, database: Database, files: list[Path]) -> None:
         paths = [os.path.abspath(file) for file in files]
         root = os.path.commonpath(paths)
         is_hive = all("=" in os.path.dirname(os.path.relpath(path, root)) for path in paths)
+        self._database, self._files = database, list(map(path_literal, paths))
         self._options = f"hive_partitioning={is_hive}" + ", hive_types_autocast=false" * is_hive
-        self._files = [literal(glob.escape(path)) for path in paths]
-        self._all = f"read_parquet([{', '.join(self._files)}], union_by_name=true, {self._options})"
-        described = database.execute(f"DESCRIBE FROM {self._all}").fetchall()
-        self.names = [name for name, *_ in described]
-        self._columns = ", ".join(
-            f"{identifier(name)}::{stored} AS c{n}"
-            for n, (name, stored, *_) in enumerate(described)
-        )
+        self.description = f"{len(files):,} Parquet files" if files[1:] else "Parquet"
+        together = f"read_parquet([{', '.join(self._files)}], union_by_name=true, {self._options})"
+        types = {name: kind for name, kind, *_ in database.query(f"DESCRIBE FROM {together}")}
+        schemas = list(map(_schema, files))
+        hidden = {name for schema in schemas for name in stored_index(schema)}
+        self.names = names = [name for name in types if name not in hidden]
+        self.width, self._hides_row_number = len(names), "file_row_number" in map(str.lower, types)
+        self.categorical = [
+            n for n, name in enumerate(names) if pa.types.is_dictionary(_type(schemas[0], name))
+        ]
+        self._columns = [
+            [_selected(name, types[name], _type(schema, name)) for name in names]
+            for schema in schemas
+        ]
         counts = []
         for index, file in enumerate(files):
-            relation = database.sql(f"FROM {self._reader(index)}")
-            if lacking := {n.lower() for n in self.names} - {n.lower() for n in relation.columns}:
+            relation = database.connection.sql(f"FROM {self._reader(index)}")
+            if lacking := {n.lower() for n in names} - {n.lower() for n in relation.columns}:
                 raise ValueError(f"{file} lacks the columns {sorted(lacking)} of the other files.")
             counts.append(len(relation))
         self._starts = list(accumulate(counts, initial=0))
+        self.rows = self._starts[-1]
 
     def _reader(self, index: int) -> str:
         return f"read_parquet({self._files[index]}, {self._options})"
 
-    def all_rows(self) -> str:
-        return f"SELECT {self._columns}, row_number() OVER () - 1 AS rowid FROM {self._all}"
-
-    def rows(self, start: int, end: int) -> str:
+    def slice(self, columns: Mapping[str, int], start: int, end: int, keep_empty: bool) -> Query:
         """It opens only the files, and reads only the row groups, that hold these rows."""
-        queries = []
+        queries, end = [], min(end, self.rows)
         for index in range(bisect_right(self._starts, start) - 1, len(self._files)):
             if (first := self._starts[index]) >= end:
                 break
             low, high = max(0, start - first), end - first
             chosen = f"WHERE file_row_number >= {low} AND file_row_number < {high}"
-            if "file_row_number" in map(str.lower, self.names):  # It hides DuckDB's own.
+            if self._hides_row_number:
                 chosen = f"LIMIT {high - low} OFFSET {low}"
-            queries.append(f"(SELECT {self._columns} FROM {self._reader(index)} {chosen})")
-        return " UNION ALL ".join(queries)
+            selected = "".join(f", {self._columns[index][n]} AS c{n}" for n in {*columns.values()})
+            queries.append(f"(SELECT 0{selected} FROM {self._reader(index)} {chosen})")
+        rows = f"FROM ({' UNION ALL '.join(queries)})"
+        return Query(
+            {name: f"c{n}" for name, n in columns.items()}, rows, end - start, self._database
+        )
+
+
+def _schema(file: Path) -> pa.Schema:
+    """Arrow notes there what Parquet has no type for: durations, categories, pandas' index."""
+    from pyarrow import parquet
+
+    with file.open("rb") as opened:
+        return parquet.read_schema(opened)
+
+
+def _type(schema: pa.Schema, name: str) -> pa.DataType:
+    place = schema.get_field_index(name)
+    return pa.null() if place < 0 else schema.field(place).type
+
+
+def _selected(name: str, stored: str, arrow_type: pa.DataType) -> str:
+    column = f"{identifier(name)}::{stored}"
+    if pa.types.is_duration(arrow_type) and stored == "BIGINT":
+        return f"{column}::DOUBLE / {_TICKS_A_SECOND[arrow_type.unit]}"
+    if stored in ("INTERVAL", "TIME WITH TIME ZONE"):
+        return f"epoch({column})"
+    is_compound = stored.endswith("]") or stored.startswith(("STRUCT", "MAP", "UNION", "VARIANT"))
+    return f"{column}::VARCHAR" if is_compound or stored in ("UUID", "BLOB", "JSON") else column

@@ -1,174 +1,184 @@
-"""Reads a table from a file. No row is dropped and no value changed without a word."""
+"""Opens a table's file, whatever its kind, and gives its columns by name."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from difflib import get_close_matches
+from io import BufferedReader
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import cast
 
 import duckdb
-import numpy as np
+import pyarrow as pa
 
-from axonal.data.columns.interpreting import Interpreter
-from axonal.data.columns.specification import folded
-from axonal.data.columns.spelling import Spelling
-from axonal.data.files.parquet import ParquetFiles, literal
-from axonal.data.files.sources import connect, give_room_back, load_cells, make_room
+from axonal.data.columns.levels import folded
+from axonal.data.columns.profile import Profile, sounds_like_date
+from axonal.data.columns.spelling import CellError
+from axonal.data.containers import as_column
+from axonal.data.files import parquet, spreadsheets
+from axonal.data.files.database import Database
+from axonal.data.files.decoding import copy_text
+from axonal.data.files.header import Expected
+from axonal.data.files.json_lines import JsonFile
+from axonal.data.files.scratch import scratch_folder
+from axonal.data.files.source import FETCHED_CELLS, Slice, Source
+from axonal.data.files.text import TextFile
 from axonal.data.options import ReadOptions
-from axonal.data.partitions import Partitions
 from axonal.data.table import Table
-from axonal.engine.buffers import Array
 from axonal.store.atomic import PathLike
 
-_BATCH_CELLS, _FETCHED_CELLS = 1 << 21, 1 << 22
+STANDARD_INPUT = "-"
+
 # As in the row groups that DuckDB writes.
 _SLICE_ROWS = 122_880
-
-Plan: TypeAlias = Mapping[str, tuple[str, str]]
-
-
-def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
-    """A dict of columns from CSV, TSV, Parquet, JSON Lines or a spreadsheet, gzipped or not.
-
-    The options are `encoding`, `separator`, `header_row`, `skip_footer`, `decimal`, `date_order`
-    and `sheet`.
-    """
-    with open_table(path, ReadOptions(**options)) as file:
-        return file.read(dict.fromkeys(file.names)).columns
+_LISTED_NAMES = 20
+_JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
+# What a pipe holds, by how it starts.
+_SIGNATURES = {
+    b"PAR1": ".parquet",
+    b"PK\x03\x04": ".xlsx",
+    b"\xd0\xcf\x11\xe0": ".xls",
+    b"\x1f\x8b": ".gz",
+    b'{"': ".json",
+    b"[{": ".json",
+}
 
 
 @contextmanager
 def open_table(
-    path: PathLike, options: ReadOptions, megabytes: int = 1000
+    path: PathLike,
+    options: ReadOptions,
+    expected: Expected | None = None,
+    threads: int = 1,
+    megabytes: int = 1000,
 ) -> Iterator["TableFile"]:
-    """`path` may also be a folder of Parquet files, or a pattern for them."""
-    with TemporaryDirectory(prefix="axonal-") as scratch, connect(scratch, megabytes) as database:
+    """`path` may also be a pipe, "-", a folder of Parquet files, or a pattern for them."""
+    with scratch_folder() as scratch, closing(Database(scratch, megabytes, threads)) as database:
+        file = None
         try:
-            yield TableFile(database, Path(path), options, Path(scratch))
-        except duckdb.Error as error:  # Parquet is read only when its rows are asked for.
-            raise ValueError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
+            source = _source(Path(path), options, expected or Expected(), database, scratch)
+            database.make_room(source.width)
+            yield (file := TableFile(str(path), source, database))
+        except CellError as error:
+            if file and error.column in file.names:
+                position = file.names.index(error.column)
+                error.place = file.source.locate(position, error.cell) or error.place
+            raise
+        except duckdb.OutOfMemoryException as error:
+            raise MemoryError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
+        except (duckdb.Error, pa.ArrowException) as error:
+            lines = str(error).split("\nPossible")[0].split("\nThe search")[0].split("\n")[:3]
+            problem = " ".join(lines).replace(str(scratch / "text"), str(path))
+            raise ValueError(
+                f"Cannot read {path}: {problem[:500]} Mend the file or, for text, set "
+                "--separator, --header-row or --skip-footer."
+            ) from None
+
+
+def _source(
+    path: Path, options: ReadOptions, expected: Expected, database: Database, scratch: Path
+) -> Source:
+    if str(path) == STANDARD_INPUT or (path.exists() and not (path.is_file() or path.is_dir())):
+        path = _spooled(path, scratch)
+    files = parquet.find_files(path)
+    name = files[0].name.lower()
+    kind = Path(name.removesuffix(".gz")).suffix
+    if kind in parquet.ENDINGS:
+        return parquet.ParquetFiles(database, files)
+    if kind in spreadsheets.ENDINGS:
+        return spreadsheets.Sheet(path, options, expected)
+    copy = scratch / "text"
+    encoding, has_gaps = copy_text(path, name.endswith(".gz"), options, copy)
+    if kind in _JSON_ENDINGS or (not kind and _ending(copy) == ".json"):
+        return JsonFile(database, copy)
+    return TextFile(database, copy, encoding, has_gaps, options, expected)
+
+
+def _spooled(pipe: Path, scratch: Path) -> Path:
+    """A pipe can be read only once, and has no ending to tell its kind."""
+    is_standard = str(pipe) == STANDARD_INPUT
+    with (
+        nullcontext(sys.stdin.buffer) if is_standard else pipe.open("rb") as source,
+        (scratch / "input").open("wb") as copy,
+    ):
+        # Unlike `read`, it returns to Python after each piece, and so sees a signal.
+        while piece := cast(BufferedReader, source).read1(1 << 20):
+            copy.write(piece)
+    return (scratch / "input").rename(scratch / f"input{_ending(scratch / 'input')}")
+
+
+def _ending(path: Path) -> str:
+    with path.open("rb") as file:
+        start = b"".join(file.read(64).split())
+    return next((ending for sign, ending in _SIGNATURES.items() if start.startswith(sign)), "")
 
 
 class TableFile:
-    """Columns are asked for with a kind: "number", "time", "text", or None to find out.
+    """An open file. Its `names` may be changed, and then the columns that are needed `load`ed."""
 
-    A target, in which `NA` may name a class, is a "class", or a "label" if it may be a quantity.
-    """
+    def __init__(self, path: str, source: Source, database: Database) -> None:
+        self.path, self.source, self.database = path, source, database
+        self.names = _distinct(source.names or [""] * source.width, numbered=not source.names)
+        self.profiles: Mapping[str, Profile] = {}
+        """Of the text behind the columns that come as numbers."""
 
-    def __init__(self, database: Any, path: Path, options: ReadOptions, scratch: Path) -> None:
-        self._database = database
-        self.source = source = load_cells(database, path, options, scratch)
-        self._parquet = source.parquet
-        types = [row[1] for row in self._query("DESCRIBE cells") if row[0] != "rowid"]
-        self.names = _distinct(source.names or [""] * len(types), numbered=not source.names)
-        self._columns = {name: f"c{n}" for n, name in enumerate(self.names)}
-        self._types = dict(zip(self.names, types, strict=True))
-        self._given = Spelling(options.decimal, options.date_order)
-        self.spelling = self._given
-        self._end = self._query("SELECT count(*) FROM cells")[0][0]
-        if source.text_file:
-            database.execute(f"DELETE FROM cells WHERE rowid < {source.first_row}")
-            blank = " AND ".join(f"coalesce(trim({c}), '') = ''" for c in self._columns.values())
-            database.execute(f"DELETE FROM cells WHERE {blank}")
-        self.rows = self._query("SELECT count(*) FROM cells")[0][0]
-        self.empty_rows = self._end - source.first_row - self.rows
-        if not self.rows:
-            raise ValueError(f"{path} has no rows of data.")
+    @property
+    def usual_decimal(self) -> str | None:
+        """Where commas do not separate, 1.234 may well be over a thousand."""
+        return "." if self.source.separator in (",", "") else None
 
-    def _query(self, sql: str) -> list[Any]:
-        return self._database.execute(sql).fetchall()
+    @property
+    def categorical(self) -> list[str]:
+        """The columns that the file marks as categories."""
+        return [self.names[position] for position in self.source.categorical]
 
-    def read(self, kinds: Mapping[str, str | None], known: Spelling | None = None) -> Table:
-        return self._fetch(self._plan(kinds, known or Spelling()), 0, self._end)
+    def find(self, wanted: str, by_position: bool = True) -> str:
+        """Spaces and letter case do not count. A number that is no name is a position, from 1."""
+        # In an ASCII locale, the bytes of an argument arrive escaped.
+        wanted = wanted.encode(errors="surrogateescape").decode(errors="replace")
+        known, key = {folded(name): name for name in self.names}, folded(wanted)
+        if key in known:
+            return known[key]
+        if by_position and key.isdecimal() and 1 <= int(key) <= len(self.names):
+            return self.names[int(key) - 1]
+        if near := get_close_matches(key, known, 1):
+            raise ValueError(f"The file has no column {wanted!r}. Did you mean {known[near[0]]!r}?")
+        listed = ", ".join(map(repr, self.names[:_LISTED_NAMES]))
+        raise ValueError(
+            f"The file has no column {wanted!r}, only {listed}"
+            f"{', ...' * (len(self.names) > _LISTED_NAMES)}. If that is not its header, set "
+            "--header-row or --separator."
+        )
 
-    def batches(
-        self, kinds: Mapping[str, str | None], known: Spelling, copied: Sequence[str]
-    ) -> Iterator[tuple[Table, dict[str, Array]]]:
-        """Each with the `copied` columns as written. Any error comes before the first batch."""
-        plan, length = self._plan(kinds, known), max(1000, _BATCH_CELLS // max(1, len(kinds)))
-        verbatim = {name: ("text", f"{self._columns[name]}::VARCHAR") for name in copied}
-        for start in range(0, self._end, length):
-            if (table := self._fetch(plan, start, start + length)).rows:
-                yield table, self._fetch(verbatim, start, start + length).columns
+    def load(self, names: Sequence[str], verbatim: Collection[str] = ()) -> None:
+        """Text in the `verbatim` columns is sure to come as it is written."""
+        positions = self._positions(names)
+        examples = self.source.load(
+            list(positions.values()),
+            {n for name, n in positions.items() if name in verbatim or sounds_like_date(name)},
+        )
+        distinct = {tuple(cells) for cells in examples.values()}
+        profiles = {cells: Profile.of("", as_column(cells)) for cells in distinct}
+        self.profiles = {self.names[n]: profiles[tuple(cells)] for n, cells in examples.items()}
+        if not self.source.rows:
+            raise ValueError(f"{self.path} has no rows of data.")
 
-    def rename(self, names: list[str]) -> None:
-        self._columns = dict(zip(names, self._columns.values(), strict=True))
-        self._types = dict(zip(names, self._types.values(), strict=True))
-        self.names = names
+    def _positions(self, names: Sequence[str]) -> dict[str, int]:
+        positions = {name: position for position, name in enumerate(self.names)}
+        return {name: positions[name] for name in names}
 
-    def partitions(self, kinds: Mapping[str, str | None], targets: int) -> Partitions:
-        """The whole file, in pieces of bounded size that any thread can read."""
-        plan = self._plan(kinds, Spelling())
-        if not self.source.parquet:
-            give_room_back(self._database, len(self.names))
-        length = min(_SLICE_ROWS, max(1000, _FETCHED_CELLS // len(kinds)))
-        slices = [self._slice(plan, start, start + length) for start in range(0, self._end, length)]
-        lengths = [each.most_rows for each in slices]
-        return Partitions(slices, lengths, len(kinds), targets).then(Slice.read)
+    def read(self, names: Sequence[str]) -> Table:
+        """All rows but the empty ones."""
+        return self.source.slice(self._positions(names), 0, self.source.rows, False).read()
 
-    def share(self, folder: Path) -> None:
-        """Lets other machines that see `folder` read the slices. Parquet needs no copy there."""
-        if self._parquet is None:
-            copy = folder / "cells.parquet"
-            self._database.execute(f"COPY cells TO {literal(str(copy))}")
-            self._parquet, self._end = ParquetFiles(self._database, [copy]), self.rows
-
-    def _slice(self, plan: Plan, start: int, end: int) -> "Slice":
-        end = min(end, self._end)
-        rows = f"FROM cells WHERE rowid >= {start} AND rowid < {end}"
-        if self._parquet:
-            rows = f"FROM ({self._parquet.rows(start, end)})"
-        return Slice(plan, rows, end - start, self._database)
-
-    def _fetch(self, plan: Plan, start: int, end: int) -> Table:
-        return self._slice(plan, start, end).read()
-
-    def _plan(self, kinds: Mapping[str, str | None], known: Spelling) -> dict[str, tuple[str, str]]:
-        interpreter = Interpreter(self._query, self.source, self._columns, self._types, self._given)
-        plan = interpreter.plan(kinds, known)
-        # Another program may save the next file, so its decimal mark is for it to settle.
-        self.spelling = Spelling(date_order=interpreter.spelling.date_order)
-        return plan
-
-
-@dataclass(frozen=True)
-class Slice:
-    """Some rows of a file. In another process it has no database, and opens one of its own."""
-
-    plan: Plan
-    rows: str  # As SQL.
-    most_rows: int
-    database: Any = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Slice, (self.plan, self.rows, self.most_rows)
-
-    def read(self) -> Table:
-        with self.database.cursor() if self.database else connect("") as database:
-            if not self.database:
-                make_room(database, len(self.plan))
-            plan, names, columns = self.plan, list(self.plan), dict[str, Array]()
-            # A few columns at a time, so that DuckDB's copy of the result stays small.
-            count = max(1, _FETCHED_CELLS // self.most_rows)
-            for group in (names[first : first + count] for first in range(0, len(names), count)):
-                selected = ", ".join(f"{plan[name][1]} AS v{n}" for n, name in enumerate(group))
-                fetched = database.sql(f"SELECT {selected} {self.rows}").fetchnumpy().values()
-                columns |= {n: _filled(v, plan[n][0]) for n, v in zip(group, fetched, strict=True)}
-            if columns:
-                return Table(columns, len(columns[names[0]]), named=True)
-            return Table(
-                {}, database.execute(f"SELECT count(*) {self.rows}").fetchone()[0], named=True
-            )
-
-
-def _filled(values: Any, kind: str) -> Array:
-    if kind == "text":
-        cells = np.ma.getdata(values)
-        cells[np.ma.getmaskarray(values)] = None
-        return cells
-    numbers = np.ma.filled(values, np.nan)
-    return (numbers * 1e6).round().astype("datetime64[us]") if kind == "time" else numbers
+    def slices(self, names: Sequence[str], keep_empty: bool) -> list[tuple[Slice, int]]:
+        """All rows, in pieces of bounded size, each with the most rows that it may have."""
+        length = min(_SLICE_ROWS, max(1000, FETCHED_CELLS // max(1, len(names))))
+        positions, rows = self._positions(names), self.source.rows
+        return [
+            (self.source.slice(positions, n, n + length, keep_empty), min(length, rows - n))
+            for n in range(0, rows, length)
+        ]
 
 
 def _distinct(names: list[str], numbered: bool) -> list[str]:

@@ -3,14 +3,12 @@
 import csv
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-import numpy as np
+import pyarrow as pa
 
-from axonal.data.files.parquet import identifier
-from axonal.data.files.sources import connect
 from axonal.engine.buffers import Array
 
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?![\d.,]*([eE][+-]?\d+)?%?\s*$)|[\t\r]")
@@ -46,18 +44,16 @@ def write_csv(batches: Iterable[Mapping[str, Array]], file: IO[str], separator: 
 
 
 def write_parquet(batches: Iterable[Mapping[str, Array]], path: Path) -> None:
-    with TemporaryDirectory(prefix="axonal-") as scratch, connect(scratch) as database:
-        for index, batch in enumerate(batches):
-            arrays, selected = {}, []
-            for number, (name, column) in enumerate(batch.items()):
-                sql, arrays[f"c{number}"] = f"c{number}", column
-                if column.dtype.kind in "OU":
-                    # DuckDB reads an array of objects only through pandas.
-                    arrays[f"c{number}"] = column.astype(str)
-                    arrays[f"gap{number}"] = np.array([v is None for v in column.tolist()])
-                    sql = f"CASE WHEN NOT gap{number} THEN c{number}::VARCHAR END"
-                selected.append(f"{sql} AS {identifier(name)}")
-            database.register("batch", arrays)
-            start = "INSERT INTO results" if index else "CREATE TABLE results AS"
-            database.execute(f"{start} SELECT {', '.join(selected)} FROM batch")
-        database.table("results").write_parquet(str(path), use_tmp_file=False)
+    """Each batch becomes a row group."""
+    from pyarrow import parquet
+
+    def column(values: Array) -> pa.Array:
+        if values.dtype.kind not in "OU":
+            return pa.array(values)
+        return pa.array([v if v is None else str(v) for v in values.tolist()], pa.string())
+
+    tables = (pa.table({name: column(v) for name, v in batch.items()}) for batch in batches)
+    first = next(tables)
+    with path.open("wb") as file, parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)

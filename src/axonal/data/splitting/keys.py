@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.specification import items, level_of
-from axonal.data.partitions import Rows
+from axonal.data.columns.levels import items, level_of
+from axonal.data.rows import Rows
+from axonal.data.table import LONG_INTEGER, has_long_integers
 from axonal.engine.buffers import Array
 
 # What is held out stays in memory.
@@ -22,7 +23,7 @@ def most_kept(rows: int, columns: int) -> int:
 class Lowest(NamedTuple):
     """The rows with the lowest keys. To hold them out, leave out every key up to `bound`."""
 
-    rows: Any
+    rows: Rows
     keys: Array
     most: int
 
@@ -37,7 +38,7 @@ class Lowest(NamedTuple):
     @staticmethod
     def merge(parts: Sequence["Lowest"]) -> "Lowest":
         rows, keys, most = zip(*parts, strict=True)
-        return Lowest.of(rows[0].join(rows), np.concatenate(keys), most[0])
+        return Lowest.of(Rows.join(rows), np.concatenate(keys), most[0])
 
     @property
     def bound(self) -> float:
@@ -61,7 +62,7 @@ def hashed_keys(columns: Sequence[Array], seed: int) -> Array:
     for column in columns:
         # Without this, a first column of zeros would keep a seed of 0 as it is.
         state += np.uint64(0x9E3779B97F4A7C15)
-        if column.dtype.kind in "biuf":
+        if column.dtype.kind in "biuf" and not has_long_integers(column):
             state ^= (column.astype(np.float64) + 0.0).view(np.uint64)
         elif column.dtype.kind in "mM":
             state ^= column.view(np.uint64)
@@ -75,8 +76,8 @@ def hashed_keys(columns: Sequence[Array], seed: int) -> Array:
     return (state >> np.uint64(11)) * 2.0**-53
 
 
-def _hash(value: Any) -> int:
+def _hash(value: object) -> int:
     """A number has the same in a partition where gaps have made its column one of objects."""
-    if isinstance(value, int | float):
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < LONG_INTEGER):
         return int(np.float64(value + 0.0).view(np.uint64))
     return int.from_bytes(blake2b(level_of(value).encode(), digest_size=8).digest())

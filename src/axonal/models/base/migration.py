@@ -1,9 +1,22 @@
-"""Reads the estimators of format version 1, which held their attributes as they then were."""
+"""Reads format version 1, in which an estimator held its attributes as they then were."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.interpreter import Request, Role, interpret
+from axonal.data.columns.profile import Profile
+from axonal.data.columns.specification import Category, Quantity
+from axonal.data.columns.spelling import Spelling
+from axonal.data.options import ReadOptions
+from axonal.data.origin import Origin
 from axonal.models.base.estimator import Estimator
+
+_Fields: TypeAlias = dict[str, Any]
 
 # The state's name for each private attribute. None drops one.
 _RENAMED: dict[str, str | None] = {
@@ -30,13 +43,54 @@ _RENAMED: dict[str, str | None] = {
 }
 
 
-def from_version_1(kind: Any, attributes: dict[str, Any]) -> Any:
-    """Parameters that have been added since then take their defaults."""
+def built(saved_class: Callable[[str], type], kind: Any, fields: _Fields) -> object:
+    """An object of a file, from fields of any version. `saved_class` finds a class by its name."""
+    if kind is Quantity and "is_time" in fields:
+        is_time = fields.pop("is_time")
+        # Then, 12% was 12, and two digits stood for 1969 to 2068.
+        fields["spelling"] = (
+            Spelling("time", first_year=1969) if is_time else Spelling("number", percent=0)
+        )
+    elif kind is Category and "spelling" not in fields:
+        levels = Profile.of("", np.array(fields["levels"] + fields["rare"], object))
+        fields["spelling"] = interpret([Request("", levels, Role.CODES)], ReadOptions())[0].spelling
     if not issubclass(kind, Estimator):
-        model = kind.__new__(kind)
-        model.__setstate__(attributes)
-        return model
+        return kind(**fields)
+    # Parameters that have been added since then take their defaults.
     names = inspect.signature(kind).parameters
-    state = {_RENAMED.get(name, name): v for name, v in attributes.items() if name not in names}
-    model = kind(**{name: value for name, value in attributes.items() if name in names})
+    model = kind(**{name: value for name, value in fields.items() if name in names})
+    if "encoding_" in fields:
+        return _tabular(saved_class, model, fields)
+    state = {_RENAMED.get(name, name): v for name, v in fields.items() if name not in names}
     return model.set_state({name: value for name, value in state.items() if name})
+
+
+def _tabular(saved_class: Callable[[str], type], model: Any, fields: _Fields) -> object:
+    if "estimators_" in fields:
+        ensembles = [each.ensembles_[0] for each in fields["estimators_"]]
+    else:
+        if "classes_" in fields:
+            found = (fields.get(name) for name in ("classes_", "_class_factors", "temperature_"))
+            target = saved_class("ClassTarget")(*found)
+        else:
+            names = ("_centers", "_spreads", "_lows", "_highs", "_flat_targets", "_errors")
+            target = saved_class("QuantityTarget")(
+                model.loss, model.quantile, *map(fields.get, names)
+            )
+        network, curves = fields["network_"], fields["learning_curves_"]
+        ensembles = [saved_class("FittedEnsemble")(network, target, curves)]
+    encoding, origin = fields["encoding_"], fields.get("origin_")
+    if origin is None:
+        return model.adopt(encoding, ensembles)
+    order = origin["spelling"].date_order
+    columns = [
+        replace(c, spelling=replace(c.spelling, date_order=order)) if isinstance(c, Quantity) else c
+        for c in encoding.columns
+    ]
+    model.adopt(Encoding(columns, encoding.named), ensembles)
+    spelling = Spelling() if "classes_" in fields else Spelling("number", percent=0)
+    is_numbered = origin["names"] == [str(n) for n in range(1, len(origin["names"]) + 1)]
+    model.origin_ = Origin(
+        origin["names"], dict.fromkeys(origin["targets"], spelling), "", not is_numbered
+    )
+    return model

@@ -1,6 +1,8 @@
 """`save` and `load`. `docs/model-files.md` describes the format."""
 
 from collections.abc import Iterable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -8,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from axonal.engine.buffers import Array
 from axonal.formulas.activations import ActivationFunction
-from axonal.models.base.migration import from_version_1
+from axonal.models.base.migration import built
 from axonal.store.atomic import PathLike
 from axonal.store.codec import Decoder, Encoder, MissingCustomError, is_listed
 from axonal.store.file import read_file, write_file
@@ -18,6 +20,7 @@ _CLASSES = {
     "data.columns.specification": ("Category", "Ignored", "Quantity", "Scale"),
     "data.columns.encoding": ("Encoding",),
     "data.columns.spelling": ("Spelling",),
+    "data.origin": ("Origin",),
     "formulas.updates": ("Adam", "SGD"),
     "models.linear.adaline": ("Adaline",),
     "models.memories.art": ("ART1", "FuzzyART"),
@@ -36,6 +39,8 @@ _CLASSES = {
     "models.sequences.estimators": ("SequenceClassifier", "SequenceRegressor"),
     "models.memories.som": ("SelfOrganizingMap",),
     "models.tabular.layers": ("Average", "Blend", "Linear", "TableInput"),
+    "models.tabular.ensemble": ("FittedEnsemble",),
+    "models.tabular.targets": ("ClassTarget", "QuantityTarget"),
     "models.tabular.classifier": ("TabularClassifier",),
     "models.tabular.regressor": ("TabularRegressor",),
     "nn.architectures": ("Residual",),
@@ -49,6 +54,10 @@ _CLASSES = {
     "training.updating": ("Optimizer",),
 }
 _HOMES = {name: f"axonal.{module}" for module, names in _CLASSES.items() for name in names}
+
+
+def _saved_class(name: str) -> type:
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def save(model: BaseEstimator, path: PathLike) -> None:
@@ -89,7 +98,7 @@ def load(path: PathLike, custom: Iterable[type | ActivationFunction] = ()) -> An
         It predicts and goes on learning as the saved one would.
     """
     document, tensors = read_file(path)
-    decoder = Decoder(_HOMES, custom, tensors, from_version_1)
+    decoder = Decoder(_HOMES, custom, tensors, partial(built, _saved_class))
     try:
         model = decoder.decode(document)
         check_is_fitted(model)

@@ -1,69 +1,51 @@
 """Checks what comes beside a table with a value for each row: targets, weights and groups."""
 
-from typing import Any
-
 import numpy as np
-from sklearn.utils.validation import _check_sample_weight
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_non_negative
 
-from axonal.data.columns.specification import level_of
-from axonal.data.partitions import Part
-from axonal.data.table import is_missing
+from axonal.data.columns.levels import level_of
+from axonal.data.rows import Rows, target_array
+from axonal.data.table import missing_cells
 from axonal.engine.buffers import Array
 
 
-def checked_part(owner: str, part: Part) -> Part:
-    """Without its rows of weight zero."""
-    table, y, weights, groups = part
-    y = checked_targets(y, table.rows, owner)
-    groups = None if groups is None else _checked_groups(groups, table.rows)
-    if weights is None:
-        return Part(table, y, None, groups)
-    weights = _check_sample_weight(
-        weights, y, dtype=np.float64, ensure_non_negative=True, allow_all_zero_weights=True
-    )
-    part = Part(table, y, weights, groups)
-    return part if weights.all() else part.take(weights > 0)
+def checked_rows(rows: Rows) -> Rows:
+    """Without those of weight zero."""
+    _refuse_gaps(list(rows.targets.values()))
+    if rows.weights is None:
+        return rows
+    weights = check_array(rows.weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+    check_non_negative(weights, "`sample_weight`")
+    return rows._replace(weights=weights).take(weights > 0)
 
 
 def check_some_weight(weights: Array) -> None:
+    """Raises if all are zero."""
     if not weights.any():
         raise ValueError("Every row has weight zero, so there is nothing to learn from.")
 
 
-def checked_targets(y: Any, rows: int, owner: str) -> Array:
+def checked_targets(y: ArrayLike | None, rows: int, owner: str) -> Array:
+    """A vector or a matrix with that many rows, and no missing value."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    targets = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
-    if targets.dtype.kind == "U" and isinstance(y, list) and any(map(is_missing, y)):
-        targets = np.array(y, object)  # NumPy would have made NaN a word.
-    if targets.ndim not in (1, 2) or len(targets) != rows or not targets.size:
-        raise ValueError(
-            f"Found input with inconsistent numbers of samples: X has {rows} rows, and y the "
-            f"shape {targets.shape}."
-        )
-    if targets.dtype.kind in "OU":
-        gaps = [value for value in set(targets.ravel().tolist()) if is_missing(value)]
-        missing = np.vectorize(is_missing)(targets) if gaps else np.zeros(rows, bool)
-    else:
-        missing = targets != targets
-    if count := missing.reshape(rows, -1).any(axis=1).sum():
-        raise ValueError(
-            f"The target y is missing (NaN or empty) in {count} of {rows} rows: drop them."
-        )
+    targets = target_array(y, rows)
+    _refuse_gaps(list(targets.reshape(rows, -1).T))
     return targets
 
 
-def _checked_groups(groups: Any, rows: int) -> Array:
-    labels = np.asarray(groups)
-    if labels.shape != (rows,):
+def _refuse_gaps(columns: list[Array]) -> None:
+    missing = np.any(list(map(missing_cells, columns)), axis=0)
+    if count := missing.sum():
         raise ValueError(
-            f"groups needs one label for each of the {rows} rows, not the shape {labels.shape}."
+            f"The target y is missing (NaN or empty) in {count} of {len(missing)} rows: drop them."
         )
-    return labels
 
 
-def group_numbers(groups: Any, rows: int) -> Array:
-    labels = _checked_groups(groups, rows)
-    if labels.dtype.kind == "O":
-        labels = np.array(list(map(level_of, labels)))
-    return np.unique(labels, return_inverse=True)[1]
+def group_numbers(groups: Array) -> Array:
+    """The same number, from 0, for the rows of each group."""
+    if groups.dtype.kind == "O":
+        groups = np.array(list(map(level_of, groups)))
+    return np.unique(groups, return_inverse=True)[1]

@@ -1,106 +1,339 @@
-"""What `TabularClassifier` and `TabularRegressor` share once fitted: from a table to outputs."""
+"""What `TabularClassifier` and `TabularRegressor` share."""
 
+import math
+import time
+import warnings
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import Tags
 
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.specification import Ignored
 from axonal.data.dask_frames import map_rows
+from axonal.data.dataset import Dataset
+from axonal.data.options import ReadOptions
+from axonal.data.origin import Origin
+from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.tabular.fitting import TabularFitting
-from axonal.models.tabular.jobs import file_batches, is_path
-from axonal.nn.network import Network
-from axonal.nn.ops import Tensor
-from axonal.training.backend import Backend
-from axonal.training.predictor import Predictor
+from axonal.models.base.estimator import Estimator, Transaction, estimator, fitted
+from axonal.models.base.fitted_network import PredictionNetwork
+from axonal.models.base.inputs import has_validation, required_targets
+from axonal.models.base.parameters import Device, Jobs, Positive, Seed, one_of
+from axonal.models.base.row_values import checked_rows
+from axonal.models.base.training import EpochControls
+from axonal.models.tabular.ensemble import FittedEnsemble
+from axonal.models.tabular.features import FeatureSettings
+from axonal.models.tabular.fitting import Controls, fit_ensembles
+from axonal.models.tabular.inputs import Column, Opened, Reader, TableLike, is_path, open_dataset
+from axonal.models.tabular.planning import Settings
+from axonal.models.tabular.recipe import PRESETS
+from axonal.models.tabular.targets import ClassTarget, Target, Task
+from axonal.training.backend import Backend, thread_count
+from axonal.training.distributed.workers import Workers
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_NO_OPTIONS = ReadOptions()
 
 
-class TabularModel(TabularFitting):
+@estimator
+class TabularModel(EpochControls, Estimator):
+    """An ensemble of networks, with the reading and encoding of a table's columns.
+
+    Parameters
+    ----------
+    preset
+        How many members the ensemble has, and how large they are.
+    memory_limit
+        A file or Dask DataFrame that would need more gigabytes than this is streamed. By default,
+        half of the memory.
+    categorical_features
+        The names or positions of columns that hold codes, whatever their cells look like.
+    missing
+        Further words or numbers that stand for a missing value, such as "refused" or -999.
+    decimal
+        The decimal mark, for text such as "1.234" that can be read in two ways.
+    date_order
+        The order of day, month and year, for text such as "01/02/03".
+    callback
+        Gets the estimator each time that a member has been validated, with that member's curves so
+        far in `loss_curve_` and `validation_loss_curve_`. It stops training by returning True.
+    time_limit
+        The seconds that `fit` may take. Training hurries its schedule to end by then. Encoding,
+        and a short stretch of training for each member, always run.
+
+    Attributes
+    ----------
+    columns_ : dict
+        For each column, what was done with it, in words.
+    encoding_ : Encoding
+        How each column is read and scaled.
+    ensembles_ : list of FittedEnsemble
+        The networks. A classifier has one for each target, and a regressor one for all.
+    origin_ : Origin
+        The names and the layout of the table, by which a new file is read.
+    loss_curve_ : list of float
+        The first member's training loss at each of its validations, of which there are about 30.
+    validation_loss_curve_ : list of float
+        Its loss on its validation rows at those times.
+    validation_scores_ : None
+        Members are judged by their loss alone.
+    n_iter_ : int
+        The epochs that the first member ran.
+    """
+
+    _: KW_ONLY
+    preset: Annotated[str, one_of(PRESETS)] = "default"
+    memory_limit: Positive | None = None
+    categorical_features: Annotated[Sequence[Any], "array-like"] | None = None
+    missing: Annotated[Sequence[str | float], "array-like"] | str | float | int | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    random_state: Seed = 0
+    n_jobs: Jobs = None
+    device: Device = "cpu"
+
+    columns_: dict[str, str] = fitted()
+    encoding_: Encoding = fitted()
+    ensembles_: list[FittedEnsemble] = fitted()
+    origin_: Origin = fitted()
+    n_outputs_: int = fitted()
+
+    _fitted_attribute: ClassVar[str] = "ensembles_"
+    _arguments: ClassVar[str] = """
+    Parameters
+    ----------
+    X : table
+        A pandas, Polars or Arrow table, a matrix, a dict of columns, one row as a dict or a list of
+        such rows, with text, dates and missing values left in. It may also be a file, a folder or
+        pattern of Parquet files, or a Dask DataFrame.
+    """
+
     @abstractmethod
-    def _head(self, output: Tensor) -> Tensor: ...
+    def _task(self) -> Task: ...
 
-    def _by_rows(self, method: Callable[[Any], Array], X: Any, labels: Callable[[], Any]) -> Any:
+    def _check_target(self, target: Target) -> None:
+        """Raises if a parameter does not suit what is to be predicted."""
+
+    def fit(
+        self,
+        X: TableLike,
+        y: Column,
+        sample_weight: Column = None,
+        *,
+        groups: Column = None,
+        X_val: TableLike = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Trains the ensemble. Each member holds out some rows, to know when to stop.
+
+        It warns of each column that it leaves out, or whose values it reinterprets.
+
+        Parameters
+        ----------
+        y : array-like of shape (rows,) or (rows, targets), or str, or list of str
+            The targets. With a file or a Dask DataFrame, the names of their columns.
+        sample_weight : array-like of shape (rows,) or str, optional
+            How much each row counts, or the name of that column.
+        groups : array-like of shape (rows,) or str, optional
+            Rows with one label are held out together.
+        X_val : table, optional
+            Rows in memory on which all members are validated, in place of their own.
+        """
+        self._validate_params()
+        began, name, validation = time.monotonic(), type(self).__name__, None
+        if has_validation(X_val, y_val):
+            validation = checked_rows(Rows.of(X_val, required_targets(self, y_val)))
+        if y is None and (is_path(X) or is_dask_dataframe(X)):
+            raise ValueError(f"y must name the column that the {name} is to predict.")
+        threads, is_class = thread_count(self.n_jobs), is_classifier(self)
+        reader = Reader(
+            self.read_options(), self.categorical_features, is_class, threads, self.memory_limit
+        )
+        with (
+            Transaction(self),
+            open_dataset(reader, X, required_targets(self, y), sample_weight, groups) as opened,
+        ):
+            self.fit_dataset(opened.dataset, began, validation)
+            self.origin_ = opened.origin or self.origin_
+            for note in self._notes(opened):
+                warnings.warn(note, DataConversionWarning, stacklevel=2)
+        return self
+
+    def _notes(self, opened: Opened) -> Iterator[str]:
+        dataset, done, most_rows, _ = opened
+        yield from done.notes()
+        for column in self.encoding_.columns:
+            if isinstance(column, Ignored):
+                yield f"Column {column.name!r} is {column.describe()}."
+        if done.drops_targets:
+            count = most_rows - done.has_total_row - done.has_units_row - dataset.count()
+            yield from [f"Left out {count:,} rows with no target."] * bool(count)
+
+    def fit_dataset(
+        self,
+        dataset: Dataset[Workers],
+        began: float,
+        validation: Rows | None = None,
+        encoding: Encoding | None = None,
+    ) -> Self:
+        """Trains on rows that have been read and interpreted, as the commands do.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            The rows.
+        began : float
+            The reading of `time.monotonic` from which `time_limit` counts.
+        validation : Rows, optional
+            Rows on which all members are validated.
+        encoding : Encoding, optional
+            That of these very rows, if it is known already.
+        """
+        Backend(device=self.device).require_device()
+        if self.device != "cpu" and dataset.workers.keeps_rows:
+            raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
+        settings = Settings(
+            self._task(),
+            PRESETS[self.preset],
+            self.device,
+            self.random_state,
+            self.read_options(),
+            FeatureSettings(is_classifier(self), encoding),
+            validation,
+        )
+        deadline, report = began + (self.time_limit or math.inf), self.callback and self._report
+        controls = Controls(deadline, self.progress, self.checkpoint, report, self._check_target)
+        with Transaction(self, afresh=True):
+            self.adopt(*fit_ensembles(dataset.map(checked_rows), settings, controls))
+        return self
+
+    def adopt(self, encoding: Encoding, ensembles: list[FittedEnsemble]) -> Self:
+        """Makes this the model of these parts.
+
+        Parameters
+        ----------
+        encoding : Encoding
+            How the columns are read.
+        ensembles : list of FittedEnsemble
+            The networks, which are not copied.
+        """
+        self.encoding_, self.ensembles_ = encoding, ensembles
+        self.columns_ = {column.name: column.describe() for column in encoding.columns}
+        self.origin_, self.n_features_in_ = Origin(list(self.columns_), {}), len(self.columns_)
+        self.n_outputs_ = sum(ensemble.target.columns for ensemble in ensembles)
+        if encoding.named:
+            self.feature_names_in_ = np.array(list(self.columns_), object)
+        self._record(ensembles[0].curves[0])
+        self._restored()
+        return self
+
+    def _record(self, curve: Array) -> None:
+        epochs, self.loss_curve_, self.validation_loss_curve_ = curve.T.tolist()
+        self.n_iter_, self.validation_scores_ = math.ceil(epochs[-1]), None
+
+    def _report(self, member: int, curve: Array) -> object:
+        self._record(curve)
+        return self.callback and self.callback(self)
+
+    def read_options(self) -> ReadOptions:
+        """What the parameters say about reading cells.
+
+        Returns
+        -------
+        ReadOptions
+            With `missing`, `decimal` and `date_order`.
+        """
+        if self.missing is None and self.decimal is None and self.date_order is None:
+            return _NO_OPTIONS
+        return ReadOptions(decimal=self.decimal, date_order=self.date_order, missing=self.missing)  # type: ignore[arg-type]
+
+    def _by_rows(
+        self, method: Callable[[Table], Array], X: TableLike, labels: Callable[[], Any]
+    ) -> Any:
         """A file goes a batch at a time. `labels` gives the names and type of a Dask result."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        self._require_fitted()
         if is_dask_dataframe(X):
             self.encoding_.check_names(X.columns)
-            return map_rows(method, X, *labels())
-        if is_path(X):
-            return np.concatenate([method(table) for table in file_batches(X, self.encoding_)])
-        return method(X)
+            return map_rows(partial(self._on_table, method), X, *labels())
+        if not is_path(X):
+            return self._on_table(method, X)
+        from axonal.data.files.tables import open_input
 
-    def _predictor(self, dtype: np.dtype[Any]) -> Predictor:
-        if dtype not in self._predictors:
-            trained = self.network_
-            network = Network(trained.layers, trained.inputs, dtype, trained.weights)
-            self._predictors[dtype] = Predictor(network, self._head, Backend(), same_bits=True)
-        return self._predictors[dtype]
+        options, threads = self.read_options(), thread_count(self.n_jobs)
+        with open_input(X, self.encoding_, self.origin_, options, threads) as file:
+            return np.concatenate([method(table) for table, _ in file.batches()])
 
-    def _match(self, X: Any) -> Table:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self.encoding_.match(X, type(self).__name__)
+    def _on_table(self, method: Callable[[Table], Array], X: TableLike) -> Array:
+        return method(self.encoding_.read(X, self.read_options(), type(self).__name__))
 
-    def _outputs(self, X: Any) -> Array:
-        """A float64 matrix is computed in float64, for finite differences; all else in float32."""
-        table = self._match(X)
-        precise = not table.named and all(c.dtype == _FLOAT64 for c in table.columns.values())
-        predictor = self._predictor(_FLOAT64 if precise else _FLOAT32)
-        return self._by_blocks(
-            table, lambda rows, inputs: predictor(inputs, self.n_jobs), predictor
-        )
+    def _outputs(self, table: Table, slopes: bool = False) -> Array:
+        """Of all ensembles, side by side. The table is encoded once for all of them.
 
-    def _by_blocks(
-        self, table: Table, compute: Callable[[slice, Array], Array], predictor: Predictor
-    ) -> Array:
-        dtype, encoding = predictor.network.dtype, self.encoding_
-        parts = [
-            compute(rows, encoding.encode(table, dtype, rows)) for rows in encoding.blocks(table)
-        ]
-        return np.concatenate(parts, dtype=np.float64)
-
-    def jacobian(self, X: Any) -> Array:
-        """(rows, outputs, columns): the slope of each prediction or probability, in your units.
-
-        It is 0 for categories, missing values and columns left out, and per second for times.
+        A float64 matrix is computed in float64, for finite differences; all else in float32.
         """
-        table, predictor = self._match(X), self._predictor(_FLOAT64)
+        encoding, blocks = self.encoding_, []
+        dtype = _FLOAT64 if slopes or table.is_precise else _FLOAT32
+        predictors = [each.predictor(dtype, self.device) for each in self.ensembles_]
+        for rows in encoding.blocks(table):
+            inputs = encoding.encode(table, dtype, rows)
+            if slopes:
+                parts = [encoding.pull_back(table, rows, p.jacobian(inputs)) for p in predictors]
+            else:
+                parts = [predictor(inputs, self.n_jobs) for predictor in predictors]
+            blocks.append(np.concatenate(parts, axis=1) if parts[1:] else parts[0])
+        return np.concatenate(blocks, dtype=np.float64)
 
-        def slopes(rows: slice, inputs: Array) -> Array:
-            return self.encoding_.pull_back(table, rows, predictor.jacobian(inputs))
+    def prediction_network(self) -> PredictionNetwork:
+        """The network that predicts from the encoded columns, for exporting it.
 
-        return self._by_blocks(table, slopes, predictor)
+        Returns
+        -------
+        PredictionNetwork
+            With several class targets, that of the first: see `estimators_`.
+        """
+        self._require_fitted()
+        network, target = self.ensembles_[0].network, self.ensembles_[0].target
+        if isinstance(target, ClassTarget):
+            return PredictionNetwork(network, target.head)
+        scales = target.centers, target.spreads, target.lows, target.highs
+        return PredictionNetwork(network, target.head, *scales)
 
-    def in_range(self, X: Any) -> Any:
-        """For each row: did training see its categories, its gaps, and numbers around its own?"""
+    def _slopes(self, X: TableLike) -> Array:
+        self._require_fitted()
+        return self._on_table(partial(self._outputs, slopes=True), X)
+
+    def in_range(self, X: TableLike) -> Array:
+        """Tells the rows that are like those of training from the others.
+
+        Returns
+        -------
+        ndarray of bool
+            For each row, whether training saw its categories, its missing values, and numbers on
+            both sides of its own.
+        """
         return self._by_rows(self._in_range, X, lambda: ("in_range", bool))
 
-    def _in_range(self, X: Any) -> Array:
-        table = self._match(X)
+    def _in_range(self, table: Table) -> Array:
         inside = np.ones(table.rows, bool)
         for _, _, rows in self.encoding_.surprises(table):
             inside &= ~rows
         return inside
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "encoding_" in self.__dict__
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {n: {} if n == "_predictors" else v for n, v in super().__getstate__().items()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "network_" in state and self.network_.inputs != self.encoding_.width:
+    def _restored(self) -> None:
+        if any(each.network.inputs != self.encoding_.width for each in self.ensembles_):
             raise ValueError("The network's inputs do not match the table's columns.")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.target_tags.multi_output = True

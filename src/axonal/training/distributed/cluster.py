@@ -39,6 +39,8 @@ def _distributed() -> ModuleType:
 
 
 class Cluster(Workers):
+    keeps_rows = True
+
     def __init__(self, client: "Client") -> None:
         self.client = client
         try:

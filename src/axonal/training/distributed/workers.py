@@ -8,11 +8,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from axonal.data.files.scratch import scratch_folder
 from axonal.data.partitions import Partitions, fits_memory
 from axonal.engine.buffers import Array, Shape
 from axonal.training.checkpoint import fingerprint
@@ -34,6 +34,9 @@ class ShuffledBlocks(NamedTuple):
 
 
 class Workers(ABC):
+    keeps_rows = False
+    """Whether the rows are to stay out of this process."""
+
     @abstractmethod
     def call(self, function: Callable[..., Any], *handles: Handle) -> Handle: ...
 
@@ -127,7 +130,7 @@ class LocalWorkers(Workers):
         self, partitions: Partitions, encode: Callable[..., Array], handle: Handle, shape: Shape
     ) -> Iterator[ShuffledBlocks]:
         rows, width = shape
-        with TemporaryDirectory(prefix="axonal-") as scratch:
+        with scratch_folder() as scratch:
             _require_disk(scratch, 4 * rows * width)
             files = [Path(scratch, str(number)) for number in range(block_count(rows, width))]
             sizes, written = [0] * len(files), 0
@@ -161,9 +164,9 @@ def _read_block(files: Sequence[Path], width: int, number: int) -> Array:
     return np.fromfile(files[number], np.float32).reshape(-1, width)
 
 
-def _require_disk(folder: str, size: int) -> None:
+def _require_disk(folder: Path, size: int) -> None:
     if size > (free := shutil.disk_usage(folder).free):
         raise OSError(
-            f"The shuffled rows need {size / 1e9:,.1f} GB in {Path(folder).parent}, and "
+            f"The shuffled rows need {size / 1e9:,.1f} GB in {folder.parent}, and "
             f"{free / 1e9:,.1f} GB is free. Set TMPDIR to a folder on a larger disk."
         )

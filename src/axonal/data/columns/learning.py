@@ -1,0 +1,126 @@
+"""From a column's values to its specification: a quantity, a category, or left out."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from axonal.data.columns.levels import items, level_of
+from axonal.data.columns.specification import (
+    CYCLES,
+    Category,
+    Column,
+    Ignored,
+    Quantity,
+    Scale,
+    level_values,
+    phase,
+)
+from axonal.data.columns.spelling import Spelling
+from axonal.data.table import as_numbers, has_long_integers
+from axonal.engine.buffers import Array
+
+_MOST_LEVELS = 100_000
+# With fewer rows, all values differing is no sign of an identifier.
+_FEWEST_IDENTIFIED = 10
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:^(index|idx|key|no|nr|row|row[ _]?(names?|num|number|id)|unnamed: 0(\.\d+)?|)$"
+    r"|(^|[\W_])(id|uuid|key|no[.]|nr[.]?)$|_no$)|[a-z0-9]I[dD]$"
+)
+# Excel's count of days from 1927 to 2064.
+_EXCEL_DAYS = 10_000, 60_000
+# Plain numbers beyond this are taken to be percentage points, and no fractions.
+_LARGEST_FRACTION = 2
+
+
+def sounds_like_identifier(name: str) -> bool:
+    """Values alone cannot tell a row number from a sweep or a year, so the name must say so."""
+    return bool(_IDENTIFIER_NAME.search(name.strip()))
+
+
+def learn_column(
+    name: str,
+    values: Array,
+    spelling: Spelling,
+    categorical: bool,
+    sample: Array | None = None,
+    counts: Mapping[Any, int] | None = None,
+) -> Column:
+    """With a `sample` and all rows' `counts`, `values` need only show the range and the gaps."""
+
+    def category() -> Column:
+        return _learn_category(name, counts or Counter(items(values)), spelling)
+
+    if categorical or spelling.kind == "text":
+        return category()
+    numbers = as_numbers(values)
+    reject_infinity(name, numbers)
+    present = numbers[~np.isnan(numbers)]
+    if not len(present):
+        return Ignored(name, "empty")
+    low, high, has_gaps = float(present.min()), float(present.max()), len(present) < len(numbers)
+    is_long, is_named = has_long_integers(values), sounds_like_identifier(name)
+    if spelling.kind == "number" and (is_long or is_named) and (present % 1 == 0).all():
+        column = category()
+        # Long numbers that never repeat may be a quantity, such as nanoseconds.
+        if isinstance(column, Category) or is_named or low == high:
+            return column
+    if low == high and not has_gaps:
+        return Ignored(name, "constant")
+    if sample is not None:
+        numbers = as_numbers(sample)
+        present = np.r_[low, numbers[~np.isnan(numbers)], high]
+    cycles = {}
+    for cycle, (period, _) in CYCLES.items() if spelling.kind == "time" else ():
+        phases = phase(present, cycle)
+        if high - low > period and np.ptp(phases) > period / 10:
+            cycles[cycle] = Scale.of(phases)
+    scale = Scale.of(present) if low < high else None
+    return Quantity(name, _for_range(spelling, low, high), scale, cycles, has_gaps, low, high)
+
+
+def _for_range(spelling: Spelling, low: float, high: float) -> Spelling:
+    """Settles what later cells may need, though training had none: a century, a percent sign."""
+    if spelling.kind == "time":
+        first, last = (1970 + int(seconds // CYCLES["year"][0]) for seconds in (low, high))
+        return replace(
+            spelling, first_year=spelling.first_year or max(min(first, last - 70), last - 98)
+        )
+    if _EXCEL_DAYS[0] <= low and high <= _EXCEL_DAYS[1] and not spelling.unit:
+        spelling = replace(spelling, first_year=1960)
+    is_points = not spelling.unit and max(-low, high) > _LARGEST_FRACTION
+    return replace(spelling, percent=0) if is_points else spelling
+
+
+def reject_infinity(name: str, numbers: Array) -> None:
+    """Raises if any is infinite."""
+    if np.isinf(numbers).any():
+        raise ValueError(f"Column {name!r} contains infinity, in {np.isinf(numbers).sum()} rows.")
+
+
+def _learn_category(name: str, cells: Mapping[Any, int], spelling: Spelling) -> Column:
+    counts: Counter[str] = Counter()
+    for cell, count in cells.items():
+        counts[level_of(cell)] += count
+    if len(counts) == 1:
+        return Ignored(name, "empty" if "" in counts else "constant")
+    rows = counts.total()
+    present = rows - counts[""]
+    if (
+        present >= _FEWEST_IDENTIFIED
+        and len(counts) - ("" in counts) > 0.95 * present
+        and present > rows / 2
+    ):
+        return Ignored(name, "identifier")
+    # By frequency, and then by value, so that neither the rows' order nor their notation matters.
+    levels = list(counts)
+    values = levels if spelling.kind == "text" else level_values(levels, spelling)
+    ties = {level: str(level if v is None else v) for level, v in zip(levels, values, strict=True)}
+    ordered = sorted(counts, key=lambda level: (-counts[level], ties[level].removesuffix(".0")))
+    # In a long list, levels seen once teach the network what to do with a new one.
+    frequent = len(ordered) if len(ordered) < 16 else sum(count > 1 for count in counts.values())
+    kept = max(1, min(frequent, _MOST_LEVELS))
+    return Category(name, ordered[:kept], ordered[kept:], spelling)

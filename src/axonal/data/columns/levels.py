@@ -1,0 +1,66 @@
+"""When two cells are the same level of a category."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Collection
+
+import numpy as np
+
+from axonal.data.table import as_number, as_objects, as_time, is_missing
+from axonal.engine.buffers import Array
+
+_WHOLE_NUMBER = re.compile(r"(-?)0*([1-9]\d*|0)(?:\.0*)?")
+_TRUTH_VALUES = {"true": "1", "false": "0"}
+
+
+def items(values: Array) -> list[object]:
+    """With None for NaN: no NaN is equal to another, so each would count as a value of its own."""
+    if values.dtype.kind == "f":
+        return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+    return (as_objects(values) if values.dtype.kind == "M" else values).tolist()
+
+
+def folded(text: str) -> str:
+    """Without stray spaces, letter case, or Unicode's several ways to write one letter."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
+def level_of(value: object) -> str:
+    """One spelling for each level: 1, 1.0, 01 and True agree, as do `folded` texts."""
+    if is_missing(value):
+        return ""
+    text = folded(value if isinstance(value, str) else as_text(value))
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1] + whole[2]
+    return _TRUTH_VALUES.get(text, text)
+
+
+def as_text(value: object) -> str:
+    """A cell as one would type it, whichever library's type it has. A duration is in seconds."""
+    match value:
+        case datetime.date() | np.datetime64():
+            return str(as_time(value).item()).removesuffix(" 00:00:00")
+        case datetime.timedelta() | np.timedelta64() | datetime.time():
+            return as_text(as_number(value))
+        case bool() | np.bool_():
+            return str(value).lower()
+        case float() | np.floating():
+            return repr(float(value)).removesuffix(".0")
+    return str(value)
+
+
+def without_levels(cells: Array, levels: Collection[str]) -> Array:
+    """With a gap for each cell that is one of these levels."""
+    listed = items(cells) if levels else []
+    if not (found := {cell for cell in set(listed) if level_of(cell) in levels}):
+        return cells
+    is_gap = np.fromiter(map(found.__contains__, listed), bool, len(listed))
+    return np.where(is_gap, None, as_objects(cells))  # type: ignore[call-overload]
+
+
+def as_texts(cells: Array) -> Array:
+    """Each cell `as_text`, or None for a gap."""
+    listed = items(cells)
+    texts = {cell: None if is_missing(cell) else as_text(cell) for cell in set(listed)}
+    return np.fromiter(map(texts.__getitem__, listed), object, len(listed))

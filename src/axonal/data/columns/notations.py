@@ -1,0 +1,200 @@
+"""The ways in which one column can be read, judging by its own cells alone."""
+
+import datetime
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from axonal.data.columns.dates import date_format
+from axonal.data.columns.levels import level_of
+from axonal.data.columns.numerals import (
+    Constant,
+    Numeral,
+    is_currency,
+    is_usual_unit,
+    number_format,
+    same_unit,
+)
+from axonal.data.columns.profile import Profile
+from axonal.data.columns.spelling import CellError, Spelling
+from axonal.data.table import as_numbers
+from axonal.engine.buffers import Array
+
+# With this many different values, a column is a quantity even if some of its cells are words.
+_MANY, _MANY_FRACTIONS = 8, 3
+_VALUES_PER_WORD = 5
+_MOST_UNITS = 5
+_LEADING_ZERO = re.compile(r"""\s*(='|="|'|-)?0\d+"?\s*""")
+_CENTURY = 100
+
+
+class Cells(NamedTuple):
+    """A profile's examples that are not missing."""
+
+    values: Array
+    patterns: list[str]
+    weights: Array
+    """How many different cells each stands for."""
+
+    @staticmethod
+    def of(profile: Profile, missing: frozenset[str]) -> "Cells":
+        """`missing` is spelt as by `level_of`."""
+        found = [
+            (cell, pattern, distinct / len(cells))
+            for pattern, (distinct, cells) in profile.patterns.items()
+            for cell in cells
+            if level_of(cell) not in missing
+        ]
+        values, patterns, weights = zip(*found, strict=True) if found else ((), (), ())
+        return Cells(np.fromiter(values, object), list(patterns), np.array(weights))
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether any is a date, and not only a number that may count days."""
+        return any(
+            pattern == "\0time" or date_format(pattern, "dmy") or date_format(pattern, "ymd")
+            for pattern in set(self.patterns)
+        )
+
+    @property
+    def has_truth_values(self) -> bool:
+        """Whether any is true or false."""
+        return any(str(cell).strip().lower() in ("true", "false") for cell in self.values)
+
+    @property
+    def has_leading_zeros(self) -> bool:
+        """Whether they are whole numbers of which some start with a zero, as only codes do."""
+        padded = (isinstance(cell, str) and _LEADING_ZERO.fullmatch(cell) for cell in self.values)
+        return any(padded) and not self.has_fractions
+
+    @property
+    def has_fractions(self) -> bool:
+        """Whether any has decimals, with either mark."""
+        for pattern in set(self.patterns):
+            forms = [form for mark in ".," if (form := number_format(pattern, mark))]
+            if forms and all(isinstance(form, Numeral) and form.decimals for form in forms):
+                return True
+        return any(isinstance(cell, float) and cell % 1 for cell in self.values)
+
+    def units(self) -> Counter[str]:
+        """The different numbers with each unit. Those with none are under ""."""
+        counts: Counter[str] = Counter()
+        for pattern, weight in zip(self.patterns, self.weights.tolist(), strict=True):
+            form = number_format(pattern, ".") or number_format(pattern, ",")
+            if pattern == "\0number" or (form and not isinstance(form, Constant)):
+                unit = form.unit if form else ""
+                counts[next((u for u in counts if same_unit(u, unit)), unit)] += weight
+        return counts
+
+
+class Notations(NamedTuple):
+    """What comes of reading a column's examples with each decimal mark, or in each order."""
+
+    cells: Cells
+    readings: dict[Spelling, Array]
+    """As float64, with NaN for what that spelling cannot read."""
+
+    @staticmethod
+    def of(cells: Cells, base: Spelling) -> "Notations":
+        """They differ from `base` only in the mark or the order."""
+        setting = "decimal" if base.kind == "number" else "date_order"
+        spellings = [replace(base, **{setting: getattr(s, setting)}) for s in base.alternatives()]
+        return Notations(cells, {s: as_numbers(s.parse(cells.values).values) for s in spellings})
+
+    @property
+    def is_value(self) -> Array:
+        """For each example, whether any spelling reads it."""
+        return np.logical_or.reduce([values == values for values in self.readings.values()])
+
+    @property
+    def words(self) -> list[object]:
+        """The examples that no spelling reads."""
+        return self.cells.values[~self.is_value].tolist()
+
+    @property
+    def has_many_values(self) -> bool:
+        """Whether they are too many to be the levels of a rating or the like."""
+        distinct = self.cells.weights[self.is_value].sum()
+        return bool(distinct >= (_MANY_FRACTIONS if self.cells.has_fractions else _MANY) - 1e-6)
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether all are values, or many are and the words are few."""
+        fits, weights = self.is_value, self.cells.weights
+        few = weights[~fits].sum() <= max(2, weights[fits].sum() / _VALUES_PER_WORD)
+        return bool(fits.all() or (self.has_many_values and few))
+
+    def consistent(self, name: str) -> list[Spelling]:
+        """Those that read every value. It is an error if none does."""
+        fits = self.is_value
+        misses = {s: fits & np.isnan(values) for s, values in self.readings.items()}
+        if found := [spelling for spelling, missed in misses.items() if not missed.any()]:
+            return self._plausible(found)
+        best = min(misses, key=lambda spelling: self.cells.weights[misses[spelling]].sum())
+        mixed = "decimal marks" if best.kind == "number" else "orders of day and month"
+        raise CellError(
+            name,
+            self.cells.values[misses[best]][0],
+            f"mixes {mixed}: {{place}} has {{cell}}",
+            ", unlike most rows. Mend it or, if the column is text, name it with --categorical "
+            "(categorical_features= in Python).",
+        )
+
+    def _plausible(self, spellings: list[Spelling]) -> list[Spelling]:
+        """31/03/24 could be in 2031, but only if the last field varies as days do."""
+        *others, last = spellings
+        if last.date_order != "ymd" or not others:
+            return spellings
+        first_years, last_years = (len(self._years(s)) for s in (last, others[0]))
+        has_dashes = any("-" in pattern[:3] for pattern in self.cells.patterns)
+        return (
+            spellings if first_years <= last_years and (has_dashes or last_years >= 20) else others
+        )
+
+    def disputed(self, spellings: list[Spelling]) -> list[object]:
+        """The examples on which these spellings disagree."""
+        values = np.array([self.readings[spelling] for spelling in spellings])
+        return self.cells.values[self.is_value & (values != values[0]).any(axis=0)].tolist()
+
+    def _years(self, spelling: Spelling) -> set[int]:
+        """Those that are written with two digits, as they are written."""
+        forms = (date_format(p, spelling.date_order or "dmy") for p in self.cells.patterns)
+        short = np.array([bool(form and form.has_short_year) for form in forms], bool)
+        seconds = self.readings[spelling][short & ~np.isnan(self.readings[spelling])]
+        years = seconds.astype(np.int64).astype("datetime64[s]").astype("datetime64[Y]")
+        return set(((years.astype(int) + 1970) % _CENTURY).tolist())
+
+    def first_year(self, spelling: Spelling) -> int | None:
+        """Two-digit years lie in the past, unless they run on from this year with no long gap."""
+        if not (years := self._years(spelling)):
+            return None
+        last = today = datetime.date.today().year
+        while last < today + 40 and years & {(last + n) % _CENTURY for n in range(1, 6)}:
+            last += 1
+        if last == today + 40:
+            return today - 99  # Dates of birth fill the whole century.
+        gap = next(n for n in range(1, _CENTURY + 1) if (last + n) % _CENTURY in years)
+        return last + min(gap // 2, 15) - 99
+
+
+def common_unit(name: str, cells: Cells) -> str:
+    """The unit of a column's numbers. It is an error if they are many, and mix units."""
+    counts = cells.units()
+    if not (units := [unit for unit, _ in counts.most_common() if unit]):
+        return ""
+    total, usual = counts.total(), list(filter(is_usual_unit, units))
+    is_quantity = total >= max(_MANY, cells.weights.sum() / 2) and len(units) <= _MOST_UNITS
+    mixed = units if cells.has_fractions and counts[units[0]] > total / 4 else usual
+    # A spreadsheet drops the sign of a currency, and turns 22% into 0.22.
+    if mixed and counts[""] > total / 5 and not (is_currency(mixed[0]) or mixed[0] == "%"):
+        mixed = [*mixed, ""]
+    if len(mixed) > 1 and is_quantity:
+        named = ", ".join(repr(unit) if unit else "none" for unit in mixed)
+        raise ValueError(
+            f"Column {name!r} mixes units: {named}. Convert them to one or, if the column is "
+            "text, name it with --categorical (categorical_features= in Python)."
+        )
+    return units[0] if units[0] in usual or (is_quantity and counts[units[0]] > total / 2) else ""

@@ -1,0 +1,83 @@
+"""Groups text by its pattern: the text with each digit replaced by 0.
+
+A column of a million prices has a few dozen patterns, such as "$0,000.00". Each pattern is parsed
+once, and the digits of all its cells then become values in a few array operations.
+"""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from axonal.engine.buffers import Array
+
+LONGEST_PATTERN = 64
+"""No number or date is longer."""
+
+_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
+_PLAIN_MARKS = str.maketrans("\u2212\u2013\u2019\u066b\u066c", "--'.,", "\u200b\u200e\u200f\ufeff")
+
+
+class Group(NamedTuple):
+    """The cells of one pattern."""
+
+    pattern: str
+    rows: Array
+    digits: Array
+    """A row for each cell, and a column for each 0 of the pattern."""
+
+
+def pattern_of(cell: str) -> str:
+    """The pattern of a single cell."""
+    return re.sub(r"\d", "0", cell[: LONGEST_PATTERN + 1])
+
+
+def by_pattern(cells: list[str], most: float = np.inf) -> list[Group] | None:
+    """The cells in groups, or None if they have more than `most` patterns."""
+    if not cells:
+        return []
+    text = "\0".join(cells)
+    if text.count("\0") >= len(cells):
+        text = "\0".join(cell.replace("\0", " ") for cell in cells)
+    if not text.isascii():
+        text = _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
+    encoded = text.encode(errors="surrogatepass")
+    patterns = encoded.translate(_ZEROS).split(b"\0")
+    numbers = {pattern: number for number, pattern in enumerate(dict.fromkeys(patterns))}
+    if len(numbers) > most:
+        return None
+    owners = np.fromiter(map(numbers.__getitem__, patterns), np.min_scalar_type(len(numbers)))
+    lengths = np.fromiter(map(len, numbers), np.int64)[owners] + 1
+    starts, characters = lengths.cumsum() - lengths, np.frombuffer(encoded, np.uint8)
+    members = np.split(owners.argsort(kind="stable"), np.bincount(owners).cumsum()[:-1])
+    groups = []
+    for pattern, rows in zip(numbers, members, strict=True):
+        places = np.flatnonzero(np.frombuffer(pattern[: 4 * LONGEST_PATTERN], np.uint8) == ord("0"))
+        digits = characters[starts[rows, None] + places] - np.uint8(ord("0"))
+        groups.append(Group(pattern.decode(errors="surrogatepass"), rows, digits))
+    return groups
+
+
+def tidy(pattern: str) -> str:
+    """With one kind of space, minus sign and apostrophe, and without Excel's guards around text."""
+    plain = unicodedata.normalize("NFKC", pattern.translate(_PLAIN_MARKS))
+    if plain.count("0") != pattern.count("0"):  # A sign such as a superscript zero.
+        return "?"
+    return re.sub(r"""^(?:'|="(?=.*"$))|"$""", "", " ".join(plain.split()))
+
+
+def digit_span(match: re.Match[str], group: str | int) -> slice:
+    """Which digits a group of a match on a pattern stands for. There may be none."""
+    start, end = (max(0, place) for place in match.span(group))
+    return slice(match.string.count("0", 0, start), match.string.count("0", 0, end))
+
+
+def whole_numbers(digits: Array) -> Array:
+    """The number that each row of up to 18 digits spells."""
+    numbers = np.zeros(len(digits), np.int64)
+    for column in digits.T:
+        numbers *= 10
+        numbers += column
+    return numbers

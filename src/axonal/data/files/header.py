@@ -1,0 +1,142 @@
+"""Finds the header among the first rows of a text file or a sheet, and a row of units under it."""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple, TypeAlias
+
+from axonal.data.columns.dates import date_format
+from axonal.data.columns.levels import as_text, folded, level_of
+from axonal.data.columns.numerals import is_usual_unit, number_format
+from axonal.data.columns.patterns import pattern_of
+from axonal.data.columns.spelling import MISSING, NO_NUMBER
+from axonal.data.table import is_missing, kind_of_cell
+
+Row: TypeAlias = Sequence[object]
+_Look: TypeAlias = Literal["number", "time", "gap", "word"]
+
+TOP_ROWS = 100
+# Of a wider table, the first and last columns tell enough.
+_END_COLUMNS = 50
+
+
+class Expected(NamedTuple):
+    """What is known of a file before it is opened."""
+
+    names: Collection[str] = ()
+    """Columns that it should have."""
+    header: bool = True
+    """Whether it has a header, if its rows do not show that."""
+
+
+class Layout(NamedTuple):
+    """Rows, counted from 0."""
+
+    header: int | None
+    first: int
+    """The first row of data."""
+    has_units: bool = False
+
+
+def is_empty(row: Row) -> bool:
+    """Whether no cell is filled."""
+    return all(map(is_missing, row))
+
+
+def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected) -> Layout:
+    """`rows` are of one length. `header_row` is the user's, counted from 1, or 0 for none."""
+    if header_row == 0 or not rows:
+        return Layout(None, 0)
+    header = header_row - 1 if header_row else _named_row(rows, expected.names)
+    if len(rows[0]) > 2 * _END_COLUMNS:
+        rows = [[*row[:_END_COLUMNS], *row[-_END_COLUMNS:]] for row in rows]
+    if header is None:
+        filled = [sum(not is_missing(cell) for cell in row) for row in rows]
+        # Excel pads a title with empty cells, so that it is as long as a row.
+        full = next((n for n, count in enumerate(filled) if count > max(filled) / 2), 0)
+        above = [n for n in range(full) if filled[n]]
+        if _is_header(rows[full], rows[full + 1 :], expected.header):
+            header = full
+        elif not above or not _is_header(rows[above[-1]][1:], [r[1:] for r in rows[full:]], False):
+            titles = [n for n in above if filled[n] == 1 and _look(rows[n][0]) == "word"]
+            return Layout(None, min([full, *(n for n in above if n not in titles)]))
+        else:
+            header = above[-1]
+    has_units = header + 2 < len(rows) and is_units_row(rows[header + 1], rows[header + 2 :])
+    return Layout(header, header + 1 + has_units, has_units)
+
+
+def _named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
+    """A name that is a number may be data, so then all must be there."""
+    wanted = set(map(folded, names))
+    words = {name for name in wanted if _look(name) != "number"}
+    for number, row in enumerate(rows) if wanted else ():
+        cells = {folded(as_text(cell)) for cell in row}
+        filled = sum(not is_missing(cell) for cell in row)
+        is_title = filled == 1 < len(row) and not is_missing(row[0]) and len(wanted) == 1
+        if not is_title and (wanted <= cells or len(words & cells) > len(wanted) / 2):
+            return number
+    return None
+
+
+def _look(cell: object) -> _Look:
+    if is_missing(cell) or level_of(cell) in NO_NUMBER:
+        return "gap"
+    if (kind := kind_of_cell(cell)) != "text":
+        return kind
+    pattern = pattern_of(str(cell))
+    number = number_format(pattern, ".") or number_format(pattern, ",")
+    if number and (not number.unit or is_usual_unit(number.unit)):
+        return "number"
+    return "time" if date_format(pattern, "dmy") else "word"
+
+
+def _columns(rows: Sequence[Row], width: int) -> list[tuple[_Look, set[str]]]:
+    """What most cells of each column look like, and its levels."""
+    found: list[tuple[_Look, set[str]]] = []
+    for cells in zip(*rows, strict=True) if rows else [()] * width:
+        looks = [look for look in map(_look, cells) if look != "gap"]
+        found.append((max(looks, key=looks.count, default="gap"), set(map(level_of, cells))))
+    return found
+
+
+def _is_year(level: str) -> bool:
+    return bool(re.fullmatch(r"(19|20)\d\d", level))
+
+
+def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
+    columns, levels = _columns(below, len(row)), list(map(level_of, row))
+    names, values, repeats = 0, [], False
+    for cell, level, (usual, others) in zip(row, levels, columns, strict=True):
+        look = _look(cell)
+        if look == "gap" or usual == "word":
+            repeats |= bool(level) and (level in others or level in MISSING)
+        elif usual == "gap":
+            values += [level] * (look != "word")
+        elif look != usual or (_is_year(level) and sum(map(_is_year, others)) < len(others) / 10):
+            names += level not in others
+        else:
+            values.append(level)
+    if not values:
+        return bool(names) or (by_default and not repeats)
+    if levels in ([str(n + start) for n in range(len(row))] for start in (0, 1)) and by_default:
+        # As pandas numbers its columns. A short row of small whole numbers may be data.
+        return len(row) > 3 or any(not level.isdigit() for _, c in columns for level in c)
+    numbers = [float(level) for level in values if re.fullmatch(r"\d+(\.\d+)?", level)]
+    is_series = len(numbers) == len(values) > 2 and all(a < b for a, b in pairwise(numbers))
+    return names >= len(values) or bool(names and is_series)
+
+
+def is_units_row(row: Row, below: Sequence[Row]) -> bool:
+    """It has no value, and over columns of values it has words that stand nowhere below."""
+    if any(_look(cell) in ("number", "time") for cell in row):
+        return False
+    units: list[str] = []
+    texts: list[str] = []
+    for cell, (usual, others) in zip(row, _columns(below, len(row)), strict=True):
+        if _look(cell) == "word":
+            if level_of(cell) in others:
+                return False
+            (units if usual in ("number", "time") else texts).append(level_of(cell))
+    is_sure = any(is_usual_unit(unit) or unit[0] + unit[-1] in ("()", "[]") for unit in units)
+    return is_sure or len(units) > max(1, len(texts))

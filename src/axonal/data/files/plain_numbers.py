@@ -1,0 +1,52 @@
+"""A short cut: DuckDB converts the columns of a text file that hold nothing but plain numbers.
+
+It decides nothing. A column with any other cell comes as text, for the interpreter to read.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from axonal.data.columns.spelling import MISSING
+from axonal.data.files.database import literal
+
+_LINES = re.compile(r"(?:(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)?\n)*+")
+# No mark for thousands could stand there.
+_POINT = re.compile(r"(?m)^-?0\.|\d{4}\.|\.(?:\d\d?|\d{4,})(?!\d)")
+_LONGEST_WORD = max(map(len, MISSING))
+
+
+class PlainColumn(NamedTuple):
+    """What the first cells of such a column show."""
+
+    words: list[str]
+    """For a missing value."""
+    has_point: bool
+
+    @staticmethod
+    def of(cells: Sequence[str]) -> "PlainColumn | None":
+        """None if one of the cells needs a closer look."""
+        distinct = set(cells)
+        words = {c for c in distinct if len(c) <= _LONGEST_WORD and c.lower() in MISSING}
+        lines = "\n".join([*(distinct - words), ""])
+        has_point = "." in lines
+        if not (lines and _LINES.fullmatch(lines)) or (has_point and not _POINT.search(lines)):
+            return None
+        return PlainColumn(sorted(words - {""}), has_point)
+
+    @property
+    def examples(self) -> list[str]:
+        """Cells from which the interpreter learns what it would have learnt from all."""
+        return ["0.5" if self.has_point else "0", *self.words]
+
+    def sql(self, column: str, file_has_point: bool) -> str:
+        """Its numbers, with infinity for a cell that is not plain."""
+        odd = [f"contains({column}, '_')"]
+        if not self.has_point:  # A leading zero, space or plus, and maybe a point, is news.
+            odd.append(f"{column} < '-' OR ({column} >= '00' AND {column} < '0:')")
+            odd += [f"contains({column}, '.')"] * (not file_has_point)
+        gaps = [f"{column} IS NULL", *(f"{column} = {literal(word)}" for word in self.words)]
+        return (
+            f"coalesce(CASE WHEN NOT ({' OR '.join(odd)}) THEN TRY_CAST({column} AS DOUBLE) END, "
+            f"CASE WHEN NOT ({' OR '.join(gaps)}) THEN 'inf'::DOUBLE END)"
+        )

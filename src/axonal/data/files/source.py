@@ -1,0 +1,142 @@
+"""What each kind of file offers: its columns by position, and its rows in slices."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from axonal.data.columns.levels import items
+from axonal.data.containers import from_arrow
+from axonal.data.files.database import Database, literal, path_literal
+from axonal.data.table import Table
+from axonal.engine.buffers import Array
+
+FETCHED_CELLS = 1 << 22
+
+
+class Slice(Protocol):
+    """Some rows of a file, which any thread or process can read."""
+
+    def read(self) -> Table:
+        """Each cell with the type that the file gives it, or as text."""
+
+
+class Source(ABC):
+    """A file whose header is known. `load` comes before the rows are counted or read."""
+
+    names: list[str] | None
+    """None if it has no header."""
+    width: int
+    description: str
+    rows = 0
+    """Up to the last that is not empty."""
+    empty_rows = 0
+    """Among those."""
+    has_units_row = False
+    separator = ""
+    needs_sharing = False
+    """Whether other machines can read its slices only after `share`."""
+    categorical: Collection[int] = ()
+    """The columns that the file marks as categories."""
+
+    def load(self, columns: Sequence[int], verbatim: Collection[int]) -> Mapping[int, list[str]]:
+        """Makes these columns ready. Plain numbers in any but the `verbatim` may come converted.
+
+        The result has, for each column that does, the cells by which to judge its notation.
+        """
+        return {}
+
+    @abstractmethod
+    def slice(self, columns: Mapping[str, int], start: int, end: int, keep_empty: bool) -> Slice:
+        """The columns at these positions, under these names."""
+
+    def share(self, folder: Path) -> None:  # noqa: B027
+        """Lets other machines that see `folder` read the slices."""
+
+    def locate(self, column: int, cell: object) -> str | None:
+        """Where a cell first stands, as a user would look for it."""
+        row = self.find(column, cell)
+        return None if row is None else f"row {row + 1}"
+
+    def find(self, column: int, cell: object) -> int | None:
+        """Its row among the data, from 0."""
+        for start in range(0, self.rows, FETCHED_CELLS):
+            table = self.slice({"": column}, start, start + FETCHED_CELLS, True).read()
+            if cell in (cells := items(table.columns[""])):
+                return start + cells.index(cell)
+        return None
+
+
+@dataclass(frozen=True)
+class Query:
+    """A slice as SQL. In another process it has no database, and opens one of its own."""
+
+    columns: Mapping[str, str]
+    rows: str
+    most_rows: int
+    database: Database | None
+    json_columns: Collection[str] = ()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Query, tuple(vars(replace(self, database=None)).values())
+
+    def read(self) -> Table:
+        """A few columns at a time, so that DuckDB's copy of the result stays small."""
+        if (database := self.database) is None:
+            (database := Database()).make_room(len(self.columns))
+        names, columns, rows = list(self.columns), dict[str, Array](), 0
+        count = max(1, FETCHED_CELLS // max(1, self.most_rows))
+        with database.connection.cursor() as cursor:
+            for first in range(0, max(1, len(names)), count):
+                group = names[first : first + count]
+                selected = ", ".join(
+                    f"{self.columns[name]} AS v{n}" for n, name in enumerate(group)
+                )
+                fetched = cursor.sql(f"SELECT {selected or 0} {self.rows}").arrow().read_all()
+                columns |= dict(zip(group, map(from_arrow, fetched.columns), strict=False))
+                rows = len(fetched)
+        return Table(columns | {n: _from_json(columns[n]) for n in self.json_columns}, rows)
+
+
+def _from_json(cells: Array) -> Array:
+    """Objects and lists stay text."""
+    listed = cells.tolist()
+    values = {c: c if c is None or c[0] in "[{" else json.loads(c) for c in set(listed)}
+    return np.fromiter(map(values.__getitem__, listed), object, len(listed))
+
+
+class LoadedSource(Source):
+    """Its rows wait in DuckDB's table `cells`, with the columns `is_empty`, c0, c1 and so on."""
+
+    needs_sharing = True
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._shared: Path | None = None
+
+    def count_rows(self) -> None:
+        """To be called once `cells` is filled."""
+        query = "SELECT coalesce(max(rowid) + 1, 0), count(*) FROM cells WHERE NOT is_empty"
+        self.rows, filled = self.database.query(query)[0]
+        self.empty_rows = self.rows - filled
+
+    def share(self, folder: Path) -> None:
+        """As a Parquet file."""
+        self._shared = folder / "cells.parquet"
+        self.database.query(f"COPY cells TO {literal(str(self._shared))}")
+
+    def slice(self, columns: Mapping[str, int], start: int, end: int, keep_empty: bool) -> Query:
+        """The columns at these positions, under these names."""
+        table, row, end = "cells", "rowid", min(end, self.rows)
+        if self._shared:
+            table = f"read_parquet({path_literal(self._shared)}, hive_partitioning=false)"
+            row = "file_row_number"
+        rows = f"FROM {table} WHERE {row} >= {start} AND {row} < {end}"
+        rows += " AND NOT is_empty" * bool(self.empty_rows and not keep_empty)
+        return Query(
+            {name: f"c{n}" for name, n in columns.items()}, rows, end - start, self.database
+        )

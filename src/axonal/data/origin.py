@@ -1,0 +1,17 @@
+"""What a model keeps about the table that it was trained on, beside its columns."""
+
+from dataclasses import dataclass
+
+from axonal.data.columns.spelling import Spelling
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Its fields are part of the file format."""
+
+    names: list[str]
+    """Of all columns, in their order."""
+    targets: dict[str, Spelling]
+    """Empty if they were handed over apart from the table."""
+    separator: str = ""
+    has_header: bool = True

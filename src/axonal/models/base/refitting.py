@@ -1,5 +1,0 @@
-"""The earlier name of `Transaction`, until the tabular estimators use that."""
-
-from axonal.models.base.estimator import Transaction
-
-unchanged_on_failure = Transaction

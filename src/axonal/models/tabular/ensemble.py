@@ -1,0 +1,38 @@
+"""A trained ensemble. Its fields are part of the file format."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from axonal.engine.buffers import Array
+from axonal.models.tabular.targets import Target
+from axonal.nn.network import Network
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class FittedEnsemble:
+    """One network that averages the members, and what its outputs mean."""
+
+    network: Network
+    target: Target
+    curves: list[Array]
+    """For each member, a row for each validation: the epoch, the training loss and its loss."""
+
+    @cached_property
+    def _predictors(self) -> dict[object, Predictor]:
+        return {}
+
+    def predictor(self, dtype: np.dtype[Any], device: str = "cpu") -> Predictor:
+        """From encoded rows to the target's head, with the same bits in any batch."""
+        if (found := self._predictors.get((dtype, device))) is None:
+            network = Network(self.network.layers, self.network.inputs, dtype, self.network.weights)
+            found = Predictor(network, self.target.head, Backend(device=device), same_bits=True)
+            self._predictors[dtype, device] = found
+        return found
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self))

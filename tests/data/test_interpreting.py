@@ -1,0 +1,216 @@
+"""What a column of text is taken for."""
+
+import datetime
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from axonal import TabularClassifier, TabularRegressor
+from axonal.data.columns import profile
+from axonal.data.columns.interpreter import Request, interpret
+from axonal.data.columns.profile import Profile
+from axonal.data.columns.spelling import Spelling
+from axonal.data.options import ReadOptions
+
+MANY = [str(n) for n in range(100, 140)]
+
+
+def read(cells, name="c", **options):
+    cells = np.array(cells, object)
+    (found,) = interpret([Request(name, Profile.of(name, cells))], ReadOptions(**options))
+    return "text" if found.spelling.kind == "text" else found.spelling.read(name, cells).tolist()
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    {
+        "1,234.5": 1234.5,
+        "1.234,5": 1234.5,
+        "12,34,567": 1234567,
+        "1'234.50": 1234.5,
+        "0,125": 0.125,
+        ".5": 0.5,
+        "+1.5E-3": 0.0015,
+        "-$12": -12,
+        "$(1,200.00)": -1200,
+        "12,- €": 12,
+        "CHF 7.5": 7.5,
+        "\uff11\uff12\uff0e\uff15": 12.5,
+        "12.5 m²": 12.5,
+        "-3 °C": -3,
+        "7.7%": 0.077,
+        "1:05 PM": 47_100,
+        "-1 days +23:59:58.5": -1.5,
+        "'12": 12,
+    }.items(),
+)
+def test_numbers(cell, value):
+    assert read([cell]) == [value]
+
+
+def test_every_digit_of_a_float_counts():
+    random = np.random.default_rng(0)
+    values = random.standard_normal(3000) * 10.0 ** random.integers(-30, 30, 3000)
+    for style in ("{!r}", "{:.3f}", "{:.15g}", "{:.20e}"):
+        cells = [style.format(value) for value in values.tolist()]
+        assert list(map(float, read(cells))) == list(map(float, cells))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-31 13:05",
+        "2024/3/31 13:05:00",
+        "31.03.2024 13.05",
+        "3/31/24 1:05 pm",
+        "Sun, 31 Mar 2024 13:05:00 GMT",
+        "March 31st, 2024 at 1:05 PM",
+        "31MAR2024:13:05:00",
+        "2024-03-31T08:05:00.000-05:00",
+        "20240331T13:05:00Z",
+        "2024年3月31日 13:05",
+    ],
+)
+def test_dates(cell):
+    assert read([cell]) == [datetime.datetime(2024, 3, 31, 13, 5)]
+
+
+def test_dates_against_the_calendar():
+    days = pd.date_range("1999-12-25", periods=3000)
+    for style in ("%d/%m/%Y", "%m-%d-%y", "%d %B %Y", "%Y.%m.%d"):
+        assert read(days.strftime(style)) == days.to_pydatetime().tolist()
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["007", "12", "123"],
+        ["1", "2", "3", "4+"],
+        ["1st", "2nd", "3rd"],
+        [f"{n}{seat}" for n in range(1, 30) for seat in "ABCDEF"],
+        [f"{n} {street} St" for n in range(1, 30) for street in ("High", "Mill")],
+        [f"PC {n}" for n in range(20)] + MANY,
+        [f"10.0.{n}.1" for n in range(30)],
+        [f"{n * 2_654_435_761 % 65_536:04x}" for n in range(300)],
+    ],
+    ids=lambda cells: cells[-1],
+)
+def test_codes_stay_text(cells):
+    assert read(cells) == "text"
+
+
+@pytest.mark.parametrize("repeats", [1, 5, 1000])
+def test_words_among_many_numbers_are_missing_at_any_share(repeats):
+    found = read(["unknown", "-", "<5"] * repeats + MANY)
+    assert np.isnan(found[:-40]).all() and found[-40:] == list(range(100, 140))
+
+
+@pytest.mark.parametrize(
+    ("odd", "usual", "message"),
+    [
+        ("3 lb", "{} kg", "mixes units: 'kg', 'lb'"),
+        ("3 €", "${}", r"mixes units: '\$', '€'"),
+        ("1.2K", "{}", "mixes units: 'k', none"),
+        ("1,5", "{}.5", "mixes decimal marks: a row has '1,5'"),
+        ("15", "{}%", "holds percentages"),
+    ],
+)
+def test_mixed_notations_are_named(odd, usual, message):
+    with pytest.raises(ValueError, match=message):
+        read([usual.format(n) for n in range(1, 40)] + [odd])
+
+
+def test_two_digit_years_lie_in_the_past_unless_they_run_on_from_now():
+    assert [day.year for day in read(["3/31/55", "4/15/68", "6/25/99"])] == [1955, 1968, 1999]
+    now = datetime.date.today().year
+    for years in (range(now - 3, now + 30), range(now - 97, now - 17)):
+        assert [day.year for day in read([f"3/31/{year % 100:02}" for year in years])] == [*years]
+
+
+def test_counted_days_are_dates_among_dates_or_under_such_a_name():
+    day = datetime.datetime(2023, 3, 15)
+    assert read([day, 45_000, "20230315"]) == [day] * 3
+    assert read([45_000.0], "order date") == [day]
+    assert read([45_000.0], "last update") == [45_000]
+
+
+def test_a_profile_keeps_the_one_cell_that_decides(monkeypatch):
+    monkeypatch.setattr(profile, "BLOCK_CELLS", 500)
+    cells = [
+        f"{d:02}/{m:02}/{y}" for y in range(1990, 2020) for m in range(1, 13) for d in (1, 9, 12)
+    ]
+    parts = [cells[:300], [*cells[300:], "01/13/2000"], [None]]
+    merged = Profile.merge([Profile.of("c", np.array(part, object)) for part in parts])
+    assert len(merged.cells) < 200
+    assert interpret([Request("c", merged)], ReadOptions())[0].spelling.date_order == "mdy"
+
+
+def test_a_value_in_another_unit_never_passes_for_missing():
+    spelling = Spelling("number", ".", unit="kg", has_words=True)
+    assert np.isnan(spelling.read("c", np.array(["refused"], object))).all()
+    with pytest.raises(ValueError, match="holds numbers in kg, but a row has '3 lb'"):
+        spelling.read("c", np.array(["3 lb"], object))
+
+
+def warned(model, X, y):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(X, y)
+    return [str(each.message) for each in caught]
+
+
+def test_python_tells_what_the_command_prints():
+    x = np.arange(100.0) % 37
+    X = {
+        "mass": ["?", *(f"{n} kg" for n in x[1:])],
+        "code": [-999, *x[1:] % 5],
+        "name": [f"person {n}" for n in range(100)],
+    }
+    model = TabularRegressor(preset="fast", missing=[-999])
+    assert warned(model, X, [*x[:-2], "unknown", -999]) == [
+        "Column 'mass': '?' read as missing; read as numbers, in kg.",
+        "Target 'y': 'unknown' read as missing.",
+        "Column 'name' is left out: identifier.",
+        "Left out 2 rows with no target.",
+    ]
+    assert model.columns_["code"] == "number, with missing values"
+    rows = {"mass": ["20 kg", 20], "code": ["-999.0", None]}
+    assert model.predict(rows) == pytest.approx([model.predict(rows)[0]] * 2, abs=0)
+    with pytest.raises(ValueError, match=r"No column is left.*'name' is left out: identifier"):
+        TabularClassifier().fit({"name": X["name"]}, x > 9)
+
+
+def test_ambiguous_dates_in_a_frame_name_a_parameter_that_settles_them():
+    X = {"day": [f"{1 + n % 12}/{1 + n % 5}/2024" for n in range(60)]}
+    with pytest.raises(ValueError, match=r"on row \d+.*date_order="):
+        TabularRegressor().fit(X, range(60))
+    model = TabularRegressor(preset="fast", date_order="mdy").fit(X, np.arange(60) % 12)
+    assert model.predict({"day": "7/2/2024"}) == pytest.approx(6, abs=0.3)
+
+
+def test_percentages_and_plain_numbers_meet():
+    shares = np.arange(1, 61)
+    signed = TabularRegressor(preset="fast").fit({"c": [f"{n}%" for n in shares]}, shares)
+    assert signed.predict({"c": [0.22, "22 %"]}) == pytest.approx([22, 22], abs=1)
+    with pytest.raises(ValueError, match="holds percentages, but row 0 has 22"):
+        signed.predict({"c": 22})
+    for plain in (shares, shares / 100):
+        model = TabularRegressor(preset="fast").fit({"c": plain}, shares)
+        assert model.predict({"c": "22%"}) == pytest.approx(22, abs=1)
+
+
+@pytest.mark.parametrize("rows", [12, 5000])
+def test_a_last_row_is_left_out_only_if_it_is_the_sum(rows):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"year": random.choice([2020, 2021], rows), "x": random.random(rows)})
+    y = random.uniform(1, 9, rows).round(2)
+    expected = TabularRegressor(preset="fast", time_limit=1e-9).fit(frame, y)
+    longer = pd.concat([frame, pd.DataFrame({"year": ["Summe"], "x": [frame.x.mean()]})])
+    model = TabularRegressor(preset="fast", time_limit=1e-9)
+    assert warned(model, longer, [*y, y.sum().round()]) == [
+        "Left out the last row, which is the sum of the others."
+    ]
+    np.testing.assert_array_equal(model.predict(frame), expected.predict(frame))
+    assert not warned(model, pd.concat([frame, frame[:1]]), [*y, 1.01 * y.sum()])

@@ -9,20 +9,20 @@ from sklearn.base import BaseEstimator
 
 import axonal
 from axonal import nn, plots, theory
+from axonal.data.options import ReadOptions
 from axonal.docstrings import entries, sections, with_entries
 from axonal.models.base.estimator import state_names
-
-# Modules whose docstrings are not complete yet.
-NOT_YET = ("axonal.data", "axonal.models.tabular")
+from axonal.workflows import evaluation, exporting, prediction, results, training
 
 
 def is_ours(thing):
     module = getattr(thing, "__module__", None) or ""
-    return module.startswith("axonal") and not module.startswith(NOT_YET)
+    return module.startswith("axonal")
 
 
 def public_things():
-    found = [axonal.to_onnx]
+    found = [axonal.to_onnx, training.train, prediction.predict, evaluation.evaluate]
+    found += [results.info, exporting.export, ReadOptions, training.TrainOptions]
     for module in (axonal, nn, plots, theory):
         found += [getattr(module, name) for name in module.__all__]
     found += [f for n, f in vars(nn.ops).items() if n[0] != "_" and inspect.getmodule(f) is nn.ops]

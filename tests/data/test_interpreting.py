@@ -171,7 +171,7 @@ def test_python_tells_what_the_command_prints():
     model = TabularRegressor(preset="fast", missing=[-999])
     assert warned(model, X, [*x[:-2], "unknown", -999]) == [
         "Column 'mass': '?' read as missing; read as numbers, in kg.",
-        "Target 'y': 'unknown' read as missing.",
+        "Target 'y': '-999', 'unknown' read as missing.",
         "Column 'name' is left out: identifier.",
         "Left out 2 rows with no target.",
     ]

@@ -93,7 +93,7 @@ def test_every_estimator_is_here():
     assert covered == {kind.__name__ for kind in ESTIMATORS} - OTHERS
 
 
-@pytest.mark.parametrize("kind", [k for k in ESTIMATORS if "Tabular" not in k.__name__])
+@pytest.mark.parametrize("kind", ESTIMATORS)
 def test_it_inherits_two_levels_of_our_classes_at_most_and_none_twice(kind):
     def ours(child):
         return [base for base in child.__bases__ if base.__module__.startswith("axonal")]

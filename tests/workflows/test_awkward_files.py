@@ -178,5 +178,5 @@ def test_sigterm_leaves_no_copy_of_the_data(tmp_path):
             assert child.poll() is None
             time.sleep(0.01)
         child.terminate()
-        assert child.wait(60) == -signal.SIGTERM
+        assert child.wait(20) == -signal.SIGTERM
     assert not list(scratch.iterdir())

@@ -1,6 +1,7 @@
 """A table with its targets, and whatever else goes along with each row."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ class Rows(NamedTuple):
         targets = (
             {"y": values} if values.ndim == 1 else {f"y{n}": v for n, v in enumerate(values.T, 1)}
         )
-        if weights is not None and not np.ndim(weights):
+        if isinstance(weights, Real):
             weights = np.full(table.rows, weights)
         beside = (
             _for_each_row("sample_weight", weights, table.rows),
@@ -85,8 +86,9 @@ def target_array(y: ArrayLike, rows: int) -> Array:
 
 
 def _for_each_row(name: str, values: ArrayLike | None, rows: int) -> Array | None:
-    if values is not None and np.shape(values) != (rows,):
+    array = None if values is None else np.asarray(values)
+    if array is not None and array.shape != (rows,):
         raise ValueError(
-            f"{name} needs one value for each of the {rows} rows, not the shape {np.shape(values)}."
+            f"{name} needs one value for each of the {rows} rows, not the shape {array.shape}."
         )
-    return None if values is None else np.asarray(values)
+    return array

@@ -99,8 +99,6 @@ class Encoder:
             raise TypeError(f"A model that holds a {kind.__name__} cannot be saved: {value!r}.")
         if hasattr(value, "get_state"):
             parts = {"parameters": value.get_params(deep=False), "state": value.get_state()}
-        elif _is_estimator(value):
-            parts = {"fields": value.__getstate__()}
         else:
             names = list(inspect.signature(kind).parameters)
             if absent := [name for name in names if not hasattr(value, name)]:

@@ -32,6 +32,52 @@ class _TableOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions(_TableOptions):
+    """The options of `axonal train`, each under its name on the command line.
+
+    Parameters
+    ----------
+    task : {"classification", "regression"}, optional
+        By default, whichever the target's values suggest.
+    drop : sequence of str
+        Columns to leave out.
+    categorical : sequence of str
+        Columns that hold codes.
+    group : str, optional
+        A column whose groups are held out whole, and which is not learnt from.
+    time_column : str, optional
+        A column by which the latest rows are held out.
+    positive : str, optional
+        Of two classes, the one to look for.
+    threshold : float
+        It is predicted above this probability.
+    checkpoint : str or path, optional
+        A file in which to keep progress, and from which to resume.
+    memory_limit : float, optional
+        A table that needs more gigabytes is streamed. By default, half of the memory.
+    scheduler : str, optional
+        The address of a Dask scheduler, on whose workers to train.
+    reading : ReadOptions
+        How to read the table.
+    preset : {"fast", "default", "best"}
+        How much work to spend.
+    time_limit : float, optional
+        The seconds for all of the training.
+    seed : int
+        The same seed gives the same model.
+    jobs : int, optional
+        The most threads. By default, all cores.
+    device : {"cpu", "cuda"}
+        Where to train.
+    progress : bool
+        Whether to show a progress bar.
+    size : int, optional
+        For images, the pixels on the longer side.
+    architecture : str, optional
+        For images, "lenet5", or "resnet18" to "resnet152".
+    pretrained : str, optional
+        For photos, the network with ImageNet's weights to build on.
+    """
+
     preset: str = "default"
     time_limit: float | None = None
     seed: int = 0

@@ -80,7 +80,18 @@ class Assessment:
 
 
 def info(model: PathLike) -> Assessment:
-    """Describes a saved model."""
+    """Describes a saved model.
+
+    Parameters
+    ----------
+    model : str or path
+        The model's file.
+
+    Returns
+    -------
+    Assessment
+        Its kind, size, settings, classes and columns.
+    """
     loaded = load(model)
     result = describe_model(loaded)
     result.model = str(model)

@@ -13,7 +13,9 @@ from scipy.optimize import minimize
 from sklearn.metrics import r2_score
 from support import shop
 
+import axonal
 from axonal import TabularClassifier, TabularRegressor
+from axonal.data.columns.encoding import Encoding
 from axonal.data.splitting.folds import NEVER, deal_folds
 
 FRAME, Y = shop()
@@ -298,3 +300,29 @@ def test_a_killed_fit_resumes_to_the_same_bits(tmp_path):
     ]:
         with pytest.raises(ValueError, match="no checkpoint of this data"):
             TabularRegressor(checkpoint=path, **settings).fit(frame, other)
+
+
+def test_a_later_threshold_reaches_every_target_and_the_table_is_encoded_once(monkeypatch):
+    calls, encode = [], Encoding.encode
+    monkeypatch.setattr(
+        Encoding, "encode", lambda *given: calls.append(given[3:]) or encode(*given)
+    )
+    fitted = TabularClassifier(preset="fast").fit(FRAME, np.c_[Y > 4, Y > 6])
+    before = fitted.predict(NEW)
+    assert calls == [(), (slice(0, 600),), (slice(0, 2000),)]
+    after = fitted.set_params(threshold=0.99).predict(NEW)
+    assert (after.sum(axis=0) < before.sum(axis=0)).all()
+    np.testing.assert_array_equal(fitted.estimators_[1].predict(NEW), after[:, 1])
+
+
+def test_a_callback_sees_the_history_and_stops_training():
+    seen = []
+    fitted = regressor(callback=lambda m: seen.append(m.loss_curve_) or len(seen) == 3, n_jobs=1)
+    fitted.fit(FRAME, Y)
+    assert list(map(len, seen)) == [1, 2, 3] and len(fitted.ensembles_[0].curves) == 1
+    assert fitted.loss_curve_ == seen[-1] and len(fitted.validation_loss_curve_) == 3
+
+
+def test_columns_named_by_an_index_can_be_saved(tmp_path):
+    axonal.save(regressor(categorical_features=FRAME.columns[2:3]).fit(FRAME, Y), tmp_path / "m")
+    assert axonal.load(tmp_path / "m").columns_["age"].startswith("category")

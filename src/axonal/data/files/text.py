@@ -100,7 +100,9 @@ class TextFile(LoadedSource):
                 given,
             )[0]
         except duckdb.InvalidInputException:
-            if problem := self._uneven_line(separator, "".join(lines), int(given.get("skip", 0))):
+            if problem := self._uneven_line(
+                separator, "".join(lines), (options.header_row or 1) - 1
+            ):
                 raise ValueError(problem) from None
             raise
         if self.width == 1:

@@ -32,8 +32,6 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         The labels, sorted. With several targets, those of each.
     estimators_ : list of TabularClassifier
         With several targets, a model for each, which has this one's present parameters.
-    positive_index : int
-        Where `positive` stands in `classes_`.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Learns how a table becomes the members' inputs."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,11 @@ class FeatureSettings(NamedTuple):
     """All of an estimator's that the inputs depend on."""
 
     is_class: bool
+    seed: int
+    text: Sequence[object] | None = None
+    """The estimator's `text_features`."""
+    monotone: Collection[str] = ()
+    """Columns that may reach the members only as their own value and gap."""
     encoding: Encoding | None = None
     """That of these very rows, if it is known already."""
 

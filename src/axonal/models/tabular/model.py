@@ -58,6 +58,9 @@ class TabularModel(EpochControls, Estimator):
         half of the memory.
     categorical_features
         The names or positions of columns that hold codes, whatever their cells look like.
+    text_features
+        The names or positions of columns of free text. By default they are found from the data,
+        and with an empty list no column is read as text.
     missing
         Further words or numbers that stand for a missing value, such as "refused" or -999.
     decimal
@@ -95,6 +98,7 @@ class TabularModel(EpochControls, Estimator):
     preset: Annotated[str, one_of(PRESETS)] = "default"
     memory_limit: Positive | None = None
     categorical_features: Annotated[Sequence[Any], "array-like"] | None = None
+    text_features: Annotated[Sequence[Any], "array-like"] | None = None
     missing: Annotated[Sequence[str | float], "array-like"] | str | float | int | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -208,7 +212,7 @@ class TabularModel(EpochControls, Estimator):
             self.device,
             self.random_state,
             self.read_options(),
-            FeatureSettings(is_classifier(self), encoding),
+            FeatureSettings(is_classifier(self), 0, self.text_features, (), encoding),
             validation,
         )
         deadline, report = began + (self.time_limit or math.inf), self.callback and self._report

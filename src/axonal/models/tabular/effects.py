@@ -1,0 +1,111 @@
+"""What each column does over all rows: how much it matters, and in which direction."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from axonal.data.columns.specification import Category, Column, Quantity
+from axonal.data.table import Table
+from axonal.engine.buffers import Array
+from axonal.models.tabular.explaining import BLOCK_CELLS
+
+_MOST_DRAWN, _FEWEST_DRAWN = 512, 32
+# Each column costs a prediction of all columns, so wide tables get fewer rows.
+_DRAWN_CELLS = 20_000_000
+_TEXT_WORDS, _WORD_LETTERS = 12, 5
+_EFFECT_ROWS, _EFFECT_POINTS, _EFFECT_LEVELS = 200, 40, 12
+
+
+def predictions(model: Any, table: Table) -> Array:
+    """A column for each quantity, or for the probability of each class of each target."""
+    if not is_classifier(model):
+        return model.predict(table).reshape(table.rows, -1)
+    found = model.predict_proba(table)
+    return np.hstack(found) if isinstance(found, list) else found
+
+
+def with_each_replaced(table: Table, others: Mapping[str, Array]) -> Iterator[tuple[int, Table]]:
+    """Copies of the table, end to end, of which each has one column from `others`.
+
+    They come a few at a time, each time with the count of the copies.
+    """
+    names = list(others)
+    length = max(1, BLOCK_CELLS // (table.rows * len(table.columns)))
+    for start in range(0, len(names), length):
+        replaced = names[start : start + length]
+        columns = {name: np.tile(cells, len(replaced)) for name, cells in table.columns.items()}
+        for copy, name in enumerate(replaced):
+            columns[name][copy * table.rows : (copy + 1) * table.rows] = others[name]
+        yield len(replaced), table._replace(columns=columns, rows=table.rows * len(replaced))
+
+
+def feature_importances(model: Any) -> Array:
+    """Each column's share in how far predictions move when it alone is drawn again.
+
+    The rows are made up from the encoding, so that a fit pays nothing and keeps none of its own.
+    """
+    needed, random = model.encoding_.needed, np.random.default_rng(0)
+    rows = min(_MOST_DRAWN, max(_FEWEST_DRAWN, _DRAWN_CELLS // len(needed) ** 2))
+    columns = {name: random.permutation(_drawn(c, rows, random)) for name, c in needed.items()}
+    table = Table(columns, rows, spellings={})
+    before = predictions(model, table)
+    # Targets may have any units, whereas probabilities compare as they are.
+    scales = 1 if is_classifier(model) else np.where(before.std(axis=0) > 0, before.std(axis=0), 1)
+    moves: list[float] = []
+    for count, copies in with_each_replaced(table, {n: np.roll(c, 1) for n, c in columns.items()}):
+        after = predictions(model, copies).reshape(count, rows, -1)
+        moves += np.abs((after - before) / scales).mean(axis=(1, 2)).tolist()
+    by_name = dict(zip(needed, moves, strict=True))
+    return np.array([by_name.get(name, 0.0) for name in model.columns_]) / (sum(moves) or 1)
+
+
+def _drawn(column: Column, count: int, random: np.random.Generator) -> Array:
+    """Cells spread about as training's were."""
+    places = (np.arange(count) + 0.5) / count
+    if isinstance(column, Quantity):
+        if column.scale is None:
+            return np.where(places < 0.5, column.low, np.nan)
+        knots, ranks = column.scale.knots, column.scale.ranks
+        values = knots[np.searchsorted((ranks[1:] + ranks[:-1]) / 2, places)]
+        return np.where(random.random(count) < 0.1 * column.has_gaps, np.nan, values)
+    if isinstance(column, Category):
+        # The levels are in order of frequency, which is taken to follow Zipf's law.
+        reached = np.cumsum(1 / np.arange(1, len(column.levels) + 1))
+        return np.array(column.levels, object)[np.searchsorted(reached, places * reached[-1])]
+    letters = random.integers(
+        ord("a"), ord("z") + 1, (count, _TEXT_WORDS, _WORD_LETTERS), np.uint32
+    )
+    return np.array([" ".join(row) for row in letters.view(f"U{_WORD_LETTERS}")[..., 0]], object)
+
+
+class Effect(NamedTuple):
+    """The mean prediction if every row had one value in a column: its partial dependence."""
+
+    values: Array
+    """Numbers, times or levels."""
+    means: Array
+    """A row for each value, and a column for each of `predictions`."""
+
+
+def effect(model: Any, table: Table, name: str) -> Effect:
+    """For a table from `read_rows`: over most of a quantity's range, or the commonest levels."""
+    column, cells = model.encoding_.needed.get(name), table.columns.get(name, np.empty(0))
+    if isinstance(column, Category):
+        values = np.array(column.levels[:_EFFECT_LEVELS], object)
+    elif isinstance(column, Quantity) and not np.isnan(cells).all():
+        shares = np.linspace(0.01, 0.99, _EFFECT_POINTS)
+        values = np.unique(np.nanquantile(cells, shares, method="nearest"))
+        if len(values) == 1:
+            values = np.unique([np.nanmin(cells), np.nanmax(cells)])
+    else:
+        raise ValueError(f"{name!r} is no number, time or category that the model uses and X has.")
+    sample = table.take(np.random.default_rng(0).permutation(table.rows) < _EFFECT_ROWS)
+    columns = {other: np.tile(each, len(values)) for other, each in sample.columns.items()}
+    copies = sample._replace(
+        columns=columns | {name: values.repeat(sample.rows)}, rows=len(values) * sample.rows
+    )
+    means = predictions(model, copies).reshape(len(values), sample.rows, -1).mean(axis=1)
+    is_time = isinstance(column, Quantity) and column.is_time
+    return Effect((values * 1e6).astype("datetime64[us]") if is_time else values, means)

@@ -1,0 +1,165 @@
+"""Why a model predicts what it does, found by putting other values in place of whole columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from axonal.data.columns.levels import as_text
+from axonal.data.columns.specification import Category, Column, Quantity
+from axonal.data.table import Table, as_numbers, as_objects, missing_cells
+from axonal.engine.buffers import Array
+from axonal.models.tabular.inputs import TableLike, is_lazy
+from axonal.models.tabular.shapley import Design, design
+
+if TYPE_CHECKING:
+    from axonal.models.tabular.model import TabularModel
+
+BLOCK_CELLS = 1 << 20
+"""The most that are made up for one prediction."""
+# In float32, a probability's distance from 1 means nothing below this.
+_SMALLEST_PROBABILITY = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Each column's contribution to each row's prediction, as Shapley values.
+
+    With several classes or targets, `values` and `base_values` have a last axis for them.
+
+    Attributes
+    ----------
+    values : ndarray of shape (rows, columns)
+        The contributions. Those of a row add up to its prediction less its base value.
+    base_values : ndarray of shape (rows,)
+        The prediction for `baseline`, once for each row.
+    data : ndarray of shape (rows, columns)
+        The cells as they were read. A column that the model leaves out has NaN.
+    feature_names : list of str
+        The columns of training.
+    output_names : list of str or None
+        The classes or targets of the last axis.
+    baseline : dict
+        The typical row with which each row is compared.
+    """
+
+    values: Array
+    base_values: Array
+    data: Array
+    feature_names: list[str]
+    output_names: list[str] | None
+    baseline: dict[str, object]
+
+    def for_shap(self) -> dict[str, Any]:
+        """The arguments of `shap.Explanation`.
+
+        Returns
+        -------
+        dict
+            Every attribute but `baseline`.
+        """
+        return {name: value for name, value in vars(self).items() if name != "baseline"}
+
+
+def explain(model: "TabularModel", X: TableLike) -> Explanation | list[Explanation]:
+    """A classifier with several targets gets a list, as from `predict_proba`."""
+    table = read_rows(model, X)
+    if parts := getattr(model, "estimators_", None):
+        return [explain_table(part, table) for part in parts]
+    return explain_table(model, table)
+
+
+def read_rows(model: "TabularModel", X: TableLike) -> Table:
+    """The columns that the model uses, as float64 for quantities and as objects for all else."""
+    tables = []
+
+    def keep(table: Table) -> Array:
+        columns = {
+            name: (as_numbers if isinstance(column, Quantity) else as_objects)(table.columns[name])
+            for name, column in model.encoding_.needed.items()
+        }
+        tables.append(table._replace(columns=columns))
+        return np.empty(0)
+
+    model._by_rows(keep, X.compute() if is_lazy(X) else X, tuple)
+    return Table.join(tables)
+
+
+def explained_outputs(model: Any, table: Table) -> Array:
+    """A column for each quantity, for the log odds of each class, or for the positive of two."""
+    if not is_classifier(model):
+        return model.predict(table).reshape(table.rows, -1)
+    probabilities = model.predict_proba(table)
+    others = probabilities.sum(axis=1, keepdims=True) - probabilities
+    odds = np.maximum(probabilities, _SMALLEST_PROBABILITY) / others.clip(_SMALLEST_PROBABILITY)
+    return np.log(odds[:, [model.positive_index]] if odds.shape[1] == 2 else odds)
+
+
+def typical_cell(column: Column) -> Array:
+    """An array of one: the median, the most frequent level, or no text."""
+    if isinstance(column, Quantity):
+        return np.array([column.scale.center if column.scale else np.nan])
+    return np.array([column.levels[0] if isinstance(column, Category) else None], object)
+
+
+def shown_cells(column: Column, cells: Array) -> Array:
+    """As a user would type them: times are dates again, and no longer seconds."""
+    if not (isinstance(column, Quantity) and column.is_time):
+        return cells
+    times = as_objects((cells * 1e6).astype("datetime64[us]"))
+    return np.array([time and as_text(time) for time in times], object)
+
+
+def explain_table(model: Any, table: Table) -> Explanation:
+    """For a table from `read_rows`, and a model with one ensemble."""
+    needed, names = model.encoding_.needed, list(model.columns_)
+    typical = {name: typical_cell(column) for name, column in needed.items()}
+    base = explained_outputs(model, table._replace(columns=typical, rows=1))[0]
+    # A cell that is the typical one contributes nothing, so only the others are players.
+    plays = np.column_stack([_differs(c, table.columns[n], typical[n]) for n, c in needed.items()])
+    values, counts = np.zeros((table.rows, len(names), len(base))), plays.sum(axis=1)
+    places = np.array([place for place, name in enumerate(names) if name in needed])
+    for players in np.unique(counts[counts > 0]).tolist():
+        plan, rows = design(players), np.flatnonzero(counts == players)
+        length = max(1, BLOCK_CELLS // (len(plan.coalitions) * max(len(needed), len(base))))
+        for block in np.split(rows, range(length, len(rows), length)):
+            columns = np.nonzero(plays[block])[1].reshape(len(block), players)
+            outputs = _coalition_outputs(model, table, typical, block, columns, plan)
+            values[block[:, None], places[columns]] = plan.weights @ (outputs - base)
+    shown = {name: shown_cells(column, table.columns[name]) for name, column in needed.items()}
+    data = np.column_stack([shown.get(name, np.full(table.rows, np.nan)) for name in names])
+    baseline = {
+        n: shown_cells(needed[n], typical[n]).item() if n in needed else None for n in names
+    }
+    bases = np.tile(base, (table.rows, 1))
+    if len(base) == 1:
+        return Explanation(values[..., 0], bases[:, 0], data, names, None, baseline)
+    labels = getattr(model, "classes_", model.origin_.targets or range(len(base)))
+    return Explanation(values, bases, data, names, list(map(str, labels)), baseline)
+
+
+def _differs(column: Column, cells: Array, typical: Array) -> Array:
+    if isinstance(column, Category):
+        return column.codes(cells) != column.codes(typical)
+    return ~missing_cells(cells) if missing_cells(typical)[0] else cells != typical
+
+
+def _coalition_outputs(
+    model: Any,
+    table: Table,
+    typical: Mapping[str, Array],
+    rows: Array,
+    players: Array,
+    plan: Design,
+) -> Array:
+    """(rows, coalitions, outputs). Columns outside a coalition have their typical cell."""
+    is_own = np.zeros((len(typical), len(rows), len(plan.coalitions)), bool)
+    is_own[players, np.arange(len(rows))[:, None]] = plan.coalitions.T
+    columns = {
+        name: np.where(mask, table.columns[name][rows, None], cell).ravel()
+        for (name, cell), mask in zip(typical.items(), is_own, strict=True)
+    }
+    mixed = table._replace(columns=columns, rows=is_own[0].size)
+    return explained_outputs(model, mixed).reshape(*is_own.shape[1:], -1)

@@ -1,0 +1,123 @@
+import math
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+from support import shop
+
+from axonal import TabularClassifier, TabularRegressor
+from axonal.models.tabular.effects import effect, feature_importances
+from axonal.models.tabular.explaining import explain, read_rows
+from axonal.models.tabular.shapley import design
+
+FRAME, Y = shop(600)
+NEW = shop(12, seed=1)[0]
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    return TabularRegressor(preset="fast").fit(FRAME, Y)
+
+
+def by_enumeration(game, players):
+    """Shapley's own formula. `game` takes a row of truth values for each coalition."""
+    coalitions = np.array(list(product([False, True], repeat=players)))
+    values, sizes = game(coalitions), coalitions.sum(axis=1)
+    weights = np.array([1 / (players * math.comb(players - 1, n)) for n in range(players)])
+    return np.array(
+        [weights[sizes[~has]] @ (values[has] - values[~has]) for has in coalitions.T],
+    )
+
+
+def estimated(game, players):
+    coalitions, weights = design(players)
+    return weights @ game(coalitions)
+
+
+@pytest.mark.parametrize("players", range(1, 9))
+def test_up_to_eight_players_any_game_is_exact(players):
+    values = np.random.default_rng(players).standard_normal(2**players)
+
+    def game(coalitions):
+        return values[coalitions @ 2 ** np.arange(players)]
+
+    np.testing.assert_allclose(estimated(game, players), by_enumeration(game, players), atol=1e-10)
+
+
+@pytest.mark.parametrize("players", [9, 14, 100])
+def test_with_more_players_pairs_are_still_exact(players):
+    pairs = np.random.default_rng(0).standard_normal((players, players))
+    found = estimated(lambda z: ((z @ pairs) * z).sum(axis=1), players)
+    np.testing.assert_allclose(found, (pairs.sum(axis=0) + pairs.sum(axis=1)) / 2, atol=1e-8)
+
+
+def test_a_curved_game_of_twelve_is_close_and_adds_up():
+    slopes = np.random.default_rng(0).standard_normal((12, 5)) / 2
+
+    def game(coalitions):
+        return np.logaddexp(0, coalitions @ slopes).sum(axis=1)
+
+    found, exact = estimated(game, 12), by_enumeration(game, 12)
+    assert np.linalg.norm(found - exact) < 0.05 * np.linalg.norm(exact)
+    assert found.sum() == pytest.approx(exact.sum())
+
+
+def test_every_kind_of_column_gets_its_shapley_value(regressor):
+    found = explain(regressor, NEW)
+    assert found.feature_names == list(FRAME) and found.data.shape == found.values.shape == (12, 7)
+    assert found.data[0, 5] == str(NEW.joined[0].date()) and found.data[0, 1] == NEW.income[0]
+    np.testing.assert_allclose(found.base_values, regressor.predict(found.baseline)[0], rtol=1e-6)
+    typical = found.baseline | {"joined": pd.Timestamp(found.baseline["joined"])}
+    for row, values in zip(NEW.to_dict("records"), found.values, strict=True):
+
+        def game(coalitions, row=row):
+            return regressor.predict(
+                [
+                    {n: (row if own else typical)[n] for n, own in zip(row, each, strict=True)}
+                    for each in coalitions
+                ]
+            )
+
+        np.testing.assert_allclose(values, by_enumeration(game, 7), atol=1e-5)
+    assert not found.values[:, [0, 6]].any()
+
+
+def test_a_file_gets_the_reasons_of_its_frame(regressor, tmp_path):
+    NEW.to_csv(tmp_path / "new.csv", index=False)
+    found = explain(regressor, tmp_path / "new.csv")
+    np.testing.assert_allclose(found.values, explain(regressor, NEW).values, atol=1e-9)
+
+
+def test_reasons_for_classes_add_up_to_log_odds():
+    y = np.c_[np.digitize(Y, [3, 5]), Y > 4]
+    model = TabularClassifier(preset="fast").fit(FRAME, y)
+    (three, two), (of_three, of_two) = explain(model, NEW), model.predict_proba(NEW)
+    assert three.values.shape == (12, 7, 3) and three.output_names == ["0", "1", "2"]
+    for found, probabilities in ((three, of_three), (two, of_two[:, 1])):
+        sums, plain = found.base_values + found.values.sum(axis=1), abs(logit(probabilities)) < 8
+        assert plain.any()
+        np.testing.assert_allclose(sums[plain], logit(probabilities)[plain], atol=2e-3)
+    flipped = explain(model.estimators_[1].set_params(positive=0), NEW)
+    np.testing.assert_allclose(flipped.values, -two.values, atol=1e-6)
+
+
+def test_importances_follow_the_true_strengths():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.standard_normal((600, 6))).add_prefix("x")
+    X = X.assign(town=random.choice(["a", "b", "c"], 600), same=1)
+    y = 4 * X.x3 + X.x0 + 5 * (X.town == "b")
+    found = pd.Series(feature_importances(TabularRegressor(preset="fast").fit(X, y)), X.columns)
+    assert list(found.nlargest(3).index) == ["x3", "town", "x0"] and found["same"] == 0
+    assert found.sum() == pytest.approx(1) and found.nlargest(3).sum() > 0.95
+
+
+def test_effects_have_the_true_slope_and_step(regressor):
+    table = read_rows(regressor, FRAME)
+    income, city = effect(regressor, table, "income"), effect(regressor, table, "city")
+    assert np.polyfit(income.values, income.means[:, 0], 1)[0] == pytest.approx(1 / 2000, rel=0.1)
+    means = dict(zip(city.values, city.means[:, 0], strict=True))
+    assert means["köln"] - means["zürich"] == pytest.approx(2, abs=0.2)
+    with pytest.raises(ValueError, match="'id' is no number"):
+        effect(regressor, table, "id")

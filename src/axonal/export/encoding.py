@@ -3,16 +3,16 @@
 import numpy as np
 
 from axonal.data.columns.encoding import LARGEST_SCORE, Encoding
-from axonal.data.columns.specification import CYCLES, Scale
+from axonal.data.columns.specification import CYCLES, Category, Quantity, Scale
+from axonal.data.columns.spelling import MISSING
 from axonal.export.builder import Builder
 
 CONVENTIONS = {
     "numbers": "double; NaN if missing; false and true are 0 and 1",
     "times": "double: seconds since 1970-01-01 00:00 UTC; NaN if missing",
     "categories": (
-        "string, in NFKC, trimmed and case-folded; empty if missing; "
-        "whole numbers without leading zeros "
-        'or a fraction ("7", not "07" or "7.0"); "0" and "1" for false and true'
+        "string, as two or more training rows wrote it, or else in NFKC, trimmed and case-folded, "
+        'with whole numbers as "7" and not "07"; empty if missing'
     ),
 }
 
@@ -22,9 +22,7 @@ def add_encoding(builder: Builder, encoding: Encoding) -> str:
     node = builder.node
     if not encoding.quantities and not encoding.categories:
         raise ValueError("The model reads no column, so there is nothing to export.")
-    numbers = [
-        node("Unsqueeze", builder.input(c.name, np.float64), [1]) for c in encoding.quantities
-    ]
+    numbers = [_numbers(builder, column) for column in encoding.quantities]
     values, columns = [], []
     for column, part, scale in encoding.features:
         value = numbers[column]
@@ -43,15 +41,37 @@ def add_encoding(builder: Builder, encoding: Encoding) -> str:
         _rank(builder, values[index], encoding.features[index].scale) for index in encoding.ranked
     ]
     for category in encoding.categories:
+        known = _codes_of_texts(category)
         codes = node(
             "LabelEncoder",
             builder.input(category.name, object),
-            keys_strings=category.levels,
-            values_int64s=list(range(1, len(category.levels) + 1)),
+            keys_strings=list(known),
+            values_int64s=list(known.values()),
             default_int64=0,
         )
         columns.append(builder.cast(node("Unsqueeze", codes, [1]), np.float64))
     return builder.cast(node("Concat", *columns, axis=1), np.float32)
+
+
+def _numbers(builder: Builder, column: Quantity) -> str:
+    node = builder.node
+    numbers = node("Unsqueeze", builder.input(column.name, np.float64), [1])
+    declared = column.spelling.missing_numbers.tolist() if not column.is_time else []
+    for missing in (*column.sentinels, *declared):
+        numbers = node("Where", node("Equal", numbers, missing), np.nan, numbers)
+    return numbers
+
+
+def _codes_of_texts(category: Category) -> dict[str, int]:
+    """ONNX matches text exactly, so each usual way to write a level is listed with its code."""
+    words = [*category.levels, *sorted(MISSING), *category.spelling.missing, "true", "false"]
+    texts = [*category.written, "NaN", "NaT"]
+    for word in words:
+        texts += [word, word.capitalize(), word.title(), word.upper()]
+        texts += [f"{word}.0"] * word.removeprefix("-").isdigit()
+    codes = category.codes(np.array(texts, object)).tolist()
+    known = {text: code for text, code in zip(texts, codes, strict=True) if code}
+    return known | {level: code for code, level in enumerate(category.levels, 1)}
 
 
 def _rank(builder: Builder, value: str, scale: Scale) -> str:

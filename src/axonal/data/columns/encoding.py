@@ -61,6 +61,18 @@ class Encoding:
             )
         return self
 
+    def notes(self) -> list[str]:
+        """Sentences on what was found in the columns that are used, for a user to check."""
+        return [
+            f"Column {column.name!r}: {column.listed_sentinels} read as missing."
+            for column in self.quantities
+            if column.sentinels
+        ]
+
+    def for_prediction(self) -> "Encoding":
+        """What a fitted model keeps: without anything that only its training rows need."""
+        return Encoding(self.columns, self.named)
+
     @cached_property
     def quantities(self) -> list[Quantity]:
         return [column for column in self.columns if isinstance(column, Quantity)]
@@ -185,7 +197,7 @@ class Encoding:
     def _numbers(self, table: Table, rows: slice) -> Array:
         numbers = np.empty((len(self.quantities), rows.stop - rows.start))
         for index, column in enumerate(self.quantities):
-            numbers[index] = as_numbers(table.columns[column.name][rows])
+            numbers[index] = column.numbers(table.columns[column.name][rows])
         if np.isinf(numbers).any():
             for column in self.quantities:
                 reject_infinity(column.name, as_numbers(table.columns[column.name]))
@@ -218,7 +230,7 @@ class Encoding:
     def surprises(self, table: Table) -> Iterator[tuple[str, str, Array]]:
         """A column's name, a kind of value that training never saw in it, and the rows with it."""
         for quantity in self.quantities:
-            numbers = as_numbers(table.columns[quantity.name])
+            numbers = quantity.numbers(table.columns[quantity.name])
             yield (
                 quantity.name,
                 "out of range",

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from axonal.data.columns.levels import items, level_of
+from axonal.data.columns.rounding import rounded_range
+from axonal.data.columns.sentinels import find_sentinels
 from axonal.data.columns.specification import (
     CYCLES,
     Category,
@@ -49,7 +51,7 @@ def learn_column(
     sample: Array | None = None,
     counts: Mapping[Any, int] | None = None,
 ) -> Column:
-    """With a `sample` and all rows' `counts`, `values` need only show the range and the gaps."""
+    """With a `sample` and all rows' `counts`, `values` need only be a `Tally`'s witnesses."""
 
     def category() -> Column:
         return _learn_category(name, counts or Counter(items(values)), spelling)
@@ -70,16 +72,22 @@ def learn_column(
             return column
     if low == high and not has_gaps:
         return Ignored(name, "constant")
+    sentinels = find_sentinels(present) if spelling.kind == "number" else ()
+    if sentinels:
+        present, has_gaps = present[~np.isin(present, sentinels)], True
+    span, (low, high) = present.max() - present.min(), rounded_range(present)
     if sample is not None:
         numbers = as_numbers(sample)
-        present = np.r_[low, numbers[~np.isnan(numbers)], high]
+        present = numbers[(low <= numbers) & (numbers <= high)]
     cycles = {}
-    for cycle, (period, _) in CYCLES.items() if spelling.kind == "time" else ():
+    for cycle, (period, _) in CYCLES.items() if spelling.kind == "time" and len(present) else ():
         phases = phase(present, cycle)
-        if high - low > period and np.ptp(phases) > period / 10:
+        if span > period and np.ptp(phases) > period / 10:
             cycles[cycle] = Scale.of(phases)
-    scale = Scale.of(present) if low < high else None
-    return Quantity(name, _for_range(spelling, low, high), scale, cycles, has_gaps, low, high)
+    scale = Scale.of(present, (low, high)) if span else None
+    spelling = _for_range(spelling, low, high)
+    gap_share = 1 - len(present) / len(numbers)
+    return Quantity(name, spelling, scale, cycles, has_gaps, low, high, sentinels, gap_share)
 
 
 def _for_range(spelling: Spelling, low: float, high: float) -> Spelling:
@@ -120,7 +128,12 @@ def _learn_category(name: str, cells: Mapping[Any, int], spelling: Spelling) -> 
     values = levels if spelling.kind == "text" else level_values(levels, spelling)
     ties = {level: str(level if v is None else v) for level, v in zip(levels, values, strict=True)}
     ordered = sorted(counts, key=lambda level: (-counts[level], ties[level].removesuffix(".0")))
-    # In a long list, levels seen once teach the network what to do with a new one.
-    frequent = len(ordered) if len(ordered) < 16 else sum(count > 1 for count in counts.values())
-    kept = max(1, min(frequent, _MOST_LEVELS))
-    return Category(name, ordered[:kept], ordered[kept:], spelling)
+    # A level of only one row may be private, and one row teaches little.
+    kept = [level for level in ordered if counts[level] > 1 or not level][:_MOST_LEVELS]
+    if not kept:
+        return Ignored(name, "no value repeats")
+    known = set(kept)
+    repeated = (cell for cell, count in cells.items() if count > 1 and isinstance(cell, str))
+    written = sorted(cell for cell in repeated if cell not in known and level_of(cell) in known)
+    shares = np.array([counts[level] / rows for level in kept], np.float32)
+    return Category(name, kept, (), spelling, len(counts) - len(kept), written, shares)

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from axonal.data.columns.interpreter import Request, interpret, refuse_points
-from axonal.data.columns.levels import items, level_of
+from axonal.data.columns.levels import as_text, items, level_of
 from axonal.data.columns.profile import Profile
+from axonal.data.columns.rounding import rounded_points, rounded_range
 from axonal.data.columns.spelling import MISSING, CellError, Spelling
 from axonal.data.options import ReadOptions
 from axonal.data.table import as_numbers
@@ -18,7 +19,8 @@ from axonal.engine.buffers import Array
 _DAY = 86_400.0
 # Each with the shift that makes it start at midnight, on a Monday, or about on 1 January.
 CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (365.2425 * _DAY, 0.0)}
-_KNOTS = 128
+_KNOTS, _ROWS_PER_KNOT = 128, 4
+_QUANTILES = 32
 _SAMPLE = 100_000
 _PLAIN_TYPES = frozenset({float, int, bool, type(None)})
 
@@ -31,20 +33,35 @@ class Scale:
     spread: float
     knots: Array
     ranks: Array
+    quantiles: Array | None = None
+    """Rounded values that each stand for an equal share of the rows. Format version 1 has none."""
 
     @staticmethod
-    def of(values: Array) -> "Scale":
-        """`values` are finite, and not all equal."""
-        low, high = values.min(), values.max()
-        sample = np.sort(np.r_[low, values[:: 1 + len(values) // _SAMPLE], high])
-        first, center, third = np.quantile(sample[1:-1], [0.25, 0.5, 0.75])
-        distinct, counts = np.unique(sample, return_counts=True)
+    def of(values: Array, bounds: tuple[float, float] | None = None) -> "Scale":
+        """From finite values, or a sample and the `rounded_range` of all, which are not all equal.
+
+        It keeps no value that stood in only one row.
+        """
+        low, high = bounds or rounded_range(values)
+        sample = np.sort(values[:: 1 + len(values) // _SAMPLE]) if len(values) else np.r_[low, high]
+        distinct, counts = np.unique(np.r_[low, sample, high], return_counts=True)
+        quartiles = np.quantile(sample, [0.25, 0.5, 0.75])
+        first, center, third = rounded_points(quartiles, distinct, counts)
         # Half by rows and half by distinct values, so that one frequent value leaves the rest room.
         by_rows = np.cumsum(counts) - counts / 2
         ranks = (by_rows - by_rows[0]) / (by_rows[-1] - by_rows[0]) + np.linspace(0, 1, len(counts))
         kept = np.unique(np.searchsorted(ranks, np.linspace(0, 2, _KNOTS)).clip(max=len(ranks) - 1))
+        # A knot beside each row of a small table would still give its values away, nearly.
+        starts_run = np.diff(by_rows[kept] // _ROWS_PER_KNOT, prepend=0) > 0
+        inner = rounded_points(distinct[kept[starts_run | (counts[kept] > 1)]], distinct, counts)
+        is_binary = len(np.unique(sample)) <= 2
+        knots = np.unique(np.r_[low, [] if is_binary else inner, high])
         spread = third - first or high / 2 - low / 2
-        return Scale(float(center), float(spread), distinct[kept], ranks[kept] / 2)
+        run = max(_ROWS_PER_KNOT, len(sample) / _QUANTILES)
+        middles = sample[np.arange(min(run, len(sample)) / 2, len(sample), run).astype(int)]
+        heights = np.interp(knots, distinct, ranks) / 2
+        quantiles = rounded_points(middles, distinct, counts)
+        return Scale(float(center), float(spread), knots, heights, quantiles)
 
     @property
     def is_binary(self) -> bool:
@@ -80,6 +97,10 @@ class Quantity:
     has_gaps: bool
     low: float
     high: float
+    sentinels: tuple[float, ...] = ()
+    """Numbers such as -999 that were found to stand for a missing value."""
+    gap_share: float | None = None
+    """Of the training rows. Format version 1 has none."""
 
     @property
     def is_time(self) -> bool:
@@ -92,7 +113,20 @@ class Quantity:
             return "only whether it is missing"
         kind = f"time, as {', '.join(['trend', *self.cycles])}" if self.is_time else "number"
         unit = self.spelling.unit
-        return kind + f", in {unit}" * bool(unit) + ", with missing values" * self.has_gaps
+        gaps = ", with missing values" + f" ({self.listed_sentinels})" * bool(self.sentinels)
+        return kind + f", in {unit}" * bool(unit) + gaps * self.has_gaps
+
+    @property
+    def listed_sentinels(self) -> str:
+        """As one would type them."""
+        return ", ".join(map(as_text, self.sentinels))
+
+    def numbers(self, values: Array) -> Array:
+        """Values that have been read, as float64 with NaN for a gap or a sentinel."""
+        numbers = as_numbers(values)
+        for sentinel in self.sentinels:
+            numbers = np.where(numbers == sentinel, np.nan, numbers)
+        return numbers
 
     def read(self, cells: Array, options: ReadOptions, spelling: Spelling | None = None) -> Array:
         """As float64. A `spelling` is given if a whole file, of which this is part, settled it."""
@@ -123,13 +157,25 @@ class Category:
 
     name: str
     levels: list[str]
-    rare: list[str]
+    rare: Sequence[str] = ()
+    """Those with code 0, which only a file of format version 1 lists."""
     spelling: Spelling = field(default_factory=Spelling)
     """If the levels are numbers or times, they are also known by their values."""
+    unlisted: int = 0
+    """How many more levels training saw, each too seldom to be kept."""
+    written: Sequence[str] = ()
+    """Other ways in which two or more rows wrote a level, for an ONNX file."""
+    shares: Array | None = None
+    """Of the training rows, for each of `levels`. Format version 1 has none."""
+
+    @property
+    def level_count(self) -> int:
+        """How many levels training saw."""
+        return len(self.levels) + len(self.rare) + self.unlisted
 
     def describe(self) -> str:
         """Its entry in `columns_`."""
-        return f"category, {len(self.levels) + len(self.rare)} levels"
+        return f"category, {self.level_count} levels"
 
     @cached_property
     def _codes(self) -> dict[str, int]:

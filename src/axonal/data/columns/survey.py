@@ -10,6 +10,7 @@ import numpy as np
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.learning import learn_column, sounds_like_identifier
 from axonal.data.columns.levels import items
+from axonal.data.columns.sentinels import candidate_cells
 from axonal.data.columns.specification import Category, Column, Ignored
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import most_kept
@@ -30,7 +31,10 @@ def sample_mask(length: int, number: int, rows: int, columns: int) -> Array:
 
 
 class Tally(NamedTuple):
-    """All of one column: how often each value occurs, or else only its extremes and a gap."""
+    """All of one column: how often each value occurs, or else a few values that stand for all.
+
+    Those are its extremes, any that may be sentinels, and a gap: each twice if it repeats.
+    """
 
     counts: Counter[Any]
     extremes: Array
@@ -41,10 +45,7 @@ class Tally(NamedTuple):
     def of(values: Array, counted: bool) -> "Tally":
         if counted or values.dtype.kind not in "biufmM" or has_long_integers(values):
             return Tally(Counter(items(values)), values[:0].copy())
-        low, high = values.min(), values.max()
-        if low == low:
-            return Tally(Counter(), np.array([low, high]))
-        return Tally(Counter(), np.array([np.fmin.reduce(values), np.fmax.reduce(values), low]))
+        return Tally(Counter(), _telling_values(values))
 
     @staticmethod
     def merge(tallies: Sequence["Tally"]) -> "Tally":
@@ -63,6 +64,19 @@ class Tally(NamedTuple):
         if not self.counts:
             return self.extremes
         return np.array([*self.counts, *items(self.extremes)], object)
+
+
+def _telling_values(values: Array) -> Array:
+    is_gap = values != values
+    rest, telling = values[~is_gap] if is_gap.any() else values, [values[is_gap][:1]]
+    if len(rest) and values.dtype.kind in "iuf":
+        suspected = candidate_cells(rest, float(rest.min()), float(rest.max()))
+        if suspected is not None:
+            distinct, counts = np.unique(rest[suspected], return_counts=True)
+            rest, telling = rest[~suspected], [*telling, distinct, distinct[counts > 1]]
+    for extreme in np.unique([rest.min(), rest.max()]) if len(rest) else ():
+        telling.append(rest[rest == extreme][:2])
+    return np.concatenate(telling)
 
 
 class Survey(NamedTuple):

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from axonal.engine.memory import require_memory as require_memory
+
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 FloatType: TypeAlias = np.dtype[np.floating]
@@ -18,7 +20,6 @@ ROWS = -1
 
 LINE_BYTES = 64
 WIDEST_VECTOR = 16
-_ALWAYS_FREE = 1 << 26
 
 
 class Role(Enum):
@@ -31,6 +32,9 @@ class Role(Enum):
     SPARSE_FEED = auto()  # The same in CSR form, as the left side of a product.
     SETTING = auto()  # One number a step, such as the learning rate.
     TOTAL = auto()  # Adds up all that is written to it during a run.
+
+
+_DENSE_FEEDS = (Role.FEED, Role.BYTE_FEED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,7 @@ class Buffer:
 
     @property
     def is_feed(self) -> bool:
-        return self.role in (Role.FEED, Role.BYTE_FEED)
+        return self.role in _DENSE_FEEDS
 
     @property
     def batched(self) -> bool:
@@ -59,6 +63,8 @@ class Buffer:
 
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's rule for matrices and single numbers, where a size may be `ROWS`."""
+    if len(distinct := {*shapes} - {()}) == 1:
+        return distinct.pop()
     sizes = [set(axis) - {1} for axis in zip(*filter(None, shapes), strict=True)]
     if any(len(axis) > 1 for axis in sizes):
         raise ValueError(f"Shapes {' and '.join(map(describe, shapes))} do not fit together.")
@@ -67,7 +73,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def common_grid(buffers: Iterable[Buffer]) -> Shape:
     """A buffer with no grid is the same at every site."""
-    grids = sorted({buffer.grid for buffer in buffers} - {()})
+    grids = sorted({buffer.grid for buffer in buffers if buffer.grid})
     if len(grids) > 1:
         raise ValueError(f"Images of sizes {' and '.join(map(str, grids))} do not fit together.")
     return grids[0] if grids else ()
@@ -90,17 +96,6 @@ def padded(width: int) -> int:
 def contiguous_axis(shape: Shape) -> int:
     """A tall matrix narrower than a vector is kept by columns, so that few lanes are padding."""
     return 0 if shape[1] < min(WIDEST_VECTOR, shape[0]) else 1
-
-
-def require_memory(size: int, user: str) -> None:
-    """Refuses now what the system would grant on trust, and then kill the process for."""
-    if size > _ALWAYS_FREE:
-        import psutil
-
-        if size > (free := psutil.virtual_memory().available):
-            raise MemoryError(
-                f"{user} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free."
-            )
 
 
 def allocate_block(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:

@@ -1,6 +1,6 @@
 """The ops that every program is made of. `engine/array/step.py` defines what each does."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +14,10 @@ Reduction: TypeAlias = Literal["sum", "max"]
 LookupMode: TypeAlias = Literal["value", "slope", "gradient"]
 
 
-class Op(ABC):
+class Op:
     """On buffers with a grid, an op works at each site."""
+
+    # It is no `ABC`, under which the planner's many `isinstance` checks would run in Python.
 
     @property
     @abstractmethod
@@ -143,6 +145,27 @@ class Lookup(OneOutputOp):
     @property
     def reads(self) -> tuple[Buffer, ...]:
         return self.positions, self.source
+
+
+@dataclass(frozen=True, eq=False)
+class UpdateRows(Op):
+    """A `Map` on only those rows of a shared table that have a share in a `Lookup` of this batch.
+
+    The map reads the output of `gradient`, which need not be stored. Each of its other buffers is
+    a single number, or has a row for each row of the table.
+    """
+
+    gradient: Lookup
+    update: Map
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        others = (buffer for buffer in self.update.inputs if buffer is not self.gradient.output)
+        return *self.gradient.reads, *others
+
+    @property
+    def writes(self) -> tuple[Buffer, ...]:
+        return self.update.outputs
 
 
 @dataclass(frozen=True, eq=False)

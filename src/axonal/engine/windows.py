@@ -22,10 +22,17 @@ class Window:
     """Before and after each axis. A negative amount crops."""
     mirrored: bool = False
     """Whether it slides over the source's mirror image."""
+    dilation: int = 1
+    """How many rows apart the rows of taps lie."""
+
+    @property
+    def extent(self) -> Shape:
+        """The height and width that the taps span."""
+        return (self.size[0] - 1) * self.dilation + 1, self.size[1]
 
     @property
     def grid(self) -> Shape:
-        axes = zip(self.source, self.size, self.stride, self.padding, strict=True)
+        axes = zip(self.source, self.extent, self.stride, self.padding, strict=True)
         return tuple((n + sum(edges) - size) // step + 1 for n, size, step, edges in axes)
 
     @property
@@ -36,9 +43,9 @@ class Window:
     def sources(self) -> Array:
         """For each site of the result and each tap: the source's site, or -1 in the padding."""
         down, across = (
-            np.add.outer(np.arange(count) * step - before, np.arange(size))
-            for count, size, step, (before, _) in zip(
-                self.grid, self.size, self.stride, self.padding, strict=True
+            np.add.outer(np.arange(count) * step - before, np.arange(size) * gap)
+            for count, size, step, (before, _), gap in zip(
+                self.grid, self.size, self.stride, self.padding, (self.dilation, 1), strict=True
             )
         )
         down, across = down[:, None, :, None], across[None, :, None, :]

@@ -61,6 +61,23 @@ class Adam:
         square = self.beta_2 * state[1] + (1 - self.beta_2) * gradient * gradient
         return weight - size * mean / (np.sqrt(square) + self.epsilon), mean, square
 
+    @property
+    def can_coast(self) -> bool:
+        """Whether its steps die away once the gradient is 0, as they do for any usual betas."""
+        return 0 < self.beta_1 < math.sqrt(self.beta_2)
+
+    def coast(self, weight: Values, steps: Values, size: Values, *state: Values) -> Values:
+        """That many steps with a gradient of 0, at once: their sum is a geometric series."""
+        ratio = self.beta_1 / math.sqrt(self.beta_2)
+        shrunk, root = _power(ratio, steps), _power(math.sqrt(self.beta_2), steps)
+        series = (1 - shrunk) * (ratio / (1 - ratio))
+        change = size * series * state[0] / (np.sqrt(state[1]) + self.epsilon)
+        return weight - change, state[0] * (shrunk * root), state[1] * (root * root)
+
+
+def _power(base: float, steps: Values) -> Values:
+    return np.exp(steps * math.log(max(base, 1e-30)))
+
 
 def _correction(beta: float, step: Values) -> Values:
     """`1 - beta**step`, without the slow underflow of the power."""
@@ -103,6 +120,12 @@ class Averaged:
     ) -> Values:
         updated = self.rule.apply(weight, total, scale, size, *state[:-1])
         return *updated, state[-1] + self.share * (updated[0] - state[-1])
+
+    def coast(self, weight: Values, steps: Values, size: Values, *state: Values) -> Values:
+        """The average moves as if the weight had been at its new value for all of the steps."""
+        assert isinstance(self.rule, Adam)
+        moved = self.rule.coast(weight, steps, size, *state[:-1])
+        return *moved, moved[0] + _power(1 - self.share, steps) * (state[-1] - moved[0])
 
 
 @dataclass(frozen=True)

@@ -86,12 +86,22 @@ class Trainer:
 
         target = read(objective.target_width(output.width))
         gradient = objective.attach(output, target, read(1) if batching.weighted else None)
-        append_updates(graph, network, graph.backward(output.buffer, gradient), optimizer, self._l2)
+        # A GPU updates all rows of a table side by side, so it gains nothing from skipping some.
+        size = batching.size if self._backend.device == "cpu" else None
+        gradient_of = graph.backward(output.buffer, gradient)
+        self._lazy = append_updates(graph, network, gradient_of, optimizer, self._l2, size)
         # The weights, the optimizer's state, and any that the layers carry from step to step.
         self._changing = [*network.weights, *graph.state.values()]
         self._settings = list(graph.settings)
         self.is_random = "noise_key" in graph.settings
-        self.executor = self._backend.build(graph, network, batching.size)
+        stamps = {table.updated_at: table.steps for table in self._lazy}
+        self.executor = self._backend.build(graph, network, batching.size, stamps)
+        if self._lazy:
+            closing = Graph(training=True)
+            closing.settings = graph.settings
+            for table in self._lazy:
+                table.append_catching_up(closing)
+            self._catch_up = self._backend.build(closing, network, 1, graph.state | stamps)
 
     def epoch(
         self,
@@ -106,7 +116,11 @@ class Trainer:
         The learning rate, and the factor on dropout and decay, may have a value for each step.
         """
         settings = self.settings(examples, order, rate, regularisation)
+        for table in self._lazy:
+            table.steps.fill(0)
         total = self.executor.run(examples.feeds, order, settings, threads)
+        if self._lazy:
+            self._catch_up.run((), np.arange(1), settings[-1:], threads)
         return total / len(examples.targets if order is None else order)
 
     def settings(
@@ -131,6 +145,7 @@ class Trainer:
             values["report"] = values["mean"] * counts
         optimizer = self.optimizer
         numbers = optimizer.steps + (1 if steps == 1 else np.arange(1, steps + 1))
+        values["step"] = numbers - optimizer.steps
         values["decay_rate"] = rate * regularisation
         values["step_size"] = optimizer.rule.step_size(rate, numbers)
         values["noise_key"] = (optimizer.noise_seed + numbers) % NOISE_RANGE

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from axonal.engine.buffers import Array, Buffer, Role, allocate_matrices
+from axonal.engine.ops import Map
 from axonal.formulas.tracing import Values
 from axonal.formulas.updates import Muon, UpdateRule, decayed, l2_gradient, l2_penalty
 from axonal.nn.graph import Graph, Parameter
 from axonal.nn.network import Network
+from axonal.training.lazy_tables import LazyTable, can_coast, large_lookup
 
 _TINY = 1e-30
 
@@ -46,8 +48,14 @@ def append_updates(
     gradient_of: Callable[[Buffer], Buffer | None],
     optimizer: Optimizer,
     l2: float,
-) -> None:
-    """The gradients are sums over the batch, and the setting "mean" makes means of them."""
+    batch_size: int | None = None,
+) -> list[LazyTable]:
+    """The gradients are sums over the batch, and the setting "mean" makes means of them.
+
+    Given the batch size, tables that are far larger than a batch are updated lazily. They are
+    returned, since their other rows must catch up at the end of each run.
+    """
+    lazy: list[LazyTable] = []
     matrices, clipping = iter(optimizer.state), None
     if optimizer.clip:
         gradients = filter(None, (gradient_of(p.buffer) for p in network.parameters))
@@ -68,18 +76,28 @@ def append_updates(
             gradient = graph.map(operator.mul, gradient, clipping)
         if isinstance(optimizer.rule, Muon) and parameter.is_filters:
             _append_muon(graph, parameter.buffer, gradient, next(iter(slots)), optimizer.rule)
+            continue
+        update = _rule_update(graph, parameter, gradient, tuple(slots), optimizer, l2)
+        lookup = large_lookup(graph, gradient, batch_size) if batch_size else None
+        # The L2 penalty gives every row a gradient.
+        if lookup and can_coast(optimizer.rule) and not l2 * parameter.penalty:
+            decay = optimizer.decay * parameter.penalty
+            lazy.append(LazyTable(parameter, tuple(slots), optimizer.rule, decay, network.dtype))
+            graph.ops.remove(lookup)
+            graph.ops.append(lazy[-1].on_touched_rows(graph, lookup, update))
         else:
-            _append_rule(graph, parameter, gradient, tuple(slots), optimizer, l2)
+            graph.ops.append(update)
+    return lazy
 
 
-def _append_rule(
+def _rule_update(
     graph: Graph,
     parameter: Parameter,
     gradient: Buffer,
     slots: tuple[Buffer, ...],
     optimizer: Optimizer,
     l2: float,
-) -> None:
+) -> Map:
     strength = l2 * parameter.penalty
     decay = optimizer.decay * parameter.penalty
 
@@ -100,9 +118,8 @@ def _append_rule(
 
     settings = map(graph.setting, ("report", "mean", "decay_rate", "step_size"))
     changed = parameter.buffer, *slots
-    graph.assign(
-        (*changed, graph.total) if strength else changed, update, *settings, gradient, *changed
-    )
+    outputs = (*changed, graph.total) if strength else changed
+    return Map(update, (*settings, gradient, *changed), outputs)
 
 
 def _append_muon(graph: Graph, weights: Buffer, gradient: Buffer, slot: Buffer, rule: Muon) -> None:

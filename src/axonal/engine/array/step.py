@@ -19,6 +19,7 @@ from axonal.engine.ops import (
     Reshape,
     RowNumbers,
     SiteSum,
+    UpdateRows,
     Warp,
 )
 from axonal.formulas.noise import NOISE_RANGE
@@ -79,6 +80,8 @@ class Step(dict[Buffer, Array]):
                 here(op.output)[..., op.output_start :][..., : op.width] = columns
             case Lookup():
                 self.look_up(op)
+            case UpdateRows():
+                self.update_rows(op)
             case RowNumbers():
                 self[op.output][..., 0] = self.positions % NOISE_RANGE
             case Pool():
@@ -131,6 +134,15 @@ class Step(dict[Buffer, Array]):
             for column, column_share in neighbours(op.across, width):
                 corner = np.take_along_axis(self[op.source], row * width + column, 0)
                 self[op.output] += row_share * column_share * corner
+
+    def update_rows(self, op: UpdateRows) -> None:
+        self.look_up(op.gradient)
+        last = op.gradient.output.shape[0] - 1
+        positions = np.nan_to_num(self[op.gradient.positions]).clip(0, last)
+        rows = np.union1d(np.floor(positions), np.ceil(positions)).astype(int)
+        inputs = (self[b][:, rows] if b.shape else self[b] for b in op.update.inputs)
+        for buffer, result in op.update.apply(*inputs).items():
+            self[buffer][:, rows] = result
 
     def look_up(self, op: Lookup) -> None:
         table = self[op.output if op.mode == "gradient" else op.source][0]

@@ -5,6 +5,7 @@ Every address and stride is in bytes.
 
 import array
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -83,9 +84,13 @@ class Records:
         self._kept: list[object] = []
 
     def add(self, *records: Iterable[float], typecode: str = "q") -> int:
-        fields = array.array(typecode, [field for record in records for field in record])
+        fields = array.array(typecode, [*chain(*records)])
         self._kept.append(fields)
         return fields.buffer_info()[0]
+
+    def add_zeros(self, size: int) -> int:
+        """The address of that many bytes, for a kernel's own use."""
+        return self.add_table(np.zeros((1, -(-size // WORD_BYTES)), np.int64))[0]
 
     def add_table(self, table: Array) -> tuple[int, int]:
         """Its address, and the stride of its rows."""

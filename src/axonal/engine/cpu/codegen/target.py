@@ -43,11 +43,14 @@ def is_x86() -> bool:
     return machine()[0].startswith("x86")
 
 
+def is_arm() -> bool:
+    return machine()[0].startswith(("aarch64", "arm64"))
+
+
 @cache
 def instruction_set() -> InstructionSet:
-    triple, _, listed = machine()
-    features = set(listed.split(","))
-    if triple.startswith(("aarch64", "arm64")):
+    features = set(machine()[2].split(","))
+    if is_arm():
         return INSTRUCTION_SETS["neon"]
     if "+avx512f" in features:
         return INSTRUCTION_SETS["avx512_bfloat16" if "+avx512bf16" in features else "avx512"]

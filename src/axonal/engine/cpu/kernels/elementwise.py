@@ -9,7 +9,14 @@ from llvmlite import ir
 
 from axonal.engine.cpu.codegen.emitter import Emitter, Variable
 from axonal.engine.cpu.codegen.functions import primitives
-from axonal.engine.cpu.codegen.records import EmittedRecord, Frame, Operand, site_offset
+from axonal.engine.cpu.codegen.records import (
+    WORD,
+    WORD_BYTES,
+    EmittedRecord,
+    Frame,
+    Operand,
+    site_offset,
+)
 from axonal.engine.cpu.codegen.values import Value
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.tracing import Formula
@@ -31,6 +38,8 @@ class Elementwise(NamedTuple):
 # A formula this short spends as long on the loop as on its work, unless it is unrolled.
 _SHORT_FORMULA = 24
 _UNROLL = 4
+# Listed rows lie far apart, so each is fetched this many turns before it is needed.
+ROWS_AHEAD = 12
 
 
 def origin(
@@ -44,7 +53,19 @@ def origin(
 def emit_elementwise(
     emitter: Emitter, arguments: Value, frame_address: Value, formula: Formula, *accesses: Access
 ) -> None:
-    op, frame = emitter.read(Elementwise, arguments), emitter.read(Frame, frame_address)
+    emit_formula(emitter, arguments, emitter.read(Frame, frame_address), formula, accesses)
+
+
+def emit_formula(
+    emitter: Emitter,
+    arguments: Value,
+    frame: EmittedRecord,
+    formula: Formula,
+    accesses: Sequence[Access],
+    listed: Value | None = None,
+) -> None:
+    """`listed` points to the numbers of the rows to work on. A product's rows come in turn."""
+    op = emitter.read(Elementwise, arguments)
     constants = [
         emitter.splat(emitter.load_one(op.constants.pointer() + step.arguments[0] * emitter.size))
         for step in formula.steps
@@ -85,15 +106,25 @@ def emit_elementwise(
             for index, result in enumerate(results, input_count):
                 if accesses[index] is Access.TOTAL:
                     total.value += result if mask is None else mask.choose(result, 0)
+                elif accesses[index] is Access.SPLAT:
+                    emitter.store(rows[index], result.shuffle(result, [0]))
                 else:
                     emitter.store(rows[index] + offset, result, mask)
 
     def each_row() -> Iterator[None]:
         for outer in emitter.range(0, frame.outers):
-            rows.update({index: start + outer * strides[index] for index, start in starts.items()})
-            for index, row in rows.items():
+            for index, start in starts.items():
+                row = outer
+                if listed is not None and accesses[index] is not Access.PRODUCT:
+                    row, later = (
+                        emitter.load_one(listed + (outer + n) * WORD_BYTES, WORD)
+                        for n in (0, ROWS_AHEAD)
+                    )
+                    if index >= input_count:
+                        (start + later * strides[index]).prefetch(to_write=True)
+                rows[index] = start + row * strides[index]
                 if accesses[index] is Access.SPLAT:
-                    fixed[index] = emitter.splat(emitter.load_one(row))
+                    fixed[index] = emitter.splat(emitter.load_one(rows[index]))
             yield
 
     # Rows of a few whole vectors, as in a chunk, need no loop of their own.

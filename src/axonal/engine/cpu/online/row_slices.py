@@ -16,6 +16,7 @@ DOUBLE = ir.DoubleType()
 _KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 # Shuffled rows are fetched this many rows early. The processor finds the rest of a long one.
 _AHEAD, _PREFETCHED_BYTES = 8, 8192
+_UNIT_WEIGHTS = {np.dtype(kind): np.ones((1, 1), kind) for kind in (np.float32, np.float64)}
 
 
 def index_bytes(inputs: Any) -> int:
@@ -36,7 +37,7 @@ class RowSlice(NamedTuple):
         """Kernels trust their addresses, so this checks the rows against the weights `like`."""
         inputs, targets, weights, order, rates = self
         count, is_sparse = inputs.shape[0], index_bytes(inputs) > 0
-        weights = np.ones((1, 1), like.dtype) if weights is None else weights
+        weights = _UNIT_WEIGHTS[like.dtype] if weights is None else weights
         values = inputs.data[None] if is_sparse else inputs
         matrices = values, targets, weights
         if (
@@ -54,9 +55,9 @@ class RowSlice(NamedTuple):
             for array in (*matrices, rates)
             for part in (array.ctypes.data, array.strides[0] * (len(array) > 1))
         )
-        parts = (inputs.indices, inputs.indptr) if is_sparse else (order, order)
+        parts = (inputs.indices.ctypes.data, inputs.indptr.ctypes.data) if is_sparse else (0, 0)
         records = Records()
-        frame = _Places._make((*places, *(a.ctypes.data for a in (*parts, order)), len(order)))
+        frame = _Places._make((*places, *parts, order.ctypes.data, len(order)))
         _KERNEL(kernel)(arguments, records.add(frame))
 
 

@@ -91,7 +91,9 @@ class Layout:
         if isinstance(item, Buffer):
             if isinstance(item, Repacked):
                 return item.inner_axis
-            return 1 if item.is_feed else self.inner_axis(item.shape)
+            if item.is_feed:
+                return 1
+            item = item.shape
         return int(not self.feature_major) if ROWS in item else contiguous_axis(item)
 
     def stored_shape(self, buffer: Buffer, bands: int = 0) -> Shape:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, Shape, round_up
 from axonal.engine.cpu.codegen import compiler
-from axonal.engine.cpu.codegen.records import NOWHERE, Feed, Operand, Records
+from axonal.engine.cpu.codegen.records import NOWHERE, WORD_BYTES, Feed, Operand, Records
 from axonal.engine.cpu.kernels.copying import Transfer, emit_copy, emit_pairs
 from axonal.engine.cpu.kernels.elementwise import (
+    ROWS_AHEAD,
     Access,
     Elementwise,
     emit_elementwise,
@@ -17,7 +18,13 @@ from axonal.engine.cpu.kernels.elementwise import (
     emit_row_numbers,
     formula_cost,
 )
-from axonal.engine.cpu.kernels.lookup import TableAccess, emit_lookup
+from axonal.engine.cpu.kernels.lookup import (
+    SLOT_BYTES,
+    RowUpdate,
+    TableAccess,
+    emit_lookup,
+    emit_row_update,
+)
 from axonal.engine.cpu.kernels.sparse import SparseProduct, emit_sparse_product
 from axonal.engine.cpu.planning.layout import Layout, Memory, Repacked
 from axonal.engine.cpu.planning.lowering_grids import GridLowering
@@ -32,7 +39,7 @@ from axonal.engine.cpu.planning.sweeps import (
     sweep,
 )
 from axonal.engine.cpu.runtime.runner import Call
-from axonal.engine.fusion import Fused
+from axonal.engine.fusion import Fused, fuse
 from axonal.engine.ops import (
     Compound,
     Copy,
@@ -44,6 +51,7 @@ from axonal.engine.ops import (
     Reshape,
     RowNumbers,
     SiteSum,
+    UpdateRows,
     Warp,
 )
 from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
@@ -101,6 +109,8 @@ class Lowering:
                 return self._sparse(op)
             case Lookup():
                 return self._lookup(op)
+            case UpdateRows():
+                return self._update_rows(op)
             case Reduce():
                 axis = self.layout.inner_axis(op.source)
                 kernel = compiler.vector_kernel(emit_reduce, self.dtype, op.kind, bool(axis))
@@ -183,13 +193,39 @@ class Lowering:
     def _lookup(self, op: Lookup) -> Work:
         gradient = op.mode == "gradient"
         batch, table = (op.source, op.output) if gradient else (op.output, op.source)
-        positions, columns = self.places[op.positions], op.positions.shape[1]
+        kernel = compiler.vector_kernel(emit_lookup, self.dtype, op.width, op.mode)
+        access = self._table_access(op, batch, table)
+        rows = self.layout.pass_rows if gradient else ROWS
+        return Work(Call(kernel, access, 0, rows, 0, op.positions.shape[1]), 150, divisible=False)
+
+    def _update_rows(self, op: UpdateRows) -> Work:
+        lookup, (update,) = op.gradient, fuse([op.update])
+        assert isinstance(update, Fused)
+        accesses, records = zip(*self._operands(update, 1, lookup.output), strict=True)
+        (table_rows, width), columns = lookup.output.shape, lookup.positions.shape[1]
+        most_rows = min(table_rows, 2 * self.layout.pass_rows * columns)
+        row_update = RowUpdate(
+            self._table_access(lookup, lookup.source, update.outputs[0]),
+            self._elementwise(update.constants, records),
+            self.records.add_zeros(table_rows * SLOT_BYTES),
+            self.records.add_zeros((most_rows + ROWS_AHEAD) * WORD_BYTES),
+            self.records.add_zeros(most_rows * width * self.dtype.itemsize),
+        )
+        variant = lookup.width, update.formula, *accesses
+        kernel = compiler.vector_kernel(emit_row_update, self.dtype, *variant)
+        call = Call(
+            kernel, self.records.add(row_update), 0, self.layout.pass_rows * columns, 0, width
+        )
+        return Work(call, formula_cost(update.formula) + len(records), divisible=False)
+
+    def _table_access(self, op: Lookup, batch: Buffer, table: Buffer) -> int:
+        positions = self.places[op.positions]
         access = TableAccess(
             *self._operand(batch, 1)[:3],
             positions.address,
             *positions.strides,
             positions.chunk_stride,
-            columns,
+            op.positions.shape[1],
             self.layout.chunk_rows,
             self.places[table].address,
             self.places[table].strides[0],
@@ -197,21 +233,13 @@ class Lowering:
             table.shape[1],
             0 if op.shared else op.width * self.dtype.itemsize,
         )
-        kernel = compiler.vector_kernel(emit_lookup, self.dtype, op.width, op.mode)
-        rows = self.layout.pass_rows if gradient else ROWS
-        call = Call(kernel, self.records.add(access), 0, rows, 0, columns)
-        return Work(call, 150, divisible=False)
+        return self.records.add(access)
 
     def _fused(self, op: Fused) -> Work:
         axis = self.layout.inner_axis(op.shape)
         formula, constants = op.formula, op.constants
         product = op.product
-        operands = [
-            (Access.PRODUCT, NOWHERE)
-            if product and buffer is product.output
-            else self._access(buffer, op, axis)
-            for buffer in op.inputs
-        ] + [self._access(buffer, op, axis) for buffer in op.outputs]
+        operands = self._operands(op, axis, product.output if product else None)
         if type(product) is MatMul and product.depth == ROWS and self.layout.pass_rows == 1:
             # A sum of one term needs no tile: it is a factor in the formula.
             sides = orient(product, self.layout)
@@ -224,11 +252,10 @@ class Lowering:
             product = None
         accesses, records = zip(*operands, strict=True)
         kernel = compiler.vector_kernel(emit_elementwise, self.dtype, formula, *accesses)
-        fields = self.records.add(constants, typecode=self.dtype.char), self.records.add(*records)
         rows = math.prod(op.grid) if as_matrix(op, self.layout) else op.shape[0]
         if shares := gradient_shares(op):
             rows = shares.site_rows
-        epilogue = _call(kernel, self.records.add(Elementwise(*fields)), (rows, op.shape[1]), axis)
+        epilogue = _call(kernel, self._elementwise(constants, records), (rows, op.shape[1]), axis)
         cost = formula_cost(formula) + len(operands)
         if product is None:
             return Work(epilogue, cost)
@@ -241,6 +268,17 @@ class Lowering:
             stored = [record for record in vectors if record.site_stride] or stored
         call, steps = self.products.lower(product, epilogue, stored), self.products.steps(product)
         return Work(call, cost + steps, 0 if isinstance(product, ChunkSum) else steps)
+
+    def _elementwise(self, constants: Sequence[float], operands: Sequence[Operand]) -> int:
+        add = self.records.add
+        return add(Elementwise(add(constants, typecode=self.dtype.char), add(*operands)))
+
+    def _operands(self, op: Fused, axis: int, product: Buffer | None) -> "_Operands":
+        """The inputs, then the outputs. The kernel is handed `product`, which has no place."""
+        return [
+            (Access.PRODUCT, NOWHERE) if buffer is product else self._access(buffer, op, axis)
+            for buffer in op.inputs
+        ] + [self._access(buffer, op, axis) for buffer in op.outputs]
 
     def _access(self, buffer: Buffer, op: Fused, axis: int) -> tuple[Access, Operand]:
         if buffer.role is Role.SETTING:

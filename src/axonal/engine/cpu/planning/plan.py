@@ -17,7 +17,7 @@ from axonal.engine.cpu.planning.schedule import PlannedTask, Stage, schedule
 from axonal.engine.cpu.planning.sweeps import gather_sweeps, passing_buffers
 from axonal.engine.cpu.runtime.runner import PLACES, Phase, Plan, Task, When
 from axonal.engine.fusion import fuse
-from axonal.engine.ops import Convolution, Op, Repeat, Warp
+from axonal.engine.ops import Convolution, Op, Repeat, UpdateRows, Warp
 from axonal.engine.program import Program
 
 
@@ -84,6 +84,7 @@ def _layout(program: Program, arrays: Mapping[Buffer, Array]) -> Layout:
     lanes_are_rows = has_grids and (program.batch_size > 1 or any(map(_needs_rows_in_lanes, ops)))
     # Batch normalisation, for one, needs all rows before it can go on with any.
     rows_wait = any(buffer.batched for op in accumulate_passes(ops)[1] for buffer in op.writes)
+    rows_wait |= any(isinstance(op, UpdateRows) for op in ops)
     one_pass = has_grids or rows_wait or any(buffer.batched for buffer in arrays)
     return Layout(program.batch_size, program.dtype, one_pass, lanes_are_rows)
 

@@ -18,8 +18,8 @@ from axonal.engine.ops import (
     Pool,
     Repeat,
     SiteSum,
+    UpdateRows,
 )
-from axonal.engine.windows import Window
 
 _Product = TypeVar("_Product", bound=MatMul)
 _LASTING = (Role.PARAMETER, Role.STATE)
@@ -131,6 +131,9 @@ class _Repacker:
     def rewrite(self, op: Op) -> Iterator[Op]:
         if isinstance(op, Lookup) or (isinstance(op, MatMul) and op.left.role is Role.SPARSE_FEED):
             op = self._by_rows(op) if self.layout.feature_major else op
+        elif isinstance(op, UpdateRows) and self.layout.feature_major:
+            source = self._repacked(op.gradient.source)
+            op = replace(op, gradient=replace(op.gradient, source=source))
         elif isinstance(op, Convolution):
             op = self._convolution(op)
         elif isinstance(op, SiteSum):
@@ -207,9 +210,8 @@ class _Repacker:
         border = replace(op.window, size=(1, 1), stride=(1, 1))
         source = Buffer(op.left.shape, grid=border.grid)
         self.pending.append(Pool(source, op.left, border))
-        return replace(
-            op, left=source, window=Window(border.grid, op.window.size, op.window.stride)
-        )
+        window = replace(op.window, source=border.grid, padding=((0, 0), (0, 0)), mirrored=False)
+        return replace(op, left=source, window=window)
 
     def _with_sides(self, op: _Product, left: Side, right: Side, paired: bool) -> _Product:
         buffers = {

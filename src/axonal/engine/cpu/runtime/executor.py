@@ -49,9 +49,8 @@ class CpuExecutor(Executor):
         program = self._program
         rows = feeds[0].shape[0] if order is None else len(order)
         steps = -(-rows // program.batch_size)
-        self.plan.feeds[:] = [
-            self._describe(*pair) for pair in zip(program.feeds, feeds, strict=True)
-        ]
+        for record, buffer, feed in zip(self.plan.feeds, program.feeds, feeds, strict=True):
+            record[:] = self._describe(buffer, feed)
         order_address, settings_place = 0, (0, 0)
         if order is not None:
             order = np.ascontiguousarray(order, np.int64)
@@ -63,7 +62,7 @@ class CpuExecutor(Executor):
                     "The settings need a row for each step, a column for each setting."
                 )
             settings_place = settings.ctypes.data, settings.strides[0]
-        for array in (self.plan.counters, self.plan.totals, *self.plan.partial_sums):
+        for array in (self.plan.totals, *self.plan.partial_sums):
             array.fill(0)
         self.plan.memory.load_state()
         passes = steps * self.plan.layout.passes_per_batch
@@ -75,7 +74,7 @@ class CpuExecutor(Executor):
         self._run_slices(Slice(rows, order_address, *settings_place, 0, passes, 0, max(1, threads)))
         self._in_use = None
         self.plan.memory.store_state()
-        total = float(self.plan.totals.sum())
+        total = float(np.add.reduce(self.plan.totals))
         self.plan.totals.fill(0)
         return total
 
@@ -109,7 +108,7 @@ class CpuExecutor(Executor):
         for start in range(0, passes, length):
             end = min(start + length, passes)
             threads = 1 if paced and not self._pacer.wants_helpers() else part.threads
-            if threads > 1 and start:
+            if threads > 1:
                 # A lone thread keeps no counts.
                 self.plan.counters[:] = start * self.plan.counts_per_pass
             began = time.perf_counter()

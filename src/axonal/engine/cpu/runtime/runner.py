@@ -5,32 +5,30 @@ order. A phase ends when its tasks are done, not when all threads arrive: a thre
 system has put aside holds up the others only if it is inside a task.
 """
 
-from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Context, Signature
-from numba.extending import intrinsic
 
 from axonal.engine.buffers import LINE_BYTES, ROWS, Array
 from axonal.engine.cpu.codegen.records import (
-    WORD,
     Feed,
     Frame,
-    Intrinsic,
     call,
     on_stack,
     pointer_to,
     read,
     write,
 )
-from axonal.engine.cpu.codegen.target import is_x86
-from axonal.engine.cpu.codegen.values import call_llvm
+from axonal.engine.cpu.runtime.instructions import (
+    atomic_add,
+    claim,
+    flush_denormals,
+    observe,
+    pause,
+    restore_float_mode,
+)
 
 ALL_CHUNKS = -1
 PLACES = 1 << 16
@@ -38,7 +36,6 @@ PLACES = 1 << 16
 # About 100 µs: longer than a thread that is running keeps another waiting, in nearly all phases.
 _SPINS = 5000
 _SPINS_BEFORE_HELPING = 150
-_FLUSH_DENORMALS = 0x8040
 
 
 class When(IntEnum):
@@ -100,7 +97,7 @@ def run_passes(plan_address: int, slice_address: int) -> int:
     """Returns the end pass or, after a long wait for another thread, the pass to come back to."""
     plan, part = read(Plan, plan_address, 0), read(Slice, slice_address, 0)
     # Adam's moments for dead units decay into denormal numbers, which many CPUs are slow at.
-    float_mode = _exchange_float_mode(_FLUSH_DENORMALS, -1)
+    float_mode = flush_denormals()
     current = part.first_pass
     stalled = False
     while current < part.end_pass and not stalled:
@@ -123,17 +120,17 @@ def run_passes(plan_address: int, slice_address: int) -> int:
             for nth in range(count):
                 if nth == own_count:
                     # A look at the others' tasks takes lines from their caches, so wait a little.
-                    _add(phase.done, finished)
+                    atomic_add(phase.done, finished)
                     finished = spins = 0
-                    while _observe(phase.done) < goal and spins < _SPINS_BEFORE_HELPING:
-                        _pause()
+                    while observe(phase.done) < goal and spins < _SPINS_BEFORE_HELPING:
+                        pause()
                         spins += 1
                     if spins < _SPINS_BEFORE_HELPING:
                         break
                 # Its own tasks find their data in its cache. Of the others', the last come first.
                 index = own_start + nth if nth < own_count else own_start + own_count - 1 - nth
                 task = read(Task, phase.tasks, index + count if index < 0 else index)
-                if part.threads > 1 and not _claim(task.claim, current + 1):
+                if part.threads > 1 and not claim(task.claim, current + 1):
                     continue
                 finished += 1
                 chunk, rows = max(task.chunk, 0), pass_rows
@@ -162,16 +159,16 @@ def run_passes(plan_address: int, slice_address: int) -> int:
                     call(work.kernel, work.arguments, on_stack(frame))
             if part.threads > 1:
                 if finished:
-                    _add(phase.done, finished)
+                    atomic_add(phase.done, finished)
                 spins = 0
-                while _observe(phase.done) < goal and not stalled:
-                    _pause()
+                while observe(phase.done) < goal and not stalled:
+                    pause()
                     spins += 1
                     stalled = spins > _SPINS
                 if stalled:
                     break
         current += not stalled
-    _exchange_float_mode(float_mode, 0)
+    restore_float_mode(float_mode)
     return current
 
 
@@ -199,92 +196,3 @@ def transform(shortcut_address: int, source: Array, output: Array) -> float:
         total += slot[0]
         slot[0] = 0
     return total
-
-
-def _counter(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
-    return builder.inttoptr(address, WORD.as_pointer())
-
-
-@intrinsic
-def _claim(typing: Context, address: types.Type, number: types.Type) -> Intrinsic:
-    """Moves a counter from `number - 1` to `number`, and says whether this thread did it."""
-
-    def emit(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        arguments: Sequence[ir.Value],
-    ) -> ir.Value:
-        counter, before = _counter(builder, arguments[0]), builder.sub(arguments[1], WORD(1))
-        won = cgutils.alloca_once_value(builder, cgutils.false_bit)
-        # A look first leaves the line in its owner's cache.
-        unclaimed = builder.icmp_signed("==", builder.load_atomic(counter, "monotonic", 8), before)
-        with builder.if_then(unclaimed):
-            swap = builder.cmpxchg(counter, before, arguments[1], "acq_rel", "monotonic")
-            builder.store(builder.extract_value(swap, 1), won)
-        return builder.load(won)
-
-    return types.boolean(types.int64, types.int64), emit
-
-
-@intrinsic
-def _add(typing: Context, address: types.Type, amount: types.Type) -> Intrinsic:
-    def emit(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        arguments: Sequence[ir.Value],
-    ) -> ir.Value:
-        return builder.atomic_rmw("add", _counter(builder, arguments[0]), arguments[1], "acq_rel")
-
-    return types.int64(types.int64, types.int64), emit
-
-
-@intrinsic
-def _observe(typing: Context, address: types.Type) -> Intrinsic:
-    def emit(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        arguments: Sequence[ir.Value],
-    ) -> ir.Value:
-        return builder.load_atomic(_counter(builder, arguments[0]), "acquire", 8)
-
-    return types.int64(types.int64), emit
-
-
-@intrinsic
-def _pause(typing: Context) -> Intrinsic:
-    def emit(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        arguments: Sequence[ir.Value],
-    ) -> ir.Value:
-        if is_x86():
-            call_llvm(builder, "x86.sse2.pause", ir.VoidType(), [])
-        return context.get_dummy_value()
-
-    return types.none(), emit
-
-
-@intrinsic
-def _exchange_float_mode(typing: Context, set_bits: types.Type, kept_bits: types.Type) -> Intrinsic:
-    """Changes x86's floating-point control register, and returns what it was."""
-
-    def emit(
-        context: BaseContext,
-        builder: ir.IRBuilder,
-        signature: Signature,
-        arguments: Sequence[ir.Value],
-    ) -> ir.Value:
-        if not is_x86():
-            return arguments[0]
-        register = cgutils.alloca_once(builder, ir.IntType(32))
-        call_llvm(builder, "x86.sse.stmxcsr", ir.VoidType(), [register])
-        before = builder.load(register)
-        builder.store(builder.or_(arguments[0], builder.and_(before, arguments[1])), register)
-        call_llvm(builder, "x86.sse.ldmxcsr", ir.VoidType(), [register])
-        return before
-
-    return types.int32(types.int32, types.int32), emit

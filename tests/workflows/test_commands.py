@@ -35,7 +35,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 def test_demo():
-    accuracy, guess = run("demo").stdout.split("accuracy")[1].split()[:2]
+    accuracy, _, _, guess = run("demo").stdout.split("accuracy")[1].split()[:4]
     assert float(accuracy) > 0.95 and float(guess) < 0.12
 
 
@@ -49,9 +49,9 @@ def test_train_predict_evaluate_info_export():
     )
     (test,) = result["scores"]
     scores = test["targets"]["size"]
-    assert (result["rows"], result["unlabelled_rows"], test["rows"]) == (395, 5, 79)
+    assert (result["rows"], result["unlabelled_rows"], test["rows"]) == (395, 5, 395)
     assert scores["accuracy"]["model"] > 0.8 > 0.65 > scores["accuracy"]["guess"]
-    assert list(scores) == ["accuracy", "log_loss", "roc_auc", "precision", "recall"]
+    assert list(scores)[:5] == ["accuracy", "log_loss", "roc_auc", "precision", "recall"]
     in_python = axonal.TabularClassifier(preset="fast").fit(FRAME[5:], TABLE["size"][5:])
     predictions, _ = predict(NEW, "--keep", "ID")
     assert list(predictions) == ["id", "prediction", "probability_big", "probability_small"]
@@ -253,4 +253,4 @@ def test_the_report_in_a_browser(tmp_path):
         text=True,
         timeout=120,
     )
-    assert "seen,Axonal report,4,true" in page.stdout
+    assert "seen,Axonal report,10,true" in page.stdout

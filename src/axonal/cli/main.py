@@ -1,9 +1,6 @@
 """The commands. Each imports its workflow only when it runs, so that `--help` is quick."""
 
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import axonal
+from axonal.cli.wrapping import plain_messages, with_reading_options
 from axonal.data.options import ReadOptions
 
 app = typer.Typer(
@@ -32,33 +30,10 @@ Model = Annotated[Path, Argument(help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
 Jobs = Annotated[int | None, Option(help="Threads. By default, all cores.")]
-Encoding = Annotated[str | None, Option(help="The text's encoding, such as cp1250.")]
-Separator = Annotated[str | None, Option(help="One character, tab or whitespace.")]
-HeaderRow = Annotated[int | None, Option(help="The header's line, from 1; 0 for no header.")]
-SkipFooter = Annotated[int, Option(help="Lines to ignore at the end.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark: . or ,")]
-DateOrder = Annotated[str | None, Option(help="For dates like 01/02/03: dmy, mdy or ymd.")]
-Sheet = Annotated[
-    str | None, Option(help="The spreadsheet's sheet. By default, the first visible.")
-]
-Missing = Annotated[
-    list[str] | None,
-    Option(metavar="WORD", help="A further word or number for a missing value. May repeat."),
-]
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        # The reader, such as `head`, has all it wants. Python would complain again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
-        from axonal.cli.printing import say
-
-        say([f"Error: {error}"], sys.stderr)
-        raise typer.Exit(1) from None
+def _threshold(text: str) -> float | str:
+    return text if text == "auto" else float(text)
 
 
 def _print_version(wanted: bool) -> None:
@@ -82,11 +57,14 @@ def demo() -> None:
     from axonal.cli.printing import show
     from axonal.workflows.demo import demo
 
-    show(demo(progress=True))
+    with plain_messages():
+        show(demo(progress=True))
 
 
 @app.command()
+@with_reading_options
 def train(
+    context: typer.Context,
     file: File,
     target: Annotated[
         list[str] | None, Option(help="A table's column to predict, or its position. May repeat.")
@@ -104,7 +82,14 @@ def train(
         str | None, Option(help="Hold out the latest rows by this column.")
     ] = None,
     positive: Annotated[str | None, Option(help="Of two classes, the one to look for.")] = None,
-    threshold: Annotated[float, Option(help="Predict it above this probability.")] = 0.5,
+    threshold: Annotated[
+        str,
+        Option(
+            parser=_threshold,
+            metavar="NUMBER",
+            help="Predict it above this probability. auto chooses one.",
+        ),
+    ] = "0.5",
     seed: Annotated[int, Option(help="The same seed gives the same model.")] = 0,
     jobs: Jobs = None,
     checkpoint: Annotated[
@@ -118,6 +103,9 @@ def train(
         str | None, Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
     ] = None,
     device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
+    image: Annotated[
+        str | None, Option(help="A column of paths to photos, relative to the table.")
+    ] = None,
     size: Annotated[
         int | None, Option(help="For images: pixels on the longer side. By default, at most 64.")
     ] = None,
@@ -125,59 +113,31 @@ def train(
         str | None, Option(help="For images: lenet5, or resnet18 to resnet152.")
     ] = None,
     pretrained: Annotated[
-        str | None, Option(help="For photos: build on resnet18, resnet50 or a folder's weights.")
+        str | None,
+        Option(
+            help="For images: resnet18, resnet50, a folder of weights, or none. By default "
+            "photos use ImageNet's weights."
+        ),
     ] = None,
     report: Report = None,
     json: Json = False,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    skip_footer: SkipFooter = 0,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    sheet: Sheet = None,
-    missing: Missing = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Train a model on a table, or on a sub-folder of images for each class; score and save it."""
     from axonal.cli.printing import show
     from axonal.workflows.training import TrainOptions, train
 
-    with _plain_errors():
-        options = TrainOptions(
-            task=task,
-            preset=preset,
-            time_limit=time_limit,
-            drop=drop or (),
-            categorical=categorical or (),
-            group=group,
-            time_column=time_column,
-            positive=positive,
-            threshold=threshold,
-            seed=seed,
-            jobs=jobs,
-            checkpoint=checkpoint,
-            memory_limit=memory_limit,
-            scheduler=scheduler,
-            device=device,
-            size=size,
-            architecture=architecture,
-            pretrained=pretrained,
-            progress=True,
-            reading=ReadOptions(
-                encoding,
-                separator,
-                header_row,
-                skip_footer,
-                decimal,
-                date_order,
-                sheet,
-                missing or (),
-            ),
-        )
+    with plain_messages():
+        # Each option of the command is the field of that name.
+        given = {f.name: context.params.get(f.name) for f in fields(TrainOptions)}
+        given |= {"progress": True, "reading": reading}
+        options = TrainOptions(**{name: v for name, v in given.items() if v is not None})
         show(train(file, target or (), output, options, report), json)
 
 
 @app.command()
+@with_reading_options
 def predict(
     model: Model,
     file: File,
@@ -188,28 +148,23 @@ def predict(
     interval: Annotated[
         float | None, Option(help="Add bounds of this coverage, such as 0.9.")
     ] = None,
+    explain: Annotated[int, Option(help="Add this many of each row's largest reasons.")] = 0,
     jobs: Jobs = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    skip_footer: SkipFooter = 0,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    sheet: Sheet = None,
-    missing: Missing = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Write a prediction for each row of a table, or each image in a folder."""
     from axonal.cli.printing import show_prediction
     from axonal.workflows.prediction import predict
 
-    with _plain_errors():
-        reading = ReadOptions(
-            encoding, separator, header_row, skip_footer, decimal, date_order, sheet, missing or ()
+    with plain_messages():
+        show_prediction(
+            predict(model, file, output, keep or (), interval, reading, jobs, explain=explain)
         )
-        show_prediction(predict(model, file, output, keep or (), interval, reading, jobs))
 
 
 @app.command()
+@with_reading_options
 def evaluate(
     model: Model,
     file: File,
@@ -217,23 +172,14 @@ def evaluate(
     report: Report = None,
     json: Json = False,
     jobs: Jobs = None,
-    encoding: Encoding = None,
-    separator: Separator = None,
-    header_row: HeaderRow = None,
-    skip_footer: SkipFooter = 0,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    sheet: Sheet = None,
-    missing: Missing = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Score a model on a table that has the target, or on images in class folders."""
     from axonal.cli.printing import show
     from axonal.workflows.evaluation import evaluate
 
-    with _plain_errors():
-        reading = ReadOptions(
-            encoding, separator, header_row, skip_footer, decimal, date_order, sheet, missing or ()
-        )
+    with plain_messages():
         show(evaluate(model, file, target or (), reading, report, jobs), json, columns=False)
 
 
@@ -243,7 +189,7 @@ def info(model: Model, json: Json = False) -> None:
     from axonal.cli.printing import show
     from axonal.workflows.results import info
 
-    with _plain_errors():
+    with plain_messages():
         show(info(model), json)
 
 
@@ -252,5 +198,5 @@ def export(model: Model, output: Annotated[Path, Option(help="The ONNX file to w
     """Write a model as ONNX, with the encoding of its columns inside."""
     from axonal.workflows.exporting import export
 
-    with _plain_errors():
+    with plain_messages():
         export(model, output)

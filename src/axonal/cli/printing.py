@@ -34,7 +34,7 @@ def show(result: Assessment, as_json: bool = False, columns: bool = True) -> Non
         lines += ["", "Columns:", *_aligned(list(result.columns.items()))]
     for title, rows in summary.score_tables(result):
         lines += ["", f"{title}:", *_aligned(rows)]
-    if warnings := list(summary.warning_lines(result)):
+    if warnings := [*summary.advice_lines(result), *summary.warning_lines(result)]:
         lines += ["", *warnings]
     say(lines, sys.stdout)
     if result.seconds:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from axonal.plots.memories import prototypes as prototypes
     from axonal.plots.memories import recall as recall
     from axonal.plots.memories import u_matrix as u_matrix
+    from axonal.plots.reasons import effect_curve as effect_curve
+    from axonal.plots.reasons import row_reasons as row_reasons
     from axonal.plots.regions import decision_regions as decision_regions
     from axonal.plots.regions import linear_regions as linear_regions
     from axonal.plots.weights import weight_images as weight_images
@@ -36,6 +38,8 @@ _HOMES = {
     "learning_curves": "curves",
     "linear_regions": "regions",
     "network_diagram": "diagram",
+    "effect_curve": "reasons",
+    "row_reasons": "reasons",
     "weight_images": "weights",
 }
 

@@ -5,20 +5,45 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from scipy.special import betaincinv
+from scipy.stats import rankdata
 
 from axonal.engine.buffers import Array
-from axonal.plots.style import BLUE, GREY, ORANGE
+from axonal.plots.style import BLUE, GREY, INK, ORANGE
 
 _MOST_POINTS = 2000
 _MOST_CLASSES = 15
-_MOST_BARS = 20
-_LABEL_LENGTH = 28
-_BINS = 10
+_MOST_BARS = 15
+_LABEL_LENGTH = 24
+_BINS, _ROWS_PER_BIN = 10, 20
 
 
-def _label(name: object) -> str:
+def label(name: object, length: int = _LABEL_LENGTH) -> str:
+    """A long name loses its middle, since names that start alike often differ at the end."""
     text = "".join(c if c.isprintable() else " " for c in str(name))
-    return text if len(text) <= _LABEL_LENGTH else f"{text[: _LABEL_LENGTH - 1]}…"
+    tail = length // 3
+    return text if len(text) <= length else f"{text[: length - tail - 1]}…{text[-tail:]}"
+
+
+def space_ticks(axes: Axes, is_time: bool = False) -> Axes:
+    """Few enough along the bottom that long numbers and dates stay apart."""
+    if is_time:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    else:
+        axes.locator_params("x", nbins=4)
+        axes.ticklabel_format(axis="x", scilimits=(-3, 5))
+    return axes
+
+
+def equal_bins(values: Array) -> Array:
+    """Each value's bin, from 0, or -1 for NaN. Bins are of equal count, as far as ties allow."""
+    bins, present = np.full(len(values), -1), ~np.isnan(values)
+    count = min(_BINS, max(2, present.sum() // _ROWS_PER_BIN))
+    ranks = rankdata(values[present], "min") - 1
+    bins[present] = np.unique(ranks * count // max(1, len(ranks)), return_inverse=True)[1]
+    return bins
 
 
 def learning_curves(axes: Axes, curves: Sequence[Array]) -> Axes:
@@ -26,10 +51,11 @@ def learning_curves(axes: Axes, curves: Sequence[Array]) -> Axes:
     for index, (epochs, training, held_out) in enumerate(curve.T for curve in curves):
         axes.plot(epochs, training, color=BLUE, lw=1, label=None if index else "training")
         axes.plot(epochs, held_out, color=ORANGE, lw=1, label=None if index else "held out")
-    axes.set(
-        title="Learning curves, one for each member", xlabel="epoch", ylabel="loss", yscale="log"
-    )
-    axes.legend(frameon=False)
+    losses = np.vstack(curves)[:, 1:]
+    is_wide = 0 < 10 * losses.min(initial=np.inf, where=losses > 0) < np.nanmax(losses)
+    axes.set(title="Learning curves, one for each member", xlabel="epoch", ylabel="loss")
+    axes.set_yscale("log" if is_wide else "linear")
+    axes.legend(edgecolor="none")
     return axes
 
 
@@ -40,7 +66,7 @@ def confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[obj
     )
     places = np.full(len(classes) + 1, len(shown))
     places[shown] = np.arange(len(shown))
-    names = [_label(classes[index]) for index in shown] + ["(other)"] * (
+    names = [label(classes[index], 18) for index in shown] + ["(other)"] * (
         len(shown) < len(classes) or int(actual.min()) < 0
     )
     counts = np.zeros((len(names), len(names)), int)
@@ -61,7 +87,9 @@ def confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[obj
                 color=colour,
                 size=min(10, 80 / len(names)),
             )
-    turned: dict[str, Any] = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 36 else {}
+    turned: dict[str, Any] = (
+        {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 30 else {}
+    )
     axes.set_xticks(range(len(names)), names, parse_math=False, **turned)
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.invert_yaxis()
@@ -69,22 +97,53 @@ def confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[obj
     return axes
 
 
-def calibration(axes: Axes, probabilities: Array, happened: Array) -> Axes:
-    """How often a class was right, for each tenth of the probability that it was given."""
-    bins = np.minimum(probabilities * _BINS, _BINS - 1).astype(int)
-    counts = np.bincount(bins)
-    said, seen = (
-        np.bincount(bins, values)[counts > 0] / counts[counts > 0]
-        for values in (probabilities, happened)
+def calibration(
+    axes: Axes, probabilities: Array, happened: Array, weights: Array | None = None
+) -> Axes:
+    """How often a class was right, in bins of equal count by the probability that it was given."""
+    bins, weights = (
+        equal_bins(probabilities),
+        np.ones(len(happened)) if weights is None else weights,
     )
-    axes.plot([0, 1], [0, 1], color=GREY, lw=1, ls="--")
-    axes.scatter(said, seen, s=8 + 150 * np.sqrt(counts[counts > 0] / counts.sum()), color=BLUE)
+    totals, counts = np.bincount(bins, weights), np.bincount(bins)
+    said, seen = (np.bincount(bins, weights * each) / totals for each in (probabilities, happened))
+    # Jeffreys' interval, which stays wide where nothing happened.
+    low, high = betaincinv(seen * counts + 0.5, (1 - seen) * counts + 0.5, [[0.025], [0.975]])
+    ends = [min(said.min(), low.min()), max(said.max(), high.max())]
+    axes.plot(ends, ends, color=GREY, lw=1, ls="--")
+    axes.errorbar(said, seen, np.maximum([seen - low, high - seen], 0), fmt="o", color=BLUE, lw=1)
     axes.set(
-        title="Calibration (larger dots have more rows)",
+        title="Calibration, in bins of equal count",
         xlabel="probability given",
         ylabel="share that came true",
     )
+    return space_ticks(axes)
+
+
+def precision_recall(
+    axes: Axes, precisions: Array, recalls: Array, share: float, used: tuple[float, float] | None
+) -> Axes:
+    """`share` is that of the positive class, and `used` the recall and precision of the model."""
+    rising = np.diff(recalls, prepend=0) > 0
+    shown = slice(None, None, 1 + rising.sum() // _MOST_POINTS)
+    x, y = recalls[rising][shown], precisions[rising][shown]
+    axes.step(np.r_[0, x], np.r_[y[0], y], color=BLUE)
+    axes.axhline(share, color=GREY, lw=1, ls="--", label="guessing")
+    if used:
+        axes.plot(*used, "o", color=ORANGE, label="at the threshold")
+    axes.set(title="Precision and recall", xlabel="recall", ylabel="precision", ylim=(-0.02, 1.02))
+    axes.legend(edgecolor="none")
     return axes
+
+
+def error_over_time(axes: Axes, times: Array, losses: Array, column: str, loss: str) -> Axes:
+    """`losses` has a row for the model and one for guessing."""
+    axes.plot(times, losses[0], ".-", color=BLUE, label="model")
+    axes.plot(times, losses[1], color=GREY, lw=1, ls="--", label="guessing")
+    axes.set(title="Error over time", ylabel=loss, ylim=(0, None))
+    axes.set_xlabel(label(column), parse_math=False)
+    axes.legend(edgecolor="none")
+    return space_ticks(axes, times.dtype.kind == "M")
 
 
 def residuals(axes: Axes, predicted: Array, actual: Array) -> Axes:
@@ -92,12 +151,14 @@ def residuals(axes: Axes, predicted: Array, actual: Array) -> Axes:
     axes.axhline(0, color=GREY, lw=1, ls="--")
     axes.scatter(predicted[shown], (actual - predicted)[shown], s=8, alpha=0.4, color=BLUE, lw=0)
     axes.set(title="Residuals", xlabel="predicted", ylabel="actual minus predicted")
-    return axes
+    return space_ticks(axes)
 
 
-def importances(axes: Axes, rises: Mapping[str, float], loss: str) -> Axes:
+def importances(axes: Axes, rises: Mapping[str, tuple[float, float]], loss: str) -> Axes:
+    """`rises` has each column's rise in the loss, and its margin."""
     names = sorted(rises, key=rises.__getitem__)[-_MOST_BARS:]
-    axes.barh(range(len(names)), [rises[name] for name in names], color=BLUE)
-    axes.set_yticks(range(len(names)), map(_label, names), parse_math=False)
+    amounts, margins = np.array([rises[name] for name in names]).T
+    axes.barh(range(len(names)), amounts, xerr=margins, color=BLUE, ecolor=INK, error_kw={"lw": 1})
+    axes.set_yticks(range(len(names)), map(label, names), parse_math=False)
     axes.set(title="Permutation importance", xlabel=f"rise in {loss} when shuffled")
-    return axes
+    return space_ticks(axes)

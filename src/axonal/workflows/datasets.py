@@ -1,6 +1,6 @@
 """The labelled rows that `train` works on, and how some are held out for its score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -74,22 +74,33 @@ class TrainingTable:
         """To fit on all rows."""
         return self._dataset.map(partial(self.roles.for_fit, self.roles.group))
 
-    def split(self, split: Split, seed: int, is_class: bool) -> Sides:
-        """Rows in memory are split with each class in proportion, and others by their keys."""
+    def sides(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
+        """For each of the first `folds`, unless it has no rows on one side."""
+        is_here = isinstance(self._dataset.content, Rows)
+        found = self._dealt if is_here else self._keyed
+        for dataset, seen, unseen in found(split, seed, is_class, folds):
+            if seen.table.rows and unseen.table.rows:
+                yield Sides(dataset.map(partial(self.roles.for_fit, split.groups)), seen, unseen)
+
+    def _dealt(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
+        rows = self.sample
+        dealt = split.folds(rows, seed, next(iter(rows.targets.values())) if is_class else None)
+        for fold in range(folds):
+            seen = rows.take(dealt != fold)
+            yield Sides(Dataset(self._dataset.workers, seen), seen, rows.take(dealt == fold))
+
+    def _keyed(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
         dataset, sample = self._dataset, self.sample
-        if isinstance(dataset.content, Rows):
-            classes = next(iter(sample.targets.values())) if is_class else None
-            held = split.mask(sample.table, seed, classes)
-            seen, unseen = sample.take(~held), sample.take(held)
-            dataset = Dataset(dataset.workers, seen)
-        else:
-            keys = split.keys(sample.table, self.rows, seed)
-            most = most_kept(splits.held_out_count(self.rows), dataset.columns)
+        for fold in range(folds):
+            keys, most = split.keys(seed), self.rows
+            if folds > 1:
+                keys = partial(splits.fold_keys, keys, fold)
+            else:
+                most = most_kept(splits.held_out_count(self.rows), dataset.columns)
             lowest = dataset.ask(partial(_lowest, keys, most), Lowest.merge)
             assert lowest is not None
             unseen, bound = lowest.trimmed().rows, lowest.trimmed().bound
-            seen, dataset = sample.take(keys(sample, 0) > bound), dataset.without(keys, bound)
-        return Sides(dataset.map(partial(self.roles.for_fit, split.groups)), seen, unseen)
+            yield Sides(dataset.without(keys, bound), sample.take(keys(sample, 0) > bound), unseen)
 
 
 def _with_classes(names: Mapping[str, list[Any]], rows: Rows) -> Rows:

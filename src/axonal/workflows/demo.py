@@ -8,9 +8,10 @@ from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.training.backend import thread_count
 from axonal.training.distributed.workers import LocalWorkers
+from axonal.workflows.assessing import fit_and_score
 from axonal.workflows.datasets import Roles, TrainingTable
+from axonal.workflows.options import TrainOptions
 from axonal.workflows.results import Assessment
-from axonal.workflows.training import TrainOptions, fit_and_score
 
 
 def demo(progress: bool = False) -> Assessment:

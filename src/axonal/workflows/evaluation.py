@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from sklearn.base import is_classifier
 
 from axonal.data.columns.interpreter import Role
@@ -14,15 +15,17 @@ from axonal.data.files.tables import ModelInput, guidance_for, open_input
 from axonal.data.options import ReadOptions
 from axonal.data.preparing import Preparation, no_targets, prepare
 from axonal.data.rows import Rows
+from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
 from axonal.training.distributed.workers import LocalWorkers
 from axonal.workflows import files
+from axonal.workflows.forecasts import forecasts
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment, describe_model
-from axonal.workflows.scores import score
+from axonal.workflows.scores import Evidence, Jackknife, best_guess
 from axonal.workflows.targets import class_names
 
 
@@ -74,17 +77,33 @@ def evaluate(
         rows, preparation = _labelled_rows(loaded, source, options, result)
     result.model = str(model)
     result.record_reading(source.file, rows.table.rows, preparation)
-    result.scores = [{"rows": rows.table.rows, "targets": score(loaded, rows, rows)}]
+    found, guesses = forecasts(loaded, rows.table), _guesses_of_training(loaded)
+    if guesses is None:
+        result.notes.append("This model does not keep training's guess, so it is this file's own.")
+        guesses = [
+            best_guess(forecast, y, rows.weights)
+            for forecast, y in zip(found, rows.targets.values(), strict=True)
+        ]
+    jackknife = Jackknife.of(rows.table.rows, rows.weights)
+    result.evidence = Evidence([(loaded, rows)], rows, found, guesses, jackknife)
+    result.scores = [{"rows": rows.table.rows, "targets": result.evidence.scores()}]
     result.count_surprises(loaded.encoding_, rows.table)
     for name, classes in result.classes.items():
         known = set(classes)
         result.add_surprise(
             name, "unseen", sum(y not in known for y in rows.targets[name].tolist())
         )
-    result.evidence = loaded, rows
     if report:
-        write_report(result, report)
+        write_report(result, loaded, report)
     return result
+
+
+def _guesses_of_training(model: TabularModel) -> list[Array] | None:
+    """A file of version 1 has none."""
+    kept = [getattr(ensemble.target, "guess", None) for ensemble in model.ensembles_]
+    if kept[0] is None:
+        return None
+    return list(map(np.asarray, kept if is_classifier(model) else kept[0]))
 
 
 def _labelled_rows(

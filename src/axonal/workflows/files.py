@@ -6,7 +6,8 @@ from pathlib import Path
 
 from axonal.data.files.parquet import find_files
 from axonal.models.base.persistence import load
-from axonal.models.images.estimators import ImageModel
+from axonal.models.images.estimators import ImageClassifier, ImageModel
+from axonal.models.images.pretrained import REPOSITORIES
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
 
@@ -45,6 +46,8 @@ def refuse_for_images(**options: object) -> None:
 
 def load_for_files(path: PathLike) -> TabularModel | ImageModel:
     """A model that the commands can use."""
+    if str(path) in REPOSITORIES and not Path(path).exists():
+        return ImageClassifier(pretrained=str(path)).fit()
     model = load(path)
     if not isinstance(model, TabularModel | ImageModel):
         raise ValueError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from axonal.data.options import ReadOptions
 from axonal.store.atomic import PathLike
@@ -16,8 +16,7 @@ class _TableOptions:
     group: str | None = None
     time_column: str | None = None
     positive: str | None = None
-    threshold: float = 0.5
-    checkpoint: PathLike | None = None
+    threshold: float | Literal["auto"] = 0.5
     memory_limit: float | None = None
     scheduler: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
@@ -48,10 +47,8 @@ class TrainOptions(_TableOptions):
         A column by which the latest rows are held out.
     positive : str, optional
         Of two classes, the one to look for.
-    threshold : float
-        It is predicted above this probability.
-    checkpoint : str or path, optional
-        A file in which to keep progress, and from which to resume.
+    threshold : float or "auto"
+        It is predicted above this probability. "auto" chooses the one with the best F1.
     memory_limit : float, optional
         A table that needs more gigabytes is streamed. By default, half of the memory.
     scheduler : str, optional
@@ -70,6 +67,10 @@ class TrainOptions(_TableOptions):
         Where to train.
     progress : bool
         Whether to show a progress bar.
+    checkpoint : str or path, optional
+        A file in which to keep progress, and from which to resume.
+    image : str, optional
+        A column of paths to photos, relative to the table.
     size : int, optional
         For images, the pixels on the longer side.
     architecture : str, optional
@@ -84,7 +85,9 @@ class TrainOptions(_TableOptions):
     jobs: int | None = None
     device: str = "cpu"
     progress: bool = False
+    checkpoint: PathLike | None = None
     # For images.
+    image: str | None = None
     size: int | None = None
     architecture: str | None = None
     pretrained: str | None = None

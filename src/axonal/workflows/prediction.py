@@ -5,8 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sklearn.base import is_classifier
-
 from axonal.data.columns.levels import as_texts
 from axonal.data.files.tables import open_input
 from axonal.data.files.writing import write_csv, write_parquet
@@ -16,8 +14,8 @@ from axonal.models.images.estimators import ImageModel
 from axonal.store.atomic import PathLike, replacing
 from axonal.training.backend import thread_count
 from axonal.workflows import files
+from axonal.workflows.answers import Extras, answers
 from axonal.workflows.results import Assessment, describe_model, output_names
-from axonal.workflows.scores import forecast_columns, forecasts
 
 
 def predict(
@@ -28,6 +26,8 @@ def predict(
     interval: float | None = None,
     reading: ReadOptions | None = None,
     jobs: int | None = None,
+    *,
+    explain: int = 0,
 ) -> Assessment:
     """Writes one row for each row of a table, in order, or for each image.
 
@@ -47,6 +47,8 @@ def predict(
         How to read the table.
     jobs : int, optional
         The most threads. By default, all cores.
+    explain : int
+        How many of each row's largest reasons to add.
 
     Returns
     -------
@@ -57,25 +59,24 @@ def predict(
     if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".gz", ".json", ".jsonl"):
         raise ValueError(f"Predictions are written as .csv, .tsv or .parquet, and not as {output}.")
     loaded, options = files.load_for_files(model).set_params(n_jobs=jobs), reading or ReadOptions()
+    extras = Extras(interval, explain)
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import image_predictions
 
-        files.refuse_for_images(keep=keep, interval=interval, **vars(options))
+        files.refuse_for_images(keep=keep, **extras._asdict(), **vars(options))
         result, images = image_predictions(loaded, model, Path(file), output)
         _write(images, output)
         return result
-    if interval is not None and is_classifier(loaded):
-        raise ValueError("--interval is for a model that predicts a quantity, not a class.")
+    extras.check(loaded)
     result = describe_model(loaded)
     targets = result.targets or output_names("y", loaded.n_outputs_)
-    margins = None if interval is None else loaded.interval_margins(interval)
     with open_input(file, loaded.encoding_, loaded.origin_, options, thread_count(jobs)) as source:
         kept = [source.file.find(name) for name in keep]
 
         def batches() -> Iterator[dict[str, Array]]:
             for table, cells in source.batches(kept):
                 result.count_surprises(loaded.encoding_, table)
-                predicted = forecast_columns(targets, forecasts(loaded, table), margins)
+                predicted = answers(loaded, targets, table, extras)
                 yield {
                     f"input_{name}" if name in predicted else name: as_texts(cells.columns[name])
                     for name in kept

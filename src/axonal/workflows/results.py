@@ -9,11 +9,11 @@ from sklearn.base import is_classifier, is_regressor
 from axonal.data.columns.encoding import Encoding
 from axonal.data.files.reading import TableFile
 from axonal.data.preparing import Preparation
-from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.models.base.fitted_network import HasNetwork
 from axonal.models.base.persistence import load
 from axonal.store.atomic import PathLike
+from axonal.workflows.scores import Evidence
 
 
 @dataclass
@@ -27,6 +27,8 @@ class Assessment:
     settings: dict[str, str]
     classes: dict[str, list[Any]] = field(default_factory=dict)
     positive: dict[str, Any] = field(default_factory=dict)
+    threshold: float = 0.0
+    """If training has chosen it."""
     columns: dict[str, str] = field(default_factory=dict)
     model: str = ""
     file: str = ""
@@ -44,8 +46,8 @@ class Assessment:
     giveaways: dict[str, list[str]] = field(default_factory=dict)
     surprises: dict[str, dict[str, int]] = field(default_factory=dict)
     seconds: float = 0.0
-    evidence: tuple[Any, Rows] | None = field(default=None, repr=False)
-    """The model that was scored and the rows that it was scored on."""
+    evidence: Evidence | None = field(default=None, repr=False)
+    """What the first of the scores rests on."""
 
     def record_reading(
         self, file: TableFile, labelled: int | None = None, preparation: Preparation | None = None
@@ -109,7 +111,8 @@ def describe_model(model: Any, targets: list[str] | None = None) -> Assessment:
         else "regression"
         if is_regressor(model)
         else "",
-        targets=targets or (list(model.origin_.targets) if is_tabular else []),
+        targets=targets
+        or (list(model.origin_.targets) if is_tabular else getattr(model, "target_names_", [])),
         weights=sum(map(_weight_count, parts)),
         settings={
             n: repr(v) for n, v in model.get_params().items() if repr(v) != repr(defaults[n])

@@ -1,111 +1,149 @@
-"""Scores of a model on labelled rows, each beside the score of always guessing."""
+"""Scores on labelled rows, each with its uncertainty and beside the score of always guessing."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn import metrics
-from sklearn.base import is_classifier
+from scipy.special import stdtrit
 
 from axonal.data.rows import Rows
-from axonal.data.table import Table
 from axonal.engine.buffers import Array
+from axonal.workflows.forecasts import Forecast as Forecast
+from axonal.workflows.forecasts import class_places
+from axonal.workflows.forecasts import forecast_columns as forecast_columns
+from axonal.workflows.metrics import LOSSES, Metric, Ranking, main_loss, metrics_of
 
-_SMALLEST_PROBABILITY = 1e-7
+BLOCKS = 40
+"""The most that the rows are cut into, to be left out in turn."""
+_THRESHOLD_FOLDS = 5
 
-Scores = dict[str, dict[str, dict[str, float]]]
-"""By target, then by metric: {"model": ..., "guess": ...}."""
-
-
-class Forecast(NamedTuple):
-    """A model's output for one target. A regressor has no classes."""
-
-    values: Array
-    probabilities: Array | None = None
-    classes: Array | None = None
-    positive: int = 1
+TargetScores: TypeAlias = dict[str, dict[str, float]]
+"""By metric: "model", "guess", the model's 95% "margin" and, for some, "beats_guess"."""
 
 
-def forecasts(model: Any, table: Table) -> list[Forecast]:
-    if not is_classifier(model):
-        return [Forecast(column) for column in model.predict(table).reshape(table.rows, -1).T]
-    found, parts = model.predict_proba(table), getattr(model, "estimators_", [model])
-    return [
-        Forecast(part.decide(probabilities), probabilities, part.classes_, part.positive_index)
-        for part, probabilities in zip(parts, found if parts[1:] else [found], strict=True)
-    ]
+class Jackknife(NamedTuple):
+    """Finds how far a measure would vary on other rows, by leaving out one block at a time."""
+
+    weights: Array
+    blocks: Array
+    """Rows that are not independent, such as those of one customer, have one number."""
+
+    @staticmethod
+    def of(rows: int, weights: Array | None = None, blocks: Array | None = None) -> "Jackknife":
+        """By default, all rows count alike and are independent."""
+        return Jackknife(
+            np.ones(rows) if weights is None else weights.astype(float),
+            np.arange(rows) % BLOCKS if blocks is None else blocks,
+        )
+
+    def values(self, metric: Metric) -> Array:
+        """On all rows, and then without each block."""
+        without = (self.weights * (self.blocks != block) for block in np.unique(self.blocks))
+        others = [metric(weights) for weights in without if weights.any()]
+        return np.array([metric(self.weights), *others])
 
 
-def forecast_columns(
-    targets: list[str], found: list[Forecast], margins: Array | None = None
-) -> dict[str, Array]:
-    columns: dict[str, Array] = {}
-    for index, (target, forecast) in enumerate(zip(targets, found, strict=True)):
-        tail = f"_{target}" if len(targets) > 1 else ""
-        columns[f"prediction{tail}"] = forecast.values
-        if forecast.classes is not None and forecast.probabilities is not None:
-            for name, column in zip(
-                forecast.classes.tolist(), forecast.probabilities.T, strict=True
-            ):
-                columns[f"probability{tail}_{name}"] = column.astype("float32")
-        if margins is not None:
-            columns[f"lower{tail}"] = forecast.values - margins[index]
-            columns[f"upper{tail}"] = forecast.values + margins[index]
-    return columns
+def margin(values: Array) -> float:
+    """Half the width of a 95% confidence interval, from `Jackknife.values`. It may be NaN."""
+    others = values[1:][~np.isnan(values[1:])]
+    if (freedom := len(others) - 1) < 1:
+        return np.nan
+    return float(stdtrit(freedom, 0.975) * np.sqrt(freedom) * others.std())
 
 
-def score(model: Any, rows: Rows, reference: Rows) -> Scores:
-    """The guess is the mean, or the share of each class, in `reference`."""
-    scores: Scores = {}
-    for (name, y), forecast in zip(rows.targets.items(), forecasts(model, rows.table), strict=True):
-        scores[name] = beside_guess(forecast, y, reference.targets[name])
-    return scores
+class Evidence(NamedTuple):
+    """Labelled rows, and what models that never saw them predict for them."""
+
+    folds: Sequence[tuple[Any, Rows]]
+    """Each model with its rows. End to end, they are `rows`."""
+    rows: Rows
+    forecasts: Sequence[Forecast]
+    guesses: Sequence[Array]
+    """For each target, as from `best_guess`."""
+    jackknife: Jackknife
+    moment: str | None = None
+    """The column by which the latest rows were held out."""
+
+    def scores(self) -> dict[str, TargetScores]:
+        """By target."""
+        each = zip(self.rows.targets.items(), self.forecasts, self.guesses, strict=True)
+        return {
+            name: compared(forecast, y, guess, self.jackknife)
+            for (name, y), forecast, guess in each
+        }
+
+    def with_best_threshold(self) -> tuple["Evidence", float]:
+        """The threshold for all rows. Each row is decided by one that was chosen on others."""
+        (forecast,), (y,) = self.forecasts, self.rows.targets.values()
+        weights, blocks = self.jackknife
+        classes, positive = forecast.classes, forecast.positive
+        assert classes is not None and forecast.probabilities is not None
+        probabilities, folds = forecast.probabilities[:, positive], blocks % _THRESHOLD_FOLDS
+        ranking = Ranking(probabilities, class_places(classes, y) == positive)
+        own = [ranking.best_threshold(weights * (folds != n)) for n in range(_THRESHOLD_FOLDS)]
+        values = classes[np.where(probabilities > np.array(own)[folds], positive, 1 - positive)]
+        decided = self._replace(forecasts=[forecast._replace(values=values)])
+        return decided, ranking.best_threshold(weights)
 
 
-def beside_guess(forecast: Forecast, y: Array, reference: Array) -> dict[str, dict[str, float]]:
-    ours, theirs = _metrics(forecast, y), _metrics(_guess(forecast, reference), y)
-    return {key: {"model": ours[key], "guess": theirs[key]} for key in ours}
+def best_guess(like: Forecast, y: Array, weights: Array | None = None) -> Array:
+    """The share of each class, or the one number that has the least loss."""
+    if like.classes is not None:
+        totals = np.bincount(class_places(like.classes, y) + 1, weights, len(like.classes) + 1)
+        return totals[1:] / totals.sum()
+    if like.quantile is None:
+        return np.array(np.average(y, weights=weights))
+    return np.array(np.quantile(y, like.quantile, weights=weights, method="inverted_cdf"))
 
 
-def _guess(like: Forecast, y: Array) -> Forecast:
+def guessed(like: Forecast, guess: Array) -> Forecast:
+    """The forecast that gives every row the `best_guess`."""
     rows = len(like.values)
     if like.classes is None:
-        return Forecast(np.full(rows, y.mean()))
-    shares = np.bincount(class_places(like.classes, y) + 1, minlength=len(like.classes) + 1)[
-        1:
-    ] / len(y)
-    probabilities = np.broadcast_to(shares, (rows, len(shares)))
+        return like._replace(values=np.full(rows, guess))
     return like._replace(
-        values=like.classes[np.full(rows, shares.argmax())], probabilities=probabilities
+        values=like.classes[np.full(rows, guess.argmax())],
+        probabilities=np.broadcast_to(guess, (rows, len(guess))),
     )
 
 
-def class_places(classes: Array, y: Array) -> Array:
-    """-1 for a class that the model never saw."""
-    places = {name: place for place, name in enumerate(classes.tolist())}
-    return np.array([places.get(name, -1) for name in y.tolist()])
+def beside_guess(forecast: Forecast, y: Array, reference: Array) -> TargetScores:
+    """For independent rows. The guess is the best for the targets in `reference`."""
+    return compared(forecast, y, best_guess(forecast, reference), Jackknife.of(len(y)))
 
 
-def main_loss(forecast: Forecast, y: Array) -> float:
-    """Log loss, or the root of the mean squared error."""
-    if forecast.classes is None or forecast.probabilities is None:
-        return float(np.sqrt(np.mean((forecast.values - y) ** 2)))
-    places = class_places(forecast.classes, y)
-    own = forecast.probabilities[np.arange(len(y)), places] * (places >= 0)
-    return float(np.log(1 / np.maximum(own, _SMALLEST_PROBABILITY)).mean())
+def compared(forecast: Forecast, y: Array, guess: Array, jackknife: Jackknife) -> TargetScores:
+    """Each metric that these rows define."""
+    scores, of_guess = {}, metrics_of(guessed(forecast, guess), y)
+    telling, counts = {main_loss(forecast), "accuracy", "roc_auc"}, _rows_behind(forecast, y)
+    for name, metric in metrics_of(forecast, y).items():
+        if np.isnan((ours := jackknife.values(metric))[0]):
+            continue
+        scores[name] = found = {"model": float(ours[0]), "guess": of_guess[name](jackknife.weights)}
+        if not np.isnan(width := margin(ours)):
+            # A share on which all rows agree is still uncertain, by the rule of three.
+            found["margin"] = (
+                min(max(width, 3 / (3 + counts[name])), 1) if name in counts else width
+            )
+        if name in telling:
+            gains = (ours - jackknife.values(of_guess[name])) * (-1 if name in LOSSES else 1)
+            found["beats_guess"] = bool(gains[0] > margin(gains))
+    return scores
 
 
-def _metrics(forecast: Forecast, y: Array) -> dict[str, float]:
-    if forecast.classes is None or forecast.probabilities is None:
-        found = {"rmse": main_loss(forecast, y), "mae": float(np.abs(forecast.values - y).mean())}
-        return found | ({"r2": 1 - found["rmse"] ** 2 / float(y.var())} if y.var() else {})
-    actual, chosen = (class_places(forecast.classes, values) for values in (y, forecast.values))
-    found = {"accuracy": float((actual == chosen).mean()), "log_loss": main_loss(forecast, y)}
-    positive = actual == forecast.positive
-    if len(forecast.classes) == 2 and 0 < positive.sum() < len(y):
-        called = chosen == forecast.positive
-        found["roc_auc"] = float(
-            metrics.roc_auc_score(positive, forecast.probabilities[:, forecast.positive])
-        )
-        found["precision"] = float((positive & called).sum() / max(1, called.sum()))
-        found["recall"] = float((positive & called).sum() / positive.sum())
-    return found
+def _rows_behind(forecast: Forecast, y: Array) -> dict[str, int]:
+    """For each metric that is a share, how many rows it is a share of."""
+    if forecast.classes is None:
+        return {}
+    count = partial(_count_of_class, forecast.classes, forecast.positive)
+    positives, shares = count(y), ("recall", "average_precision")
+    return dict.fromkeys(shares, positives) | {
+        "accuracy": len(y),
+        "precision": count(forecast.values),
+        "roc_auc": min(positives, len(y) - positives),
+    }
+
+
+def _count_of_class(classes: Array, place: int, y: Array) -> int:
+    return int((class_places(classes, y) == place).sum())

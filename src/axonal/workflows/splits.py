@@ -1,6 +1,6 @@
 """Chooses the rows held out for an honest score, and finds what could make it dishonest."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -12,16 +12,21 @@ from axonal.data.columns.learning import sounds_like_identifier
 from axonal.data.columns.levels import level_of
 from axonal.data.columns.specification import Category, Quantity
 from axonal.data.rows import Rows
-from axonal.data.splitting.folds import deal_folds
+from axonal.data.splitting.folds import NEVER, deal_folds
 from axonal.data.splitting.keys import hashed_keys, random_keys
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
+from axonal.workflows.scores import BLOCKS
 
-_FOLDS = 5
+FOLDS = 5
 _MOST_HELD_OUT = 50_000
 # With more copies of each row than this, they are a population's and not a mistake.
 _NATURAL_COPIES = 20
+# A chance that counts: that two rows have one target, or that a repeated input has another.
+_NOTABLE_SHARE = 0.02
 _FEWEST_GROUPS, _MOST_REPEATS = 20, 50
+# Errors last for a while, so the latest rows count as only so many independent ones.
+_PERIODS = 10
 _GIVEAWAY_ERROR = 0.02
 _GIVEAWAY_ROWS = 100_000
 
@@ -29,37 +34,53 @@ Keys: TypeAlias = Callable[[Rows, int], Array]
 
 
 class Split(NamedTuple):
+    """One way to hold rows out."""
+
     how: str
     groups: str | None = None
     """The column whose levels are held out whole, also within the fit."""
     moment: str | None = None
     """The column by which the latest rows are held out."""
     alike: Sequence[str] = ()
-    """Without either, rows that agree in all of these columns stay together."""
+    """Without either, rows that agree in these columns and in their targets stay together."""
 
-    def mask(self, table: Table, seed: int, classes: Array | None) -> Array:
-        """The rows to hold out of a whole table."""
+    def folds(self, rows: Rows, seed: int, classes: Array | None) -> Array:
+        """For a whole table, each row's fold, with each class in proportion. The latest are 0."""
         if self.moment is not None:
-            return latest_split(self.moment, table.columns[self.moment])
-        owners = (
-            identical_rows((table.columns[name] for name in self.alike), table.rows)
-            if self.groups is None
-            else numbered(table.columns[self.groups])
-        )
-        return random_split(table.rows, seed, classes, owners)
+            return np.where(latest_split(self.moment, rows.table.columns[self.moment]), 0, NEVER)
+        count, random = max(FOLDS, rows.table.rows // _MOST_HELD_OUT), np.random.RandomState(seed)
+        strata, owners = None if classes is None else numbered(classes), self._owners(rows)
+        if owners is None:
+            return deal_folds(rows.table.rows, count, random, strata)
+        if strata is not None:
+            firsts = strata[np.unique(owners, return_index=True)[1]]
+            strata = firsts if np.array_equal(firsts[owners], strata) else None
+        return deal_folds(owners.max() + 1, count, random, strata)[owners]
 
-    def keys(self, sample: Table, rows: int, seed: int) -> Keys:
+    def keys(self, seed: int) -> Keys:
         """For a table in partitions: the rows to hold out get the lowest keys."""
         if self.moment is not None:
             return partial(_latest_first, self.moment)
+        return partial(self._hashed if self.groups or self.alike else random_keys, seed)
+
+    def blocks(self, rows: Rows) -> Array | None:
+        """A number for each held-out row, which is shared by those that are not independent."""
+        if self.moment is not None:
+            ranks = rankdata(as_numbers(rows.table.columns[self.moment]), "min") - 1
+            if (periods := ranks * _PERIODS // len(ranks)).any():
+                return periods
+        return None if (owners := self._owners(rows)) is None else owners % BLOCKS
+
+    def _owners(self, rows: Rows) -> Array | None:
         if self.groups is not None:
-            return partial(_hashed, [self.groups], seed)
-        distinct = len(np.unique(hashed_keys([sample.columns[n] for n in self.alike], seed)))
-        # A row's copies are in the sample as seldom as any other rows.
-        copies = 1 + (sample.rows / distinct - 1) * rows / sample.rows
-        if copies > _NATURAL_COPIES or distinct < _FOLDS:
-            return partial(random_keys, seed)
-        return partial(_hashed, self.alike, seed)
+            return numbered(rows.table.columns[self.groups])
+        return numbered(self._hashed(0, rows, 0)) if self.alike else None
+
+    def _hashed(self, seed: int, rows: Rows, number: int) -> Array:
+        if self.groups is not None:
+            return hashed_keys([rows.table.columns[self.groups]], seed)
+        columns = [rows.table.columns[name] for name in self.alike]
+        return hashed_keys([*columns, *rows.targets.values()], seed)
 
 
 def _latest_first(name: str, rows: Rows, number: int) -> Array:
@@ -67,25 +88,45 @@ def _latest_first(name: str, rows: Rows, number: int) -> Array:
     return np.where(np.isnan(moments), np.inf, -moments)
 
 
-def _hashed(names: Sequence[str], seed: int, rows: Rows, number: int) -> Array:
-    return hashed_keys([rows.table.columns[name] for name in names], seed)
+def fold_keys(keys: Keys, fold: int, rows: Rows, number: int) -> Array:
+    """Evenly spread `keys` as 0 for the rows of that fold, and as infinity for all others."""
+    return np.where((keys(rows, number) * FOLDS).astype(int) == fold, 0, np.inf)
 
 
 def choose_splits(
-    encoding: Encoding, sample: Table, rows: int, group: str | None, moment: str | None
+    encoding: Encoding, sample: Rows, rows: int, group: str | None, moment: str | None
 ) -> list[Split]:
+    """The one that the user has asked for, or else those that the table calls for."""
     if moment is not None:
         return [Split(f"the latest by {moment!r}", group, moment)]
     if group is not None:
         return [Split("whole groups", group)]
-    chosen = [Split("at random", alike=list(encoding.needed))]
-    if (name := repeating_identifier(encoding, sample, rows)) is not None:
+    inputs = list(encoding.needed)
+    chosen = [Split("at random", alike=inputs if _has_copies(sample, inputs, rows) else ())]
+    if (name := repeating_identifier(encoding, sample.table, rows)) is not None:
         chosen.append(Split(f"grouped by {name!r}", name))
     return chosen
 
 
+def _has_copies(sample: Rows, inputs: Sequence[str], rows: int) -> bool:
+    """Whether rows that agree in everything are copies, and not repeated measurements."""
+    count, keys = sample.table.rows, hashed_keys([sample.table.columns[n] for n in inputs], 0)
+    if not (repeats := count - len(np.unique(keys))):
+        return rows > count  # The sample may have missed them.
+    targets = hashed_keys(list(sample.targets.values()), 0)
+    distinct = len(np.unique(hashed_keys([keys, targets], 0)))
+    # Measurements of a class often agree by chance. Keeping those together would hold out
+    # every "yes" of some input, and train on its every "no".
+    agreement = ((np.unique(targets, return_counts=True)[1] / count) ** 2).sum()
+    if min(agreement, 1 - (count - distinct) / repeats) > _NOTABLE_SHARE:
+        return False
+    # A row's copies are in a sample as seldom as any other rows.
+    return distinct >= FOLDS and 1 + (count / distinct - 1) * rows / count <= _NATURAL_COPIES
+
+
 def held_out_count(rows: int) -> int:
-    return min(rows // _FOLDS, _MOST_HELD_OUT)
+    """Of a table that is not cross-validated."""
+    return min(rows // FOLDS, _MOST_HELD_OUT)
 
 
 def numbered(values: Array) -> Array:
@@ -98,35 +139,13 @@ def numbered(values: Array) -> Array:
     return np.array([numbers[levels[value]] for value in items])
 
 
-def identical_rows(columns: Iterable[Array], rows: int) -> Array | None:
-    """A number for each distinct row, or None if there is no need to keep copies together."""
-    keys = np.zeros(rows, np.int64)
-    for column in columns:
-        numbers = numbered(column)
-        keys = numbered(keys * (numbers.max() + 1) + numbers)
-        if keys.max() + 1 == rows:
-            return None
-    return keys if keys.max() + 1 >= max(_FOLDS, rows / _NATURAL_COPIES) else None
-
-
-def random_split(rows: int, seed: int, classes: Array | None, groups: Array | None) -> Array:
-    """A fifth of the rows, or of the groups, with each class in proportion."""
-    folds, random = max(_FOLDS, rows // _MOST_HELD_OUT), np.random.RandomState(seed)
-    strata = None if classes is None else numbered(classes)
-    if groups is None:
-        return deal_folds(rows, folds, random, strata) == 0
-    if strata is not None:
-        strata = strata[np.unique(groups, return_index=True)[1]]
-    return deal_folds(groups.max() + 1, folds, random, strata)[groups] == 0
-
-
 def latest_split(name: str, times: Array) -> Array:
     """About the last fifth. Rows of one moment stay together; rows without one are trained on."""
     moments = as_numbers(times)
     distinct = np.unique(moments[~np.isnan(moments)])
     if len(distinct) < 2:
         raise ValueError(f"The time column {name!r} needs at least two different values.")
-    return moments > min(np.nanquantile(moments, 1 - 1 / _FOLDS, method="lower"), distinct[-2])
+    return moments > min(np.nanquantile(moments, 1 - 1 / FOLDS, method="lower"), distinct[-2])
 
 
 def repeating_identifier(encoding: Encoding, sample: Table, rows: int) -> str | None:
@@ -134,11 +153,11 @@ def repeating_identifier(encoding: Encoding, sample: Table, rows: int) -> str | 
     for column in sorted(
         encoding.categories, key=lambda c: (not sounds_like_identifier(c.name), -len(c.levels))
     ):
-        levels = len(column.levels) + len(column.rare)
+        levels = column.level_count
         fewest = 0 if sounds_like_identifier(column.name) else rows / _MOST_REPEATS
         if max(_FEWEST_GROUPS, fewest) <= levels <= rows / 1.5:
             owners = numbered(sample.columns[column.name])
-            if np.bincount(owners).max() <= sample.rows / _FOLDS:
+            if np.bincount(owners).max() <= sample.rows / FOLDS:
                 return column.name
     return None
 

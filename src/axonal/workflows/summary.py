@@ -1,16 +1,18 @@
 """An `Assessment` in words and rows, for the terminal and the report alike."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
+from axonal.workflows.forecasts import counts_something
 from axonal.workflows.results import Assessment
 
 _LISTED_CLASSES = 12
+_MOST_DECIMALS = 9
 _METRICS = {
     "rmse": "RMSE",
     "mae": "mean absolute error",
     "r2": "R squared",
-    "log_loss": "log loss",
     "roc_auc": "ROC AUC",
 }
 
@@ -39,35 +41,65 @@ def task_lines(result: Assessment) -> Iterator[str]:
         yield f"Task: classification of {target!r} into {len(classes):,} classes: {listed}."
 
 
+def advice_lines(result: Assessment) -> Iterator[str]:
+    """What training has chosen, and could be told to do otherwise."""
+    for target, classes in result.classes.items() if result.seconds and result.columns else ():
+        if counts_something(classes):
+            yield (
+                f"If {target!r} is a count or a rating, --task regression predicts its mean. As it "
+                "is, predict adds that as the column 'expected'."
+            )
+    if result.threshold:
+        positive, threshold = next(iter(result.positive.values())), result.threshold
+        yield f"{positive!r} is predicted above a probability of {threshold:g}, for the best F1."
+
+
+def _rows_of(test: dict[str, Any], unit: str) -> str:
+    if "held_out" not in test:
+        return f"{test['rows']:,} {unit}"
+    folds = f", in {test['folds']} folds" if "folds" in test else ""
+    return f"{test['rows']:,} held-out {unit} ({test['held_out']}{folds})"
+
+
 def score_tables(result: Assessment) -> Iterator[tuple[str, list[list[str]]]]:
     """A title, and rows of which the first is the header."""
     for test in result.scores:
         for target, metrics in test["targets"].items():
-            unit = result.unit
-            rows = f"held-out {unit} ({test['held_out']})" if "held_out" in test else unit
-            yield (
-                f"Scores for {target!r} on {test['rows']:,} {rows}",
-                [
-                    ["", "model", "always guessing"],
-                    *(
-                        _score_row(name, values, result.positive.get(target))
-                        for name, values in metrics.items()
-                    ),
-                ],
-            )
+            rows = [_score_row(n, v, result.positive.get(target)) for n, v in metrics.items()]
+            header = ["", "model (95% interval)", "always guessing"]
+            yield f"Scores for {target!r} on {_rows_of(test, result.unit)}", [header, *rows]
 
 
 def _score_row(metric: str, values: dict[str, float], positive: Any) -> list[str]:
-    label = (
-        f"{metric} of {positive!r}"
-        if metric in ("precision", "recall")
-        else _METRICS.get(metric, metric)
-    )
-    style = "{:,.5g}" if metric in ("rmse", "mae") else "{:.4f}"
-    return [label, *(f"{v:,.0f}" if abs(v) >= 1e4 else style.format(v) for v in values.values())]
+    label = metric_name(metric) + f" of {positive!r}" * metric.endswith(("precision", "recall"))
+    margin = values.get("margin", 0.0)
+    model, guess = (rounded(values[key], margin) for key in ("model", "guess"))
+    return [label, model + f" ± {rounded(margin, margin)}" * bool(margin), guess]
+
+
+def metric_name(metric: str) -> str:
+    """In words."""
+    return _METRICS.get(metric, metric.replace("_", " "))
+
+
+def rounded(value: float, margin: float) -> str:
+    """To the margin's first digit, or to its second if the first is a 1."""
+    if not margin:
+        return f"{value:,.4g}"
+    decimals = -math.floor(math.log10(margin / 2))
+    if abs(decimals) > _MOST_DECIMALS and value:
+        return f"{value:.{max(0, decimals + math.floor(math.log10(abs(value))))}e}"
+    return f"{round(value, decimals):z,.{min(max(0, decimals), _MOST_DECIMALS)}f}"
 
 
 def warning_lines(result: Assessment) -> Iterator[str]:
+    for test in result.scores:
+        for target, metrics in test["targets"].items():
+            if not any(values.get("beats_guess") for values in metrics.values()):
+                yield (
+                    f"Warning: for {target!r} the model is no better than guessing, as far as "
+                    f"{_rows_of(test, result.unit)} can tell."
+                )
     for target, columns in result.giveaways.items():
         for column in columns:
             yield (

@@ -1,15 +1,11 @@
 """From a file to a saved model and an honest score."""
 
 import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sklearn.base import clone
-
-from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.interpreter import Role
 from axonal.data.dataset import Dataset
 from axonal.data.files import tables
@@ -19,23 +15,19 @@ from axonal.data.files.scratch import scratch_folder
 from axonal.data.preparing import Preparation, prepare
 from axonal.data.rows import Rows
 from axonal.models.base.persistence import save
-from axonal.models.tabular.classifier import TabularClassifier
-from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.regressor import TabularRegressor
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers, Workers
-from axonal.workflows import splits
+from axonal.workflows.assessing import fit_and_score, remove_checkpoints
 from axonal.workflows.datasets import Roles, TrainingTable
 from axonal.workflows.files import check_outputs, refuse_for_images
 from axonal.workflows.options import TrainOptions as TrainOptions
 from axonal.workflows.report import write_report
-from axonal.workflows.results import Assessment, describe_model
-from axonal.workflows.scores import score
-from axonal.workflows.targets import distinct_values, is_classification, positive_class
+from axonal.workflows.results import Assessment
+from axonal.workflows.templates import configured
 
-_FEWEST_ROWS = 10
 _TARGET_ROLES = {"regression": Role.NUMBER, "classification": Role.CLASS, None: Role.TARGET}
 _STREAMED_MEGABYTES = 400
 
@@ -73,7 +65,9 @@ def train(
             raise ValueError(f"{file} is no folder of images. For a table, name its --target.")
         from axonal.workflows.images import train_images
 
-        refuse_for_images(report=report, **options.given_for_tables())
+        refuse_for_images(
+            report=report, checkpoint=options.checkpoint, **options.given_for_tables()
+        )
         return train_images(Path(file), output, options)
     if options.size or options.architecture or options.pretrained:
         raise ValueError(
@@ -83,19 +77,19 @@ def train(
     check_outputs([output, report, options.checkpoint], [file])
     if options.task not in _TARGET_ROLES:
         raise ValueError(f"--task is classification or regression, and not {options.task!r}.")
-    _configured(TabularRegressor(), options)._validate_params()
+    configured(TabularRegressor(), options)._validate_params()
     with _open_table(
         Path(file), [target] if isinstance(target, str) else target, options
     ) as opened:
         model, result = fit_and_score(opened.table, options)
     model.origin_ = tables.origin_of(opened.file, opened.preparation)
     save(model, output)
-    for path in _checkpoints(options):
-        path.unlink(missing_ok=True)
+    remove_checkpoints(options, model.n_outputs_)
     result.model = str(output)
     result.record_reading(opened.file, opened.table.rows, opened.preparation)
+    result.notes += model.encoding_.notes()
     if report:
-        write_report(result, report)
+        write_report(result, model, report)
     return result
 
 
@@ -165,104 +159,3 @@ def _find_columns(
         raise ValueError("The target cannot also be --group or --time-column.")
     roles = Roles(next(iter(group), None), next(iter(moment), None), find(options.drop))
     return targets, roles, [*find(options.categorical), *group]
-
-
-def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularModel, Assessment]:
-    """Fits and scores a model for each way to hold rows out, and then fits one on all rows.
-
-    Parameters
-    ----------
-    table : TrainingTable
-        The rows, as values.
-    options : TrainOptions
-        The options of the command.
-
-    Returns
-    -------
-    model : TabularClassifier or TabularRegressor
-        The one that learnt from all rows.
-    result : Assessment
-        The scores.
-    """
-    began, roles = time.monotonic(), table.roles
-    template = _template(table, options)
-    is_class, sample = isinstance(template, TabularClassifier), table.sample
-    table.encoding.require_columns(table.rows)
-    chosen = splits.choose_splits(
-        table.encoding, sample.table, table.rows, roles.group, roles.moment
-    )
-    checkpoints = _checkpoints(options)
-
-    def fitted(dataset: Dataset[Workers], index: int, encoding: Encoding | None) -> TabularModel:
-        model, now = clone(template), time.monotonic()
-        model.checkpoint = str(checkpoints[index]) if checkpoints else None
-        if options.time_limit:
-            fits_left = len(chosen) + 1 - index if index >= 0 else 1
-            model.time_limit = max(1e-3, (began + options.time_limit - now) / fits_left)
-        return model.fit_dataset(dataset, now, encoding=encoding).set_params(
-            checkpoint=None,
-            progress=False,
-            n_jobs=None,
-            memory_limit=None,
-            time_limit=options.time_limit,
-        )
-
-    scores, evidence = [], None
-    for index, split in enumerate(chosen):
-        dataset, seen, unseen = table.split(split, options.seed, is_class)
-        if not (seen.table.rows and unseen.table.rows):
-            raise ValueError(
-                f"Holding out rows ({split.how}) leaves none on one side: there are too few "
-                "groups, or classes with several rows."
-            )
-        scored = fitted(dataset, index, None)
-        found = score(scored, unseen, seen)
-        scores.append({"held_out": split.how, "rows": unseen.table.rows, "targets": found})
-        evidence = evidence or (scored, unseen)
-        del dataset, seen
-    model = fitted(table.whole(), -1, table.encoding)
-    result = describe_model(model, list(sample.targets))
-    result.rows, result.scores = table.rows, scores
-    result.columns |= roles.left_out
-    result.giveaways = {
-        name: columns
-        for name, y in sample.targets.items()
-        if (columns := splits.giveaways(table.encoding, sample.table, y, is_class))
-    }
-    result.evidence, result.seconds = evidence, time.monotonic() - began
-    return model, result
-
-
-def _checkpoints(options: TrainOptions) -> list[Path]:
-    """One for each model that is scored, and last the one for the model that is kept."""
-    return (
-        [Path(f"{options.checkpoint}{end}") for end in (".1", ".2", "")]
-        if options.checkpoint
-        else []
-    )
-
-
-def _configured(model: TabularModel, options: TrainOptions) -> TabularModel:
-    return model.set_params(
-        memory_limit=options.memory_limit,
-        missing=list(options.reading.missing) or None,
-        **options.shared_settings(),
-    )
-
-
-def _template(table: TrainingTable, options: TrainOptions) -> TabularModel:
-    """The estimator that the targets call for. It also settles the names of their classes."""
-    if table.rows < _FEWEST_ROWS:
-        raise ValueError(
-            f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
-        )
-    is_class = is_classification(table.counts, table.rows, options.task)
-    values = distinct_values(table.counts, table.rows, is_class)
-    if is_class:
-        table.name_classes(values)
-    model = _configured(TabularClassifier() if is_class else TabularRegressor(), options)
-    if options.positive is not None or options.threshold != 0.5:
-        positive = positive_class(values if is_class else {}, options.positive)
-        model.set_params(positive=positive, threshold=options.threshold)
-    model._validate_params()
-    return model

@@ -14,6 +14,7 @@ from axonal.models.tabular.explaining import BLOCK_CELLS
 _MOST_DRAWN, _FEWEST_DRAWN = 512, 32
 # Each column costs a prediction of all columns, so wide tables get fewer rows.
 _DRAWN_CELLS = 20_000_000
+_USUAL_GAPS = 0.1
 _TEXT_WORDS, _WORD_LETTERS = 12, 5
 _EFFECT_ROWS, _EFFECT_POINTS, _EFFECT_LEVELS = 200, 40, 12
 
@@ -65,14 +66,17 @@ def _drawn(column: Column, count: int, random: np.random.Generator) -> Array:
     """Cells spread about as training's were."""
     places = (np.arange(count) + 0.5) / count
     if isinstance(column, Quantity):
-        if column.scale is None:
-            return np.where(places < 0.5, column.low, np.nan)
-        knots, ranks = column.scale.knots, column.scale.ranks
-        values = knots[np.searchsorted((ranks[1:] + ranks[:-1]) / 2, places)]
-        return np.where(random.random(count) < 0.1 * column.has_gaps, np.nan, values)
+        scale, gaps = column.scale, column.gap_share or _USUAL_GAPS * column.has_gaps
+        # A file of version 1 has no quantiles or shares, only knots and the order of the levels.
+        values = np.array([column.low]) if scale is None else scale.knots
+        values = values if scale is None or scale.quantiles is None else scale.quantiles
+        present = ((places - gaps) / (1 - gaps) * len(values)).astype(int).clip(0)
+        return np.where(places < gaps, np.nan, values[present])
     if isinstance(column, Category):
-        # The levels are in order of frequency, which is taken to follow Zipf's law.
-        reached = np.cumsum(1 / np.arange(1, len(column.levels) + 1))
+        shares = (
+            1 / np.arange(1, len(column.levels) + 1) if column.shares is None else column.shares
+        )
+        reached = np.cumsum(shares)
         return np.array(column.levels, object)[np.searchsorted(reached, places * reached[-1])]
     letters = random.integers(
         ord("a"), ord("z") + 1, (count, _TEXT_WORDS, _WORD_LETTERS), np.uint32

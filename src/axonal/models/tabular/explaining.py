@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from axonal.data.columns.levels import as_text
 from axonal.data.columns.specification import Category, Column, Quantity
-from axonal.data.table import Table, as_numbers, as_objects, missing_cells
+from axonal.data.table import Table, as_objects, missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.tabular.inputs import TableLike, is_lazy
 from axonal.models.tabular.shapley import Design, design
@@ -77,7 +77,9 @@ def read_rows(model: "TabularModel", X: TableLike) -> Table:
 
     def keep(table: Table) -> Array:
         columns = {
-            name: (as_numbers if isinstance(column, Quantity) else as_objects)(table.columns[name])
+            name: (column.numbers if isinstance(column, Quantity) else as_objects)(
+                table.columns[name]
+            )
             for name, column in model.encoding_.needed.items()
         }
         tables.append(table._replace(columns=columns))

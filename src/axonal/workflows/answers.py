@@ -1,0 +1,70 @@
+"""The columns that `predict` writes for a batch of a table's rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from axonal.data.columns.levels import as_texts
+from axonal.data.table import Table
+from axonal.engine.buffers import Array
+from axonal.models.tabular.explaining import explain
+from axonal.workflows.forecasts import (
+    Forecast,
+    class_places,
+    counts_something,
+    forecasts,
+    name_endings,
+    target_columns,
+)
+
+
+class Extras(NamedTuple):
+    """What was asked for beside the predictions, by the names of the options."""
+
+    interval: float | None = None
+    explain: int = 0
+
+    def check(self, model: Any) -> None:
+        """Raises if the model cannot give it."""
+        if self.interval is not None and is_classifier(model):
+            raise ValueError("--interval is for a model that predicts a quantity, not a class.")
+        if self.explain < 0:
+            raise ValueError("--explain takes the number of reasons for each row, such as 3.")
+
+
+def answers(model: Any, targets: Sequence[str], table: Table, extras: Extras) -> dict[str, Array]:
+    """By name, in the order in which they are written."""
+    found, columns = forecasts(model, table), dict[str, Array]()
+    bounds = () if extras.interval is None else model.predict_interval(table, extras.interval)
+    for index, (ending, forecast) in enumerate(zip(name_endings(targets), found, strict=True)):
+        columns |= target_columns(forecast, ending)
+        if forecast.classes is not None and counts_something(forecast.classes.tolist()):
+            columns[f"expected{ending}"] = forecast.probabilities @ forecast.classes.astype(float)
+        for name, bound in zip(("lower", "upper"), bounds, strict=False):
+            columns[f"{name}{ending}"] = bound.reshape(table.rows, -1)[:, index]
+    if extras.explain:
+        columns |= _reasons(model, targets, found, table, extras.explain)
+    return columns
+
+
+def _reasons(
+    model: Any, targets: Sequence[str], found: Sequence[Forecast], table: Table, count: int
+) -> Iterator[tuple[str, Array]]:
+    """The largest contributions. Of over two classes, they are those to the predicted one."""
+    explained, rows = explain(model, table), np.arange(table.rows)
+    for index, (ending, forecast) in enumerate(zip(name_endings(targets), found, strict=True)):
+        explanation = explained[index] if isinstance(explained, list) else explained
+        values, names = explanation.values, np.array(explanation.feature_names, object)
+        if values.ndim == 3:
+            classes = forecast.classes
+            output = index if classes is None else class_places(classes, forecast.values)
+            values = values[rows, :, output]
+        for rank, places in enumerate(np.argsort(-abs(values), kind="stable").T[:count], 1):
+            amounts = values[rows, places].astype("float32")
+            shown = {"reason": names[places], "value": as_texts(explanation.data[rows, places])}
+            for stem, texts in shown.items():
+                texts[amounts == 0] = None
+                yield f"{stem}{ending}_{rank}", texts
+            yield f"contribution{ending}_{rank}", amounts

@@ -1,0 +1,185 @@
+"""Trains the model that is kept, and others by which to tell how it will do on new rows."""
+
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from sklearn.base import clone, is_classifier
+
+from axonal.data.columns.encoding import Encoding
+from axonal.data.dataset import Dataset
+from axonal.data.rows import Rows
+from axonal.models.tabular.model import TabularModel
+from axonal.models.tabular.recipe import PRESETS
+from axonal.training.distributed.workers import Workers
+from axonal.workflows import splits
+from axonal.workflows.datasets import TrainingTable
+from axonal.workflows.forecasts import Forecast, forecasts, pooled
+from axonal.workflows.options import TrainOptions
+from axonal.workflows.results import Assessment, describe_model
+from axonal.workflows.scores import Evidence, Jackknife, best_guess
+from axonal.workflows.splits import FOLDS, Split
+from axonal.workflows.templates import rarer_class, template_for
+
+# A fifth of fewer rows, or of fewer rows of a class, is too little to score on.
+_SMALL_TABLE, _SMALL_CLASS = 1500, 150
+_MOST_SCORED_FITS = 2 * FOLDS
+
+
+class _Trial(NamedTuple):
+    """One score that is to be had."""
+
+    split: Split
+    folds: int
+    members: int
+
+
+class _HeldOut(NamedTuple):
+    """Each fold's model with the rows that it never saw, and its forecasts for them."""
+
+    folds: list[tuple[TabularModel, Rows]]
+    forecasts: list[list[Forecast]]
+    seen: Rows
+    """The rows, or a sample of them, from which the guess is made."""
+
+
+class _Fitter:
+    """Shares the time limit among the fits, by their members, and names their checkpoints."""
+
+    def __init__(self, template: TabularModel, options: TrainOptions, began: float) -> None:
+        self._template, self._options, self._began = template, options, began
+        self.all_members = len(PRESETS[template.preset])
+        self.members_left, self._scored = self.all_members, 0
+
+    def scored(self, dataset: Dataset[Workers], members: int) -> TabularModel:
+        """A model that only stands in for the one that is kept."""
+        model, self._scored = clone(self._template), self._scored + 1
+        if is_classifier(model):  # A fold may lack a class, and the kept model decides anyway.
+            model.set_params(positive=None, threshold=0.5)
+        return self._fitted(model, dataset, members, f".{self._scored}", None)
+
+    def kept(self, dataset: Dataset[Workers], encoding: Encoding) -> TabularModel:
+        """The one that `fit` gives in Python."""
+        self.members_left = self.all_members
+        model = self._fitted(clone(self._template), dataset, self.all_members, "", encoding)
+        return model.set_params(
+            checkpoint=None,
+            progress=False,
+            n_jobs=None,
+            memory_limit=None,
+            time_limit=self._options.time_limit,
+        )
+
+    def _fitted(
+        self,
+        model: TabularModel,
+        dataset: Dataset[Workers],
+        members: int,
+        ending: str,
+        encoding: Encoding | None,
+    ) -> TabularModel:
+        options, now = self._options, time.monotonic()
+        model.checkpoint = f"{options.checkpoint}{ending}" if options.checkpoint else None
+        if options.time_limit:
+            seconds = self._began + options.time_limit - now
+            model.time_limit = max(1e-3, seconds * members / self.members_left)
+        self.members_left -= members
+        return model.fit_dataset(dataset, now, encoding=encoding)
+
+
+def remove_checkpoints(options: TrainOptions, targets: int) -> None:
+    """Those of all the fits, once the model is saved."""
+    fits = ["", *(f".{number + 1}" for number in range(_MOST_SCORED_FITS))]
+    for fit in fits if options.checkpoint else ():
+        for target in ("", *(f".y{number + 1}" for number in range(targets))):
+            Path(f"{options.checkpoint}{fit}{target}").unlink(missing_ok=True)
+
+
+def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularModel, Assessment]:
+    """Fits and scores models for each way to hold rows out, and then fits one on all rows.
+
+    Parameters
+    ----------
+    table : TrainingTable
+        The rows, as values.
+    options : TrainOptions
+        The options of the command.
+
+    Returns
+    -------
+    model : TabularClassifier or TabularRegressor
+        The one that learnt from all rows.
+    result : Assessment
+        The scores.
+    """
+    began, template = time.monotonic(), template_for(table, options)
+    is_class, sample, fitter = (
+        is_classifier(template),
+        table.sample,
+        _Fitter(template, options, began),
+    )
+    table.encoding.require_columns(table.rows)
+    trials = _trials(table, is_class, fitter.all_members)
+    fitter.members_left += sum(trial.folds * trial.members for trial in trials)
+    held_out = [_hold_out(table, trial, fitter, options.seed, is_class) for trial in trials]
+    model, threshold = fitter.kept(table.whole(), table.encoding), 0.0
+    evidence = [_evidence(model, t.split, each) for t, each in zip(trials, held_out, strict=True)]
+    if options.threshold == "auto":
+        decided = [each.with_best_threshold() for each in evidence]
+        evidence, threshold = [each for each, _ in decided], decided[0][1]
+        model.set_params(threshold=threshold)
+    result = describe_model(model, list(sample.targets))
+    result.rows, result.threshold, result.evidence = table.rows, threshold, evidence[0]
+    result.scores = [
+        {"held_out": trial.split.how, "rows": each.rows.table.rows, "targets": each.scores()}
+        | ({"folds": len(each.folds)} if trial.folds > 1 else {})
+        for trial, each in zip(trials, evidence, strict=True)
+    ]
+    result.columns |= table.roles.left_out
+    result.giveaways = {
+        name: columns
+        for name, y in sample.targets.items()
+        if (columns := splits.giveaways(table.encoding, sample.table, y, is_class))
+    }
+    result.seconds = time.monotonic() - began
+    return model, result
+
+
+def _trials(table: TrainingTable, is_class: bool, all_members: int) -> list[_Trial]:
+    roles, rarer = table.roles, rarer_class(table.counts) if is_class else None
+    is_scarce = table.rows <= _SMALL_TABLE or (
+        rarer is not None and rarer[1] < _SMALL_CLASS and table.sample.table.rows == table.rows
+    )
+    chosen = splits.choose_splits(
+        table.encoding, table.sample, table.rows, roles.group, roles.moment
+    )
+    # Only the past may be learnt from, so the latest rows are the one fold there is.
+    folds = FOLDS if is_scarce and roles.moment is None else 1
+    return [_Trial(split, folds, all_members) for split in chosen]
+
+
+def _hold_out(
+    table: TrainingTable, trial: _Trial, fitter: _Fitter, seed: int, is_class: bool
+) -> _HeldOut:
+    folds, reference = [], table.sample
+    for dataset, seen, unseen in table.sides(trial.split, seed, is_class, trial.folds):
+        folds.append((fitter.scored(dataset, trial.members), unseen))
+        if trial.folds == 1:
+            reference = seen._replace(table=seen.table._replace(columns={}))
+    if not folds:
+        raise ValueError(
+            f"Holding out rows ({trial.split.how}) leaves none on one side: there are too few "
+            "groups, or classes with several rows."
+        )
+    return _HeldOut(folds, [forecasts(model, rows.table) for model, rows in folds], reference)
+
+
+def _evidence(model: TabularModel, split: Split, held_out: _HeldOut) -> Evidence:
+    folds, seen = held_out.folds, held_out.seen
+    rows, found = Rows.join([rows for _, rows in folds]), pooled(model, held_out.forecasts)
+    guesses = [
+        best_guess(forecast, y, seen.weights)
+        for forecast, y in zip(found, seen.targets.values(), strict=True)
+    ]
+    jackknife = Jackknife.of(rows.table.rows, rows.weights, split.blocks(rows))
+    return Evidence(folds, rows, found, guesses, jackknife, split.moment)

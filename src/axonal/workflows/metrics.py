@@ -1,0 +1,132 @@
+"""The measures of a forecast. Each takes weights, so that leaving rows out is quick."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import xlogy
+
+from axonal.engine.buffers import Array
+from axonal.workflows.forecasts import Forecast, class_places
+
+_SMALLEST_PROBABILITY, _SMALLEST_MEAN = 1e-7, 1e-30
+
+Metric: TypeAlias = Callable[[Array], float]
+"""Its value for the rows with these weights, or NaN if they leave it undefined."""
+
+LOSSES = ("log_loss", "rmse", "mae", "deviance", "pinball_loss")
+"""For these, lower is better."""
+
+
+def main_loss(forecast: Forecast) -> str:
+    """The name of the loss that the model was trained to lower."""
+    if forecast.classes is not None:
+        return "log_loss"
+    if forecast.quantile is not None:
+        return "mae" if forecast.quantile == 0.5 else "pinball_loss"
+    return "deviance" if forecast.power else "rmse"
+
+
+def row_losses(forecast: Forecast, y: Array) -> Array:
+    """Each row's part in the `main_loss`. For the RMSE, it is the squared error."""
+    if forecast.classes is not None and forecast.probabilities is not None:
+        places = class_places(forecast.classes, y)
+        own = forecast.probabilities[np.arange(len(y)), places] * (places >= 0)
+        return np.log(1 / np.maximum(own, _SMALLEST_PROBABILITY))
+    errors = y - forecast.values
+    if (level := forecast.quantile) is not None:
+        return abs(errors) if level == 0.5 else np.maximum(level * errors, (level - 1) * errors)
+    return _deviances(forecast.values, y, forecast.power) if forecast.power else errors**2
+
+
+def _deviances(means: Array, y: Array, power: float) -> Array:
+    if y.min() < 0 or (power >= 2 and y.min() == 0):
+        raise ValueError(f"The model's loss cannot score a target of {y.min():g}.")
+    means = np.maximum(means, _SMALLEST_MEAN)
+    if power == 1:
+        return 2 * (xlogy(y, y / means) - y + means)
+    if power == 2:
+        return 2 * (np.log(means / y) + y / means - 1)
+    one, two = 1 - power, 2 - power
+    return 2 * (y**two / (one * two) - y * means**one / one + means**two / two)
+
+
+def mean_loss(name: str, losses: Array) -> Metric:
+    """The `main_loss` of that name, from its `row_losses`."""
+    exponent = 0.5 if name == "rmse" else 1
+    return lambda weights: _mean(losses, weights) ** exponent
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole > 0 else np.nan
+
+
+def _mean(values: Array, weights: Array) -> float:
+    return _ratio((weights * values).sum(), weights.sum())
+
+
+def metrics_of(forecast: Forecast, y: Array) -> dict[str, Metric]:
+    """All that suit the task, by name."""
+    main = {main_loss(forecast): mean_loss(main_loss(forecast), row_losses(forecast, y))}
+    if forecast.classes is None or forecast.probabilities is None:
+        squares = (forecast.values - y) ** 2
+
+        def r2(weights: Array) -> float:
+            variance = _mean((y - _mean(y, weights)) ** 2, weights)
+            return 1 - _ratio(_mean(squares, weights), variance * (np.ptp(y[weights > 0]) > 0))
+
+        mae = partial(_mean, np.sqrt(squares))
+        return main | {"rmse": mean_loss("rmse", squares), "mae": mae, "r2": r2}
+    actual, chosen = (class_places(forecast.classes, each) for each in (y, forecast.values))
+    found: dict[str, Metric] = {"accuracy": partial(_mean, actual == chosen), **main}
+    positive, called = actual == forecast.positive, chosen == forecast.positive
+    if len(forecast.classes) != 2 or positive.all() or not positive.any():
+        return found
+    ranking = Ranking(forecast.probabilities[:, forecast.positive], positive)
+    return found | {
+        "roc_auc": ranking.roc_auc,
+        "precision": lambda weights: float(np.nan_to_num(_mean(positive, weights * called))),
+        "recall": lambda weights: _mean(called, weights * positive),
+        "average_precision": ranking.average_precision,
+    }
+
+
+class Ranking:
+    """Rows of two classes, from the highest probability of the positive one to the lowest."""
+
+    def __init__(self, probabilities: Array, positive: Array) -> None:
+        lowered, self._ranks = np.unique(-probabilities, return_inverse=True)
+        self._probabilities, self._positive = -lowered, positive
+
+    def _totals(self, weights: Array) -> tuple[Array, Array]:
+        """Of the positive rows and of the others, at each distinct probability."""
+        hits = np.bincount(self._ranks, weights * self._positive)
+        return hits, np.bincount(self._ranks, weights * ~self._positive)
+
+    def roc_auc(self, weights: Array) -> float:
+        """The chance that a positive row ranks above a negative one."""
+        hits, misses = self._totals(weights)
+        return _ratio((misses * (hits.cumsum() - hits / 2)).sum(), hits.sum() * misses.sum())
+
+    def curve(self, weights: Array) -> tuple[Array, Array]:
+        """The precision and the recall of calling every row down to each probability positive."""
+        hits, misses = (totals.cumsum() for totals in self._totals(weights))
+        return hits / np.where(hits > 0, hits + misses, 1), hits / (hits[-1] or np.nan)
+
+    def average_precision(self, weights: Array) -> float:
+        """The mean, over the positive rows, of the precision at their own probability."""
+        precisions, recalls = self.curve(weights)
+        return float((precisions * np.diff(recalls, prepend=0)).sum())
+
+    def best_threshold(self, weights: Array) -> float:
+        """The one with the highest F1, or a half if there is no positive row."""
+        precisions, recalls = self.curve(weights)
+        if np.isnan(recalls[-1]):
+            return 0.5
+        best = np.argmax(precisions * recalls / np.where(recalls > 0, precisions + recalls, 1))
+        high, low = np.r_[self._probabilities, 0][best : best + 2]
+        # The shortest number that is above the one and below the other.
+        middle = min(max((high + low) / 2, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY)
+        rounded = (float(f"{middle:.{digits}g}") for digits in range(2, 8))
+        return next((each for each in rounded if low < each < high), float(middle))

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from axonal.data.rows import Rows
+from axonal.data.table import Table
+from axonal.plots.diagnostics import equal_bins
+from axonal.workflows.forecasts import Forecast
+from axonal.workflows.metrics import Ranking, metrics_of
+from axonal.workflows.scores import Evidence, Jackknife, beside_guess, best_guess, compared
+from axonal.workflows.summary import rounded
+
+CLASSES = np.array([0, 1])
+
+
+def of_two(probabilities):
+    both = np.c_[1 - probabilities, probabilities]
+    return Forecast((probabilities > 0.5).astype(int), both, CLASSES)
+
+
+def drawn(random, rows):
+    """Probabilities with ties, and outcomes that follow them."""
+    probabilities = random.uniform(0.02, 0.9, rows).round(2)
+    return probabilities, (random.random(rows) < probabilities).astype(int)
+
+
+def test_weighted_metrics_of_classes_are_scikit_learns():
+    random = np.random.default_rng(0)
+    (p, y), weights = drawn(random, 300), random.integers(0, 4, 300).astype(float)
+    expected = {
+        "accuracy": metrics.accuracy_score(y, p > 0.5, sample_weight=weights),
+        "log_loss": metrics.log_loss(y, p, sample_weight=weights),
+        "roc_auc": metrics.roc_auc_score(y, p, sample_weight=weights),
+        "precision": metrics.precision_score(y, p > 0.5, sample_weight=weights),
+        "recall": metrics.recall_score(y, p > 0.5, sample_weight=weights),
+        "average_precision": metrics.average_precision_score(y, p, sample_weight=weights),
+    }
+    found = {name: metric(weights) for name, metric in metrics_of(of_two(p), y).items()}
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2])
+def test_weighted_metrics_of_quantities_are_scikit_learns(power):
+    means, y, weights = np.random.default_rng(0).gamma(2, size=(3, 100))
+    y = y * (y > 1) if power < 2 else y
+    given = {"y_true": y, "y_pred": means, "sample_weight": weights}
+    found = metrics_of(Forecast(means, power=power), y)
+    assert {name: metric(weights) for name, metric in found.items()} == pytest.approx(
+        {
+            "deviance": metrics.mean_tweedie_deviance(**given, power=power),
+            "rmse": metrics.root_mean_squared_error(**given),
+            "mae": metrics.mean_absolute_error(**given),
+            "r2": metrics.r2_score(**given),
+        }
+    )
+    pinball = metrics_of(Forecast(means, quantile=0.9), y)["pinball_loss"](weights)
+    assert pinball == pytest.approx(metrics.mean_pinball_loss(**given, alpha=0.9))
+
+
+def test_margins_hold_the_true_score_nineteen_times_in_twenty():
+    random = np.random.default_rng(0)
+    p, y = drawn(random, 200_000)
+    truth = {name: metric(np.ones(len(y))) for name, metric in metrics_of(of_two(p), y).items()}
+    trials = [beside_guess(of_two(p), y, y) for p, y in (drawn(random, 200) for _ in range(120))]
+    for name, value in truth.items():
+        held = [abs(trial[name]["model"] - value) < trial[name]["margin"] for trial in trials]
+        assert 0.88 < np.mean(held) < 1, name
+
+
+def test_copies_do_not_narrow_the_margin_and_perfection_has_one():
+    p, y = drawn(np.random.default_rng(0), 200)
+    once, blocks = beside_guess(of_two(p), y, y), np.arange(200).repeat(9) % 40
+    forecast, jackknife = of_two(p.repeat(9)), Jackknife.of(1800, None, blocks)
+    copied = compared(forecast, y.repeat(9), best_guess(forecast, y), jackknife)
+    assert copied["log_loss"] == pytest.approx(once["log_loss"])
+    assert beside_guess(of_two(y[:30] * 1.0), y[:30], y)["accuracy"]["margin"] > 0.09
+
+
+def test_a_threshold_has_the_best_f1_and_is_not_scored_on_its_own_rows():
+    random = np.random.default_rng(0)
+    p, y = drawn(random, 300)
+    threshold = Ranking(p, y == 1).best_threshold(np.ones(300))
+    precisions, recalls, _ = metrics.precision_recall_curve(y, p)
+    best = np.max(2 * precisions * recalls / (precisions + recalls + 1e-30))
+    assert metrics.f1_score(y, p > threshold) == pytest.approx(best)
+
+    def decisions(y):
+        rows = Rows(Table({}, 300), {"y": y})
+        evidence = Evidence([], rows, [of_two(p)], [], Jackknife.of(300))
+        return evidence.with_best_threshold()[0].forecasts[0].values
+
+    own = np.arange(300) % 5 == 0
+    before, after = decisions(y), decisions(np.where(own, 1 - y, y))
+    assert (before == after)[own].all() and not (before == after)[~own].all()
+
+
+@pytest.mark.parametrize(
+    ("value", "margin", "text"),
+    [
+        (0.6312, 0.087, "0.63"),
+        (0.6312, 0.0149, "0.631"),
+        (81_234.5, 2345, "81,000"),
+        (-0.0001, 0.3, "0.0"),
+        (3.14159e-12, 4e-14, "3.14e-12"),
+    ],
+)
+def test_a_score_has_no_more_digits_than_its_margin_supports(value, margin, text):
+    assert rounded(value, margin) == text
+
+
+def test_bins_have_equal_counts_however_skewed_the_values():
+    values = np.r_[np.random.default_rng(0).random(1000) ** 9, np.nan]
+    assert np.bincount(equal_bins(values) + 1).tolist() == [1] + [100] * 10

@@ -44,7 +44,7 @@ def test_train_predict_evaluate_info_export():
     assert table.prediction[0] == "'=blue" and len(table) == 9
     assert ",red," in run("predict", "shapes.axonal", "new/red/1.JPG").stdout
     scores = json.loads(run("evaluate", "shapes.axonal", "new", "--json").stdout)["scores"]
-    assert scores[0]["targets"]["class"]["accuracy"] == {"model": 1, "guess": 1 / 3}
+    assert scores[0]["targets"]["class"]["accuracy"].items() >= {("model", 1), ("guess", 1 / 3)}
     assert "3 classes" in run("info", "shapes.axonal").stdout
     run("export", "shapes.axonal", "--output", "shapes.onnx")
     assert Path("shapes.onnx").stat().st_size > 100_000

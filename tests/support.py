@@ -163,6 +163,11 @@ class Curves(nn.Layer):
         return nn.ops.look_up((x + 1) * (self.knots / 2), table, 4, self.shared)
 
 
+class Sliced(nn.Layer):
+    def forward(self, x):
+        return nn.ops.concatenate(x[:, 1:] ** 2, (1 + x[:, [-1, 0]] ** 2) ** -0.5, x[:, 0] ** 3)
+
+
 def _shared(a, b):
     dense = nn.Dense(a)
     return [nn.Dense(a), nn.Activation("tanh"), dense, nn.Activation("tanh"), dense]
@@ -207,7 +212,12 @@ GRID_ARCHITECTURES = {
     ],
     "elman": lambda a: [nn.Elman(a), nn.Dropout(0.1), nn.Elman(a + 1, "silu")],
     "gru": lambda a: [nn.Dense(a), nn.GRU(a + 1)],
+    "lstm": lambda a: [nn.LSTM(a + 1)],
+    "dilated": lambda a: [nn.Conv1D(a, 3, 2), _TANH, nn.Conv1D(2, 2, 3, causal=False)],
+    # Between whole numbers an embedding interpolates, so differences can check it.
+    "embedding": lambda a: [nn.Dense(2), nn.Embedding(3, a), Sliced()],
 }
+ON_SEQUENCES = ("elman", "gru", "lstm", "dilated", "embedding")
 
 
 def on_grid(grid, layers):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import signal
 from support import (
     GRID_ARCHITECTURES,
+    ON_SEQUENCES,
     assert_executors_agree,
     assert_gradients_match_differences,
     grid_examples,
@@ -35,14 +36,14 @@ def predict(network, inputs, executor="cpu"):
 @settings(max_examples=6)
 @given(height=sides, width=sides, inputs=channels, a=channels, batch=batches)
 def test_executors_agree(name, height, width, inputs, a, batch):
-    grid = (height, 1 if name in ("elman", "gru") else width)
+    grid = (height, 1 if name in ON_SEQUENCES else width)
     examples = grid_examples(batch + batch // 2 + 2, grid, inputs, weighted=True)
     assert_executors_agree(on_grid(grid, GRID_ARCHITECTURES[name](a)), examples, batch, None, 1e-8)
 
 
 @pytest.mark.parametrize("name", GRID_ARCHITECTURES)
 def test_gradients_match_differences(name):
-    grid = (5, 1 if name in ("elman", "gru") else 6)
+    grid = (5, 1 if name in ON_SEQUENCES else 6)
     examples = grid_examples(9, grid, 3)
     layers = on_grid(grid, GRID_ARCHITECTURES[name](4))
     assert_gradients_match_differences(new_network(layers, examples.inputs.shape[1]), examples)

@@ -7,6 +7,7 @@ import pytest
 from support import ARCHITECTURES, shop
 
 import axonal
+from axonal import nn
 from axonal.formulas.activations import ACTIVATIONS
 
 FRAME, Y = shop()
@@ -84,3 +85,35 @@ def test_a_table_with_gaps_and_unseen_values(task, tmp_path):
     np.testing.assert_allclose(outputs[f"probabilities{tail}"], part.predict_proba(new), atol=1e-4)
     assert outputs[f"prediction{tail}"].tolist() == part.predict(new).tolist()
     assert "seconds since 1970" in metadata["times"]
+
+
+@pytest.mark.parametrize("per_step", [False, True])
+@pytest.mark.parametrize("kind", [axonal.SequenceClassifier, axonal.SequenceRegressor])
+def test_sequences_of_any_length(kind, per_step, tmp_path):
+    tokens = np.random.default_rng(0).integers(5, size=(40, 6, 2))
+    layers = [nn.Embedding(5, 3), nn.Conv1D(4, 2, 2), nn.AveragePool(3, 1, 1), nn.LSTM(3)]
+    if not per_step:
+        layers.append(nn.Concatenate([nn.GlobalPool(), nn.GlobalPool("max")]))
+    y = tokens[..., 0] if per_step else tokens[:, 0, 0]
+    model = kind(layers=layers, per_step=per_step, epochs=2).fit(tokens, y)
+    for new in (tokens[:, :1], tokens.reshape(20, 12, 2)):
+        outputs, _ = exported(model, {"X": new.astype(np.float32)}, tmp_path)
+        expected = model.predict(new)
+        np.testing.assert_allclose(outputs["prediction"].reshape(expected.shape), expected, 0, 1e-5)
+        if "probabilities" in outputs:
+            np.testing.assert_allclose(outputs["probabilities"], model.predict_proba(new), 0, 1e-5)
+
+
+def test_the_last_step_of_a_gru(tmp_path):
+    model = axonal.SequenceRegressor(units=4, epochs=2).fit(X, X.sum(1))
+    outputs, _ = exported(model, {"X": X[:, :3, None].astype(np.float32)}, tmp_path)
+    np.testing.assert_allclose(outputs["prediction"][:, 0], model.predict(list(X[:, :3])), 0, 1e-5)
+
+
+def test_several_class_targets_of_a_network(tmp_path):
+    y = np.c_[X[:, :3].argmax(1), X[:, 3] > 0]
+    model = axonal.NetworkClassifier(max_iter=2).fit(X, y)
+    outputs, metadata = exported(model, {"X": X}, tmp_path)
+    np.testing.assert_allclose(outputs["probabilities2"], model.predict_proba(X)[1], atol=1e-9)
+    assert outputs["prediction1"].tolist() == model.predict(X)[:, 0].tolist()
+    assert json.loads(metadata["classes2"]) == [0, 1]

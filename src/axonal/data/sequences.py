@@ -67,9 +67,10 @@ class Bucket(NamedTuple):
         return self.starts[:, None] + np.minimum(np.arange(self.length), self.lengths[:, None] - 1)
 
     def inputs(self, steps: Array, dtype: Any) -> Array:
-        """A row for each sequence: each step's features, then 1 if it is the last and else 0."""
+        """A row for each sequence: each step's features, then the mark that `PaddedSteps` reads."""
         padded = np.zeros((len(self.rows), self.length, steps.shape[1] + 1), dtype)
         whole = len(steps) == len(self.rows) * self.length == self.lengths.sum()
         padded[..., :-1] = steps.reshape(*padded.shape[:2], -1) if whole else steps[self.places()]
-        padded[np.arange(len(padded)), self.lengths - 1, -1] = 1
+        padded[..., -1] = self.present()
+        padded[np.arange(len(padded)), self.lengths - 1, -1] = 2
         return padded.reshape(len(padded), -1)

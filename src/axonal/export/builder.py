@@ -1,6 +1,7 @@
 """Collects the nodes of an ONNX graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,13 @@ class Builder:
         while any(name.startswith(self._prefix) for name in input_names):
             self._prefix += "/"
         self._nodes: list[NodeProto] = []
+        self._numbers = count()
+        self.output_axes = ["rows"]
         self._constants: list[TensorProto] = []
         self._inputs: list[ValueInfoProto] = []
         self._outputs: list[ValueInfoProto] = []
 
-    def input(self, name: str, dtype: DTypeLike, *widths: int) -> str:
+    def input(self, name: str, dtype: DTypeLike, *widths: int | str) -> str:
         self._inputs.append(
             helper.make_tensor_value_info(name, element_type(dtype), ["rows", *widths])
         )
@@ -39,9 +42,8 @@ class Builder:
         while name in (known.name for known in self._inputs):
             name += "_"
         self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(
-            helper.make_tensor_value_info(name, element_type(dtype), ["rows", *widths])
-        )
+        shape = [*self.output_axes, *widths]
+        self._outputs.append(helper.make_tensor_value_info(name, element_type(dtype), shape))
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> str:
         name = f"{self._prefix}constant{len(self._constants)}"
@@ -50,11 +52,38 @@ class Builder:
 
     def node(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
         """An input that is no name becomes a constant of NumPy's type for it."""
-        name = f"{self._prefix}{operator}{len(self._nodes)}"
+        name = self._new_name(operator)
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         domain = "ai.onnx.ml" if operator == "LabelEncoder" else None
         self._nodes.append(helper.make_node(operator, names, [name], domain=domain, **attributes))
         return name
+
+    def scan(
+        self,
+        starts: Sequence[str],
+        series: Sequence[str],
+        step: Callable[[Sequence[str], Sequence[str]], Sequence[str]],
+        dtype: DTypeLike,
+    ) -> list[str]:
+        """`states = step(states, items)` along the first axis of `series`. Gives each history."""
+        states, items = ([self._new_name("step") for _ in part] for part in (starts, series))
+        outer, self._nodes = self._nodes, []
+        results = [self.node("Identity", state) for state in [*step(states, items)] * 2]
+        inputs, outputs = (
+            [helper.make_tensor_value_info(name, element_type(dtype), None) for name in names]
+            for names in (states + items, results)
+        )
+        body, self._nodes = helper.make_graph(self._nodes, "step", inputs, outputs), outer
+        names = [self._new_name("Scan") for _ in results]
+        self._nodes.append(
+            helper.make_node(
+                "Scan", [*starts, *series], names, body=body, num_scan_inputs=len(series)
+            )
+        )
+        return names[len(starts) :]
+
+    def _new_name(self, kind: str) -> str:
+        return f"{self._prefix}{kind}{next(self._numbers)}"
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.node("Cast", value, to=element_type(dtype))

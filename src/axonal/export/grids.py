@@ -6,6 +6,7 @@ import numpy as np
 
 from axonal.engine.buffers import Buffer
 from axonal.engine.ops import Convolution, Pool, Reshape, SiteSum
+from axonal.engine.windows import Window
 from axonal.export.builder import Builder
 
 
@@ -21,8 +22,16 @@ def add_grid_op(
     if isinstance(op, Reshape):
         if op.source.grid:
             return node("Flatten", node("Transpose", x, perm=[0, 2, 3, 1]))
-        shape = [-1, *op.output.grid, op.output.shape[1]]
+        # The length of sequences is left open.
+        shape = [0, -1, 1] if op.output.grid[1] == 1 else [-1, *op.output.grid]
+        shape.append(op.output.shape[1])
         return node("Transpose", node("Reshape", x, shape), perm=[0, 3, 1, 2])
+    if (
+        isinstance(op, Pool)
+        and op.kind == "max"
+        and op.window == Window(op.source.grid, op.source.grid)
+    ):
+        return node("ReduceMax", x, [2, 3])
 
     def single(value: str) -> str:
         """ONNX Runtime has these operators for float32 alone."""
@@ -34,7 +43,7 @@ def add_grid_op(
     if isinstance(op, Convolution):
         kernel = node("Reshape", single(values[op.right]), [*window.size, -1, op.right.shape[1]])
         kernel = node("Transpose", kernel, perm=[3, 2, 0, 1])
-        y = node("Conv", x, kernel, pads=before + after, **sliding)
+        y = node("Conv", x, kernel, pads=before + after, dilations=[window.dilation, 1], **sliding)
     elif op.kind == "max":
         y = node("MaxPool", x, pads=before + after, **sliding)
     else:

@@ -1,6 +1,6 @@
 """A network's prediction program as ONNX nodes, op by op. Users' own layers need nothing more."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -54,16 +54,28 @@ def add_network(
     """Gives the prediction for `x`, which has the network's type, and its width."""
     graph, source = Graph(training=False), Buffer((ROWS, network.inputs))
     prediction = head(network.forward(graph, source))
-    values = _Values(builder, network, source, x)
+    values = _Values(builder, network, {source: x})
     for op in graph.ops:
         values.perform(op)
-    return values[prediction.buffer], prediction.width
+    result = values[prediction.buffer]
+    if prediction.grid:  # A prediction for each step: (rows, steps, width).
+        result = builder.node("Transpose", builder.node("Squeeze", result, [3]), perm=[0, 2, 1])
+    return result, prediction.width
 
 
 class _Values(dict[Buffer, str]):
-    def __init__(self, builder: Builder, network: Network, source: Buffer, x: str) -> None:
-        super().__init__({source: x})
+    """`at_one_site` is for the body of a `Repeat`, where a grid's value is a plain matrix."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        network: Network,
+        known: dict[Buffer, str],
+        at_one_site: bool = False,
+    ) -> None:
+        super().__init__(known)
         self.builder, self.node = builder, builder.node
+        self.network, self.at_one_site = network, at_one_site
         self.number = network.dtype.type
         self.arrays = network.arrays()
 
@@ -79,10 +91,10 @@ class _Values(dict[Buffer, str]):
         match op:
             case Map():
                 self._map(op)
-            case Convolution() | Pool() | SiteSum() | Reshape():
+            case Convolution() | Pool() | SiteSum() | Reshape() if not self.at_one_site:
                 self[op.output] = add_grid_op(self.builder, op, self, self.number)
             case Repeat():
-                raise TypeError("Recurrent layers cannot be exported to ONNX.")
+                self._repeat(op)
             case MatMul():
                 sides = (op.left, op.transpose_left), (op.right, op.transpose_right)
                 self[op.output] = node(
@@ -103,11 +115,37 @@ class _Values(dict[Buffer, str]):
             case _:
                 raise TypeError(f"{type(op).__name__} has no counterpart in ONNX.")
 
+    def _repeat(self, op: Repeat) -> None:
+        """Each `Pool` of the body hands a state from one step to the next."""
+        node, shifts = self.node, [inner for inner in op.body if isinstance(inner, Pool)]
+        read = [buffer for buffer in dict.fromkeys(op.reads) if buffer not in op.writes]
+        changing, fixed = [b for b in read if b.grid], {b: self[b] for b in read if not b.grid}
+        series = [
+            node("Transpose", node("Squeeze", self[b], [3]), perm=[2, 0, 1]) for b in changing
+        ]
+        rows = node("Shape", series[0], start=1, end=2)
+        starts = [
+            node("Expand", self.number(0), node("Concat", rows, [s.output.shape[1]], axis=0))
+            for s in shifts
+        ]
+
+        def step(states: Sequence[str], items: Sequence[str]) -> list[str]:
+            given = zip([*(s.output for s in shifts), *changing], [*states, *items], strict=True)
+            values = _Values(self.builder, self.network, fixed | dict(given), at_one_site=True)
+            for inner in op.body[len(shifts) :]:
+                values.perform(inner)
+            return [values[shift.source] for shift in shifts]
+
+        histories = self.builder.scan(starts, series, step, self.number)
+        for shift, history in zip(shifts, histories, strict=True):
+            self[shift.source] = node("Unsqueeze", node("Transpose", history, perm=[1, 2, 0]), [3])
+
     def _map(self, op: Map) -> None:
         formula, used, constants = op.traced()
         numbers = [self.builder.constant(constant, self.number) for constant in constants]
+        on_grid = op.grid and not self.at_one_site
         values = {
-            b: self.node("Unsqueeze", self[b], [2, 3]) if op.grid and not b.grid else self[b]
+            b: self.node("Unsqueeze", self[b], [2, 3]) if on_grid and not b.grid else self[b]
             for b in op.inputs
         }
         names = formula.evaluate([values[buffer] for buffer in used], numbers, self._primitives())
@@ -149,9 +187,7 @@ class _Values(dict[Buffer, str]):
             "Unsqueeze", node("Clip", self[op.positions], number(0), number(rows - 1)), [2]
         )
         below = node("Min", node("Floor", positions), number(rows - 2))
-        columns = np.arange(count * op.width).reshape(count, op.width) % (
-            op.width if op.shared else stride
-        )
+        columns = np.arange((1 if op.shared else count) * op.width).reshape(-1, op.width)
         places = node("Add", node("Mul", self.builder.cast(below, np.int64), stride), columns)
         table = node("Reshape", self[op.source], [-1])
         low, high = (
@@ -159,4 +195,4 @@ class _Values(dict[Buffer, str]):
             node("Gather", table, node("Add", places, stride)),
         )
         mixed = node("Add", low, node("Mul", node("Sub", positions, below), node("Sub", high, low)))
-        return node("Reshape", mixed, [-1, count * op.width])
+        return node("Flatten", mixed)

@@ -1,6 +1,7 @@
 """`to_onnx`: an estimator's inputs, network and outputs as one ONNX file."""
 
 import json
+from itertools import accumulate
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from axonal.engine.buffers import Array
 from axonal.models.base.fitted_network import HasNetwork, PredictionNetwork
 from axonal.models.images.estimators import ImageModel
+from axonal.models.sequences.model import SequenceModel
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike, replacing
 
@@ -16,6 +18,7 @@ try:
     from axonal.export.builder import Builder
     from axonal.export.encoding import CONVENTIONS, add_encoding
     from axonal.export.network import add_network
+    from axonal.export.sequences import add_marked_steps, of_any_length
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         'ONNX export needs the "onnx" extra: pip install ".[onnx]"'
@@ -27,19 +30,20 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
 
     The outputs are `prediction` and, for a classifier, `probabilities`. The input is `X` for a
     matrix, `images` for images, and a vector under each column's name for a table. The file's
-    metadata says how such columns are spelt, and lists the classes.
+    metadata says how such columns are spelt, and lists the classes. For sequences, `X` has the
+    shape (sequences, steps, features), with any number of steps.
 
     Parameters
     ----------
     model : estimator
-        One for tables or images, an MLP, or a network of layers that are not recurrent.
+        One for tables, images or sequences, an MLP, or a network of layers.
     path : str or path
         The file to write.
     """
     if not isinstance(model, HasNetwork):
         raise TypeError(
-            "Only Axonal's estimators for tables and images, MLPs and networks of layers can be "
-            f"exported, not {type(model).__name__}."
+            "Only Axonal's estimators for tables, images and sequences, MLPs and networks of "
+            f"layers can be exported, not {type(model).__name__}."
         )
     check_is_fitted(model)
     metadata: dict[str, str] = {}
@@ -50,6 +54,10 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
     elif isinstance(model, ImageModel):
         builder = Builder(["images"])
         x = builder.node("Flatten", builder.input("images", np.float32, *model.image_shape_))
+    elif isinstance(model, SequenceModel):
+        builder = Builder(["X"])
+        builder.output_axes += ["steps"] * model.per_step
+        x = add_marked_steps(builder, model.n_step_features_)
     else:
         builder, network = Builder(["X"]), model.prediction_network().network
         x = builder.input("X", network.dtype, network.inputs)
@@ -58,25 +66,46 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
         tail = str(number) if len(parts) > 1 else ""
         prediction = part.prediction_network()
         network = prediction.network
+        if isinstance(model, SequenceModel):
+            network = of_any_length(network)
         outputs, width = add_network(builder, network, prediction.head, x)
-        if is_classifier(part):
-            metadata[f"classes{tail}"] = json.dumps(part.classes_.tolist(), default=str)
-            _add_decision(builder, part, outputs, network.dtype.type, tail)
-            builder.output(f"probabilities{tail}", outputs, network.dtype, width)
-        else:
+        if not is_classifier(part):
             _add_values(builder, part, outputs, prediction)
+            continue
+        for name, classes, shares in _class_targets(builder, part.classes_, outputs, tail):
+            metadata[f"classes{name}"] = json.dumps(classes.tolist(), default=str)
+            _add_decision(builder, part, classes, shares, network.dtype.type, name)
+            count = width if shares == outputs else len(classes)
+            builder.output(f"probabilities{name}", shares, network.dtype, count)
     with replacing(path) as draft:
         draft.write_bytes(builder.model(metadata).SerializeToString())
 
 
+def _class_targets(
+    builder: Builder, classes: Array | list[Array], outputs: str, tail: str
+) -> list[tuple[str, Array, str]]:
+    """For each target that the network predicts: its names' ending, classes and probabilities."""
+    if not isinstance(classes, list):
+        return [(tail, classes, outputs)]
+    ends = zip(classes, accumulate(map(len, classes)), strict=True)
+    return [
+        (str(number), own, builder.columns(outputs, end - len(own), end))
+        for number, (own, end) in enumerate(ends, 1)
+    ]
+
+
 def _add_decision(
-    builder: Builder, model: BaseEstimator, probabilities: str, number: type, tail: str
+    builder: Builder,
+    model: BaseEstimator,
+    classes: Array,
+    probabilities: str,
+    number: type,
+    tail: str,
 ) -> None:
     node = builder.node
     if getattr(model, "multilabel_", False):
         chosen = builder.cast(node("Greater", probabilities, number(0.5)), np.int64)
         return builder.output("prediction", chosen, np.int64, model.n_outputs_)
-    classes: Array = model.classes_
     if isinstance(model, TabularModel) and len(classes) == 2:
         positive = model.positive_index
         above = node(
@@ -84,7 +113,7 @@ def _add_decision(
         )
         places = node("Where", above, positive, 1 - positive)
     else:
-        places = node("Min", node("ArgMax", probabilities, axis=1, keepdims=0), len(classes) - 1)
+        places = node("Min", node("ArgMax", probabilities, axis=-1, keepdims=0), len(classes) - 1)
     if classes.dtype.kind not in "biuf":
         classes = np.array(list(map(str, classes)), object)
     builder.output(f"prediction{tail}", node("Gather", classes, places), classes.dtype)

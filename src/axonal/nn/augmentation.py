@@ -24,6 +24,8 @@ class Augmentation(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         places = np.indices(grid_of(x))
+        if x.graph.padded and x.graph.padded.causal:
+            raise ValueError("It is for images: in sequences it would depend on the padding.")
         if not x.training:
             return x
         return self._change(x, *(grid_ops.site_constant(x, axis).buffer for axis in places))

@@ -1,7 +1,7 @@
 """Layers for images. A tensor of images has a grid of pixels, and its columns are the channels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Literal, TypeAlias
 
@@ -10,8 +10,12 @@ import numpy as np
 from axonal.engine.buffers import Array, Shape
 from axonal.engine.windows import Window
 from axonal.nn import grid_ops
+from axonal.nn.graph import Initializer
 from axonal.nn.layers import Layer
 from axonal.nn.ops import Tensor
+
+# No real value loses to this in a maximum, and it is finite in float32.
+_LOWEST = -3e38
 
 Pair: TypeAlias = int | tuple[int, int]
 """One number for both axes, or one for down and one for across."""
@@ -39,6 +43,8 @@ class Flatten(Layer):
     """Plain rows again: pixel after pixel, each with its channels."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if grid_ops.step_mask(x):
+            raise ValueError("Sequences of any length have no fixed width: use GlobalPool.")
         return grid_ops.flatten(x)
 
 
@@ -46,7 +52,8 @@ class Flatten(Layer):
 class Conv(Layer):
     """A 2-D convolution.
 
-    The weights, reshaped to (height, width, channels, filters), are the kernel.
+    The weights, reshaped to (height, width, channels, filters), are the kernel. In a sequence
+    estimator, the window ends at the present step.
 
     Parameters
     ----------
@@ -75,17 +82,64 @@ class Conv(Layer):
         window = window_on(x, self.size, self.stride, self.padding)
 
         def start(random: np.random.RandomState, shape: Shape) -> Array:
-            weights = random.normal(0, math.sqrt(2 / shape[0]), shape)
+            weights = _he_normal(random, shape)
             if self.identity:
                 centre = window.size[0] // 2 * window.size[1] + window.size[1] // 2
                 copies = np.eye(shape[0], shape[1], -centre * x.width)[:, : x.width]
                 weights[:, : x.width] = math.sqrt(2) * copies
             return weights
 
-        shape = window.taps * x.width, self.filters
-        weights = self.parameter(x, "weights", shape, start, penalty=1.0, is_filters=True)
-        y = grid_ops.convolve(x, weights, window)
-        return y + self.parameter(x, "bias", (1, self.filters)) if self.bias else y
+        return _filtered(self, x, window, start)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv1D(Layer):
+    """A convolution over the steps of a sequence. It gives a result for each step.
+
+    The weights, reshaped to (size, channels, filters), are the kernel, earliest step first. Beyond
+    the ends of a sequence, the window reads zeros.
+
+    Parameters
+    ----------
+    filters : int
+        The number of output channels.
+    size : int, default=3
+        The number of steps that the window reads.
+    dilation : int, default=1
+        How far apart those steps are. With 1, 2, 4 and so on, a few layers see far back.
+    causal : bool, default=True
+        Whether the window ends at the present step. If not, it is centred, and sees later steps.
+    bias : bool, default=True
+        Whether to add a bias to each channel.
+    """
+
+    filters: int
+    size: int = 3
+    dilation: int = 1
+    causal: bool = True
+    bias: bool = True
+
+    def forward(self, x: Tensor) -> Tensor:
+        grid_ops.require_sequences(x)
+        if not all(isinstance(n, Integral) and n > 0 for n in (self.size, self.dilation)):
+            raise ValueError("The size and the dilation must be positive whole numbers.")
+        reach = (self.size - 1) * self.dilation
+        before = reach if self.causal else reach // 2
+        padding = (before, reach - before), (0, 0)
+        window = Window(x.grid, (self.size, 1), padding=padding, dilation=self.dilation)
+        return _filtered(self, x, window, _he_normal)
+
+
+def _he_normal(random: np.random.RandomState, shape: Shape) -> Array:
+    return random.normal(0, math.sqrt(2 / shape[0]), shape)
+
+
+def _filtered(layer: Conv | Conv1D, x: Tensor, window: Window, start: Initializer) -> Tensor:
+    shape = window.taps * x.width, layer.filters
+    weights = layer.parameter(x, "weights", shape, start, penalty=1.0, is_filters=True)
+    looks_ahead = window.padding[0][1] > 0
+    y = grid_ops.convolve(grid_ops.fill_padding(x) if looks_ahead else x, weights, window)
+    return y + layer.parameter(x, "bias", (1, layer.filters)) if layer.bias else y
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +170,8 @@ class MaxPool(_Pool):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        return grid_ops.pool(x, self._window(x), "max")
+        largest = grid_ops.pool(grid_ops.fill_padding(x, _LOWEST), self._window(x), "max")
+        return grid_ops.fill_padding(largest)
 
 
 class AveragePool(_Pool):
@@ -134,19 +189,22 @@ class AveragePool(_Pool):
 
     def forward(self, x: Tensor) -> Tensor:
         window = self._window(x)
-        sums = grid_ops.pool(x, window, "sum")
+        sums = grid_ops.pool(grid_ops.fill_padding(x), window, "sum")
+        if present := grid_ops.step_mask(x):
+            steps = grid_ops.pool(Tensor(x.graph, present), window, "sum").buffer
+            return sums * Tensor(x.graph, x.graph.map(lambda n: 1 / np.maximum(n, 1), steps))
         counts = (window.sources >= 0).sum(axis=1).reshape(window.grid)
         return sums * grid_ops.site_constant(sums, 1 / counts)
 
 
 @dataclass(frozen=True, eq=False)
 class GlobalPool(Layer):
-    """Turns images into plain rows, with one number for each channel.
+    """Turns images or sequences into plain rows, with one number for each channel.
 
     Parameters
     ----------
     kind : {"mean", "max"}, default="mean"
-        How the pixels are combined.
+        How the pixels or the steps are combined.
     """
 
     kind: Literal["mean", "max"] = "mean"
@@ -154,9 +212,14 @@ class GlobalPool(Layer):
     def forward(self, x: Tensor) -> Tensor:
         if self.kind not in ("mean", "max"):
             raise ValueError(f"The kind must be 'mean' or 'max', not {self.kind!r}.")
-        whole = Window(grid_of(x), x.grid)
+        whole, padded = Window(grid_of(x), x.grid), x.graph.padded
+        if padded and padded.causal and padded.per_step:
+            raise ValueError("With per_step, it would show each step the later ones.")
         if self.kind == "max":
-            return grid_ops.flatten(grid_ops.pool(x, whole, "max"))
+            return grid_ops.flatten(grid_ops.pool(grid_ops.fill_padding(x, _LOWEST), whole, "max"))
+        if padded:
+            lengths = grid_ops.site_sum(Tensor(x.graph, padded.present))
+            return grid_ops.site_sum(grid_ops.fill_padding(x)) / lengths
         return grid_ops.flatten(grid_ops.pool(x, whole, "sum")) * (1 / whole.taps)
 
 
@@ -173,6 +236,11 @@ def window_on(x: Tensor, size: Pair, stride: Pair, padding: Pair | str) -> Windo
     else:
         edges = tuple((n, n) for n in _pair(padding, "The padding, if not 'same',", 0))
     window = Window(grid_of(x), sizes, strides, edges)
+    if padded := x.graph.padded:
+        if strides[0] != 1 or window.grid != x.grid:
+            raise ValueError('Sequences must keep their steps: use stride=1 and padding="same".')
+        if padded.causal:
+            return replace(window, padding=((sizes[0] - 1, 0), edges[1]))
     if min(window.grid) < 1:
         raise ValueError(f"A window of size {sizes} does not fit into images of size {x.grid}.")
     return window

@@ -3,10 +3,10 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial, reduce
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -59,6 +59,16 @@ class Parameter:
     """If not, it has no gradient: it is fixed, or the layer assigns to it."""
 
 
+class PaddedBatch(NamedTuple):
+    """What layers must know about sequences that have been padded to one length."""
+
+    present: Buffer
+    """1 at a real step, and 0 in the padding, which comes after them."""
+    causal: bool
+    """Whether windows end at their own step, and are not centred on it."""
+    per_step: bool
+
+
 class Graph:
     """Collects a program. Its methods on buffers append one op each, with no gradient."""
 
@@ -71,6 +81,9 @@ class Graph:
         self.state: dict[Buffer, Array] = {}
         self.total = Buffer((), Role.TOTAL)
         self.tape: Tape = []
+        self.padded: PaddedBatch | None = None
+        self.tokens: dict[Buffer, int] = {}
+        """What embeddings read as token numbers, and how many levels each has."""
         self._learned: set[Buffer] = set()
         self._noise_counters = 0
 
@@ -262,7 +275,13 @@ class Graph:
         self, output: Buffer, gradient: Buffer, tape: Tape | None = None
     ) -> Callable[[Buffer], Buffer | None]:
         """Backpropagation: the tape in reverse. Gives a way to look up any buffer's gradient."""
-        shares: defaultdict[Buffer, list[Buffer]] = defaultdict(list, {output: [gradient]})
+        return self.backward_from({output: gradient}, self.tape if tape is None else tape)
+
+    def backward_from(
+        self, gradients: Mapping[Buffer, Buffer], tape: Tape
+    ) -> Callable[[Buffer], Buffer | None]:
+        """The same, from the gradients of several outputs."""
+        shares = defaultdict(list, {output: [gradient] for output, gradient in gradients.items()})
 
         def gradient_of(buffer: Buffer) -> Buffer | None:
             if not shares[buffer]:
@@ -270,7 +289,7 @@ class Graph:
             shares[buffer] = [reduce(lambda a, b: self.map(operator.add, a, b), shares[buffer])]
             return shares[buffer][0]
 
-        for result, source, pull in reversed(self.tape if tape is None else tape):
+        for result, source, pull in reversed(tape):
             if (upstream := gradient_of(result)) is not None:
                 shares[source].append(pull(upstream))
         return gradient_of

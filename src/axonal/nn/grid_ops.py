@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from axonal.engine.buffers import ROWS, Buffer, Role, Shape
 from axonal.engine.ops import Op, Pool, Repeat, Warp
 from axonal.engine.windows import Window
+from axonal.formulas.tracing import Values
 from axonal.nn.graph import Graph
 from axonal.nn.ops import Tensor
 
@@ -84,41 +85,71 @@ def warp(x: Tensor, down: Buffer, across: Buffer, smooth: bool) -> Tensor:
     return Tensor(x.graph, output)
 
 
-def scan(like: Tensor, width: int, step: Callable[[Tensor], Tensor]) -> Tensor:
-    """`state[t] = step(state[t - 1])` down the grid of `like`, from zeros.
+def step_mask(x: Tensor) -> Buffer | None:
+    """For padded sequences: 1 at each real step, and 0 in the padding."""
+    return x.graph.padded.present if x.graph.padded and x.grid else None
+
+
+def where_present(otherwise: float) -> Callable[[Values, Values], Values]:
+    return lambda x, present: np.where(present > 0, x, otherwise)
+
+
+def fill_padding(x: Tensor, value: float = 0.0) -> Tensor:
+    """Padded sequences get this value in their padding. Any other tensor stays as it is."""
+    if (present := step_mask(x)) is None:
+        return x
+    graph = x.graph
+    output = graph.map(where_present(value), x.buffer, present)
+    graph.on_backward(output, x.buffer, lambda g: graph.map(operator.mul, g, present))
+    return Tensor(graph, output)
+
+
+def scan(like: Tensor, widths: Sequence[int], step: Callable[..., Sequence[Tensor]]) -> Tensor:
+    """`states[t] = step(*states[t - 1])` down the grid of `like`, from zeros. Gives the first.
 
     Inside `step`, any tensor on that grid stands for its value at time t. The gradient is
     backpropagation through time.
     """
     graph, grid = like.graph, like.grid
     one_later = Window(grid, padding=((1, -1), (0, 0)))
-    previous = Buffer((ROWS, width), grid=grid)
-    graph.watch(previous)
+    previous = [Buffer((ROWS, width), grid=grid) for width in widths]
+    for buffer in previous:
+        graph.watch(buffer)
     start, outer_tape, graph.tape = len(graph.ops), graph.tape, []
-    state = step(Tensor(graph, previous)).buffer
+    states = [state.buffer for state in step(*(Tensor(graph, buffer) for buffer in previous))]
     tape, graph.tape = graph.tape, outer_tape
-    if (state.shape, state.grid) != (previous.shape, grid):
-        raise ValueError(f"A step must give {width} columns for each time.")
+    if [(s.shape, s.grid) for s in states] != [(p.shape, grid) for p in previous]:
+        raise ValueError(f"A step must give states of {widths} columns for each time.")
     body, once = _take_ops(graph, start)
-    graph.ops += [*once, Repeat([Pool(previous, state, one_later), *body])]
+    shifts = [Pool(old, new, one_later) for old, new in zip(previous, states, strict=True)]
+    graph.ops += [*once, Repeat([*shifts, *body])]
     inputs = dict.fromkeys(source for _, source, _ in tape)
-    for inner in (previous, *(result for result, _, _ in tape)):
+    for inner in (*previous, *(result for result, _, _ in tape)):
         inputs.pop(inner, None)
 
     def gradients(gradient: Buffer) -> list[Buffer]:
-        start, returned = len(graph.ops), Buffer(previous.shape, grid=grid)
-        gradient_of = graph.backward(state, graph.map(operator.add, gradient, returned), tape)
+        start, returned = len(graph.ops), [Buffer(old.shape, grid=grid) for old in previous]
+        totals = [graph.map(operator.add, gradient, returned[0]), *returned[1:]]
+        gradient_of = graph.backward_from(dict(zip(states, totals, strict=True)), tape)
         found = {
             source: gradient_of(source) or Buffer(source.shape, Role.CONSTANT, grid=source.grid)
-            for source in (previous, *inputs)
+            for source in (*previous, *inputs)
         }
         body, sums = _take_ops(graph, start)
-        carry = Pool(returned, found[previous], one_later, backward=True)
-        graph.ops += [Repeat([carry, *body], backward=True), *sums]
+        carries = [
+            Pool(back, found[old], one_later, backward=True)
+            for back, old in zip(returned, previous, strict=True)
+        ]
+        graph.ops += [Repeat([*carries, *body], backward=True), *sums]
         return [found[source] for source in inputs]
 
-    graph.on_backward_together(state, list(inputs), gradients)
-    return Tensor(graph, state)
+    graph.on_backward_together(states[0], list(inputs), gradients)
+    return Tensor(graph, states[0])
+
+
+def require_sequences(x: Tensor) -> None:
+    if x.grid[1:] != (1,):
+        raise ValueError("It takes sequences. Unflatten(steps, 1) makes them of plain rows.")
 
 
 def _take_ops(graph: Graph, start: int) -> tuple[list[Op], list[Op]]:

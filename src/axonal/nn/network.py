@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from axonal.engine.buffers import Array, Buffer, FloatType, allocate_matrices
 from axonal.engine.ops import Compound, Convolution, MatMul
+from axonal.nn.embedding import token_columns
 from axonal.nn.graph import Graph, ParameterKey
 from axonal.nn.layers import Layer, apply
 from axonal.nn.ops import Tensor
@@ -48,6 +49,7 @@ class Network:
             op.transpose_left and op.right.batched for op in ops if isinstance(op, MatMul)
         )
         """Whether, in training, a row's output depends on the other rows of its batch."""
+        self.tokens = token_columns(graph)
         self._parameters_by_key = graph.parameters
         self.parameters = list(graph.parameters.values())
         self.shapes = [parameter.buffer.shape for parameter in self.parameters]
@@ -81,7 +83,9 @@ class Network:
         other, known = Network(layers, inputs or self.inputs, self.dtype), self.weights_by_key()
         if other._parameters_by_key.keys() != known.keys():
             raise ValueError("Only layers without weights can be added here.")
-        return other.with_arrays([known[key] for key in other._parameters_by_key])
+        arrays = [known[key] for key in other._parameters_by_key]
+        other._check_shapes(arrays)
+        return other.with_arrays(arrays)
 
     def initialize(self, random: np.random.RandomState) -> None:
         for parameter, weights in zip(self.parameters, self.weights, strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 
 from axonal.engine.buffers import ROWS, Buffer, Role
 from axonal.formulas.tracing import Values
-from axonal.nn import ops
+from axonal.nn import grid_ops, ops
 from axonal.nn.layers import Layer
 from axonal.nn.ops import Tensor
 
@@ -16,7 +16,8 @@ from axonal.nn.ops import Tensor
 class BatchNorm(Layer):
     """Normalises each column over the batch and the image, then applies a learned scale and shift.
 
-    Prediction uses moving averages of the batches' means and variances.
+    Prediction uses moving averages of the batches' means and variances. The padding of sequences
+    does not count.
 
     Parameters
     ----------
@@ -47,11 +48,16 @@ class BatchNorm(Layer):
             return x * factor + (shift - factor * Tensor(graph, kept[0]))
 
         # Sums around the last mean keep their digits.
-        source, origin = x.buffer, kept[0]
+        source, origin, present = x.buffer, kept[0], grid_ops.step_mask(x)
+
+        def counted(values: Buffer) -> Buffer:
+            return graph.map(grid_ops.where_present(0.0), values, present) if present else values
+
         terms = (lambda x, origin: x - origin), (lambda x, origin: (x - origin) ** 2)
-        sums = [graph.sum_to(graph.map(term, source, origin), row) for term in terms]
-        rows = graph.sum_to(Buffer((ROWS, 1), Role.CONSTANT, 1.0), (1, 1))
-        share = graph.map(lambda rows: 1 / (rows * source.sites), rows)
+        sums = [graph.sum_to(counted(graph.map(term, source, origin)), row) for term in terms]
+        count = graph.sum_to(present or Buffer((ROWS, 1), Role.CONSTANT, 1.0), (1, 1))
+        sites = 1 if present else source.sites
+        share = graph.map(lambda count: 1 / (count * sites), count)
         mean = graph.map(lambda origin, sum, share: origin + sum * share, origin, sums[0], share)
         variance = graph.map(lambda a, b, n: np.maximum(b * n - (a * n) ** 2, 0), *sums, share)
         inverse = graph.map(self._inverse_spread, variance)
@@ -74,7 +80,7 @@ class BatchNorm(Layer):
                 lambda g, x, gain, slope, level: g * gain - (x * slope + level),
                 *(gradient, source, gain, slope, level),
             )
-            return [of_input, of_scale, of_shift]
+            return [counted(of_input), of_scale, of_shift]
 
         graph.on_backward_together(output, (source, scale.buffer, shift.buffer), gradients)
         return Tensor(graph, output)

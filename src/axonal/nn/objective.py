@@ -12,6 +12,7 @@ from axonal.formulas.losses import Loss
 from axonal.formulas.tracing import Values
 from axonal.nn import ops
 from axonal.nn.graph import Graph
+from axonal.nn.losses import ComposedLoss
 from axonal.nn.ops import Tensor
 
 
@@ -25,6 +26,8 @@ class Objective:
 
     def target_width(self, outputs: int) -> int:
         """A softmax's target is one column, with the number of the class."""
+        if isinstance(self.loss, ComposedLoss):
+            return self.loss.target_width
         return 1 if self.loss.link == "softmax" else outputs // self.loss.parts
 
     def losses(self, output: Tensor, target: Buffer) -> Buffer:
@@ -35,13 +38,20 @@ class Objective:
 
         Returns the gradient of that sum, without the setting, in the output.
         """
-        graph, loss, arguments = output.graph, self.loss, self._arguments(output, target)
+        graph, loss, recorded = output.graph, self.loss, len(output.graph.tape)
+        graph.watch(output.buffer)
+        arguments = self._arguments(output, target)
 
         def weighted(values: Buffer) -> Buffer:
             return values if weight is None else graph.map(operator.mul, values, weight)
 
         losses = weighted(graph.map(self._value, *arguments))
         graph.add_to_total(operator.mul, losses, graph.setting("report"))
+        if isinstance(loss, ComposedLoss):
+            slopes = weighted(graph.map(loss.derivative, *arguments))
+            gradient = graph.backward(arguments[0], slopes, graph.tape[recorded:])(output.buffer)
+            assert gradient is not None
+            return gradient
         if loss.parts == 1:
             return weighted(graph.map(loss.derivative, *arguments))
         parts = [
@@ -54,6 +64,9 @@ class Objective:
         return np.minimum(self.loss.value(*arguments), self.cap) * self.scale
 
     def _arguments(self, output: Tensor, target: Buffer) -> list[Buffer]:
+        if isinstance(self.loss, ComposedLoss):
+            compared = self.loss.head(output), self.loss.decode(Tensor(output.graph, target))
+            return [tensor.buffer for tensor in compared]
         if self.loss.link == "softmax":
             return _class_arguments(output.graph, output.buffer, target)
         if self.loss.parts == 1:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +21,8 @@ from axonal.nn.graph import Graph
 class Tensor:
     """A matrix in a graph: a batch of rows, a parameter or a constant.
 
-    `+`, `-`, `*` and `/` work element by element and broadcast. `@` is the matrix product.
+    `+`, `-`, `*` and `/` work element by element and broadcast. `@` is the matrix product, `x**2`
+    is a power, and `x[:, 2:5]` takes columns.
 
     Parameters
     ----------
@@ -81,6 +83,25 @@ class Tensor:
 
     def __matmul__(self, other: "Tensor") -> "Tensor":
         return matmul(self, other)
+
+    def __pow__(self, exponent: float) -> "Tensor":
+        if not isinstance(exponent, Real):
+            raise TypeError(f"An exponent must be a number, not {type(exponent).__name__}.")
+        if exponent == 0:
+            return self * 0.0 + 1.0
+        slopes = [lambda x, y: exponent * x ** (exponent - 1)]
+        return elementwise(lambda x: x**exponent, slopes, self)
+
+    def __getitem__(self, index: tuple[slice, slice | int | Sequence[int]]) -> "Tensor":
+        """As in NumPy, except that a single column stays a matrix."""
+        if not (isinstance(index, tuple) and len(index) == 2 and index[0] == slice(None)):
+            raise TypeError("A tensor takes only columns as its index, as in x[:, 2:5].")
+        chosen = np.atleast_1d(np.arange(self.width)[index[1]])
+        if not len(chosen):
+            raise ValueError(f"The index {index[1]} takes none of the {self.width} columns.")
+        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
+        parts = [columns(self, int(run[0]), int(run[-1]) + 1) for run in runs]
+        return parts[0] if len(parts) == 1 else concatenate(*parts)
 
 
 Slope = Callable[..., Values] | None
@@ -301,6 +322,25 @@ def softmax(x: Tensor) -> Tensor:
     return Tensor(graph, output)
 
 
+def log_softmax(x: Tensor) -> Tensor:
+    """The logarithm of `softmax`, which stays finite where a probability rounds to 0.
+
+    Parameters
+    ----------
+    x : Tensor
+        The logits.
+
+    Returns
+    -------
+    Tensor
+        The same shape as `x`.
+    """
+    # The result does not depend on the shift, so the shift needs no gradient.
+    shifted = x - Tensor(x.graph, x.graph.reduce("max", x.buffer))
+    total = row_sum(elementwise(np.exp, [lambda x, y: y], shifted))
+    return shifted - elementwise(np.log, [lambda x, y: 1 / x], total)
+
+
 def concatenate(*parts: Tensor) -> Tensor:
     """The columns of all parts, side by side.
 
@@ -345,7 +385,8 @@ def columns(x: Tensor, start: int, stop: int) -> Tensor:
     output = graph.columns(x.buffer, start, stop - start)
 
     def pull(gradient: Buffer) -> Buffer:
-        before, after = (Buffer((x.shape[0], n), Role.CONSTANT) for n in (start, x.width - stop))
+        widths = start, x.width - stop
+        before, after = (Buffer((x.shape[0], n), Role.CONSTANT, grid=x.grid) for n in widths)
         return graph.concatenate(*(part for part in (before, gradient, after) if part.shape[1]))
 
     graph.on_backward(output, x.buffer, pull)

@@ -15,6 +15,7 @@ import numpy as np
 from axonal.engine.buffers import Array
 from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
 from axonal.nn.layers import Layer
+from axonal.nn.losses import Loss
 
 # Each belongs to the running program, not to the model.
 _UNSAVED = ("callback", "checkpoint", "_metadata_request")
@@ -74,6 +75,8 @@ class Encoder:
                 return {"random_state": self.encode(value.get_state())}
             case ActivationFunction():
                 return {"activation" if value in ACTIVATIONS.values() else "custom": value.name}
+            case Loss():
+                return {"custom": value.name}
         if hasattr(value, "__array__"):  # Also an index or a column of a data frame.
             return self._array(np.asarray(value))
         return self._object(value)
@@ -123,14 +126,15 @@ class Decoder:
     def __init__(
         self,
         homes: Mapping[str, str],
-        custom: Iterable[type | ActivationFunction],
+        custom: Iterable[type | ActivationFunction | Loss],
         tensors: Mapping[str, Array],
         migrate: Callable[[type, dict[str, Any]], object] | None = None,
     ) -> None:
         self._named: dict[str, Mapping[str, Any]] = {
             "activation": ACTIVATIONS,
             "custom": {
-                c.name if isinstance(c, ActivationFunction) else c.__name__: c for c in custom
+                c.name if isinstance(c, ActivationFunction | Loss) else c.__name__: c
+                for c in custom
             },
             "tensor": tensors,
         }

@@ -8,6 +8,7 @@ import numpy as np
 
 from axonal.engine.buffers import Array, Buffer, Role, round_up
 from axonal.engine.program import Executor
+from axonal.nn.embedding import check_tokens
 from axonal.nn.graph import Graph
 from axonal.nn.grid_ops import flatten
 from axonal.nn.network import Network
@@ -52,6 +53,8 @@ class Predictor:
     def __call__(self, inputs: Matrix, n_jobs: int | None = 1) -> Array:
         """`inputs` is a dense or sparse matrix of the network's width."""
         rows, dtype = inputs.shape[0], self.network.dtype
+        if self.network.tokens and isinstance(inputs, np.ndarray):
+            check_tokens(self.network.tokens, inputs)
         outputs = np.empty((rows, self.width), dtype)
         if (
             type(inputs) is np.ndarray

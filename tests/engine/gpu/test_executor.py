@@ -9,6 +9,7 @@ from scipy.special import erf
 from support import (
     ARCHITECTURES,
     GRID_ARCHITECTURES,
+    ON_SEQUENCES,
     assert_executors_agree,
     grid_examples,
     new_network,
@@ -39,7 +40,7 @@ def test_dense_layers(name):
 
 @pytest.mark.parametrize("name", GRID_ARCHITECTURES)
 def test_layers_on_grids(name):
-    grid = (2, 1) if name in ("elman", "gru") else (2, 3)
+    grid = (2, 1) if name in ON_SEQUENCES else (2, 3)
     layers = on_grid(grid, GRID_ARCHITECTURES[name](3))
     assert_executors_agree(layers, grid_examples(6, grid, 2), 6, GPU, TOLERANCE)
 
@@ -222,6 +223,6 @@ def test_a_full_device_is_a_clear_error():
 @needs_gpu
 @pytest.mark.parametrize("name", GRID_ARCHITECTURES)
 def test_many_steps_replayed_from_graphs(name):
-    grid = (7, 1) if name in ("elman", "gru") else (9, 8)
+    grid = (7, 1) if name in ON_SEQUENCES else (9, 8)
     layers = on_grid(grid, GRID_ARCHITECTURES[name](12))
     assert_executors_agree(layers, grid_examples(500, grid, 3), 48, GPU, TOLERANCE)

@@ -107,3 +107,9 @@ row = {"size": [0.5], "town": ["Ely"], "day": ["2024-03-04"], "shop_id": [101]}
 found = axonal.load(FOLDER / "command.safetensors").predict(row).tolist()
 record = {"file": "size,town,day,shop_id\n0.5,Ely,04/03/2024,101\n", "predictions": found}
 (FOLDER / "command.json").write_text(json.dumps(record) + "\n", encoding="utf-8")
+
+# Its windows are centred. The answers in `test_padding.py` are those for one sequence at a time.
+layers = [nn.Dense(2), nn.Conv(2), nn.MaxPool(3, 1, 1), nn.AveragePool(3, 1, 1), nn.Elman(2)]
+model = axonal.SequenceRegressor(layers=layers, epochs=2).fit(STEPS[..., 0], Y)
+axonal.save(model, FOLDER.with_name("sequence_convolution.safetensors"))
+print([model.predict([np.sin(np.arange(length))]).item() for length in (9, 10, 11)])

@@ -9,7 +9,14 @@ from matplotlib.figure import Figure
 from safetensors.numpy import save_file
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_sample_images
-from support import GRID_ARCHITECTURES, grid_examples, new_network, new_trainer, on_grid
+from support import (
+    GRID_ARCHITECTURES,
+    ON_SEQUENCES,
+    grid_examples,
+    new_network,
+    new_trainer,
+    on_grid,
+)
 
 import axonal
 from axonal import ImageClassifier, ImageRegressor, nn, plots
@@ -111,19 +118,14 @@ def test_saving_pickling_and_onnx_keep_the_predictions(digits_model, tmp_path):
 
 @pytest.mark.parametrize("name", GRID_ARCHITECTURES)
 def test_every_layer_is_saved_and_exported(name, tmp_path):
-    recurrent = name in ("elman", "gru")
-    grid = (5, 1 if recurrent else 6)
+    grid = (5, 1 if name in ON_SEQUENCES else 6)
     X, y, _ = grid_examples(20, grid, 3)
     layers = on_grid(grid, GRID_ARCHITECTURES[name](4))
     model = axonal.NetworkRegressor(layers, max_iter=2, executor="array").fit(X, y)
     axonal.save(model, tmp_path / "model")
     np.testing.assert_array_equal(axonal.load(tmp_path / "model").predict(X), model.predict(X))
-    if recurrent:
-        with pytest.raises(TypeError, match="Recurrent"):
-            axonal.to_onnx(model, tmp_path / "m.onnx")
-    else:
-        found = onnx_outputs(model, tmp_path / "m.onnx", X=X)[0]
-        np.testing.assert_allclose(found, model.predict(X), atol=1e-4)
+    found = onnx_outputs(model, tmp_path / "m.onnx", X=X)[0]
+    np.testing.assert_allclose(found, model.predict(X), atol=1e-4)
 
 
 def augmented(layer, images):

@@ -35,22 +35,58 @@ def remembering():
     return SequenceClassifier(units=16, epochs=30).fit(walks(600), first_signs(walks(600)))
 
 
-def test_a_gru_is_pytorchs():
+@pytest.mark.parametrize(
+    ("cell", "order"),
+    [("GRU", ("reset_", "keep_", "")), ("LSTM", ("input_", "forget_", "", "output_"))],
+)
+def test_a_cell_is_pytorchs(cell, order):
     import torch
 
-    network = new_network([nn.Unflatten(6, 1), nn.GRU(5)], 18)
+    network = new_network([nn.Unflatten(6, 1), getattr(nn, cell)(5)], 18)
     named = {
-        p.name[4:]: torch.tensor(w)
+        p.name.partition(".")[2]: torch.tensor(w)
         for p, w in zip(network.parameters, network.weights, strict=True)
     }
-    theirs = torch.nn.GRU(3, 5, batch_first=True, dtype=torch.float64).requires_grad_(False)
+    theirs = getattr(torch.nn, cell)(3, 5, batch_first=True).double().requires_grad_(False)
     for name, tensor in zip(("input", "recurrent", "bias"), theirs.parameters(), strict=False):
-        gates = [named[gate + name] for gate in ("reset_", "keep_", "")]
-        tensor.copy_(torch.cat(gates, 1).T.squeeze(1))
+        tensor.copy_(torch.cat([named[gate + name] for gate in order], 1).T.squeeze(1))
     theirs.bias_hh_l0.zero_()
     X = np.random.default_rng(0).standard_normal((4, 6, 3))
     found = Predictor(network, lambda z: z, Backend())(X.reshape(4, -1))
     np.testing.assert_allclose(found, theirs(torch.tensor(X))[0].reshape(4, -1), atol=1e-12)
+
+
+@pytest.mark.parametrize(("causal", "before"), [(True, 4), (False, 2)])
+def test_a_dilated_convolution_is_pytorchs(causal, before):
+    import torch
+
+    network = new_network([nn.Unflatten(7, 1), nn.Conv1D(5, 3, 2, causal, bias=False)], 21)
+    X = np.random.default_rng(0).standard_normal((4, 7, 3))
+    padded = torch.tensor(np.pad(X, ((0, 0), (before, 4 - before), (0, 0)))).mT
+    kernel = torch.tensor(network.weights[0].reshape(3, 3, 5).T)
+    theirs = torch.nn.functional.conv1d(padded, kernel, dilation=2).mT.reshape(4, -1)
+    found = Predictor(network, lambda z: z, Backend())(X.reshape(4, -1))
+    np.testing.assert_allclose(found, theirs, atol=1e-12)
+
+
+def test_tokens_are_embedded_and_the_other_features_standardised():
+    class Both(nn.Layer):
+        words = nn.Embedding(30, 8)
+
+        def forward(self, x):
+            return nn.ops.concatenate(self.words.forward(x[:, 0]), x[:, 1:])
+
+    random = np.random.default_rng(0)
+    X = [np.c_[random.integers(30, size=n), random.normal(500, 9, n)] for n in [3, 4] * 400]
+    y = [(steps[0, 0] % 2 == 1) & (steps[-1, 1] > 500) for steps in X]
+    model = SequenceClassifier(layers=[Both(), nn.LSTM(16)], epochs=60).fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.93
+    for token in (30, -1, 2.5):
+        wrong, message = [np.array([[token, 500.0]])], f"0 to 29, but feature 0 of X holds {token}"
+        with pytest.raises(ValueError, match=message):
+            model.predict(wrong)
+        with pytest.raises(ValueError, match=message):
+            model.fit(X[:9] + wrong, y[:10])
 
 
 def test_the_first_step_is_remembered_at_any_length(remembering):

@@ -35,7 +35,7 @@ class FittedNetwork:
 
         def make() -> Predictor:
             bare = self.network.with_arrays(self.network.weights)
-            bare.layers, bare.inputs = (), inputs
+            bare.layers, bare.inputs, bare.tokens = (), inputs, {}
             return Predictor(bare, function, backend)
 
         return self.predictor((function.__name__, backend), make)

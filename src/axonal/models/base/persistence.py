@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from axonal.engine.buffers import Array
 from axonal.formulas.activations import ActivationFunction
 from axonal.models.base.migration import built
+from axonal.nn.losses import Loss
 from axonal.store.atomic import PathLike
 from axonal.store.codec import Decoder, Encoder, MissingCustomError, is_listed
 from axonal.store.file import read_file, write_file
@@ -45,11 +46,20 @@ _CLASSES = {
     "models.tabular.regressor": ("TabularRegressor",),
     "nn.architectures": ("Residual",),
     "nn.augmentation": ("Cutout", "RandomAffine", "RandomFlip", "RandomShift", "Views"),
-    "nn.convolution": ("AveragePool", "Conv", "Flatten", "GlobalPool", "MaxPool", "Unflatten"),
+    "nn.convolution": (
+        "AveragePool",
+        "Conv",
+        "Conv1D",
+        "Flatten",
+        "GlobalPool",
+        "MaxPool",
+        "Unflatten",
+    ),
+    "nn.embedding": ("Embedding",),
     "nn.layers": ("Activation", "Add", "Concatenate", "Dense", "Dropout"),
     "nn.network": ("Network",),
     "nn.normalization": ("BatchNorm", "LayerNorm", "Standardize"),
-    "nn.recurrent": ("Elman", "GRU", "PaddedSteps"),
+    "nn.recurrent": ("Elman", "GRU", "LSTM", "PaddedSteps"),
     "nn.splines": ("KolmogorovArnold",),
     "training.updating": ("Optimizer",),
 }
@@ -82,7 +92,7 @@ def encoded(value: object) -> tuple[object, dict[str, Array]]:
     return encoder.encode(value), encoder.tensors
 
 
-def load(path: PathLike, custom: Iterable[type | ActivationFunction] = ()) -> Any:
+def load(path: PathLike, custom: Iterable[type | ActivationFunction | Loss] = ()) -> Any:
     """Reads an estimator. It imports only Axonal's own modules, and runs no code from the file.
 
     Parameters
@@ -90,7 +100,7 @@ def load(path: PathLike, custom: Iterable[type | ActivationFunction] = ()) -> An
     path : str or path
         A file that `save` or the command line wrote, in this release or an earlier one.
     custom : iterable
-        Your own layer classes, estimator classes and activation functions that the model uses.
+        Your own layer classes, estimator classes, activations and losses that the model uses.
 
     Returns
     -------

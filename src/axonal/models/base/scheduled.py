@@ -8,13 +8,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from axonal import nn
 from axonal.engine.buffers import Array
 from axonal.models.base import labels
 from axonal.models.base.estimator import estimator, fitted
 from axonal.models.base.inputs import checked_weights
 from axonal.models.base.parameters import ClassWeight, Count, Device, Jobs, Positive, Seed
 from axonal.models.base.row_values import check_some_weight
-from axonal.models.base.targets import Classes, Quantities, Targets, checked_values, mean_loss
+from axonal.models.base.targets import (
+    Classes,
+    Quantities,
+    Targets,
+    checked_values,
+    mean_loss,
+    quantity_loss,
+)
 from axonal.models.base.training import Validation
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
@@ -78,6 +86,11 @@ def validation_of(targets: Targets, outputs: Array, held_out: Examples) -> Valid
 class ScheduledClassification(ClassifierMixin):
     """A softmax over the classes.
 
+    Parameters
+    ----------
+    loss
+        The cross-entropy, or an `axonal.nn.Loss` of each class's probability and its 0 or 1.
+
     Attributes
     ----------
     temperature_ : float
@@ -86,6 +99,7 @@ class ScheduledClassification(ClassifierMixin):
 
     _: KW_ONLY
     class_weight: ClassWeight = None
+    loss: Literal["log_loss"] | nn.Loss = "log_loss"
 
     classes_: Array = fitted()
     temperature_: float = fitted()
@@ -130,12 +144,19 @@ class ScheduledClassification(ClassifierMixin):
         self.classes_, self.temperature_ = labels.distinct(y), 1.0
 
     def _targets(self) -> Classes:
-        return Classes(self.classes_, "softmax", False, self.class_weight, self.temperature_)
+        own = self.loss if isinstance(self.loss, nn.Loss) else None
+        return Classes(self.classes_, "softmax", False, self.class_weight, self.temperature_, own)
 
 
 @estimator
 class ScheduledRegression(RegressorMixin):
     """The network learns targets with a mean of 0 and a spread of 1.
+
+    Parameters
+    ----------
+    loss
+        The squared error, or an `axonal.nn.Loss` of the prediction and the target, in the units of
+        `y`.
 
     Attributes
     ----------
@@ -146,6 +167,9 @@ class ScheduledRegression(RegressorMixin):
     flat_targets_ : bool
         Whether `y` was a vector, which `predict` then gives too.
     """
+
+    _: KW_ONLY
+    loss: Literal["squared_error"] | nn.Loss = "squared_error"
 
     n_outputs_: int = fitted()
     target_centers_: Array = fitted()
@@ -174,9 +198,11 @@ class ScheduledRegression(RegressorMixin):
         self.target_centers_, self.target_spreads_ = columns.mean(axis=0), columns.std(axis=0)
 
     def _targets(self) -> Quantities:
-        return Quantities(
-            self.n_outputs_, centers=self.target_centers_, spreads=self.target_spreads_
-        )
+        centers, spreads = self.target_centers_, self.target_spreads_
+        targets = Quantities(self.n_outputs_, centers=centers, spreads=spreads)
+        if isinstance(self.loss, nn.Loss):
+            return targets._replace(loss=quantity_loss(self.loss, centers, spreads))
+        return targets
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,6 +3,7 @@
 An estimator builds one of these from its fitted attributes whenever it needs it.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse, special
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 
+from axonal import nn
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import (
     BINARY_CROSS_ENTROPY,
@@ -21,9 +23,18 @@ from axonal.formulas.losses import (
 )
 from axonal.models.base import labels
 from axonal.models.base.parameters import ClassWeight
+from axonal.nn import ops
 from axonal.nn.layers import Activation
+from axonal.nn.losses import ComposedLoss
+from axonal.nn.network import Network
+from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
+from axonal.training.backend import Backend
+from axonal.training.meter import LossMeter
 from axonal.training.rows import Examples
+
+# A user's loss gets probabilities this far from 0 and 1 at least, so it may take logarithms.
+_LEAST_PROBABILITY = 1e-7
 
 
 class Targets(Protocol):
@@ -55,10 +66,17 @@ class Classes(NamedTuple):
     multilabel: bool = False
     class_weight: ClassWeight = None
     temperature: float = 1.0
+    own_loss: nn.Loss | None = None
 
     @property
     def loss(self) -> Loss:
-        return CATEGORICAL_CROSS_ENTROPY if self.link == "softmax" else BINARY_CROSS_ENTROPY
+        if self.own_loss is None:
+            return CATEGORICAL_CROSS_ENTROPY if self.link == "softmax" else BINARY_CROSS_ENTROPY
+        head, count = self._replace(temperature=1.0).head, len(self.classes)
+        if self.multilabel:
+            return probability_loss(self.own_loss, head, lambda y: y, count, self.link)
+        columns = count if self.link == "softmax" else 2
+        return probability_loss(self.own_loss, head, lambda y: one_hot(y, columns), 1, self.link)
 
     @property
     def outputs(self) -> int:
@@ -119,9 +137,44 @@ class Quantities(NamedTuple):
         targets, weights = examples.targets, examples.row_weights
         if self.loss is SQUARED or self.loss is POISSON:
             return float(r2_score(targets, predictions, sample_weight=weights))
+        if isinstance(self.loss, ComposedLoss):
+            return -mean_loss(self.loss, predictions, examples) / self.columns
         # R² would stop a quantile or a variance at the wrong place.
         losses = self.loss.value(*np.hsplit(predictions, self.loss.parts), targets)
         return -float(np.average(losses.mean(axis=1), weights=weights))
+
+
+def one_hot(numbers: Tensor, classes: int) -> Tensor:
+    places = ops.constant(numbers, np.arange(classes)).buffer
+    return Tensor(numbers.graph, numbers.graph.map(np.equal, numbers.buffer, places))
+
+
+def probability_loss(
+    own: nn.Loss,
+    head: Callable[[Tensor], Tensor],
+    decode: Callable[[Tensor], Tensor],
+    target_width: int,
+    link: str,
+) -> Loss:
+    """A user's loss on the probabilities that `head` gives."""
+
+    def inside(output: Tensor) -> Tensor:
+        return head(output) * (1 - 2 * _LEAST_PROBABILITY) + _LEAST_PROBABILITY
+
+    return ComposedLoss(
+        own.function, own.slope, link, head=inside, decode=decode, target_width=target_width
+    )
+
+
+def quantity_loss(own: nn.Loss, centers: Array, spreads: Array) -> Loss:
+    """A user's loss in the units of `y`, for a network that learns standardised targets."""
+
+    def unscaled(values: Tensor) -> Tensor:
+        return values * ops.constant(values, spreads) + ops.constant(values, centers)
+
+    return ComposedLoss(
+        own.function, own.slope, head=unscaled, decode=unscaled, target_width=len(centers)
+    )
 
 
 def checked_values(y: ArrayLike) -> Array:
@@ -138,6 +191,10 @@ def accuracy(decisions: Array, examples: Examples) -> float:
 
 def mean_loss(loss: Loss, outputs: Array, examples: Examples) -> float:
     """The weighted mean over the rows, from the last layer's raw outputs."""
+    if isinstance(loss, ComposedLoss):
+        bare = Network([], outputs.shape[1], examples.targets.dtype)
+        rows = examples._replace(inputs=np.ascontiguousarray(outputs, bare.dtype))
+        return float(LossMeter(bare, Objective(loss), rows, Backend()).measure().mean())
     if loss.link == "softmax":
         logarithms = special.log_softmax(outputs, axis=1)
         losses = -np.take_along_axis(logarithms, examples.targets.astype(int), axis=1)

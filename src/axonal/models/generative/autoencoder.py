@@ -241,10 +241,10 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseLayers
         return _Reconstruction(self.n_outputs_, _LOSSES[self.loss], self.out_activation_)
 
     def _examples(
-        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None, dtype: np.dtype[Any]
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None, network: Network
     ) -> Examples:
-        rows = as_feed(_dense(X), dtype)  # One copy, if any, serves as both.
-        return super()._examples(rows, rows, sample_weight, dtype)
+        rows = as_feed(_dense(X), network.dtype)  # One copy, if any, serves as both.
+        return super()._examples(rows, rows, sample_weight, network)
 
     def _pretrain(self, fit: Fit, examples: Examples) -> None:
         objective, depths = self._objective(examples.inputs.dtype), len(self.coefs_) // 2

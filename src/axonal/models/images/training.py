@@ -7,7 +7,7 @@ import numpy as np
 
 from axonal.data.splitting.folds import deal_folds
 from axonal.engine.buffers import Array, Shape
-from axonal.formulas.losses import smoothed
+from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY, smoothed
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Muon
@@ -182,7 +182,7 @@ class ImageTraining(Callback):
         seed = self._random.randint(NOISE_RANGE)
         optimizer = Optimizer(Muon(beta_2=0.99), settings.rate, noise_seed=seed)
         optimizer.bind(network)
-        if settings.is_class:
+        if loss is CATEGORICAL_CROSS_ENTROPY:
             loss = smoothed(loss, _SMOOTHING, settings.targets.outputs)
         self._trainer = Trainer(network, Objective(loss), optimizer, batching, settings.backend)
 

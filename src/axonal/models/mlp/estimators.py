@@ -7,10 +7,11 @@ from axonal.models.base.backpropagation.estimator import Backpropagation
 from axonal.models.base.backpropagation.tasks import Classification, Regression, RegressionLoss
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import ActivationName, BelowOne
+from axonal.models.mlp.hidden import HiddenActivations
 
 
 @estimator
-class MLPClassifier(Classification, DenseLayers, Backpropagation):
+class MLPClassifier(Classification, HiddenActivations, DenseLayers, Backpropagation):
     """scikit-learn's `MLPClassifier`: the same parameters, and the same model from the same seed.
 
     The parameters that it adds are all off by default.
@@ -30,7 +31,7 @@ class MLPClassifier(Classification, DenseLayers, Backpropagation):
 
 
 @estimator
-class MLPRegressor(Regression, DenseLayers, Backpropagation):
+class MLPRegressor(Regression, HiddenActivations, DenseLayers, Backpropagation):
     """scikit-learn's `MLPRegressor`: the same parameters, and the same model from the same seed.
 
     The parameters that it adds are all off by default. It also has four further losses.

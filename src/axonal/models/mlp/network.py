@@ -2,13 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from axonal.engine.buffers import Array
+from axonal.models.base import labels
 from axonal.models.base.backpropagation.estimator import Backpropagation
 from axonal.models.base.backpropagation.tasks import Classification, Regression
 from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.inputs import checked_weights
+from axonal.models.base.targets import Targets
+from axonal.models.mlp.hidden import HiddenActivations
+from axonal.models.mlp.several_targets import SeveralClasses, is_several_targets, label_columns
 from axonal.nn.layers import Dense, Layer
+from axonal.nn.losses import Loss
 from axonal.nn.network import Network
+from axonal.training.rows import Matrix, MatrixLike
 
 
 @estimator
@@ -59,10 +70,21 @@ class _UserLayers:
     def _design(self) -> object:
         return self.layers_
 
+    def _hidden_ends(self) -> range:
+        return range(1, len(self.layers_) + (not self.add_output))
+
 
 @estimator
-class NetworkClassifier(Classification, _UserLayers, Backpropagation):
+class NetworkClassifier(Classification, HiddenActivations, _UserLayers, Backpropagation):
     """Trains `layers`, followed by a dense layer with an output for each class.
+
+    `y` may have a column of classes for each of several targets, which then share the layers.
+    `classes_` and `predict_proba` are lists then, with an entry for each target.
+
+    Parameters
+    ----------
+    loss
+        The cross-entropy, or an `axonal.nn.Loss` of each class's probability and its 0 or 1.
 
     Examples
     --------
@@ -75,9 +97,78 @@ class NetworkClassifier(Classification, _UserLayers, Backpropagation):
     True
     """
 
+    loss: Literal["log_loss"] | Loss = field(default="log_loss", kw_only=True)  # type: ignore[misc]
+
+    def predict(self, X: MatrixLike) -> Array:
+        """The most probable class or, with several labels, those that are more likely than not.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or with a column for each target or label
+        """
+        several = self._several()
+        return several.decide(self._outputs(X)) if several else super().predict(X)
+
+    def predict_proba(self, X: MatrixLike) -> Any:
+        """The probability of each of `classes_`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or a list with one for each target
+        """
+        several, probabilities = self._several(), self._outputs(X)
+        return several.split(probabilities) if several else probabilities
+
+    def predict_log_proba(self, X: MatrixLike) -> Any:
+        """The logarithm of `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes), or a list with one for each target
+        """
+        several, logarithms = self._several(), super().predict_log_proba(X)
+        return several.split(logarithms) if several else logarithms
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy. With several targets or labels, a row counts if all of them are right.
+
+        Returns
+        -------
+        float
+        """
+        if not (several := self._several()):
+            return float(super().score(X, y, sample_weight))
+        pairs = zip(self.predict(X).T, several.columns(y), strict=True)
+        right = np.all([found == true for found, true in pairs], axis=0)
+        return float(np.average(right, weights=checked_weights(sample_weight, len(right))))
+
+    def _several(self) -> SeveralClasses | None:
+        classes = self.__dict__.get("classes_")
+        if not isinstance(classes, list):
+            return None
+        return SeveralClasses(classes, self.loss if isinstance(self.loss, Loss) else None)
+
+    def _learn_targets(self, y: ArrayLike, classes: Any) -> Matrix:
+        if not is_several_targets(y, classes):
+            return super()._learn_targets(y, classes)
+        if self.class_weight is not None:
+            raise ValueError("class_weight needs one target: for several, use sample_weight.")
+        known = label_columns(y) if classes is None else map(np.asarray, classes)
+        self.classes_ = list(map(labels.distinct, known))  # type: ignore[assignment]
+        self.n_outputs_ = sum(map(len, self.classes_))
+        self.out_activation_, self.sparse_labels_ = "softmax", False
+        return y
+
+    def _targets(self) -> Targets:
+        return self._several() or super()._targets()
+
+    def _check_warm_start(self, y: ArrayLike) -> None:
+        if not self._several():
+            super()._check_warm_start(y)
+
 
 @estimator
-class NetworkRegressor(Regression, _UserLayers, Backpropagation):
+class NetworkRegressor(Regression, HiddenActivations, _UserLayers, Backpropagation):
     """Trains `layers`, followed by a dense layer with an output for each target.
 
     Examples

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY
-from functools import partial
+from dataclasses import KW_ONLY, replace
+from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -17,25 +17,28 @@ from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Adam
 from axonal.models.base.estimator import Estimator, estimator, fitted
-from axonal.models.base.fitted_network import FittedNetwork
+from axonal.models.base.fitted_network import FittedNetwork, PredictionNetwork
 from axonal.models.base.inputs import checked_weights, has_validation
 from axonal.models.base.parameters import Count, NotNegative, one_of
 from axonal.models.base.row_values import checked_targets
 from axonal.models.base.scheduled import ScheduleSettings, target_feeds, validation_of
 from axonal.models.base.training import EpochControls, Fit, PartialFit, Validation
 from axonal.models.sequences.buckets import BucketedTrainer, bucket_examples
-from axonal.nn.layers import Dense, Layer
+from axonal.nn.embedding import TokenColumns, check_tokens, token_columns
+from axonal.nn.graph import Graph
+from axonal.nn.layers import Dense, Layer, apply
 from axonal.nn.network import Network
 from axonal.nn.normalization import Standardize
 from axonal.nn.objective import Objective
-from axonal.nn.recurrent import GRU, Elman, PaddedSteps
+from axonal.nn.ops import Tensor
+from axonal.nn.recurrent import GRU, LSTM, Elman, PaddedSteps
 from axonal.training.backend import Backend, thread_count
 from axonal.training.loop import InMemory, Schedule, check_weights
 from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
-_CELLS = {"gru": GRU, "elman": Elman}
+_CELLS = {"gru": GRU, "lstm": LSTM, "elman": Elman}
 _BATCH, _RATE, _DECAY = 128, 0.01, 0.05
 _USUAL_ROWS, _USUAL_EPOCHS, _FEWEST_EPOCHS, _MOST_EPOCHS = 60_000, 15, 3, 300
 _SEGMENT_MULTIPLICATIONS = 2e10
@@ -47,9 +50,24 @@ _KEPT_PROGRAMS = 32
 _PARTIAL_RATE = 0.3
 
 
+def _tokens(steps: PaddedSteps) -> TokenColumns:
+    """The features that reach an embedding, in layers that do not standardise them."""
+    graph = Graph(training=False)
+    apply(steps, Tensor(graph, graph.read_feed(steps.features + 1)))
+    return token_columns(graph)
+
+
+class _Runtime(FittedNetwork):
+    @cached_property
+    def tokens(self) -> TokenColumns:
+        steps = self.network.layers[0]
+        assert isinstance(steps, PaddedSteps)
+        return _tokens(replace(steps, layers=steps.layers[1:]))
+
+
 @estimator
 class SequenceModel(ScheduleSettings, EpochControls, Estimator):
-    """Features are standardised, and sequences of similar lengths share a batch.
+    """Features other than tokens are standardised. Sequences of similar lengths share a batch.
 
     Parameters
     ----------
@@ -58,7 +76,9 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
     units
         The size of its state.
     layers
-        Your own layers in its place, which give a result for each step. The output layer is added.
+        Your own layers in its place. The output layer is added, and reads the last step's result,
+        or that of a `GlobalPool`. A window ends at its own step, unless you ask for
+        `Conv1D(causal=False)`.
     per_step
         Whether there is a target for each step, or one for each sequence.
     clip
@@ -116,6 +136,18 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
             self._current().trainers.clear()
         return self
 
+    def prediction_network(self) -> PredictionNetwork:
+        """The network that predicts, for drawing and exporting.
+
+        Returns
+        -------
+        PredictionNetwork
+            Its weights are the model's own. It takes one step, and `rearranged` makes it longer.
+        """
+        self._require_fitted()
+        scales = (self.__dict__.get(name) for name in ("target_centers_", "target_spreads_"))
+        return PredictionNetwork(self.network_, self._targets().head, *scales)
+
     def _partial_fit(
         self,
         X: ArrayLike,
@@ -156,6 +188,8 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
                 f"The model takes {self.n_step_features_} features at each step, but X has "
                 f"{features}. One sequence needs a list around it."
             )
+        else:
+            check_tokens(self._current().tokens, sequences.steps)
         return sequences
 
     def _flat_targets(self, y: Any, sequences: Sequences) -> Array:
@@ -175,10 +209,14 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
         sample = sample.astype(float)
         spread = np.maximum(sample.std(axis=0), np.ptp(sample, axis=0) / _LARGEST_SCALED)
         mean, spread = sample.mean(axis=0), np.where(spread, spread, 1)
-        scaling = Standardize(tuple(mean.tolist()), tuple(spread.tolist()))
         body = [_CELLS[self.cell](self.units)] if self.layers is None else self.layers
         features, output = sequences.steps.shape[1], Dense(self._targets().outputs)
-        layers = [PaddedSteps([scaling, *body], features, not self.per_step), output]
+        steps = PaddedSteps(body, features, not self.per_step, causal=True)
+        check_tokens(tokens := _tokens(steps), sequences.steps)
+        for columns in tokens.values():
+            mean[columns], spread[columns] = 0, 1
+        scaling = Standardize(tuple(mean.tolist()), tuple(spread.tolist()))
+        layers = [replace(steps, layers=[scaling, *body]), output]
         self.network_ = Network(layers, features + 1, np.float32)
         self.network_.initialize(random)
         self.optimizer_ = Optimizer(Adam(0.9, 0.99), 0.0, _DECAY, random.randint(NOISE_RANGE))
@@ -189,9 +227,9 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
             weights.repeat(sequences.lengths) if self.per_step and weights is not None else weights
         )
 
-    def _current(self) -> FittedNetwork:
+    def _current(self) -> _Runtime:
         if "_runtime" not in self.__dict__ or self._runtime.network is not self.network_:
-            self._runtime: FittedNetwork = FittedNetwork(self.network_, most=_KEPT_PROGRAMS)
+            self._runtime: _Runtime = _Runtime(self.network_, most=_KEPT_PROGRAMS)
         return self._runtime
 
     def _network(self, bucket: Bucket) -> Network:
@@ -220,7 +258,7 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
             size = min(self.batch_size or _BATCH, 1 << (len(bucket.rows) - 1).bit_length())
             batching = Batching.of(groups[-1], size)
             key, make = (
-                (bucket.length, batching, backend, self.clip),
+                (bucket.length, batching, backend, self.clip, self.loss),
                 partial(new_trainer, bucket, batching),
             )
             trainers.append(self._current().trainer(optimizer, key, make))

@@ -67,6 +67,10 @@ class DenseLayers:
         if self._hidden_sizes() != [len(bias) for bias in self.intercepts_[:-1]]:
             raise ValueError("warm_start cannot go on with other hidden_layer_sizes.")
 
+    def _hidden_ends(self) -> range:
+        """`_stack` makes three layers of each hidden one."""
+        return range(3, 3 * len(self.coefs_), 3)
+
     def _public_weights(self) -> list[Array]:
         return [*self.coefs_, *self.intercepts_]
 

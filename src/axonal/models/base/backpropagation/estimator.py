@@ -30,6 +30,7 @@ from axonal.models.base.inputs import (
 from axonal.models.base.parameters import float_type
 from axonal.models.base.targets import Targets
 from axonal.models.base.training import EpochControls, Fit, PartialFit
+from axonal.nn.embedding import check_tokens
 from axonal.nn.layers import Layer
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
@@ -194,7 +195,7 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
             raise ValueError("BatchNorm needs mini-batches: use a solver other than 'lbfgs'.")
         if network.outputs != outputs:
             raise ValueError(f"The layers give {network.outputs} outputs, but y needs {outputs}.")
-        examples = self._examples(rows, y, sample_weight, dtype)
+        examples = self._examples(rows, y, sample_weight, network)
         network.initialize(fit.random)
         self.n_iter_ = self.t_ = 0
         runtime = self._adopt(network)
@@ -213,7 +214,7 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
         rows = self._checked_inputs(X, network.inputs)
         if is_warm_start:
             self._check_warm_start(y)
-        examples = self._examples(rows, y, sample_weight, network.dtype)
+        examples = self._examples(rows, y, sample_weight, network)
         return (runtime if runtime.views else self._adopt(network)), examples
 
     def _check_warm_start(self, y: ArrayLike) -> None:
@@ -223,10 +224,12 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
         return checked_matrix(self, X, width, "numeric")
 
     def _examples(
-        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None, dtype: np.dtype[Any]
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None, network: Network
     ) -> Examples:
+        if network.tokens and isinstance(X, np.ndarray):
+            check_tokens(network.tokens, X)
         weights = checked_weights(sample_weight, X.shape[0], may_be_negative=True)
-        return examples_of(X, *self._targets().encode(y, weights), dtype)
+        return examples_of(X, *self._targets().encode(y, weights), network.dtype)
 
     def _objective(self, dtype: np.dtype[Any]) -> Objective:
         return Objective(self._targets().loss)

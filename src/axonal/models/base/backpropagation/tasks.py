@@ -12,17 +12,18 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
+from axonal import nn
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import REGRESSION_LOSSES, Loss
 from axonal.models.base import labels
 from axonal.models.base.backpropagation.estimator import is_stochastic
 from axonal.models.base.estimator import estimator, fitted
 from axonal.models.base.parameters import ClassWeight, InnerShare, Positive, one_of
-from axonal.models.base.targets import Classes, Quantities, checked_values
+from axonal.models.base.targets import Classes, Quantities, Targets, checked_values
 from axonal.nn.objective import Objective
 from axonal.training.rows import Matrix, MatrixLike
 
-RegressionLoss: TypeAlias = Annotated[str, one_of(REGRESSION_LOSSES)]
+RegressionLoss: TypeAlias = Annotated[str, one_of(REGRESSION_LOSSES)] | nn.Loss
 
 
 @estimator
@@ -41,7 +42,7 @@ class Classification(ClassifierMixin):
     classes_: Array = fitted()
     sparse_labels_: bool = fitted()
 
-    loss: ClassVar[str] = "log_loss"
+    loss: ClassVar[str | nn.Loss] = "log_loss"
 
     @available_if(is_stochastic)
     def partial_fit(
@@ -103,10 +104,13 @@ class Classification(ClassifierMixin):
         self.out_activation_ = "softmax" if is_softmax else "logistic"
         return found
 
-    def _targets(self) -> Classes:
-        return Classes(self.classes_, self.out_activation_, self.multilabel_, self.class_weight)
+    def _targets(self) -> Targets:
+        link, own = self.out_activation_, self.loss if isinstance(self.loss, nn.Loss) else None
+        return Classes(self.classes_, link, self.multilabel_, self.class_weight, own_loss=own)
 
     def _objective(self, dtype: np.dtype[Any]) -> Objective:
+        if isinstance(self.loss, nn.Loss):
+            return Objective(self._targets().loss)
         # scikit-learn clips probabilities at the type's epsilon when it reports the loss.
         return Objective(self._targets().loss, cap=-math.log(np.finfo(dtype).eps))
 
@@ -134,7 +138,7 @@ class Regression(RegressorMixin):
     loss
         "squared_error" learns the mean, "absolute_error" the median, "huber" something between
         them, "quantile" that `quantile`, "poisson" the mean of counts, and "gaussian" a mean and a
-        variance.
+        variance. An `axonal.nn.Loss` is a loss of your own.
     huber_delta
         The size of error beyond which "huber" is no longer squared.
     quantile
@@ -174,6 +178,8 @@ class Regression(RegressorMixin):
         return (means, np.exp(0.5 * log_variances)) if return_std else means
 
     def _loss(self) -> Loss:
+        if isinstance(self.loss, nn.Loss):
+            return Loss(self.loss.function, self.loss.slope)
         return REGRESSION_LOSSES[self.loss](self.huber_delta, self.quantile)
 
     def _learn_targets(self, y: ArrayLike, classes: ArrayLike | None) -> Matrix:

@@ -3,6 +3,7 @@
 import numpy as np
 
 import axonal
+from axonal import plots
 
 model = axonal.MLPRegressor(
     hidden_layer_sizes=(2,),
@@ -18,6 +19,7 @@ x, y = np.array([1.0, 2.0]), 1.0
 
 step = axonal.trace(model, x, y, weights=[W1, b1, W2, b2])
 print(step)
+plots.computational_graph(step).figure.savefig("backpropagation.png")
 
 hidden = 1 / (1 + np.exp(-(x @ W1 + b1)))
 output_delta = hidden @ W2 + b2 - y

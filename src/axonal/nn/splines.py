@@ -56,6 +56,22 @@ class KolmogorovArnold(Layer):
         sums = self._sums(scaled, "inner", terms, _INNER_GAIN)
         return self._sums(sums, "outer", self.units, 1.0)
 
+    def curves(self, slopes: Array, splines: Array) -> Array:
+        """The inner or the outer functions, at evenly spaced points over their splines' span.
+
+        Parameters
+        ----------
+        slopes, splines : ndarray
+            This layer's weights of those names, both inner or both outer.
+
+        Returns
+        -------
+        ndarray of shape (points, inputs, outputs)
+            Without the bias that is added to each sum.
+        """
+        bends = (_cubic_basis(self.pieces) @ splines).reshape(-1, *slopes.shape)
+        return np.linspace(-1, 1, len(bends))[:, None, None] * slopes + bends
+
     def _sums(self, x: Tensor, name: str, outputs: int, gain: float) -> Tensor:
         """For each output, the sum of a function of each column. The splines span [-1, 1]."""
 

@@ -4,7 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from axonal.plots.backpropagation import activations as activations
+    from axonal.plots.backpropagation import computational_graph as computational_graph
     from axonal.plots.curves import learning_curves as learning_curves
+    from axonal.plots.descent import boundary_history as boundary_history
+    from axonal.plots.descent import error_surface as error_surface
     from axonal.plots.diagram import network_diagram as network_diagram
     from axonal.plots.generative import generated_samples as generated_samples
     from axonal.plots.generative import link_weights as link_weights
@@ -24,6 +28,10 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that one figure does not import the models of all the others.
 _HOMES = {
+    "activations": "backpropagation",
+    "computational_graph": "backpropagation",
+    "boundary_history": "descent",
+    "error_surface": "descent",
     "decision_regions": "regions",
     "filters": "images",
     "feature_maps": "images",

@@ -7,10 +7,14 @@ from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
 from axonal.models.base.fitted_network import HasNetwork
+from axonal.nn.layers import Dense
+from axonal.nn.splines import KolmogorovArnold
 from axonal.plots.chain import layer_chain
 from axonal.plots.described import described
 from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
-from axonal.theory.stacks import stages
+from axonal.plots.superposition import spline_diagram
+from axonal.theory.single_layer import LinearModel, output_name
+from axonal.theory.stacks import flattened, stages
 
 # Beyond these, the numbers on the lines and in the circles would overlap.
 _MOST_LINES, _MOST_LAYERS, _MOST_UNITS = 6, 2, 4
@@ -21,7 +25,8 @@ def network_diagram(model: BaseEstimator, axes: Axes | None = None, *, most: int
     """Orange lines are positive weights and blue ones negative; thicker is larger within a layer.
 
     A small network also shows its weights on the lines and its biases in the circles. Of a wide
-    layer, the first `most` units are drawn. Layers other than dense ones are drawn as boxes.
+    layer, the first `most` units are drawn. An image network is drawn as stacks of feature maps,
+    a Kolmogorov-Arnold network as its functions ψ and φ, and any other as a box for each layer.
 
     Parameters
     ----------
@@ -35,7 +40,11 @@ def network_diagram(model: BaseEstimator, axes: Axes | None = None, *, most: int
     except TypeError:
         if not isinstance(model, HasNetwork):
             raise
-        return layer_chain(model.prediction_network().network, given_or_new(axes))
+        network = model.prediction_network().network
+        first, *rest = flattened(network.layers)
+        if isinstance(first, KolmogorovArnold) and [type(each) for each in rest] in ([], [Dense]):
+            return spline_diagram(network, first, given_or_new(axes), most)
+        return layer_chain(network, given_or_new(axes))
     sizes = [len(layers[0].weights), *(len(layer.bias) for layer in layers)]
     shown = [min(size, most) for size in sizes]
     places = [(count - 1) / 2 - np.arange(count) for count in shown]
@@ -45,7 +54,7 @@ def network_diagram(model: BaseEstimator, axes: Axes | None = None, *, most: int
     bottom = -(max(shown) - 1) / 2 - (1.6 if max(sizes) > most else 0.5 + 0.03 * max(shown))
     names = ["input", *(layer.activation for layer in layers)]
     if names[-1] == "identity":
-        names[-1] = getattr(model, "out_activation_", "output")
+        names[-1] = _output_name(model, names[1:-1])
     axes = given_or_new(axes)
     for depth, (size, heights, name) in enumerate(zip(sizes, places, names, strict=True)):
         axes.scatter(np.full(len(heights), depth), heights, area, "white", edgecolors=INK, zorder=3)
@@ -60,9 +69,24 @@ def network_diagram(model: BaseEstimator, axes: Axes | None = None, *, most: int
             inputs = [f"$x_{index + 1}$" for index in range(size)]
             for height, label in zip(heights, biases if depth else inputs, strict=False):
                 axes.text(depth, height, label, ha="center", va="center", size=8.5, zorder=4)
-    axes.set(xlim=(-0.3, len(layers) + 0.3), ylim=(bottom - 0.15 * max(shown), max(shown) / 2))
+    bottom -= 0.15 * max(shown)
+    if small:
+        note = (
+            "Lines show weights, and circles show biases." if numbered else "Circles show biases."
+        )
+        bottom -= 0.1 * max(shown)
+        axes.text(len(layers) / 2, bottom, note, ha="center", va="top", size=8.5, style="italic")
+    axes.set(xlim=(-0.3, len(layers) + 0.3), ylim=(bottom - 0.1 * small, max(shown) / 2))
     axes.set_axis_off()
     return axes
+
+
+def _output_name(model: BaseEstimator, hidden: list[str]) -> str:
+    if isinstance(model, LinearModel):
+        return output_name(model)
+    link = getattr(model, "out_activation_", "output")
+    # A classifier of threshold units decides by the sign of its last sum, as they do.
+    return "step" if link == "logistic" and hidden and {*hidden} <= {"step", "sign"} else link
 
 
 def _connect(

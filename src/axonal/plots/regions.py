@@ -49,13 +49,9 @@ def decision_regions(
     points = np.empty((0, 2)) if X is None else np.asarray(X, float)
     if points.shape[1:] != (2,) or getattr(model, "n_features_in_", 2) != 2:
         raise ValueError("Decision regions need a model, and an X, with two inputs.")
-    if box is None:
-        if not len(points):
-            raise ValueError("Give X or a box, to say what part of the plane to draw.")
-        low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-        room = np.where(high > low, 0.1 * (high - low), 1)
-        box = np.column_stack([low - room, high + room])
-    sides = checked_box(box)
+    if box is None and not len(points):
+        raise ValueError("Give X or a box, to say what part of the plane to draw.")
+    sides = checked_box(box_around(points) if box is None else box)
     middles = (np.arange(resolution) + 0.5) / resolution
     across, up = np.meshgrid(*(low + (high - low) * middles for low, high in sides))
     grid: Any = np.column_stack([across.ravel(), up.ravel()])
@@ -75,7 +71,7 @@ def decision_regions(
         numbers = np.searchsorted(model.classes_, predicted) % len(_CLASS_COLOURS)
         axes.imshow(0.75 + 0.25 * _CLASS_COLOURS[numbers], **placing)
         if y is not None:
-            _scatter_classes(axes, points, np.asarray(y), model.classes_)
+            scatter_classes(axes, points, np.asarray(y), model.classes_)
     else:
         image = axes.imshow(predicted, **placing)
         axes.figure.colorbar(image, ax=axes)
@@ -88,7 +84,13 @@ def decision_regions(
     return axes
 
 
-def _scatter_classes(axes: Axes, points: Array, y: Array, classes: Array) -> None:
+def box_around(points: Array, margin: float = 0.1) -> Array:
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    room = np.where(high > low, margin * (high - low), 1)
+    return np.column_stack([low - room, high + room])
+
+
+def scatter_classes(axes: Axes, points: Array, y: Array, classes: Array) -> None:
     size = float(np.clip(250 / len(points) ** 0.5, 8, 70))
     for index, label in enumerate(classes):
         axes.scatter(

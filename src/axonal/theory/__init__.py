@@ -1,6 +1,7 @@
 """The theorems about networks, as constructions that run."""
 
 from axonal.theory.boxes import Approximation
+from axonal.theory.capacity import Shattering, cover_count, shattering
 from axonal.theory.folding import folding_network, montufar_bound
 from axonal.theory.gradient_check import GradientError
 from axonal.theory.logic import boolean_inputs, threshold_network
@@ -17,7 +18,9 @@ __all__ = [
     "Inseparable",
     "LinearRegions",
     "Separable",
+    "Shattering",
     "boolean_inputs",
+    "cover_count",
     "folding_network",
     "hilbert_root",
     "kolmogorov_arnold_network",
@@ -25,6 +28,7 @@ __all__ = [
     "montufar_bound",
     "polytope_indicator",
     "separability",
+    "shattering",
     "sigmoid_network",
     "sign_network",
     "threshold_network",

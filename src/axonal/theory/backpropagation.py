@@ -1,7 +1,6 @@
 """One step of backpropagation, with every number on show."""
 
-import html
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +13,7 @@ from axonal.formulas.updates import SGD
 from axonal.models.base.backpropagation.estimator import Backpropagation
 from axonal.nn.graph import Graph
 from axonal.nn.layers import Activation, Dropout, Layer
+from axonal.nn.losses import Loss
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
@@ -26,7 +26,9 @@ from axonal.theory.inspecting import (
     working_copy,
     zeros_like,
 )
+from axonal.theory.single_layer import LinearModel, trace_layer
 from axonal.theory.stacks import flattened
+from axonal.theory.steps import LayerTrace, Trace
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
@@ -36,77 +38,10 @@ _LOSSES = {
     "logistic": "-Σ (y ln ŷ + (1 - y) ln(1 - ŷ)), where y is 1 for the second class or a label",
     "softmax": "-ln ŷ of the true class",
 }
-_SYMBOLS = {"weights": "W", "bias": "b"}
-
-
-@dataclass(frozen=True, eq=False)
-class LayerTrace:
-    """`s`, `output` (ŷ) and `delta` have a row for each example. The dicts go by parameter name."""
-
-    name: str
-    s: Array
-    output: Array
-    delta: Array
-    weights: dict[str, Array]
-    changes: dict[str, Array]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Trace:
-    x: Array
-    loss: float
-    layers: list[LayerTrace]
-    conventions: dict[str, str]
-
-    def _sections(self) -> list[tuple[str, dict[str, Array]]]:
-        sections = [("Input", {"x": self.x})]
-        for number, layer in enumerate(self.layers, 1):
-            weights, changes = (
-                {prefix + _SYMBOLS.get(name, name): matrix for name, matrix in matrices.items()}
-                for prefix, matrices in (("", layer.weights), ("Δ", layer.changes))
-            )
-            passes = {"s": layer.s, "ŷ": layer.output, "δ": layer.delta}
-            sections.append((f"Layer {number}: {layer.name}", weights | passes | changes))
-        return [*sections, ("Loss", {"E": np.array([[self.loss]])})]
-
-    def __repr__(self) -> str:
-        lines = [f"{name:<9}{text}" for name, text in self.conventions.items()]
-        for title, matrices in self._sections():
-            lines += "", title
-            width = max(2, *map(len, matrices))
-            for name, matrix in matrices.items():
-                for index, row in enumerate(_cells(matrix)):
-                    numbers = "".join(f"{cell:>13}" for cell in row)
-                    lines.append(f"  {'' if index else name:<{width}}{numbers}")
-        return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        def row(heading: str, cells: Sequence[str], span: int = 1) -> str:
-            left = 'style="text-align:left"'
-            start = f"<td colspan={span} {left}>" if span > 1 else "<td>"
-            data = "".join(f"{start}{html.escape(cell)}</td>" for cell in cells)
-            return f"<tr><th {left}>{html.escape(heading)}</th>{data}</tr>"
-
-        notes = "".join(row(name, [text], 2) for name, text in self.conventions.items())
-        rows = []
-        for title, matrices in self._sections():
-            rows.append(
-                f'<tr><th colspan=99 style="text-align:left">{html.escape(title)}</th></tr>'
-            )
-            for name, matrix in matrices.items():
-                rows += [row("" if i else name, cells) for i, cells in enumerate(_cells(matrix))]
-        return f"<table>{notes}</table><table>{''.join(rows)}</table>"
-
-
-def _cells(matrix: Array, most: int = 7) -> list[list[str]]:
-    """The top left corner of a large matrix stands for it."""
-    more = ["…"] * (matrix.shape[1] > most)
-    rows = [[f"{value + 0.0:.6g}" for value in row[:most]] + more for row in matrix[:most]]
-    return rows + [["⋮"]] * (len(matrix) > most)
 
 
 def trace(
-    model: Backpropagation,
+    model: Backpropagation | LinearModel,
     x: ArrayLike,
     y: ArrayLike,
     weights: Sequence[ArrayLike] | None = None,
@@ -118,7 +53,9 @@ def trace(
     Parameters
     ----------
     model : estimator
-        An MLP or Network estimator. An unfitted one has the weights that `fit` would start from.
+        An MLP or Network estimator, a `Perceptron`, an `Adaline` or a `LogisticNetwork`. An
+        unfitted one has the weights that `fit` would start from. A rule that learns a row at a time
+        takes a step for each row, in the order given.
     x, y : array-like
         One example and its target, or a batch of them.
     weights : sequence of array-like, optional
@@ -135,6 +72,8 @@ def trace(
         x, y = np.reshape(x, (1, -1)), np.reshape(y, (1, -1) if np.size(y) > 1 else 1)
     if classes is None and np.ndim(y) == 1 and set(np.asarray(y).tolist()) <= {0, 1}:
         classes = [0, 1]
+    if isinstance(model, LinearModel):
+        return trace_layer(model, x, y, weights, classes)
     twin, network, examples, objective, optimizer = working_copy(model, x, y, classes)
     examples = dense(examples)
     if is_classifier(twin) and len(twin.classes_) < 2:
@@ -146,7 +85,8 @@ def trace(
     if weights is not None:
         network.assign(weights)
     conventions = _conventions(twin, optimizer, examples)
-    blocks, values, loss = _passes(network, objective, examples, optimizer)
+    head = twin.prediction_network().head if isinstance(vars(twin).get("classes_"), list) else None
+    blocks, values, loss = _passes(network, objective, examples, optimizer, head)
 
     before = {buffer: matrix.copy() for buffer, matrix in network.arrays().items()}
     optimizer.bind(network)
@@ -162,8 +102,11 @@ def trace(
             delta,
             {name: before[buffer] for name, buffer in block.parameters.items()},
             {name: after[buffer] - before[buffer] for name, buffer in block.parameters.items()},
+            dict(zip(block.parameters, gradients, strict=True)),
+            # The loss starts from s, so a link such as the softmax is not on its path.
+            None if block is blocks[-1] and objective.loss.link != "identity" else of_output,
         )
-        for block, (s, output, delta) in zip(blocks, values, strict=True)
+        for block, (s, output, delta, of_output, *gradients) in zip(blocks, values, strict=True)
     ]
     return Trace(examples.inputs.copy(), loss, layers, conventions)
 
@@ -179,9 +122,13 @@ class _Block:
 
 
 def _passes(
-    network: Network, objective: Objective, examples: Examples, optimizer: Optimizer
+    network: Network,
+    objective: Objective,
+    examples: Examples,
+    optimizer: Optimizer,
+    head: Callable[[Tensor], Tensor] | None,
 ) -> tuple[list[_Block], list[list[Array]], float]:
-    """The blocks; s, ŷ and δ for each; and the mean loss."""
+    """The blocks; for each, s, ŷ, and the gradients of s, ŷ and the parameters; the mean loss."""
     graph = Graph(training=True)
     graph.parameters.update(zip(network.weights_by_key(), network.parameters, strict=True))
     x = Tensor(graph, graph.read_feed(network.inputs))
@@ -216,12 +163,20 @@ def _passes(
     losses = objective.losses(x, target)
     if objective.loss.link != "identity":
         add(Activation(objective.loss.link), x)
-    wanted = [b for k in blocks for b in (k.s, k.output, gradient_of(k.s) or zeros_like(k.s))]
+    if head is not None:  # Each of several targets has a softmax of its own.
+        blocks[-1].output = head(x).buffer
+    groups = [
+        [k.s, k.output]
+        + [gradient_of(b) or zeros_like(b) for b in (k.s, k.output, *k.parameters.values())]
+        for k in blocks
+    ]
+    wanted = [buffer for group in groups for buffer in group]
     key = (optimizer.noise_seed + optimizer.steps + 1) % NOISE_RANGE
     *values, row_losses = evaluate(graph, network, examples.feeds, [*wanted, losses], key)
     shares = np.ones((len(row_losses), 1)) if examples.weights is None else examples.weights
     loss = float(np.average(row_losses.reshape(*shares.shape, -1).sum(axis=2), weights=shares))
-    return blocks, [values[start : start + 3] for start in range(0, len(values), 3)], loss
+    unread = iter(values)
+    return blocks, [[next(unread) for _ in group] for group in groups], loss
 
 
 def _conventions(
@@ -229,6 +184,7 @@ def _conventions(
 ) -> dict[str, str]:
     rule, rate = optimizer.rule, f"{optimizer.rate:g}"
     kind = model.out_activation_ if is_classifier(model) else model.loss
+    kind = model.loss.name if isinstance(model.loss, Loss) else kind
     weighted = examples.weights is not None
     count = len(examples.targets) if examples.weights is None else examples.weights.sum()
     penalty = f" + {model.alpha:g} W" if model.alpha else ""

@@ -90,11 +90,8 @@ def _separability(X: Array, y: Array) -> Separable | Inseparable:
         raise ValueError(f"Separability is about two classes, and y has {len(classes)}.")
     signs = 2.0 * numbers - 1
     centered = X - X.mean(axis=0)
-    spread = np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1)
-    # The answer does not depend on the columns' units, so it is found where they are alike.
-    plane, shares = _widest_plane(_signed_rows(centered / spread, signs, 1))
-    normal = plane[:-1] / spread
-    if not _gap(centered, signs, normal)[0] > 0:
+    normal, shares = separating_normal(centered, signs)
+    if normal is None:
         shares = shares / np.bincount(numbers, shares)[numbers]
         return Inseparable(shares @ X / 2, shares)
 
@@ -113,6 +110,15 @@ def _separability(X: Array, y: Array) -> Separable | Inseparable:
         max(float((rows @ _unit(plane)).min()) for plane in planes),
         assemble([(normal[:, None] / margin, offset / margin)], "identity", classes),
     )
+
+
+def separating_normal(centered: Array, signs: Array) -> tuple[Array | None, Array]:
+    """That of some plane between the rows of sign -1 and +1, if any, and the rows' multipliers."""
+    spread = np.where(np.ptp(centered, axis=0) > 0, np.ptp(centered, axis=0), 1)
+    # The answer does not depend on the columns' units, so it is found where they are alike.
+    plane, shares = _widest_plane(_signed_rows(centered / spread, signs, 1))
+    normal = plane[:-1] / spread
+    return (normal if _gap(centered, signs, normal)[0] > 0 else None), shares
 
 
 def _signed_rows(X: Array, signs: Array, constant: float) -> Array:

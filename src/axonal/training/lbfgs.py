@@ -58,16 +58,22 @@ class FullBatch:
         """Leaves the best weights in the network, and returns SciPy's result."""
         options = {"maxiter": iterations, "maxfun": evaluations, "gtol": tolerance}
         with weights_on_device():
-            result = search(self, self.weights(), **options)
+            result = search(self, self.weights(), None, **options)
         self.assign(result.x)
         return result
 
 
 def search(
-    problem: Callable[[Array], tuple[float, Array]], start: Array, **options: float
+    problem: Callable[[Array], tuple[float, Array]],
+    start: Array,
+    watch: Callable[[Array], None] | None = None,
+    **options: float,
 ) -> OptimizeResult:
-    """`problem` gives the loss and its gradient. The options and the result are SciPy's."""
-    result = minimize(problem, start, method="L-BFGS-B", jac=True, options=options)
+    """`problem` gives the loss and its gradient. The options and the result are SciPy's.
+
+    `watch` gets the point that each iteration has reached.
+    """
+    result = minimize(problem, start, method="L-BFGS-B", jac=True, callback=watch, options=options)
     check_loss(result.fun, result.nit)
     return result
 

@@ -1,6 +1,7 @@
 """Widrow and Hoff's adaptive linear units, and the delta rule through any activation."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY
 from functools import cache, partial
 from typing import Literal, Self
@@ -31,6 +32,7 @@ from axonal.models.base.parameters import (
 from axonal.models.base.targets import Quantities, checked_values, mean_loss
 from axonal.models.base.training import EpochControls, Fit, PartialFit, Validation, forget_history
 from axonal.models.linear.batched_layer import BatchTrainer
+from axonal.models.linear.history import WeightHistory, forget_weights, recorders
 from axonal.models.linear.least_squares import least_squares
 from axonal.models.linear.plateau import Plateau
 from axonal.models.linear.sequential import RowTrainer
@@ -56,7 +58,7 @@ def _learns_in_steps(model: "Adaline") -> bool:
 
 
 @estimator
-class Adaline(MultiOutputMixin, RegressorMixin, EpochControls, SingleLayer):
+class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, SingleLayer):
     """Minimises the mean of `½ (activation(w·x + b) - y)²`, plus `alpha / 2 · Σ w²`.
 
     Parameters
@@ -91,6 +93,9 @@ class Adaline(MultiOutputMixin, RegressorMixin, EpochControls, SingleLayer):
         The weights.
     intercept_ : ndarray of shape (outputs,)
         The biases.
+    mistakes_ : ndarray of shape (epochs,) or None
+        With `history`, if `y` has just two values: the rows with an output on the wrong side of
+        their midpoint, after each epoch.
     curvature_ : float
         The bound on the loss's curvature from which "auto" takes the rate.
     slowdown_ : float
@@ -137,10 +142,12 @@ class Adaline(MultiOutputMixin, RegressorMixin, EpochControls, SingleLayer):
     ) -> Self:
         """Trains until the loss has settled, and warns if it has to stop before."""
         validates = has_validation(X_val, y_val)
-        if self.solver == "least_squares" and (validates or self.time_limit or self.checkpoint):
+        if self.solver == "least_squares" and (
+            validates or self.time_limit or self.checkpoint or self.history
+        ):
             raise ValueError(
-                "The solver 'least_squares' has no epochs: leave out X_val, time_limit and "
-                "checkpoint."
+                "The solver 'least_squares' has no epochs: leave out X_val, time_limit, checkpoint "
+                "and history."
             )
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         with Fit(self, X, y, sample_weight, X_val, y_val, resumes=resumes) as fit:
@@ -207,6 +214,7 @@ class Adaline(MultiOutputMixin, RegressorMixin, EpochControls, SingleLayer):
 
     def _forget(self) -> None:
         forget_history(self)
+        forget_weights(self)
         self.t_, self.curvature_, self.slowdown_ = 0, 0.0, 1.0
 
     def _publish(self, weights: Array, biases: Array) -> None:
@@ -281,12 +289,28 @@ class Adaline(MultiOutputMixin, RegressorMixin, EpochControls, SingleLayer):
             learner,
             epochs,
             plateau,
+            *recorders(self, trainer, self.history and self._mistakes(trainer, examples)),
             validate=held_out and partial(self._validation, held_out),
             publish=lambda: self._publish(*trainer.units()[1:3]),
         )
         self.t_ += rows * self.n_iter_
         self.slowdown_ *= plateau.slowdown
         return tolerance is None or not loop.ran_out
+
+    def _mistakes(
+        self, trainer: RowTrainer | BatchTrainer, examples: Examples
+    ) -> Callable[[], int] | None:
+        if len(values := np.unique(examples.targets)) != 2:
+            return None
+
+        def count() -> int:
+            _, weights, biases, *_ = trainer.units()
+            with np.errstate(over="ignore", invalid="ignore"):
+                outputs = self._function().function(examples.inputs @ weights.T + biases)
+            wrong = (outputs > values.mean()) != (examples.targets > values.mean())
+            return int(wrong.any(axis=1).sum())
+
+        return count
 
     def _validation(self, held_out: Examples) -> Validation:
         sums, function = (

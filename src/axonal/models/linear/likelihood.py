@@ -35,8 +35,9 @@ def maximize_likelihood(
     iterations: int,
     tol: float,
     n_jobs: int | None,
-) -> tuple[Array, Array, OptimizeResult]:
-    """Gives a row of weights and a bias for each unit, and SciPy's result."""
+    watch: Callable[[Units], None] | None = None,
+) -> tuple[Units, OptimizeResult]:
+    """Gives the units and SciPy's result. `watch` gets the units after each iteration."""
     count, features = start.weights.shape
     origin = np.vstack([start.weights.T, start.biases][: 1 + rule.bias], dtype=np.float64)
     whitening = Whitening(examples, rule.bias, rule.l2)
@@ -56,12 +57,17 @@ def maximize_likelihood(
         loss += 0.5 * rule.l2 * np.vdot(weights[:features], weights[:features])
         return loss, whitening.gradient(gradient).ravel()
 
+    def units_at(flat: Array) -> Units:
+        found = weights_at(flat).astype(start.weights.dtype)
+        biases = found[features] if rule.bias else np.zeros_like(found[0])
+        return Units(start.labels, found[:features].T, biases)
+
+    after_iteration = None if watch is None else lambda flat: watch(units_at(flat))
     options = {"maxiter": iterations, "gtol": tol, "ftol": _LEAST_GAIN[start.weights.dtype]}
     # Idle BLAS threads spin, on the cores that the engine needs.
     with _thread_pools().limit(limits=1, user_api="blas") if threads > 1 else nullcontext():
-        result = search(whitened, np.zeros(origin.size), maxfun=np.inf, **options)
-    found = weights_at(result.x).astype(start.weights.dtype)
-    return found[:features].T, found[features] if rule.bias else np.zeros_like(found[0]), result
+        result = search(whitened, np.zeros(origin.size), after_iteration, maxfun=np.inf, **options)
+    return units_at(result.x), result
 
 
 def _on_engine(rule: DescentRule, start: Units, examples: Examples, threads: int) -> _Problem:

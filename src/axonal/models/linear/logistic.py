@@ -2,12 +2,14 @@
 
 import warnings
 from dataclasses import KW_ONLY
+from functools import partial
 from numbers import Real
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
+from scipy.optimize import OptimizeResult
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 
@@ -19,15 +21,18 @@ from axonal.models.base.estimator import Transaction, estimator, fitted
 from axonal.models.base.inputs import required_targets
 from axonal.models.base.parameters import Count, Jobs, NotNegative, Positive, Seed
 from axonal.models.base.sklearn_private import Interval
+from axonal.models.linear.history import Recorder, WeightHistory, forget_weights, recorders
 from axonal.models.linear.likelihood import maximize_likelihood
 from axonal.models.linear.sequential import RowTrainer, total_weight
 from axonal.models.linear.single_layer import (
     LinearClassification,
     SingleLayer,
+    decide,
     encoded_examples,
     finite_copies,
     squared_lengths,
     starting_units,
+    summed_inputs,
 )
 from axonal.training.loop import InMemory, Loop
 from axonal.training.rows import Examples, Matrix, MatrixLike
@@ -42,7 +47,7 @@ _OUT_OF_ITERATIONS = 1
 
 
 @estimator
-class LogisticNetwork(LinearClassification, SingleLayer):
+class LogisticNetwork(LinearClassification, WeightHistory, SingleLayer):
     """Minimises `C · Σ cross-entropy + ½ Σ w²`, as scikit-learn's `LogisticRegression` does.
 
     Two classes have one logistic output, and more have a softmax. A matrix of 0 and 1 as `y` has a
@@ -60,11 +65,16 @@ class LogisticNetwork(LinearClassification, SingleLayer):
         The rate at which `partial_fit` starts. "auto" follows from the lengths of the rows.
     shuffle
         Whether `partial_fit` takes its rows in a random order.
+    history
+        Whether to keep the weights after each "epoch", or after each "step" of `partial_fit`. In
+        `fit`, either keeps them after each iteration of L-BFGS.
 
     Attributes
     ----------
     loss_ : float
         The mean loss at the end of the last call.
+    mistakes_ : ndarray of shape (epochs,) or None
+        With `history`: the training rows that are predicted wrongly after each epoch or iteration.
     n_iter_ : int
         The iterations of the last call.
     weight_seen_ : float
@@ -106,12 +116,11 @@ class LogisticNetwork(LinearClassification, SingleLayer):
                 self._set_classes(y, resumes)
             examples, units = self._prepare(X, y, sample_weight, resumes)
             self.weight_seen_, self.longest_square_ = total_weight(examples), 0.0
-            weights, biases, result = maximize_likelihood(
-                self._rule(), units, examples, self.max_iter, self.tol, self.n_jobs
-            )
+            forget_weights(self)
+            units, result = self._maximize(examples, units)
             self.n_iter_, self.loss_ = result.nit, float(result.fun)
             self.t_ = max(1, result.nit) * len(examples.targets)
-            self.coef_, self.intercept_ = finite_copies(self.n_iter_, weights, biases)
+            self.coef_, self.intercept_ = finite_copies(self.n_iter_, *units[1:3])
         is_steep = abs(result.jac).max() > max(self.tol, _SMALL_GRADIENT)
         if is_steep or result.status == _OUT_OF_ITERATIONS:
             warnings.warn(
@@ -139,6 +148,7 @@ class LogisticNetwork(LinearClassification, SingleLayer):
             examples, units = self._prepare(X, y, sample_weight, resumes)
             if not resumes:
                 self.t_, self.weight_seen_, self.longest_square_ = 0, 0.0, 0.0
+                forget_weights(self)
             rows, weight = len(examples.targets), total_weight(examples)
             self.weight_seen_ += weight
             rule = self._rule()
@@ -151,7 +161,8 @@ class LogisticNetwork(LinearClassification, SingleLayer):
                 shuffler=check_random_state(self.random_state) if shuffles else None,
                 schedule=lambda done: inverse_scaling((self.t_ + done * rows) / _DECAY_ROWS, 0.5),
             )
-            (loop := Loop(learner, 1)).run()
+            watchers = recorders(self, trainer, lambda: self._mistakes(examples, trainer.units()))
+            (loop := Loop(learner, 1, watchers)).run()
             self.loss_, self.n_iter_, self.t_ = loop.loss, 1, self.t_ + rows
             self.coef_, self.intercept_ = finite_copies(1, *trainer.units()[1:3])
         return self
@@ -186,6 +197,28 @@ class LogisticNetwork(LinearClassification, SingleLayer):
         """
         sums = self._sums_for_classes(X)
         return special.log_softmax(sums, axis=1) if self._is_softmax else special.log_expit(sums)
+
+    def _maximize(self, examples: Examples, units: Units) -> tuple[Units, OptimizeResult]:
+        search = partial(
+            maximize_likelihood, self._rule(), units, examples, self.max_iter, self.tol, self.n_jobs
+        )
+        if self.history is None:
+            return search()
+        recorder = Recorder(self, units, lambda: units, lambda: self._mistakes(examples, units))
+
+        def watch(reached: Units) -> None:
+            nonlocal units
+            units = reached
+            recorder.after_epoch()
+
+        found = search(watch)
+        recorder.end()
+        return found
+
+    def _mistakes(self, examples: Examples, units: Units) -> int:
+        sums = summed_inputs(examples.inputs, units.weights, units.biases)
+        decisions = sums > 0 if self.multilabel_ else decide(sums)[:, None]
+        return int((decisions != examples.targets).any(axis=1).sum())
 
     def _sums_for_classes(self, X: MatrixLike) -> Array:
         sums = self.decision_function(X)

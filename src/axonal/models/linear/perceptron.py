@@ -30,6 +30,7 @@ from axonal.models.base.parameters import (
 )
 from axonal.models.base.targets import accuracy, mean_loss
 from axonal.models.base.training import EpochControls, Fit, PartialFit, Validation, forget_history
+from axonal.models.linear.history import WeightHistory, forget_weights, recorders
 from axonal.models.linear.sequential import RowTrainer
 from axonal.models.linear.single_layer import (
     LinearClassification,
@@ -47,7 +48,7 @@ from axonal.training.rows import Examples, MatrixLike
 
 
 @estimator
-class Perceptron(LinearClassification, EpochControls, SingleLayer):
+class Perceptron(LinearClassification, WeightHistory, EpochControls, SingleLayer):
     """After each mistake, adds `eta0` times the row to the weights, or takes it away.
 
     It has the parameters of scikit-learn's `Perceptron`, with the same defaults.
@@ -85,6 +86,8 @@ class Perceptron(LinearClassification, EpochControls, SingleLayer):
         Whether each unit's last epoch had no mistake.
     n_updates_ : int
         The mistakes of all units.
+    mistakes_ : ndarray of shape (epochs,) or None
+        With `history`: the mistakes of all units in each epoch.
     running_weights_ : list of ndarray
         With `average` or `pocket`: the weights and biases from which `partial_fit` goes on.
     averaged_rows_ : ndarray of shape (units,)
@@ -198,6 +201,7 @@ class Perceptron(LinearClassification, EpochControls, SingleLayer):
 
     def _forget(self) -> None:
         forget_history(self)
+        forget_weights(self)
         self.t_, self.n_updates_ = 1, 0  # scikit-learn counts rows from 1.
         self.running_weights_, self.averaged_rows_ = [], np.zeros(len(self._unit_labels()))
 
@@ -248,6 +252,7 @@ class Perceptron(LinearClassification, EpochControls, SingleLayer):
             InMemory(trainer, examples, rows=rows, shuffler=shuffler),
             epochs,
             *(AfterEpoch(report), stopping),
+            *recorders(self, trainer, lambda: stopping.latest_updates, stopping.units),
             validate=held_out and partial(self._validation, held_out),
             publish=publish,
         )

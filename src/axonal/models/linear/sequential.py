@@ -1,6 +1,6 @@
 """Trainers that change the weights after every row. The loop runs them like any other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -22,12 +22,12 @@ _THREAD_WEIGHTS = 1000
 
 
 def row_slices(
-    examples: Examples, order: Array | None, rate: Values, weights: int
+    examples: Examples, order: Array | None, rate: Values, weights: int, singly: bool = False
 ) -> Iterator[RowSlice]:
     """An epoch in parts, for a layer in which a row touches that many weights."""
     order = np.arange(len(examples.targets), dtype=np.int64) if order is None else order
     rates = np.array(rate, np.float64, ndmin=1, copy=None)
-    length = max(1, _SLICE_MULTIPLICATIONS // (weights + _ROW_COST))
+    length = 1 if singly else max(1, _SLICE_MULTIPLICATIONS // (weights + _ROW_COST))
     for start in range(0, len(order), length):
         part = slice(start, start + length)
         yield RowSlice(*examples, order[part], rates if len(rates) == 1 else rates[part])
@@ -51,6 +51,8 @@ class RowTrainer:
 
     losses: Array
     updates: Array
+    after_step: Callable[[float], None] | None = None
+    """Is called after each row, with its learning rate."""
 
     def __init__(
         self,
@@ -108,8 +110,11 @@ class RowTrainer:
         """The weighted mean over the rows of the loss, summed over the units."""
         for layer in self._shares:
             layer.tallies.fill(0)
-        for rows in row_slices(examples, order, rate, self._values * self._count):
+        singly = self.after_step is not None
+        for rows in row_slices(examples, order, rate, self._values * self._count, singly):
             self._run(rows)
+            if self.after_step:
+                self.after_step(float(rows.rates[0]))
         losses, self.updates = np.concatenate([layer.tallies[:2] for layer in self._shares], axis=1)
         self.losses = losses / (total_weight(examples, order) or 1.0)
         return float(self.losses.sum())

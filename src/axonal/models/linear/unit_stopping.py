@@ -53,7 +53,8 @@ class UnitStopping(Callback):
 
     def after_epoch(self, loop: Loop) -> None:
         updates, going = self._trainer.updates, self._going
-        self.updates += int(updates @ going)
+        self.latest_updates = int(updates @ going)
+        self.updates += self.latest_updates
         places = self._places[going]
         self.lengths[places], self.clean[places] = loop.epoch, updates[going] == 0
         ending = going & self._has_stalled(loop.epoch)

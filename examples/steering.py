@@ -39,7 +39,8 @@ assert max(map(abs, steered)) < 0.6
 
 figure = plt.figure(figsize=(8, 4.2), layout="constrained")
 axes = figure.subplot_mosaic("ABCD;RRRR")
-for name, image, angle in zip("ABCD", images[1000:], angles[1000:], strict=False):
+for name, situation in zip("ABCD", [(0, -0.6), (0, 0), (0.5, 0), (-0.3, 0.6)], strict=True):
+    image, angle = camera(*situation), driver(*situation)
     axes[name].imshow(image, cmap="gray")
     title = f"driver {angle:+.2f}\nnetwork {model.predict([image])[0]:+.2f}"
     axes[name].set(title=title, xticks=[], yticks=[])
@@ -47,5 +48,5 @@ axes["R"].axhspan(-0.6, 0.6, color="0.9", label="the road")
 axes["R"].plot(steered, label="steered by the network")
 axes["R"].plot(0.4 - 0.2 * np.r_[0, bends].cumsum(), "--", label="not steered")
 axes["R"].set(xlabel="time", ylabel="offset from the middle")
-axes["R"].legend(loc="lower right", fontsize="small", framealpha=1)
+axes["R"].legend(loc="lower center", fontsize="small", framealpha=1)
 figure.savefig("steering.png")

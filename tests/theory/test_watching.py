@@ -51,7 +51,7 @@ def test_a_history_changes_nothing_and_goes_on(model, y, history, tmp_path):
     plain = clone(model).set_params(random_state=0).fit(X, y)
     kept = clone(plain).set_params(history=history).fit(X, y)
     assert plain.coef_history_ is None
-    np.testing.assert_array_equal(kept.coef_, plain.coef_)
+    np.testing.assert_allclose(kept.coef_, plain.coef_, rtol=1e-13)  # A penalty rounds by slice.
     np.testing.assert_array_equal(kept.coef_history_[-1], np.atleast_2d(kept.coef_))
     assert len(kept.mistakes_) == kept.n_iter_ and not kept.coef_history_[0].any()
     if isinstance(model, Perceptron):

@@ -13,7 +13,7 @@ from axonal.plots.described import described
 from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
 from axonal.theory.steps import SYMBOLS, LayerTrace, Trace, cells
 
-_MOST_SHOWN = 4
+_MOST_SHOWN = 3
 
 
 @described
@@ -79,14 +79,15 @@ def computational_graph(step: Trace, axes: Axes | None = None) -> Axes:
     for number, layer in enumerate(step.layers, 1):
         nodes += _nodes(layer, number)
     link = step.layers[-1].name.partition(" → ")[2] if nodes[-1].result[0] == "s" else ""
-    label = f"{_short(link)},\nloss" if link else "loss"
+    # The perceptron's loss reads s itself, and not its sign.
+    label = "loss" if _short(link) in ("", "sign") else f"{_short(link)},\nloss"
     nodes.append(_Node(label, {}, "E", np.array([[step.loss]]), np.ones((1, 1))))
     if axes is None:
         axes = given_or_new(None)
         axes.figure.figure.set_size_inches(1.4 * len(nodes), 4.2)
 
     def write(x: float, y: float, name: str, matrix: Array, boxed: bool = False) -> None:
-        rows = cells(matrix if boxed else matrix.T, _MOST_SHOWN, digits=3)
+        rows = cells(matrix.T if len(matrix) == 1 else matrix, _MOST_SHOWN, digits=3)
         colour = BLUE if y > 0 else ORANGE
         box = {"boxstyle": "round", "facecolor": "white", "edgecolor": colour} if boxed else None
         text = "\n".join([name, *("  ".join(row) for row in rows)])

@@ -62,15 +62,14 @@ def boundary_history(
     if len(entries) > most:
         entries = entries[np.linspace(len(entries) - 1, 0, most).round().astype(int)[::-1]]
     axes, sides = given_or_new(axes), box_around(points, 0.25)
-    shades = ScalarMappable(Normalize(0, entries.max(initial=1)), _AGES)
+    latest = entries.max(initial=1)
+    shades = ScalarMappable(Normalize(0, latest), _AGES)
     for entry in entries:
         normal, bias = path[entry, :2], path[entry, 2]
         foot = -bias * normal / (normal @ normal)
         width = 2.5 if entry == entries[-1] else 1.2
         along = foot + np.array([-normal[1], normal[0]]) / np.hypot(*normal)
-        axes.axline(
-            tuple(foot), tuple(along), color=_AGES(shades.norm(entry)), lw=width, zorder=0.5
-        )
+        axes.axline(tuple(foot), tuple(along), color=_AGES(entry / latest), lw=width, zorder=0.5)
     scatter_classes(axes, points, labels, classes)
     unit = "epoch" if model.rate_history_ is None else "step"
     axes.figure.colorbar(shades, ax=axes, label=unit, ticks=MaxNLocator(5, integer=True))

@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits, load_sample_images
 from support import (
     GRID_ARCHITECTURES,
     ON_SEQUENCES,
+    Sliced,
     grid_examples,
     new_network,
     new_trainer,
@@ -123,7 +124,8 @@ def test_every_layer_is_saved_and_exported(name, tmp_path):
     layers = on_grid(grid, GRID_ARCHITECTURES[name](4))
     model = axonal.NetworkRegressor(layers, max_iter=2, executor="array").fit(X, y)
     axonal.save(model, tmp_path / "model")
-    np.testing.assert_array_equal(axonal.load(tmp_path / "model").predict(X), model.predict(X))
+    loaded = axonal.load(tmp_path / "model", custom=[Sliced])
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
     found = onnx_outputs(model, tmp_path / "m.onnx", X=X)[0]
     np.testing.assert_allclose(found, model.predict(X), atol=1e-4)
 

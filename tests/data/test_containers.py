@@ -15,7 +15,7 @@ from pyarrow import parquet
 from axonal import TabularRegressor
 from axonal.data.columns.encoding import Encoding
 from axonal.data.options import ReadOptions
-from axonal.models.tabular.inputs import Reader, open_dataset
+from axonal.models.tabular.inputs import Beside, Reader, open_dataset
 
 ROWS = 120
 CODES = ["size", "slot", "opened"]
@@ -166,7 +166,7 @@ def case(request):
 
 
 def learnt(X, y):
-    with open_dataset(Reader(ReadOptions(), CODES, False, 1, None), X, y, None, None) as opened:
+    with open_dataset(Reader(ReadOptions(), CODES, False, 1, None), X, y, Beside()) as opened:
         rows = opened.dataset.whole()
     encoding = Encoding.learn(rows.table)
     assert len(encoding.needed) == 15

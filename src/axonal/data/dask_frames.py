@@ -12,11 +12,11 @@ from axonal.data.rows import Rows
 from axonal.data.table import Table, check_width
 from axonal.engine.buffers import Array
 
-_ROLES = ("y", "sample_weight", "groups")
+_ROLES = ("y", "sample_weight", "groups", "exposure")
 
 
 def frame_partitions(client: Any, frame: Any, *beside: Any) -> Partitions:
-    """`beside` has the targets, weights and groups: Dask collections, columns' names or None."""
+    """`beside` has the targets, weights, groups and exposure: Dask collections, names or None."""
     import dask.dataframe as dd
     from dask.delayed import delayed
 

@@ -1,16 +1,14 @@
 """Rows in pieces, which pass through their steps only when and where they are read."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from axonal.data.rows import Rows
+from axonal.engine.memory import total_memory
 
 # The peak of a fit in memory: the table, its copy without held-out rows, and the encoded matrix.
 _BYTES_PER_CELL = 40
-_CONTAINER_LIMITS = ("memory.max", "memory/memory.limit_in_bytes")
 
 Step: TypeAlias = Callable[[Any, int], Rows]
 """It gets a partition's rows and its number."""
@@ -62,14 +60,6 @@ def fits_memory(rows: int, columns: int, gigabytes: float | None) -> bool:
 
     What is free just now does not count, or the same seed could give another model.
     """
-    return rows * columns * _BYTES_PER_CELL <= (gigabytes * 1e9 if gigabytes else _memory() / 2)
-
-
-def _memory() -> int:
-    import psutil
-
-    limits = [psutil.virtual_memory().total]
-    for name in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)
+    return rows * columns * _BYTES_PER_CELL <= (
+        gigabytes * 1e9 if gigabytes else total_memory() / 2
+    )

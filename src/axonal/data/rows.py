@@ -19,12 +19,17 @@ class Rows(NamedTuple):
     targets: dict[str, Array]
     weights: Array | None = None
     groups: Array | None = None
+    exposure: Array | None = None
     flat: bool = True
     """Whether a single target counts as a vector, and not as a matrix of one column."""
 
     @staticmethod
     def of(
-        X: object, y: ArrayLike, weights: ArrayLike | None = None, groups: ArrayLike | None = None
+        X: object,
+        y: ArrayLike,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
     ) -> "Rows":
         """From what a user hands to `fit`."""
         table = as_table(X)
@@ -37,6 +42,7 @@ class Rows(NamedTuple):
         beside = (
             _for_each_row("sample_weight", weights, table.rows),
             _for_each_row("groups", groups, table.rows),
+            _for_each_row("exposure", exposure, table.rows),
         )
         return Rows(table, targets, *beside, flat=values.ndim == 1)
 
@@ -50,9 +56,11 @@ class Rows(NamedTuple):
         """The rows for which `mask` is true."""
         if mask.all():
             return self
-        weights, groups = (v if v is None else v[mask] for v in (self.weights, self.groups))
+        weights, groups, exposure = (
+            v if v is None else v[mask] for v in (self.weights, self.groups, self.exposure)
+        )
         targets = {name: y[mask] for name, y in self.targets.items()}
-        return Rows(self.table.take(mask), targets, weights, groups, self.flat)
+        return Rows(self.table.take(mask), targets, weights, groups, exposure, self.flat)
 
     def labelled(self) -> "Rows":
         """Without the rows in which a target is missing."""
@@ -62,12 +70,13 @@ class Rows(NamedTuple):
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
         """The rows of all the parts, in order."""
-        tables, targets, weights, groups, flat = zip(*parts, strict=True)
+        tables, targets, weights, groups, exposure, flat = zip(*parts, strict=True)
         return Rows(
             Table.join(tables),
             {name: joined([each[name] for each in targets]) for name in targets[0]},
             None if weights[0] is None else joined(weights),
             None if groups[0] is None else joined(groups),
+            None if exposure[0] is None else joined(exposure),
             flat[0],
         )
 

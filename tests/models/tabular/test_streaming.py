@@ -170,9 +170,11 @@ def test_groups_that_span_partitions_stay_on_one_side():
     random, groups = np.random.default_rng(0), np.arange(4000) % 200
     frame = pd.DataFrame(random.standard_normal((200, 6))[groups]).add_prefix("x")
     model = TabularRegressor(**STREAMED)
-    leaky = model.fit(stored(frame), "x0").interval_margins(0.8)
-    honest = model.fit(stored(frame.assign(g=groups)), "x0", groups="g").interval_margins(0.8)
-    assert leaky < 0.6 < 0.9 < honest
+    leaky = model.fit(stored(frame), "x0").predict_interval(frame, 0.8)
+    honest = model.fit(stored(frame.assign(g=groups)), "x0", groups="g").predict_interval(
+        frame, 0.8
+    )
+    assert np.diff(leaky, axis=0).mean() / 2 < 0.6 < 0.9 < np.diff(honest, axis=0).mean() / 2
 
 
 def test_a_stopped_stream_resumes_to_the_same_bits_on_any_threads(monkeypatch):
@@ -226,7 +228,7 @@ def test_the_command_streams_by_itself_what_would_not_fit(monkeypatch):
     )
     whole = train("data.csv")
     assert not shuffled
-    monkeypatch.setattr("axonal.data.partitions._memory", lambda: 1_000_000)
+    monkeypatch.setattr("axonal.data.partitions.total_memory", lambda: 1_000_000)
     streamed = train("data.csv", "--report", "report.html")
     assert len(shuffled) == 2
     for key in ("rows", "unlabelled_rows", "classes", "columns", "giveaways", "settings"):

@@ -244,7 +244,8 @@ def test_groups_and_given_validation_rows_keep_intervals_honest():
     )
 
     def margin(**split):
-        return regressor().fit(inputs[groups], y[groups], **split).interval_margins(0.8)[0]
+        bounds = regressor().fit(inputs[groups], y[groups], **split).predict_interval(inputs, 0.8)
+        return np.diff(bounds, axis=0).mean() / 2
 
     assert (
         margin() < 0.5 < 1 < min(margin(groups=groups), margin(X_val=inputs[150:], y_val=y[150:]))

@@ -13,7 +13,7 @@ from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.interpreter import Request, Role, interpret
 from axonal.data.columns.levels import folded
 from axonal.data.columns.profile import Profile
-from axonal.data.columns.specification import Category
+from axonal.data.columns.specification import Quantity
 from axonal.data.columns.spelling import Spelling
 from axonal.data.dataset import Dataset
 from axonal.data.files.header import Expected
@@ -132,7 +132,7 @@ class ModelInput:
         """Loads the model's columns, and these `others`."""
         needed = self._encoding.needed
         levels = [
-            n for n, column in needed.items() if isinstance(column, Category) or column.is_time
+            n for n, column in needed.items() if not isinstance(column, Quantity) or column.is_time
         ]
         self.file.load([*needed, *others], {*levels, *verbatim})
 

@@ -69,16 +69,7 @@ def _tabular(saved_class: Callable[[str], type], model: Any, fields: _Fields) ->
     if "estimators_" in fields:
         ensembles = [each.ensembles_[0] for each in fields["estimators_"]]
     else:
-        if "classes_" in fields:
-            found = (fields.get(name) for name in ("classes_", "_class_factors", "temperature_"))
-            target = saved_class("ClassTarget")(*found)
-        else:
-            names = ("_centers", "_spreads", "_lows", "_highs", "_flat_targets", "_errors")
-            target = saved_class("QuantityTarget")(
-                model.loss, model.quantile, *map(fields.get, names)
-            )
-        network, curves = fields["network_"], fields["learning_curves_"]
-        ensembles = [saved_class("FittedEnsemble")(network, target, curves)]
+        ensembles = [_ensemble(saved_class, model, fields)]
     encoding, origin = fields["encoding_"], fields.get("origin_")
     if origin is None:
         return model.adopt(encoding, ensembles)
@@ -94,3 +85,18 @@ def _tabular(saved_class: Callable[[str], type], model: Any, fields: _Fields) ->
         origin["names"], dict.fromkeys(origin["targets"], spelling), "", not is_numbered
     )
     return model
+
+
+def _ensemble(saved_class: Callable[[str], Any], model: Any, fields: _Fields) -> object:
+    network, residuals = fields["network_"], []
+    if "classes_" in fields:
+        target = saved_class("ClassTarget")(fields["classes_"], fields.get("_class_factors"))
+        weights, bias = [1 / fields["temperature_"]], [0.0] * network.outputs
+        network = network.rearranged([saved_class("WeightedSum")([network.layers], weights, bias)])
+    else:
+        family = saved_class("Family")(model.loss, model.quantile)
+        names = ("_centers", "_spreads", "_lows", "_highs", "_flat_targets")
+        target = saved_class("QuantityTarget")(family, *map(fields.get, names))
+        errors = fields["_errors"] * fields["_spreads"]
+        residuals = list(map(saved_class("Residuals").symmetric, errors.T))
+    return saved_class("FittedEnsemble")(network, target, fields["learning_curves_"], residuals)

@@ -12,7 +12,8 @@ from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import ClassWeight, InnerShare
 from axonal.models.tabular.inputs import TableLike, is_lazy
 from axonal.models.tabular.model import TabularModel
-from axonal.models.tabular.targets import Classification, ClassTarget, Target
+from axonal.models.tabular.targets import ClassTarget, Target
+from axonal.models.tabular.tasks import Classification
 
 
 @estimator

@@ -16,19 +16,17 @@ from axonal.data.dataset import Dataset
 from axonal.data.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
+from axonal.models.tabular.assembling import assemble
 from axonal.models.tabular.ensemble import FittedEnsemble
-from axonal.models.tabular.layers import Average
 from axonal.models.tabular.overview import Overview, validation_keys
-from axonal.models.tabular.planning import Plan, Settings, encoded, plan_streamed, plan_whole
-from axonal.models.tabular.targets import Target, Task
-from axonal.nn.network import Network
+from axonal.models.tabular.planning import Plan, Settings, plan_streamed, plan_whole
+from axonal.models.tabular.targets import Target
+from axonal.models.tabular.tasks import Task
 from axonal.store.atomic import PathLike
 from axonal.training.checkpoint import Checkpoint, fingerprint
 from axonal.training.distributed.workers import Handle, ShuffledBlocks, Workers
 from axonal.training.ensemble.blocks import mixed
-from axonal.training.ensemble.member import Trained
 from axonal.training.ensemble.members import FitOptions
-from axonal.training.predictor import raw_predictor
 
 
 class Controls(NamedTuple):
@@ -75,7 +73,7 @@ def fit_ensembles(
             blocks = workers.shuffle(rest, encode, plan, shape)  # type: ignore[arg-type, assignment]
         with blocks as shuffled:
             ensembles.append(_train(workers, plan, shuffled, settings, own))
-    return encoding, ensembles
+    return encoding.for_prediction(), ensembles
 
 
 def _outline(plan: Plan) -> tuple[Target, Encoding, float, tuple[int, int]]:
@@ -85,7 +83,7 @@ def _outline(plan: Plan) -> tuple[Target, Encoding, float, tuple[int, int]]:
 def _encode_partition(
     seed: int, task: Task, index: int, rows: Rows, number: int, plan: Plan
 ) -> Array:
-    examples = encoded(plan.encoding, plan.target, task, index, rows, plan.mean_weight)
+    examples = plan.coder.streamed(task.split(rows)[index], rows, plan.mean_weight)
     return mixed(examples, np.random.default_rng([seed, number, 1]))
 
 
@@ -101,7 +99,9 @@ def _train(
         shuffled.blocks.check()
     if controls.checkpoint is not None:
         blocks = [shuffled.blocks, *workers.digest(shuffled)] if shuffled else []
-        identity = workers.ask(partial(_identity, [settings.task, settings.styles, *blocks]), plan)
+        identity = workers.ask(
+            partial(_identity, [settings.task, settings.styles, settings.monotone, *blocks]), plan
+        )
         checkpoint = Checkpoint(controls.checkpoint, identity)
     options = FitOptions(
         workers.ask(_member_count, plan),
@@ -112,7 +112,7 @@ def _train(
         controls.callback,
     )
     trained = workers.train(workers.call(attrgetter("ensemble"), plan), shuffled, options)
-    return workers.ask(partial(_assemble, trained), plan)
+    return workers.ask(partial(assemble, trained), plan)
 
 
 def _member_count(plan: Plan) -> int:
@@ -123,24 +123,3 @@ def _identity(others: list[object], plan: Plan) -> str:
     members, examples, validation, _ = plan.ensemble
     each = (part for m in members for part in (m.hyperparameters, m.seed, m.held_out))
     return fingerprint([*others, *examples, *(validation or ()), *each])
-
-
-def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
-    members, examples, validation, _ = plan.ensemble
-    networks = [member.network for member in trained]
-    weights = [matrix for network in networks for matrix in network.weights]
-    layers = [Average([network.layers for network in networks])]
-    whole = Network(layers, plan.encoding.width, np.float32, weights)
-    if validation:
-        outputs = _raw_outputs(whole, validation.inputs)
-    else:
-        held_out = [member.held_out for member in members[: len(trained)]]
-        pairs = zip(networks, held_out, strict=True)
-        outputs = np.concatenate([_raw_outputs(n, examples.inputs[rows]) for n, rows in pairs])
-        validation = examples._replace(inputs=examples.targets).take(np.concatenate(held_out))
-    target = plan.target.calibrated(outputs, validation)
-    return FittedEnsemble(whole, target, [member.curve for member in trained])
-
-
-def _raw_outputs(network: Network, inputs: Array) -> Array:
-    return raw_predictor(network)(inputs).astype(float)

@@ -21,6 +21,7 @@ from axonal.data.preparing import Guidance, Preparation, prepare
 from axonal.data.rows import Rows
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
+from axonal.models.tabular.exposure import per_exposure
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers, Workers
 
@@ -39,6 +40,14 @@ class Reader(NamedTuple):
     is_class: bool
     threads: int
     memory_limit: float | None
+
+
+class Beside(NamedTuple):
+    """What goes along with each row, apart from its targets."""
+
+    weights: Column = None
+    groups: Column = None
+    exposure: Column = None
 
 
 class Opened(NamedTuple):
@@ -62,25 +71,24 @@ def is_lazy(X: TableLike) -> bool:
 
 
 @contextmanager
-def open_dataset(
-    reader: Reader, X: TableLike, y: Column, weights: Column, groups: Column
-) -> Iterator[Opened]:
+def open_dataset(reader: Reader, X: TableLike, y: Column, beside: Beside) -> Iterator[Opened]:
     """A file stays open for as long as it may be streamed."""
     if is_path(X):
-        with _open_file(reader, X, y, weights, groups) as opened:
+        with _open_file(reader, X, y, beside) as opened:
             yield opened
         return
     dataset: Dataset[Workers]
     if is_dask_dataframe(X):
         cluster = Cluster.current()
-        partitions = frame_partitions(cluster.client, X, y, weights, groups)
+        partitions = frame_partitions(cluster.client, X, y, *beside)
         dataset = Dataset.of(cluster, partitions, reader.memory_limit)
     else:
-        dataset = Dataset(LocalWorkers(reader.threads), Rows.of(X, y, weights, groups))
+        dataset = Dataset(LocalWorkers(reader.threads), Rows.of(X, y, *beside))
     roles = _code_roles(reader, dataset.ask_partition(0, _names) or [])
     target = None if reader.is_class else Role.NUMBER
     guidance = Guidance(reader.options, roles, target, keeps_unlabelled=True)
-    yield Opened(*prepare(dataset, guidance), sum(dataset.lengths))
+    prepared, done = prepare(dataset, guidance)
+    yield Opened(prepared.map(_as_rates), done, sum(dataset.lengths))
 
 
 def _names(rows: Rows) -> list[str]:
@@ -88,22 +96,25 @@ def _names(rows: Rows) -> list[str]:
 
 
 @contextmanager
-def _open_file(
-    reader: Reader, path: str, y: Column, weights: Column, groups: Column
-) -> Iterator[Opened]:
+def _open_file(reader: Reader, path: str, y: Column, beside: Beside) -> Iterator[Opened]:
     from axonal.data.files import tables
     from axonal.data.files.reading import open_table
 
     targets = y if isinstance(y, list) and y else [y]
-    named = {"y": targets, "sample_weight": [weights], "groups": [groups]}
+    weights, groups, exposure = beside
+    named = {"y": targets, "sample_weight": [weights], "groups": [groups], "exposure": [exposure]}
     expected = Expected([name for name in targets if isinstance(name, str) and not name.isdigit()])
     with open_table(path, reader.options, expected, reader.threads) as file:
         for role, names in named.items():
             if any(n is not None and not (isinstance(n, str) and n in file.names) for n in names):
                 raise ValueError(f"With a file, {role} must name its columns: {file.names[:20]}.")
         others = [name for name in file.names if name not in targets]
-        roles = _code_roles(reader, [name for name in others if name not in (weights, groups)])
-        roles |= {n: role for n, role in ((weights, Role.NUMBER), (groups, Role.CODES)) if n}
+        roles = _code_roles(reader, [name for name in others if name not in beside])
+        roles |= {
+            n: role
+            for n, role in ((weights, Role.NUMBER), (groups, Role.CODES), (exposure, Role.NUMBER))
+            if n
+        }
         codes = [name for name, role in roles.items() if role == Role.CODES]
         file.load(file.names, [*codes, *targets] if reader.is_class else codes)
         partitions = tables.partitions(file, others, targets, flat=not isinstance(y, list))
@@ -115,19 +126,27 @@ def _open_file(
         )
         dataset, done = prepare(dataset, guidance)
         origin = tables.origin_of(file, done)
-        step = partial(_with_roles, weights, groups, reader.is_class)
+        step = partial(_with_roles, beside, reader.is_class)
         yield Opened(dataset.map(step), done, file.source.rows - file.source.empty_rows, origin)
 
 
-def _with_roles(weights: str | None, groups: str | None, is_class: bool, rows: Rows) -> Rows:
-    columns = rows.table.columns
-    inputs = {name: cells for name, cells in columns.items() if name not in (weights, groups)}
-    return rows._replace(
+def _as_rates(rows: Rows) -> Rows:
+    if rows.exposure is None:
+        return rows
+    return per_exposure(rows._replace(exposure=None), rows.exposure)
+
+
+def _with_roles(beside: Beside, is_class: bool, rows: Rows) -> Rows:
+    (weights, groups, exposure), columns = beside, rows.table.columns
+    inputs = {name: cells for name, cells in columns.items() if name not in beside}
+    rows = rows._replace(
         table=rows.table._replace(columns=inputs),
         targets={name: _as_labels(y) if is_class else y for name, y in rows.targets.items()},
         weights=None if weights is None else as_numbers(columns[weights]),
         groups=None if groups is None else columns[groups],
+        exposure=None if exposure is None else as_numbers(columns[exposure]),
     )
+    return _as_rates(rows)
 
 
 def _as_labels(y: Array) -> Array:

@@ -8,6 +8,7 @@ from functools import reduce
 from itertools import accumulate, groupby
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from axonal.engine.buffers import WIDEST_VECTOR, Array, Shape
 from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
@@ -25,7 +26,7 @@ def _flattening(z: Values) -> Values:
     return 1 / np.sqrt(1 + z * z * _SCORE_BOUND**-2)
 
 
-_SOFT_CLIP = ActivationFunction(
+SOFT_CLIP = ActivationFunction(
     "soft_clip", lambda z: z * _flattening(z), lambda z, y: _flattening(z) ** 3
 )
 
@@ -51,16 +52,23 @@ class TableInput(Layer):
     knots: int
     waves: int
     falloff: float
+    hiding: Sequence[float] = ()
+    """For each category, the share of rows in which training hides its level, as if it were new."""
 
     def forward(self, x: Tensor) -> Tensor:
         parts, start = [], self.scores + self.ranks
         if self.scores or not self.levels:
-            parts.append(ops.activate(ops.columns(x, 0, max(1, self.scores)), _SOFT_CLIP))
+            parts.append(ops.activate(ops.columns(x, 0, max(1, self.scores)), SOFT_CLIP))
         if self.ranks:
             parts.append(self._curves(ops.columns(x, self.scores, start)))
         for width, group in groupby(self.levels, _level_width):
             counts = list(group)
-            parts.append(self._vectors(ops.columns(x, start, start + len(counts)), counts, width))
+            codes = ops.columns(x, start, start + len(counts))
+            rates = self.hiding[start - self.scores - self.ranks :][: len(counts)]
+            if x.training and any(rates):
+                noise = ops.uniform(codes).buffer, ops.constant(x, rates).buffer
+                codes = Tensor(x.graph, x.graph.map(_hidden, codes.buffer, *noise))
+            parts.append(self._vectors(codes, counts, width))
             start += len(counts)
         features = ops.concatenate(*parts) if len(parts) > 1 else parts[0]
         return features * self.parameter(
@@ -95,10 +103,15 @@ class TableInput(Layer):
         *firsts, rows = accumulate((count + 1 for count in counts), initial=0)
 
         def initial(random: np.random.RandomState, shape: Shape) -> Array:
-            table = np.zeros(shape)
+            table, quick = (
+                np.zeros(shape, np.float32),
+                np.random.default_rng(random.randint(1 << 31)),
+            )
             for first, count in zip(firsts, counts, strict=True):
                 vectors = (
-                    np.eye(count, width) if count <= width else _normal(0.3)(random, (count, width))
+                    np.eye(count, width)
+                    if count <= width
+                    else 0.3 * quick.standard_normal((count, width), np.float32)
                 )
                 table[first + 1 : first + 1 + count, :width] = vectors
             return table
@@ -107,6 +120,10 @@ class TableInput(Layer):
             codes, f"levels{width}", (rows, WIDEST_VECTOR), initial, rate_factor=0.1, penalty=1.5
         )
         return ops.look_up(codes + ops.constant(codes, firsts), table, width, shared=True)
+
+
+def _hidden(code: Values, uniform: Values, rate: Values) -> Values:
+    return np.where(uniform < rate, 0.0, code)
 
 
 def _level_width(levels: int) -> int:
@@ -149,3 +166,22 @@ class Average(Layer):
     def forward(self, x: Tensor) -> Tensor:
         outputs = (apply(member, x) for member in self.members)
         return reduce(operator.add, outputs) * (1 / len(self.members))
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSum(Layer):
+    """The raw outputs of several networks, each times its weight, plus a bias for each output."""
+
+    parts: Sequence[Sequence[Layer]]
+    weights: Sequence[float]
+    bias: Sequence[float]
+
+    def forward(self, x: Tensor) -> Tensor:
+        terms = (apply(part, x) * w for part, w in zip(self.parts, self.weights, strict=True))
+        return reduce(operator.add, terms) + ops.constant(x, self.bias)
+
+
+def clipped(x: Tensor, lows: ArrayLike, highs: ArrayLike) -> Tensor:
+    """Each column within its own bounds."""
+    slopes = [lambda z, low, high, y: (z > low) & (z < high), None, None]
+    return ops.elementwise(np.clip, slopes, x, ops.constant(x, lows), ops.constant(x, highs))

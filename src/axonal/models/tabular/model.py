@@ -7,6 +7,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY
 from functools import partial
+from itertools import cycle, islice
+from numbers import Integral
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -28,16 +30,27 @@ from axonal.engine.buffers import Array
 from axonal.models.base.estimator import Estimator, Transaction, estimator, fitted
 from axonal.models.base.fitted_network import PredictionNetwork
 from axonal.models.base.inputs import has_validation, required_targets
-from axonal.models.base.parameters import Device, Jobs, Positive, Seed, one_of
+from axonal.models.base.parameters import BelowOne, Count, Device, Jobs, Positive, Seed, one_of
 from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
+from axonal.models.tabular.effects import feature_importances
 from axonal.models.tabular.ensemble import FittedEnsemble
+from axonal.models.tabular.explaining import Explanation, explain
 from axonal.models.tabular.features import FeatureSettings
 from axonal.models.tabular.fitting import Controls, fit_ensembles
-from axonal.models.tabular.inputs import Column, Opened, Reader, TableLike, is_path, open_dataset
+from axonal.models.tabular.inputs import (
+    Beside,
+    Column,
+    Opened,
+    Reader,
+    TableLike,
+    is_path,
+    open_dataset,
+)
 from axonal.models.tabular.planning import Settings
-from axonal.models.tabular.recipe import PRESETS
-from axonal.models.tabular.targets import ClassTarget, Target, Task
+from axonal.models.tabular.recipe import PRESETS, Style
+from axonal.models.tabular.targets import ClassTarget, Target
+from axonal.models.tabular.tasks import Task
 from axonal.training.backend import Backend, thread_count
 from axonal.training.distributed.workers import Workers
 
@@ -53,6 +66,20 @@ class TabularModel(EpochControls, Estimator):
     ----------
     preset
         How many members the ensemble has, and how large they are.
+    n_members
+        The number of networks, in place of the preset's 2, 8 or 20.
+    hidden_layer_sizes
+        The units in each hidden layer of every member, in place of the preset's.
+    epochs
+        The passes over the rows that each member makes. By default, fewer for a larger table.
+    learning_rate
+        The highest rate of the schedule. By default 0.08 for classes, and 0.14 for quantities.
+    dropout
+        The share of hidden units that is zeroed in a step early in training. By default 0.09.
+    monotonic_cst
+        For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
+        only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two
+        classes, it is about the probability of the positive one.
     memory_limit
         A file or Dask DataFrame that would need more gigabytes than this is streamed. By default,
         half of the memory.
@@ -82,6 +109,8 @@ class TabularModel(EpochControls, Estimator):
         How each column is read and scaled.
     ensembles_ : list of FittedEnsemble
         The networks. A classifier has one for each target, and a regressor one for all.
+    feature_importances_ : ndarray of shape (columns,)
+        Each column's share in how far the predictions move. It is computed when it is read.
     origin_ : Origin
         The names and the layout of the table, by which a new file is read.
     loss_curve_ : list of float
@@ -96,6 +125,12 @@ class TabularModel(EpochControls, Estimator):
 
     _: KW_ONLY
     preset: Annotated[str, one_of(PRESETS)] = "default"
+    n_members: Count | None = None
+    hidden_layer_sizes: Sequence[int] | Count | None = None
+    epochs: Count | None = None
+    learning_rate: Positive | None = None
+    dropout: BelowOne | None = None
+    monotonic_cst: dict[Any, int] | Annotated[Sequence[int], "array-like"] | None = None
     memory_limit: Positive | None = None
     categorical_features: Annotated[Sequence[Any], "array-like"] | None = None
     text_features: Annotated[Sequence[Any], "array-like"] | None = None
@@ -120,6 +155,14 @@ class TabularModel(EpochControls, Estimator):
         A pandas, Polars or Arrow table, a matrix, a dict of columns, one row as a dict or a list of
         such rows, with text, dates and missing values left in. It may also be a file, a folder or
         pattern of Parquet files, or a Dask DataFrame.
+    y : array-like of shape (rows,) or (rows, targets), or str, or list of str
+        The targets. With a file or a Dask DataFrame, the names of their columns.
+    sample_weight : array-like of shape (rows,) or str, optional
+        How much each row counts, or the name of that column.
+    groups : array-like of shape (rows,) or str, optional
+        Rows with one label are held out together.
+    X_val : table, optional
+        Rows in memory on which all members are validated, in place of their own.
     """
 
     @abstractmethod
@@ -141,18 +184,12 @@ class TabularModel(EpochControls, Estimator):
         """Trains the ensemble. Each member holds out some rows, to know when to stop.
 
         It warns of each column that it leaves out, or whose values it reinterprets.
-
-        Parameters
-        ----------
-        y : array-like of shape (rows,) or (rows, targets), or str, or list of str
-            The targets. With a file or a Dask DataFrame, the names of their columns.
-        sample_weight : array-like of shape (rows,) or str, optional
-            How much each row counts, or the name of that column.
-        groups : array-like of shape (rows,) or str, optional
-            Rows with one label are held out together.
-        X_val : table, optional
-            Rows in memory on which all members are validated, in place of their own.
         """
+        return self._fit(X, y, Beside(sample_weight, groups), X_val, y_val)
+
+    def _fit(
+        self, X: TableLike, y: Column, beside: Beside, X_val: TableLike, y_val: ArrayLike | None
+    ) -> Self:
         self._validate_params()
         began, name, validation = time.monotonic(), type(self).__name__, None
         if has_validation(X_val, y_val):
@@ -165,17 +202,18 @@ class TabularModel(EpochControls, Estimator):
         )
         with (
             Transaction(self),
-            open_dataset(reader, X, required_targets(self, y), sample_weight, groups) as opened,
+            open_dataset(reader, X, required_targets(self, y), beside) as opened,
         ):
             self.fit_dataset(opened.dataset, began, validation)
             self.origin_ = opened.origin or self.origin_
             for note in self._notes(opened):
-                warnings.warn(note, DataConversionWarning, stacklevel=2)
+                warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
 
     def _notes(self, opened: Opened) -> Iterator[str]:
         dataset, done, most_rows, _ = opened
         yield from done.notes()
+        yield from self.encoding_.notes()
         for column in self.encoding_.columns:
             if isinstance(column, Ignored):
                 yield f"Column {column.name!r} is {column.describe()}."
@@ -206,20 +244,32 @@ class TabularModel(EpochControls, Estimator):
         Backend(device=self.device).require_device()
         if self.device != "cpu" and dataset.workers.keeps_rows:
             raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
+        seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
         settings = Settings(
             self._task(),
-            PRESETS[self.preset],
+            self._styles(),
             self.device,
             self.random_state,
             self.read_options(),
-            FeatureSettings(is_classifier(self), 0, self.text_features, (), encoding),
+            FeatureSettings(is_classifier(self), seed, self.text_features, (), encoding),
             validation,
+            self.monotonic_cst,
+            getattr(self, "positive", None),
         )
         deadline, report = began + (self.time_limit or math.inf), self.callback and self._report
         controls = Controls(deadline, self.progress, self.checkpoint, report, self._check_target)
         with Transaction(self, afresh=True):
             self.adopt(*fit_ensembles(dataset.map(checked_rows), settings, controls))
         return self
+
+    def _styles(self) -> list[Style]:
+        preset, sizes = PRESETS[self.preset], self.hidden_layer_sizes
+        sizes = None if sizes is None else np.ravel(sizes).tolist()
+        if sizes is not None and not (sizes and all(isinstance(n, int) and n > 0 for n in sizes)):
+            raise ValueError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes}.")
+        own = {"exact_epochs": self.epochs, "rate": self.learning_rate, "dropout": self.dropout}
+        chosen = islice(cycle(preset), self.n_members or len(preset))
+        return [style._replace(sizes=sizes, **own) for style in chosen]  # type: ignore[arg-type]
 
     def adopt(self, encoding: Encoding, ensembles: list[FittedEnsemble]) -> Self:
         """Makes this the model of these parts.
@@ -315,6 +365,23 @@ class TabularModel(EpochControls, Estimator):
     def _slopes(self, X: TableLike) -> Array:
         self._require_fitted()
         return self._on_table(partial(self._outputs, slopes=True), X)
+
+    def explain(self, X: TableLike) -> Explanation | list[Explanation]:
+        """Each column's contribution to each row's prediction, against a typical row.
+
+        Returns
+        -------
+        Explanation, or list of Explanation
+            `values`, `base_values`, `data` and `feature_names`, shaped as in the `shap` package.
+            For classes they are log odds. With several class targets, there is one for each.
+        """
+        return explain(self, X)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share in how far the predictions move."""
+        self._require_fitted()
+        return feature_importances(self)
 
     def in_range(self, X: TableLike) -> Array:
         """Tells the rows that are like those of training from the others.

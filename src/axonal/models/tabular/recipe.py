@@ -1,6 +1,7 @@
 """The networks and their training for a table. They depend on its size and column types only."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from axonal.data.columns.encoding import Encoding
 from axonal.engine.buffers import Array
 from axonal.formulas.updates import Adam
 from axonal.models.tabular.layers import Blend, Linear, TableInput
+from axonal.models.tabular.monotone import Monotone
+from axonal.models.tabular.targets import Target
 from axonal.nn.layers import Dropout, Layer
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
@@ -23,6 +26,16 @@ class Style(NamedTuple):
     depth: int
     epochs: float  # For `_USUAL_ROWS` rows.
     sharp: bool = False  # Whether its curves can single out one value of a column.
+    # What the user has chosen in place of the recipe's own.
+    sizes: Sequence[int] | None = None
+    exact_epochs: int | None = None
+    rate: float | None = None
+    dropout: float | None = None
+
+    @property
+    def widths(self) -> Sequence[int]:
+        """Of the hidden layers."""
+        return self.sizes or [self.width] * self.depth
 
 
 PRESETS = {
@@ -34,8 +47,8 @@ PRESETS = {
 
 _USUAL_ROWS = 10_000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
-_BATCH, _LARGEST_BATCH = 128, 1024
-# Each step updates every level's vector, so many levels need large batches.
+_BATCH, _LARGEST_BATCH = 128, 256
+# A step updates every row of a table of moderate size, so many levels gain from a larger batch.
 _LEVELS_PER_ROW = 16
 # About a tenth of a second.
 _ROUND_MULTIPLICATIONS = 2_500_000_000
@@ -44,6 +57,8 @@ _CURVES = 4
 _SMOOTH, _SHARP = (64, 24, 1.4), (128, 63, 1.0)  # Knots, waves and falloff.
 # With more ranked columns than this, each gets half the curves.
 _WIDE = 200
+# A category with this many levels may well get new ones, which training imitates in some rows.
+_OPEN_LEVELS, _HIDING = 16, 0.05
 _START_ROWS = 512
 _OUTPUT_SPREAD = 0.4
 
@@ -52,30 +67,33 @@ _OUTPUT_SPREAD = 0.4
 class Recipe:
     style: Style
     encoding: Encoding
-    outputs: int
-    is_class: bool
+    target: Target
+    monotone: Monotone | None = None
 
     @property
     def _is_wide(self) -> bool:
         return len(self.encoding.ranked) > _WIDE
 
     def hyperparameters(self, rows: int, device: str) -> Hyperparameters:
-        rate, decay, small_power = (0.08, 0.007, 0.35) if self.is_class else (0.14, 0.004, 0.6)
+        rate, decay, small_power = (
+            (0.08, 0.007, 0.35) if self.target.is_class else (0.14, 0.004, 0.6)
+        )
         # A table that is four times as large gets twice the work.
         epochs = self.style.epochs * (_USUAL_ROWS / rows) ** (
             small_power if rows < _USUAL_ROWS else 0.5
         )
-        width, depth = self.style.width, self.style.depth
+        widths = self.style.widths
         features = self.encoding.width + _CURVES * (
             len(self.encoding.ranked) + 2 * len(self.encoding.categories)
         )
         levels = sum(len(category.levels) for category in self.encoding.categories)
         return Hyperparameters(
-            epochs=round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)),
+            epochs=self.style.exact_epochs or round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)),
             batch=min(max(_BATCH, levels // _LEVELS_PER_ROW), _LARGEST_BATCH),
-            round_rows=_ROUND_MULTIPLICATIONS // (width * (features + width * depth)),
+            round_rows=_ROUND_MULTIPLICATIONS
+            // (widths[0] * features + sum(w * w for w in widths)),
             rule=Adam(0.85, 0.93),
-            rate=rate,
+            rate=self.style.rate or rate,
             decay=decay,
             backend=Backend(bfloat16=True, device=device),
         )
@@ -107,23 +125,28 @@ class Recipe:
             weights /= spread
             bias[...] = -center / spread
             x = ((x - center) / spread).astype(np.float32)
-        return network
+        if self.target.needs_balance:  # Rare events start at their rate.
+            bias[0, : self.target.outputs] += self.target.constant()
+        if self.monotone is None:
+            return network
+        return network.rearranged([replace(self.monotone, trunk=network.layers)])
 
     def _blocks(self) -> list[list[Layer]]:
         """The layers, cut after each `Linear`."""
-        encoding, (width, depth, _, sharp) = self.encoding, self.style
+        encoding, style, monotone = self.encoding, self.style, self.monotone
         levels = [len(category.levels) for category in encoding.categories]
+        inputs = TableInput(
+            len(encoding.features),
+            len(encoding.ranked),
+            levels,
+            _CURVES >> self._is_wide,
+            *(_SHARP if style.sharp else _SMOOTH),
+            [_HIDING * (count >= _OPEN_LEVELS) for count in levels],
+        )
+        first, *others = style.widths
+        dropout = _DROPOUT if style.dropout is None else style.dropout
         return [
-            [
-                TableInput(
-                    len(encoding.features),
-                    len(encoding.ranked),
-                    levels,
-                    _CURVES >> self._is_wide,
-                    *(_SHARP if sharp else _SMOOTH),
-                ),
-                Linear(width),
-            ],
-            *([Blend("silu"), Dropout(_DROPOUT), Linear(width)] for _ in range(depth - 1)),
-            [Blend("silu"), Linear(self.outputs)],
+            [*(monotone.trunk if monotone else ()), inputs, Linear(first)],
+            *([Blend("silu"), Dropout(dropout), Linear(width)] for width in others),
+            [Blend("silu"), Linear(self.target.outputs + (monotone.ramps if monotone else 0))],
         ]

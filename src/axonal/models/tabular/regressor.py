@@ -1,18 +1,27 @@
 """The regressor for tables."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, cast
+from functools import partial
+from numbers import Real
+from typing import Annotated, Any, Self, cast
 
+import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import InnerShare, one_of
-from axonal.models.tabular.inputs import TableLike
+from axonal.models.base.sklearn_private import Interval
+from axonal.models.tabular.exposure import checked_exposure
+from axonal.models.tabular.inputs import Beside, Column, TableLike, is_lazy
+from axonal.models.tabular.losses import NAMES, Family
 from axonal.models.tabular.model import TabularModel
-from axonal.models.tabular.targets import LOSSES, QuantityTarget, Regression
+from axonal.models.tabular.targets import QuantityTarget
+from axonal.models.tabular.tasks import Regression
 
 
 @estimator
@@ -23,7 +32,10 @@ class TabularRegressor(RegressorMixin, TabularModel):
     ----------
     loss
         "squared" predicts the mean, "absolute" the median and "quantile" the given `quantile`.
-        "poisson" predicts the mean of counts.
+        "poisson" predicts the mean of counts, "gamma" that of amounts above zero, and "tweedie"
+        that of amounts that are often zero, such as insurance claims.
+    tweedie_power
+        With `loss="tweedie"`, the power of the mean with which the variance grows.
     quantile
         The share of the targets that are to lie below the prediction, with `loss="quantile"`.
 
@@ -37,35 +49,98 @@ class TabularRegressor(RegressorMixin, TabularModel):
     """
 
     _: KW_ONLY
-    loss: Annotated[str, one_of(LOSSES)] = "squared"
+    loss: Annotated[str, one_of(NAMES)] = "squared"
     quantile: InnerShare = 0.5
+    tweedie_power: Annotated[float, Interval(Real, 1, 2, closed="both")] = 1.5
 
     def _task(self) -> Regression:
-        return Regression(self.loss, self.quantile)
+        return Regression(Family(self.loss, self.quantile, self.tweedie_power))
 
     @property
     def _target(self) -> QuantityTarget:
         return cast(QuantityTarget, self.ensembles_[0].target)
 
-    def predict(self, X: TableLike) -> Array:
-        """The predictions, which stay within the range of the targets that training saw.
+    def fit(
+        self,
+        X: TableLike,
+        y: Column,
+        sample_weight: Column = None,
+        *,
+        groups: Column = None,
+        exposure: Column = None,
+        X_val: TableLike = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Trains the ensemble. Each member holds out some rows, to know when to stop.
+
+        It warns of each column that it leaves out, or whose values it reinterprets.
+
+        Parameters
+        ----------
+        exposure : array-like of shape (rows,) or str, optional
+            The time or amount at risk over which each target was counted, or the name of that
+            column. The model then learns the rate for an exposure of 1, and `y_val` holds rates.
+        """
+        return self._fit(X, y, Beside(sample_weight, groups, exposure), X_val, y_val)
+
+    def predict(self, X: TableLike, exposure: ArrayLike | None = None) -> Array:
+        """The predictions. Unless they follow a trend over dates, they stay in the range of `y`.
+
+        Parameters
+        ----------
+        exposure : array-like of shape (rows,), optional
+            After a fit with an exposure, the result is a rate. With this, it is a total.
 
         Returns
         -------
         ndarray of shape (rows,) or (rows, targets)
             Shaped as `y` was.
         """
-        return self._by_rows(self._predict, X, self._prediction_labels)
+        values = self._by_rows(self._predict, X, self._prediction_labels)
+        if exposure is None:
+            return values
+        if is_lazy(X):
+            return values.mul(exposure, axis=0)
+        return (values.T * checked_exposure(exposure, len(values))).T
 
     def _prediction_labels(self) -> tuple[Any, Any]:
         return "prediction" if self._target.flat else range(self.n_outputs_), float
 
     def _predict(self, table: Table) -> Array:
-        values = self._target.in_units(self._outputs(table))
+        values = self._target.predictions(self._outputs(table))
         return values[:, 0] if self._target.flat else values
 
+    def predict_quantiles(self, X: TableLike, quantiles: Sequence[float]) -> Array:
+        """Values below which given shares of new targets lie. They never cross.
+
+        Parameters
+        ----------
+        quantiles : sequence of float
+            The shares, each between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (rows, quantiles) or (rows, targets, quantiles)
+            From the errors on held-out rows that are like each row.
+        """
+        levels = np.ravel(quantiles).tolist()
+        if not (levels and all(0 < level < 1 for level in levels)):
+            raise ValueError(f"quantiles must lie between 0 and 1, not {quantiles}.")
+        if is_lazy(X) and not self._target.flat:
+            raise ValueError("With a Dask DataFrame, predict_quantiles is for a single target.")
+        return self._by_rows(partial(self._quantiles, levels), X, lambda: (levels, float))
+
+    def _quantiles(self, levels: list[float], table: Table) -> Array:
+        (ensemble,), encoding, blocks = self.ensembles_, self.encoding_, []
+        predictor = ensemble.predictor(np.dtype(np.float32), self.device)
+        for rows in encoding.blocks(table):
+            inputs = encoding.encode(table, np.float32, rows)
+            predictions = self._target.predictions(predictor(inputs, self.n_jobs).astype(float))
+            blocks.append(ensemble.quantiles(inputs, predictions, levels))
+        return np.concatenate(blocks)[:, 0 if self._target.flat else slice(None)]
+
     def predict_interval(self, X: TableLike, coverage: float = 0.9) -> tuple[Array, Array]:
-        """Bounds that hold a given share of new targets, from the errors on held-out rows.
+        """Bounds that hold a given share of new targets. They are wider where errors are larger.
 
         Parameters
         ----------
@@ -77,35 +152,25 @@ class TabularRegressor(RegressorMixin, TabularModel):
         lower, upper : ndarray
             Each shaped as the predictions are.
         """
-        margins, predictions = self.interval_margins(coverage), self.predict(X)
-        margin = margins[0] if self._target.flat else margins
-        return predictions - margin, predictions + margin
-
-    def interval_margins(self, coverage: float) -> Array:
-        """How far the bounds of `predict_interval` lie from the prediction.
-
-        Parameters
-        ----------
-        coverage : float
-            The share of new targets that they are to hold.
-
-        Returns
-        -------
-        ndarray of shape (targets,)
-            The distance for each target.
-        """
         self._require_fitted()
-        errors = self._target.errors
-        assert errors is not None
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, not {coverage}.")
-        if (rank := math.ceil((len(errors) + 1) * coverage)) > len(errors):
+        needed = math.ceil(coverage / (1 - coverage) - 1e-6)
+        if needed > (count := self.ensembles_[0].residuals[0].count):
             raise ValueError(
-                f"A coverage of {coverage} needs {math.ceil(coverage / (1 - coverage) - 1e-6)} "
-                f"held-out rows, and training had {len(errors)}. Ask for less, or train on more "
-                "rows."
+                f"A coverage of {coverage} needs {needed} held-out rows, and training had "
+                f"{count}. Ask for less, or train on more rows."
             )
-        return errors[rank - 1] * self._target.spreads
+        levels = [(1 - coverage) / 2, (1 + coverage) / 2]
+        if not is_lazy(X):
+            bounds = self.predict_quantiles(X, levels)
+            return bounds[..., 0], bounds[..., 1]
+        each = (partial(self._quantile, level) for level in levels)
+        lower, upper = (self._by_rows(bound, X, self._prediction_labels) for bound in each)
+        return lower, upper
+
+    def _quantile(self, level: float, table: Table) -> Array:
+        return self._quantiles([level], table)[..., 0]
 
     def jacobian(self, X: TableLike) -> Array:
         """The slope of each prediction in each column, in your units and per second for times.

@@ -1,52 +1,27 @@
 """What an ensemble predicts: classes or quantities. Their fields are part of the file format."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import NamedTuple, Self, TypeAlias
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
+from scipy import optimize, special
 
-from axonal.data.rows import Rows
-from axonal.data.table import joined
 from axonal.engine.buffers import Array
 from axonal.formulas import losses
 from axonal.models.base import labels
-from axonal.models.base.parameters import ClassWeight
-from axonal.models.base.targets import Classes
-from axonal.nn import ops
+from axonal.models.base.targets import Classes, mean_loss
+from axonal.models.tabular.layers import clipped
+from axonal.models.tabular.linear import Derivatives, pearson
+from axonal.models.tabular.losses import Family
 from axonal.nn.layers import Activation
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
 from axonal.training.rows import Examples
 
 MOST_CLASSES = 10_000
-LOSSES = {
-    "squared": "squared_error",
-    "absolute": "absolute_error",
-    "quantile": "quantile",
-    "poisson": "poisson",
-}
-
-
-class Summary(NamedTuple):
-    """All targets, or else values that each stand for `counts` rows of that total weight."""
-
-    values: Array
-    weights: Array | None
-    counts: Array | None = None
-
-    @property
-    def rows(self) -> int:
-        """How many it stands for."""
-        return len(self.values) if self.counts is None else round(self.counts.sum())
-
-    @staticmethod
-    def join(parts: Sequence["Summary"]) -> "Summary":
-        """Of summaries with counts."""
-        return Summary(*map(joined, zip(*parts, strict=True)))
+# A class with a smaller share than this is rare.
+_RARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,26 +31,29 @@ class ClassTarget:
     classes: Array
     factors: Array | None = None
     """The weight of each class."""
-    temperature: float = 1.0
+    guess: Array | None = None
+    """Each class's share of the training rows. Version 1 did not keep it."""
 
-    @property
-    def columns(self) -> int:
-        """Of `y`."""
-        return 1
+    columns: ClassVar[int] = 1
+    is_class: ClassVar[bool] = True
 
     @property
     def _coding(self) -> Classes:
-        link = "logistic" if len(self.classes) == 2 else "softmax"
-        return Classes(self.classes, link, temperature=self.temperature)
+        return Classes(self.classes, "logistic" if len(self.classes) == 2 else "softmax")
 
     @property
     def outputs(self) -> int:
         """The width of a member's last layer."""
         return self._coding.outputs
 
+    @property
+    def loss(self) -> losses.Loss:
+        """Cross-entropy."""
+        return self._coding.loss
+
     def objective(self, rows: int) -> Objective:
         """No table of n rows is evidence for odds far beyond n to 1."""
-        return Objective(losses.smoothed(self._coding.loss, 1 / (rows + 2), len(self.classes)))
+        return Objective(losses.smoothed(self.loss, 1 / (rows + 2), len(self.classes)))
 
     def encode(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         """The number of each row's class, and its weight."""
@@ -88,30 +66,85 @@ class ClassTarget:
         """What the folds keep in proportion."""
         return targets[:, 0].astype(int)
 
-    def calibrated(self, outputs: Array, held_out: Examples) -> Self:
-        """From the members' raw outputs on rows that they did not train on."""
-        logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes) == 2 else outputs
-        found = labels.temperature(logits, held_out.targets, held_out.weights)
-        return replace(self, temperature=found)
-
     def head(self, output: Tensor) -> Tensor:
         """The probabilities."""
         return self._coding.head(output)
+
+    @property
+    def _shares(self) -> Array:
+        assert self.guess is not None
+        weighted = self.guess * (1 if self.factors is None else self.factors) + 1e-12
+        return weighted / weighted.sum()
+
+    def constant(self) -> Array:
+        """The raw outputs that know nothing of a row."""
+        logarithms = np.log(self._shares)
+        return np.diff(logarithms) if len(self.classes) == 2 else logarithms
+
+    def evidence(self, examples: Examples) -> float:
+        """The rows that tell as much if two classes are equally frequent."""
+        counts = np.bincount(examples.targets[:, 0].astype(int))
+        return float(2 * (counts.sum() - counts.max()))
+
+    def dispersion(self, outputs: Array, examples: Examples) -> float:
+        """What the loss is divided by to make it a log-likelihood."""
+        return 1.0
+
+    @property
+    def derivatives(self) -> Derivatives | None:
+        """For a linear model, which has each of several classes against the rest."""
+        return _logistic if len(self.classes) > 1 else None
+
+    def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, float]]:
+        """For each output, its targets and the best constant."""
+        for number in range(len(self.classes))[-self.outputs :]:
+            is_class = examples.targets[:, 0] == number
+            yield (
+                is_class.astype(float),
+                float(special.logit(self._shares[number].clip(1e-9, 1 - 1e-9))),
+            )
+
+    @property
+    def needs_balance(self) -> bool:
+        """Whether the mean prediction is to be held to the mean of the targets."""
+        return len(self.classes) == 2 and self._shares.min() < _RARE
+
+    def balance(self, outputs: Array, weights: Array | None) -> Array:
+        """What to add to these raw outputs for that."""
+
+        def excess(shift: float) -> float:
+            return float(
+                np.average(special.expit(outputs[:, 0] + shift), weights=weights) - self._shares[1]
+            )
+
+        return np.array([optimize.brentq(excess, -50, 50, xtol=1e-4)])
+
+
+def _logistic(outputs: Array, y: Array) -> tuple[Array, Array, Array]:
+    probabilities = special.expit(outputs)
+    values = losses.BINARY_CROSS_ENTROPY.value(outputs, y)
+    return values, probabilities - y, probabilities * (1 - probabilities)
 
 
 @dataclass(frozen=True, eq=False)
 class QuantityTarget:
     """Columns of numbers, which the members learn less `centers` and over `spreads`."""
 
-    loss: str
-    quantile: float
+    family: Family
     centers: Array
     spreads: Array
     lows: Array
     highs: Array
     flat: bool
-    errors: Array | None = None
-    """On held-out rows, in those units, sorted."""
+    guess: Array | None = None
+    """The best constant under the loss. Version 1 did not keep it."""
+
+    is_class: ClassVar[bool] = False
+
+    @property
+    def outputs(self) -> int:
+        """The width of a member's last layer."""
+        return len(self.centers)
 
     @property
     def columns(self) -> int:
@@ -119,144 +152,89 @@ class QuantityTarget:
         return len(self.centers)
 
     @property
-    def _loss(self) -> losses.Loss:
-        return losses.REGRESSION_LOSSES[LOSSES[self.loss]](1.0, self.quantile)
-
-    @property
-    def outputs(self) -> int:
-        """The width of a member's last layer."""
-        return len(self.centers)
+    def loss(self) -> losses.Loss:
+        """Of the raw outputs."""
+        return self.family.loss
 
     def objective(self, rows: int) -> Objective:
-        """The Poisson loss turns linear above the targets, so that it cannot overflow."""
-        if self.loss != "poisson":
-            return Objective(self._loss)
-        largest = math.log(max(1, (self.highs / self.spreads).max()))
-        return Objective(losses.linear_above(self._loss, 1 + largest))
+        """A loss of a logarithm turns linear above the targets, so that it cannot overflow."""
+        if not self.family.power:
+            return Objective(self.loss)
+        return Objective(losses.linear_above(self.loss, 1 + max(0, self.raw_bounds().max())))
 
     def encode(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         """The standard scores, and each row's weight."""
-        if (values := _as_matrix(y)).shape[1] != self.outputs:
+        if (values := as_matrix(y)).shape[1] != self.outputs:
             raise ValueError(f"y_val has {values.shape[1]} columns, and y has {self.outputs}.")
         return (values - self.centers) / self.spreads, weights
 
     def strata(self, targets: Array) -> Array | None:
-        """What the folds keep in proportion."""
-        return None
+        """The folds keep rare counts in proportion."""
+        return (targets[:, 0] > 0).astype(int) if self.family.power else None
 
-    def calibrated(self, outputs: Array, held_out: Examples) -> Self:
-        """From the members' raw outputs on rows that they did not train on."""
-        predictions = self.in_units(np.exp(outputs) if self._loss.link == "exp" else outputs)
-        errors = np.abs((predictions - self.centers) / self.spreads - held_out.targets)
-        return replace(self, errors=np.sort(errors, axis=0).astype(np.float32))
+    def raw_bounds(self) -> Array:
+        """The `lows` and the `highs` as raw outputs."""
+        bounds = (np.array([self.lows, self.highs]) - self.centers) / self.spreads
+        return np.log(np.maximum(bounds, 1e-30)) if self.family.power else bounds
 
     def head(self, output: Tensor) -> Tensor:
         """Clipping here as well gives the jacobian its zeros, and keeps `exp` from overflowing."""
-        bounds = (np.array([self.lows, self.highs]) - self.centers) / self.spreads
-        if self._loss.link == "exp":
-            bounds = np.log(np.maximum(bounds, 1e-30))
-        slopes = [lambda z, low, high, y: (z > low) & (z < high), None, None]
-        limits = (ops.constant(output, bound) for bound in bounds)
-        return Activation(self._loss.link).forward(
-            ops.elementwise(np.clip, slopes, output, *limits)
-        )
+        return Activation(self.loss.link).forward(clipped(output, *self.raw_bounds()))
 
-    def in_units(self, outputs: Array) -> Array:
-        """The head's results as predictions."""
-        return np.minimum(np.maximum(outputs * self.spreads + self.centers, self.lows), self.highs)
+    def in_units(self, scores: Array) -> Array:
+        """Encoded targets in the user's units."""
+        return scores * self.spreads + self.centers
+
+    def predictions(self, scores: Array) -> Array:
+        """From the head's results."""
+        return np.minimum(np.maximum(self.in_units(scores), self.lows), self.highs)
+
+    def from_raw(self, outputs: Array) -> Array:
+        """The predictions for raw outputs."""
+        return self.predictions(np.exp(outputs.clip(max=80)) if self.family.power else outputs)
+
+    def constant(self) -> Array:
+        """The raw outputs that know nothing of a row."""
+        assert self.guess is not None
+        return 0 * self.guess if self.family.power else (self.guess - self.centers) / self.spreads
+
+    def evidence(self, examples: Examples) -> float:
+        """The rows, or for rare counts twice those that are not zero."""
+        rows = len(examples.targets)
+        return min(rows, 2 * int(np.count_nonzero(examples.targets))) if self.family.power else rows
+
+    def dispersion(self, outputs: Array, examples: Examples) -> float:
+        """What the loss is divided by to make it a log-likelihood, at these raw outputs."""
+        if self.derivatives is None:
+            return mean_loss(self.loss, outputs, examples) / self.outputs + 1e-9
+        weights = np.ones((1, 1)) if examples.weights is None else examples.weights
+        return pearson(self.derivatives, outputs, examples.targets, weights)
+
+    @property
+    def derivatives(self) -> Derivatives | None:
+        """For a linear model, or None if it cannot be fitted under this loss."""
+        return None if self.family.power is None else self.family.derivatives
+
+    def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, float]]:
+        """For each output, its targets and the best constant."""
+        return zip(examples.targets.T.astype(float), self.constant().tolist(), strict=True)
+
+    @property
+    def needs_balance(self) -> bool:
+        """Whether the mean prediction is to be held to the mean of the targets."""
+        return bool(self.family.power)
+
+    def balance(self, outputs: Array, weights: Array | None) -> Array:
+        """What to add to these raw outputs for that."""
+        means = np.average(np.exp(outputs.clip(*self.raw_bounds())), axis=0, weights=weights)
+        return -np.log(means) * (self.lows < self.highs)
 
 
 Target: TypeAlias = ClassTarget | QuantityTarget
 
 
-class Classification(NamedTuple):
-    """The settings from which a `ClassTarget` is learnt. Each column gets its own ensemble."""
-
-    class_weight: ClassWeight
-
-    def split(self, rows: Rows) -> list[Array]:
-        """The targets of each ensemble."""
-        return list(rows.targets.values())
-
-    def shortened(self, summary: Summary, sampled: Array | None) -> Summary:
-        """One value for each class."""
-        classes = _classes(summary)
-        numbers = labels.class_numbers(classes, summary.values)
-        counts = np.bincount(numbers, summary.counts)
-        weights = counts if summary.weights is None else np.bincount(numbers, summary.weights)
-        return Summary(classes, weights, counts)
-
-    def learn(self, summary: Summary) -> ClassTarget:
-        """Finds the classes."""
-        classes = _classes(summary)
-        if self.class_weight is None:
-            return ClassTarget(classes)
-        factors = compute_class_weight(
-            self.class_weight, classes=classes, y=summary.values, sample_weight=summary.weights
-        )
-        return ClassTarget(classes, factors)
-
-
-def _classes(summary: Summary) -> Array:
-    classes = labels.distinct(labels.checked_labels(summary.values))
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(
-            f"y has {len(classes):,} classes or more, and the limit is {MOST_CLASSES:,}. For a "
-            "quantity, use TabularRegressor."
-        )
-    return classes
-
-
-class Regression(NamedTuple):
-    """The settings from which a `QuantityTarget` is learnt. One ensemble predicts all columns."""
-
-    loss: str
-    quantile: float
-
-    def split(self, rows: Rows) -> list[Array]:
-        """The targets of each ensemble."""
-        return [rows.y]
-
-    def shortened(self, summary: Summary, sampled: Array | None) -> Summary:
-        """The `sampled` values and the extremes."""
-        if sampled is None:
-            return summary
-        values, rows = _as_matrix(summary.values).reshape(summary.values.shape), len(sampled)
-        counts = np.r_[np.full(sampled.sum(), rows / sampled.sum()), 1, 1] * rows / (rows + 2)
-        kept = np.concatenate([values[sampled], [values.min(axis=0), values.max(axis=0)]])
-        mean_weight = 1 if summary.weights is None else summary.weights.mean()
-        return Summary(kept, counts * mean_weight, counts)
-
-    def learn(self, summary: Summary) -> QuantityTarget:
-        """Finds the range and the scale."""
-        values, mean = (
-            _as_matrix(summary.values),
-            partial(np.average, axis=0, weights=summary.counts),
-        )
-        lows, highs = values.min(axis=0), values.max(axis=0)
-        if self.loss == "poisson":
-            if (lows < 0).any():
-                raise ValueError("The Poisson loss needs targets that are not negative.")
-            centers, spreads = np.zeros(values.shape[1]), mean(values)
-        elif self.loss == "squared":
-            centers = mean(values)
-            spreads = np.sqrt(mean((values - centers) ** 2))
-        else:
-            # A few huge targets, which these losses shrug off, must not shrink the rest to nothing.
-            centers = np.median(values, axis=0)
-            distances = np.abs(values - centers)
-            typical = np.quantile(distances, 0.68, axis=0)
-            spreads = np.where(typical > 0, typical, mean(distances))
-        if not np.isfinite(spreads).all():
-            raise ValueError("y has values too large to square in float64. Scale it down.")
-        spreads, flat = np.where(lows < highs, spreads, 1.0), summary.values.ndim == 1
-        return QuantityTarget(self.loss, self.quantile, centers, spreads, lows, highs, flat)
-
-
-Task: TypeAlias = Classification | Regression
-
-
-def _as_matrix(y: Array) -> Array:
+def as_matrix(y: Array) -> Array:
+    """A regressor's targets as finite float64, with a column for each."""
     try:
         values = y.astype(np.float64, casting="unsafe" if y.dtype.kind in "OU" else "same_kind")
     except (TypeError, ValueError) as error:

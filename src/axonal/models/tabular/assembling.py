@@ -1,0 +1,109 @@
+"""From trained members to one calibrated network."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from axonal.engine.buffers import Array
+from axonal.models.tabular.backtest import backtest
+from axonal.models.tabular.blending import Part, blended, linear_part, raw_outputs, shifted
+from axonal.models.tabular.ensemble import FittedEnsemble
+from axonal.models.tabular.layers import Average
+from axonal.models.tabular.planning import Plan
+from axonal.models.tabular.residuals import learn_residuals
+from axonal.models.tabular.targets import QuantityTarget
+from axonal.models.tabular.trend import Trend
+from axonal.nn.network import Network
+from axonal.training.ensemble.member import Trained
+from axonal.training.rows import Examples
+from axonal.training.threads import one_blas_thread
+
+# The mean prediction is taken over at most this many rows.
+_BALANCED_ROWS = 50_000
+
+
+def assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
+    """All that is learnt here is learnt from outputs on rows that a member did not train on."""
+    with one_blas_thread():
+        return _assemble(trained, plan)
+
+
+def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
+    (members, training, held_out, _), target, rows = plan.ensemble, plan.target, None
+    networks = [member.network for member in trained]
+    average = _average(networks)
+    if held_out:
+        outputs = raw_outputs(average, held_out.inputs)
+    else:
+        rows, outputs = _out_of_fold(networks, [m.held_out for m in members], training)
+        held_out = training.take(rows)
+    parts = [Part(average, outputs)]
+    if not (plan.rows or plan.is_constrained):
+        parts += filter(
+            None,
+            [
+                linear_part(
+                    plan.encoding, target, training, held_out, rows, outputs, plan.group_size
+                )
+            ],
+        )
+    blend = blended(parts, target, held_out)
+    if target.needs_balance:
+        known = held_out if plan.rows and len(held_out.targets) else training
+        known = known.take(
+            np.arange(0, len(known.targets), 1 + len(known.targets) // _BALANCED_ROWS)
+        )
+        blend = shifted(
+            blend, target.balance(raw_outputs(blend.network, known.inputs), known.row_weights)
+        )
+    fitted = FittedEnsemble(blend.network, target, [member.curve for member in trained])
+    if not isinstance(target, QuantityTarget):
+        return fitted
+    plain = cast(QuantityTarget, plan.plain)
+    predictions, y = target.from_raw(blend.held_out), target.in_units(held_out.targets)
+    if plan.time is not None and plan.time.slopes.any():
+        line = -plan.time.detrended(held_out.inputs, 0 * y)
+        predictions, y = predictions + line, y + line
+    if plan.time is not None:
+        fitted = _with_trend(fitted, target, plan)
+    floors = np.where(plain.lows >= 0, 0, -np.inf)
+    residuals, spread = learn_residuals(
+        plan.encoding, held_out.inputs, predictions, y, floors, plan.group_size
+    )
+    return replace(fitted, residuals=residuals, spread=spread)
+
+
+def _average(networks: list[Network]) -> Network:
+    weights = [matrix for network in networks for matrix in network.weights]
+    return Network([Average([n.layers for n in networks])], networks[0].inputs, np.float32, weights)
+
+
+def _out_of_fold(
+    networks: list[Network], folds: list[Array], examples: Examples
+) -> tuple[Array, Array]:
+    """The rows that any member held out, and the mean output of those that did."""
+    folds = folds[: len(networks)]
+    rows, places, counts = np.unique(np.concatenate(folds), return_inverse=True, return_counts=True)
+    each = [raw_outputs(n, examples.inputs[fold]) for n, fold in zip(networks, folds, strict=True)]
+    sums = np.zeros((len(rows), networks[0].outputs))
+    np.add.at(sums, places, np.concatenate(each))
+    return rows, sums / counts[:, None]
+
+
+def _with_trend(fitted: FittedEnsemble, target: QuantityTarget, plan: Plan) -> FittedEnsemble:
+    """Where there is a slope, predictions may leave the range of training, but not its sign."""
+    assert plan.time is not None
+    (column, span, slopes), plain = plan.time, cast(QuantityTarget, plan.plain)
+    network, (lows, highs) = fitted.network, target.raw_bounds().tolist()
+    layer = Trend(network.layers, column, span, (slopes / target.spreads).tolist(), lows, highs)
+    far = 1e9 * target.spreads
+    moved = replace(
+        target,
+        lows=np.where(slopes, np.where(plain.lows >= 0, 0, target.lows - far), target.lows),
+        highs=np.where(slopes, target.highs + far, target.highs),
+        guess=plain.guess,
+    )
+    return replace(
+        fitted, network=network.rearranged([layer]), target=moved, drift=backtest(plan, target)
+    )

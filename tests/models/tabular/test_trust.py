@@ -1,0 +1,220 @@
+"""Each mechanism that keeps default answers honest, on generated data with a known truth."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import axonal
+from axonal import TabularClassifier, TabularRegressor
+from axonal.models.tabular.linear import Design
+from axonal.models.tabular.losses import Family
+
+FAST = {"preset": "fast"}
+
+
+def test_the_linear_models_left_out_outputs_are_those_of_a_fit_without_the_row(monkeypatch):
+    monkeypatch.setattr("axonal.models.tabular.linear._PRIOR_SPREADS", [1.0])
+    random = np.random.default_rng(0)
+    for columns in (3, 50):
+        X = stats.zscore(random.standard_normal((30, columns)))
+        y = stats.zscore(X[:, 0] + random.standard_normal(30))
+        fit = Design(X).fit(Family().derivatives, y, np.ones(30), 0.0, True)
+        np.testing.assert_allclose(fit.weights, Ridge(columns).fit(X, y).coef_, atol=1e-6)
+        without = Ridge(columns).fit(X[1:], y[1:]).predict(X[:1])
+        assert fit.left_out[0] == pytest.approx(without[0], abs=1e-5)
+
+
+def test_with_few_rows_it_is_as_good_as_logistic_regression():
+    random, losses = np.random.default_rng(0), []
+    for _ in range(4):
+        X = random.standard_normal((2040, 8))
+        y = random.random(2040) < special.expit(X @ np.linspace(0, 0.7, 8))
+        models = TabularClassifier(**FAST), LogisticRegression()
+        losses.append(
+            [metrics.log_loss(y[40:], m.fit(X[:40], y[:40]).predict_proba(X[40:])) for m in models]
+        )
+    ours, peer = np.mean(losses, axis=0)
+    assert ours < peer + 0.02
+
+
+def test_with_few_rows_a_curve_is_still_learnt():
+    x = np.random.default_rng(0).uniform(-1, 1, (1100, 2))
+    y = x[:, 0] * x[:, 1] > 0
+    assert TabularClassifier().fit(x[:100], y[:100]).score(x[100:], y[100:]) > 0.85
+
+
+def test_rare_events_get_their_rate():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((20_000, 10))
+    truth = special.expit(X[:, 0] - 6.2)
+    y = random.random(20_000) < truth
+    found = TabularClassifier(**FAST).fit(X[:8000], y[:8000]).predict_proba(X[8000:])[:, 1]
+    assert found.mean() == pytest.approx(y[:8000].mean(), rel=0.25)
+
+    def expected_loss(p):
+        return -np.mean(truth[8000:] * np.log(p) + (1 - truth[8000:]) * np.log1p(-p))
+
+    assert expected_loss(found) < expected_loss(y[:8000].mean())
+
+
+def test_a_new_level_is_typical_though_those_seen_once_are_not():
+    random = np.random.default_rng(0)
+    jobs = np.r_[random.integers(0, 40, 3000), 100 + np.arange(15)]
+    y = np.where(jobs < 100, np.sin(jobs), 10) + 0.1 * random.standard_normal(len(jobs))
+    model = TabularRegressor(**FAST, categorical_features=["job"]).fit({"job": jobs}, y)
+    assert np.abs(model.predict({"job": [999, None]})).max() < 1.5
+
+
+def heteroscedastic(rows, seed):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame({"size": random.uniform(1, 10, rows), "noisy": random.random(rows) < 0.5})
+    spreads = 0.05 + 0.25 * X.noisy.to_numpy()
+    return X, X["size"].to_numpy() ** 2 * np.exp(spreads * random.standard_normal(rows)), spreads
+
+
+def test_intervals_and_quantiles_follow_the_noise(tmp_path):
+    X, y, _ = heteroscedastic(12_000, 0)
+    axonal.save(TabularRegressor(**FAST).fit(X, y), tmp_path / "model")
+    model, (new, targets, spreads) = axonal.load(tmp_path / "model"), heteroscedastic(6000, 1)
+    lower, upper = model.predict_interval(new)
+    inside = pd.Series((lower <= targets) & (targets <= upper))
+    assert inside.groupby([new.noisy, new["size"] > 5]).mean().between(0.84, 0.95).all()
+    levels = [1e-6, 0.001, 0.1, 0.499, 0.5, 0.501, 0.9, 0.999]
+    found = model.predict_quantiles(new, levels)
+    assert (np.diff(found) >= 0).all() and found.min() >= 0
+    truth = new["size"] ** 2 * np.exp(spreads * stats.norm.ppf(0.9))
+    losses = [metrics.mean_pinball_loss(targets, q, alpha=0.9) for q in (found[:, 6], truth)]
+    assert losses[0] < 1.08 * losses[1]
+
+
+def daily(change):
+    random, days = np.random.default_rng(0), pd.date_range("2021-01-01", periods=1095)
+    return pd.DataFrame({"day": days}), 100 + change + 15 * (days.day_of_week > 4) + random.normal(
+        0, 5, 1095
+    )
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_steady_trend_goes_on(streamed, tmp_path):
+    X, y = daily(0.3 * np.arange(1095))
+    X[:730].assign(y=y[:730]).to_parquet(tmp_path / "data.parquet")
+    model = TabularRegressor(**FAST, memory_limit=1e-9 if streamed else None)
+    axonal.save(model.fit(tmp_path / "data.parquet", "y"), tmp_path / "model")
+    assert (
+        metrics.root_mean_squared_error(y[730:], axonal.load(tmp_path / "model").predict(X[730:]))
+        < 8
+    )
+
+
+def test_a_rise_that_has_ended_does_not_and_wandering_widens_the_intervals():
+    X, y = daily(np.minimum(0.3 * np.arange(1095), 100))
+    model = TabularRegressor(**FAST).fit(X[:730], y[:730])
+    assert model.predict(X[730:]).mean() == pytest.approx(y[730:].mean(), abs=12)
+    X, y = daily(np.cumsum(np.random.default_rng(3).normal(0, 3, 1095)))
+    lower, upper = TabularRegressor(**FAST).fit(X[:730], y[:730]).predict_interval(X)
+    assert (upper - lower)[730:].min() > 1.5 * (upper - lower)[:730].mean()
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_no_target_of_a_single_row_is_kept(loss):
+    random = np.random.default_rng(0)
+    y = random.lognormal(7, 1, 201).round(2)
+    content = pickle.dumps(TabularRegressor(**FAST, loss=loss).fit(random.random((201, 2)), y))
+    assert not [
+        value
+        for value in y[y % 1 > 0]
+        if value.tobytes() in content or value.byteswap().tobytes() in content
+    ]
+
+
+@pytest.mark.parametrize("kind", [TabularClassifier, TabularRegressor])
+def test_constraints_hold_for_any_weights_and_inputs(kind):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.standard_normal((300, 3)), columns=["up", "down", "free"])
+    X = X.assign(flag=X.free > 0, day=pd.Timestamp("2020") + pd.to_timedelta(np.arange(300), "D"))
+    signs = {"up": 1, "down": -1, "flag": 1, "day": -1}
+    model = kind(**FAST, monotonic_cst=signs, epochs=1).fit(X, (X.down > X.up) * 1)
+    for weights in model.ensembles_[0].network.weights:
+        weights *= random.normal(0, 1.2, weights.shape)
+    predict = model.predict if kind is TabularRegressor else lambda x: model.predict_proba(x)[:, 1]
+    sweeps = {"flag": np.arange(40) / 39, "day": pd.date_range("2019-10", periods=40, freq="15D")}
+    for name, sign in signs.items():
+        swept = X[:30].loc[np.repeat(range(30), 40)]
+        swept[name] = np.tile(sweeps.get(name, np.linspace(-6, 6, 40)), 30)
+        steps = sign * np.diff(predict(swept).reshape(30, 40))
+        assert steps.min() >= 0 < steps.max()
+
+
+def test_a_constrained_model_learns_interactions_and_names_mistakes():
+    X = np.random.default_rng(0).uniform(0, 1, (1500, 2))
+    y = X[:, 0] ** 2 * (1 + np.sin(6 * X[:, 1]))
+    assert (
+        TabularRegressor(**FAST, monotonic_cst=[1, 0])
+        .fit(X[:1000], y[:1000])
+        .score(X[1000:], y[1000:])
+        > 0.98
+    )
+    flipped = TabularClassifier(**FAST, monotonic_cst={0: -1}, positive=False)
+    assert flipped.fit(X, X[:, 0] > 0.5).score(X, X[:, 0] > 0.5) > 0.95
+    for constraints, message in [({"z": 1}, "no name"), ([1], "1 signs"), ({0: 2}, "1, -1 or 0")]:
+        with pytest.raises(ValueError, match=message):
+            TabularRegressor(monotonic_cst=constraints).fit(X, y)
+    with pytest.raises(ValueError, match="two classes"):
+        TabularClassifier(monotonic_cst=[1, 0]).fit(X, np.arange(1500) % 3)
+
+
+@pytest.mark.parametrize("power", [1, 1.3, 2])
+def test_the_losses_are_half_of_scikit_learns_deviances(power):
+    y, z = np.array([0.0 if power < 2 else 0.1, 0.5, 7]), np.array([0.3, -1, 2])
+    loss = Family("tweedie", tweedie_power=power).loss
+    assert 2 * loss.value(z, y).mean() == pytest.approx(
+        metrics.mean_tweedie_deviance(y, np.exp(z), power=power)
+    )
+    np.testing.assert_allclose(
+        loss.derivative(z, y), (loss.value(z + 1e-6, y) - loss.value(z - 1e-6, y)) / 2e-6, 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("loss", "streamed"), [("poisson", False), ("tweedie", True), ("gamma", False)]
+)
+def test_an_exposure_gives_rates_that_add_up(loss, streamed, tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"young": random.random(8000) < 0.3, "years": random.uniform(0.1, 2, 8000)}
+    )
+    means = frame.years * np.where(frame.young, 3, 1)
+    frame["y"] = random.gamma(3, means / 3) if loss == "gamma" else random.poisson(means)
+    model = TabularRegressor(**FAST, loss=loss, memory_limit=1e-9)
+    if streamed:
+        frame.to_csv(tmp_path / "data.csv", index=False)
+        model.fit(tmp_path / "data.csv", "y", exposure="years")
+    else:
+        model.fit(frame[["young"]], frame.y, exposure=frame.years)
+    assert model.predict({"young": [True, False]}) == pytest.approx([3, 1], rel=0.07)
+    assert model.predict(frame, frame.years).sum() == pytest.approx(
+        frame.y.sum(), rel=0.01 + 0.04 * streamed
+    )
+    with pytest.raises(ValueError, match="exposure is missing, infinite or negative in 8,000 rows"):
+        model.fit(frame[["young"]], frame.y, exposure=-frame.years)
+
+
+def test_the_presets_settings_can_be_overridden():
+    X, y, _ = heteroscedastic(300, 0)
+    model = TabularRegressor(
+        n_members=3, hidden_layer_sizes=(7, 5), epochs=4, learning_rate=0.1, dropout=0.0
+    )
+    (ensemble,) = model.fit(X, y).ensembles_
+    assert [curve[-1, 0] for curve in ensemble.curves] == [4] * 3
+    assert (
+        ensemble.network.shapes.count((7, 5)) == 3
+        and ensemble.member(1).network.shapes.count((7, 5)) == 1
+    )
+    first = model.loss_curve_
+    for change in ({"learning_rate": 0.01}, {"dropout": 0.5}):
+        assert first != (first := model.set_params(**change).fit(X, y).loss_curve_)

@@ -165,11 +165,35 @@ def reading(_: Path) -> Figures:
         write(path, 1_000_000)
         jobs = lambda: axonal.read_table(path), lambda: duckdb.read_csv(str(path)).fetchnumpy()
         ours, theirs = _median_seconds(*jobs, rounds=3)
-    yield f"1,000,000 x 30 from CSV in {ours:.1f} s, over DuckDB's time", ours / theirs, 3
+    yield f"1,000,000 x 30 from CSV in {ours:.1f} s, over DuckDB's time", ours / theirs, 2
+
+
+def interpreting(_: Path) -> Figures:
+    """Of 30 columns, five hold words, one numbers as text with a unit, and one dates as text."""
+    from axonal.data.dataset import Dataset
+    from axonal.data.preparing import Guidance, prepare
+    from axonal.data.rows import Rows
+
+    random, rows = np.random.default_rng(0), 1_000_000
+    frame = pd.DataFrame(random.random((rows, 23))).add_prefix("n")
+    for number in range(5):
+        frame[f"t{number}"] = random.choice([f"level{n}" for n in range(20)], rows)
+    frame["mass"] = [f"{value:,.2f} kg" for value in random.uniform(0, 5000, rows).tolist()]
+    frame["day"] = random.choice(pd.date_range("2015", "2025").strftime("%m/%d/%Y"), rows)
+    y = frame.n0 + frame.n1 > 1
+    jobs = (
+        lambda: prepare(Dataset(None, Rows.of(frame, y)), Guidance()),
+        lambda: axonal.TabularClassifier().fit(frame, y),
+    )
+    own, whole = _median_seconds(*jobs, rounds=1)
+    yield f"interpreting 1,000,000 x 30 in {own:.1f} s, as a share of the fit", own / whole, 0.1
 
 
 def main() -> None:
-    checks = {f.__name__: f for f in (start_up, sharing, interrupting, growth, predicting, reading)}
+    checks = {
+        f.__name__: f
+        for f in (start_up, sharing, interrupting, growth, predicting, reading, interpreting)
+    }
     parser = argparse.ArgumentParser("python -m benchmarks.conditions", description=__doc__)
     parser.add_argument("folder", type=Path, help="the tables, for `predicting`")
     parser.add_argument("checks", nargs="*", help=f"by default all: {', '.join(checks)}")

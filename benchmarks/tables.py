@@ -19,9 +19,14 @@ import axonal
 # Error, log loss, and the limit on the total fit time as a multiple of a peer's.
 TARGETS = {
     "fast": (0.165, np.inf, {"lightgbm": 3}),
-    "default": (0.154, 0.170, {"realmlp": 1 / 25, "catboost": 1 / 4}),
-    "best": (0.150, 0.165, {"realmlp": 1 / 4}),
+    "default": (0.149, 0.170, {"realmlp": 1 / 25, "catboost": 1 / 7}),
+    "best": (0.145, 0.165, {"realmlp": 1 / 4}),
 }
+# No choice of the features or the blend has looked at these tables.
+HELD_BACK = (
+    *("ames", "bike_sharing", "cpu_act", "elevators", "magic_telescope", "satellite", "sick"),
+    *("splice", "wine_quality", "blood", "medical_costs"),
+)
 INTERVAL_ROWS, COVERAGE = 2000, 0.9
 
 
@@ -176,6 +181,11 @@ def main() -> None:
         results = with_recorded_peers(results, pd.read_csv(options.folder / "peers.csv"))
     summary, met = summarised(results), True
     print(summary.round(4).to_string())
+    print(
+        "\nOn the held-back tables:",
+        summarised(results[results.table.isin(HELD_BACK)]).round(4),
+        sep="\n",
+    )
     for name in summary.index.intersection(TARGETS) if protocol and not options.tables else ():
         (error, log_loss, shares), row = TARGETS[name], summary.loc[name]
         limit = min(

@@ -23,7 +23,7 @@ class ReadOptions:
     date_order : {"dmy", "mdy", "ymd"}, optional
         The order of day, month and year, for dates such as 01/02/03.
     sheet : str, optional
-        The sheet of a spreadsheet. By default, the first that is visible.
+        The sheet of a spreadsheet. By default, the first visible one with the needed columns.
     missing : sequence of str or float
         Further words or numbers that stand for a missing value.
     """

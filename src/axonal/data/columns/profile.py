@@ -17,7 +17,8 @@ from axonal.engine.buffers import Array
 _EXAMPLES = 128
 # A column with more patterns than this, or more that spell no value, is plainly text.
 _MOST_PATTERNS, _MOST_WORDS = 2000, 200
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha|timestamp|dob|birthday))|[a-z]Date")
+_DATE_WORDS = "date|datum|fecha|timestamp|dob|birthday|born|sign.?up|created|updated|joined|hired"
+_DATE_NAME = re.compile(rf"(?i:(^|[\W_])({_DATE_WORDS})|^(day|when)$|_(at|on)$)|[a-z]Date")
 
 
 class Examples(NamedTuple):

@@ -47,7 +47,7 @@ def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected)
     """`rows` are of one length. `header_row` is the user's, counted from 1, or 0 for none."""
     if header_row == 0 or not rows:
         return Layout(None, 0)
-    header = header_row - 1 if header_row else _named_row(rows, expected.names)
+    header = header_row - 1 if header_row else named_row(rows, expected.names)
     if len(rows[0]) > 2 * _END_COLUMNS:
         rows = [[*row[:_END_COLUMNS], *row[-_END_COLUMNS:]] for row in rows]
     if header is None:
@@ -66,8 +66,8 @@ def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected)
     return Layout(header, header + 1 + has_units, has_units)
 
 
-def _named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
-    """A name that is a number may be data, so then all must be there."""
+def named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
+    """The first with most of the names. One that is a number may be data, so then all must be."""
     wanted = set(map(folded, names))
     words = {name for name in wanted if _look(name) != "number"}
     for number, row in enumerate(rows) if wanted else ():
@@ -133,10 +133,18 @@ def is_units_row(row: Row, below: Sequence[Row]) -> bool:
         return False
     units: list[str] = []
     texts: list[str] = []
-    for cell, (usual, others) in zip(row, _columns(below, len(row)), strict=True):
+    columns = _columns(below, len(row))
+    for cell, (usual, others) in zip(row, columns, strict=True):
         if _look(cell) == "word":
             if level_of(cell) in others:
                 return False
             (units if usual in ("number", "time") else texts).append(level_of(cell))
+    if not units and not texts:  # A dash for each column that has no unit.
+        dashes = [
+            (level_of(cell), others)
+            for cell, (_, others) in zip(row, columns, strict=True)
+            if not is_missing(cell)
+        ]
+        return len(dashes) > 1 and all(set(c) == {"-"} and c not in others for c, others in dashes)
     is_sure = any(is_usual_unit(unit) or unit[0] + unit[-1] in ("()", "[]") for unit in units)
     return is_sure or len(units) > max(1, len(texts))

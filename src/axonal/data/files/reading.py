@@ -89,6 +89,8 @@ def _source(
         return spreadsheets.Sheet(path, options, expected)
     copy = scratch / "text"
     encoding, has_gaps = copy_text(path, name.endswith(".gz"), options, copy)
+    if copy.stat().st_size < 64 and not copy.read_bytes().strip():
+        raise ValueError("The file is empty: it has no rows.")
     if kind in _JSON_ENDINGS or (not kind and _ending(copy) == ".json"):
         return JsonFile(database, copy)
     return TextFile(database, copy, encoding, has_gaps, options, expected)

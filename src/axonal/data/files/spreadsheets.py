@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from axonal.data.columns.levels import as_text
-from axonal.data.files.header import TOP_ROWS, Expected, find_layout, is_empty
+from axonal.data.files.header import TOP_ROWS, Expected, find_layout, is_empty, named_row
 from axonal.data.files.source import Source
 from axonal.data.options import ReadOptions
 from axonal.data.table import LONG_INTEGER, Table
@@ -27,7 +27,7 @@ class Sheet(Source):
     """It is read whole: no sheet has more than about a million rows."""
 
     def __init__(self, path: Path, options: ReadOptions, expected: Expected) -> None:
-        name, rows = _read_sheet(path, options.sheet)
+        name, rows = _read_sheet(path, options.sheet, expected)
         rows = _trimmed(rows)
         rows = _trimmed(rows[: max(0, len(rows) - options.skip_footer)])
         top = rows[: (options.header_row or 0) + TOP_ROWS]
@@ -54,7 +54,10 @@ class Sheet(Source):
         return None if row is None else f"row {self._first + row + 1}"
 
 
-def _read_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[object]]]:
+def _read_sheet(
+    path: Path, wanted: str | None, expected: Expected
+) -> tuple[str, list[list[object]]]:
+    """The first visible one that has the expected columns, or else any cells."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:
@@ -67,13 +70,18 @@ def _read_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[object]]
             for sheet in book.sheets_metadata
             if (sheet.visible, sheet.typ) == (SheetVisibleEnum.Visible, SheetTypeEnum.WorkSheet)
         ]
+        first: tuple[str, list[list[Any]]] = wanted or "", []
         for name in [wanted] if wanted else shown:
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            if rows := sheet.to_python(skip_empty_area=False):
-                return name, rows  # type: ignore[return-value]
+            rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+            if rows and (
+                not expected.names or named_row(rows[:TOP_ROWS], expected.names) is not None
+            ):
+                return name, rows
+            first = first if first[1] else (name, rows)
     except CalamineError as error:
         raise ValueError(f"Cannot read {path.name} as a spreadsheet: {error}") from None
-    return wanted or "", []
+    return first
 
 
 def _trimmed(rows: list[list[object]]) -> list[list[object]]:

@@ -39,7 +39,7 @@ _CLASSES = {
     "models.generative.rbm": ("RBM",),
     "models.sequences.estimators": ("SequenceClassifier", "SequenceRegressor"),
     "models.memories.som": ("SelfOrganizingMap",),
-    "models.tabular.layers": ("Average", "Blend", "Linear", "TableInput", "WeightedSum"),
+    "models.tabular.layers": ("Average", "Blend", "Linear", "Select", "TableInput", "WeightedSum"),
     "models.tabular.linear": ("LinearFeatures",),
     "models.tabular.losses": ("Family",),
     "models.tabular.monotone": ("Hide", "Monotone"),

@@ -36,6 +36,18 @@ def _normal(deviation: float) -> Initializer:
 
 
 @dataclass(frozen=True, eq=False)
+class Select(Layer):
+    """Only these columns, which are in rising order."""
+
+    columns: Sequence[int]
+
+    def forward(self, x: Tensor) -> Tensor:
+        runs = np.split(self.columns, np.flatnonzero(np.diff(self.columns) != 1) + 1)
+        parts = [ops.columns(x, int(run[0]), int(run[-1]) + 1) for run in runs]
+        return ops.concatenate(*parts) if parts[1:] else parts[0]
+
+
+@dataclass(frozen=True, eq=False)
 class TableInput(Layer):
     """Turns the columns of an `Encoding` into features, each with a learned scale.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import ScalarFormatter
 from scipy.special import betaincinv
 from scipy.stats import rankdata
 
@@ -33,7 +34,11 @@ def space_ticks(axes: Axes, is_time: bool = False) -> Axes:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     else:
         axes.locator_params("x", nbins=4)
-        axes.ticklabel_format(axis="x", scilimits=(-3, 5))
+    # In full, large numbers are easier to read than beside a factor in the corner.
+    for axis in (axes.xaxis, axes.yaxis):
+        is_plain = isinstance(axis.get_major_formatter(), ScalarFormatter)
+        if is_plain and 1e4 <= abs(axis.get_view_interval()).max() < 1e8:
+            axis.set_major_formatter("{x:,.10g}")
     return axes
 
 

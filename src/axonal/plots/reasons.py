@@ -14,7 +14,7 @@ from axonal.plots.described import described
 from axonal.plots.diagnostics import label, space_ticks
 from axonal.plots.style import BLUE, GREY, ORANGE, given_or_new
 
-_MOST_CLASSES = 5
+_MOST_CLASSES, _COLOURS = 5, 10
 
 
 @described
@@ -93,17 +93,21 @@ def effect_curve(
     elif is_classifier(model):
         shown = sorted(np.argsort(-np.ptp(means, axis=0))[:_MOST_CLASSES])
         measure = "mean probability"
-    axes, style = given_or_new(axes), {} if shown[1:] else {"color": BLUE}
+    axes = given_or_new(axes)
     if values.dtype == object:
-        lines = axes.plot(means[:, shown], range(len(values)), "o", **style)  # type: ignore[arg-type]
+        lines = axes.plot(means[:, shown], range(len(values)), "o", color=BLUE)
         axes.set_yticks(range(len(values)), [_short(level) for level in values], parse_math=False)
         axes.set_ylim(len(values) - 0.5, -0.5)
         axes.grid(axis="y", lw=0.3)
         axes.set_xlabel(measure, parse_math=False)
     else:
-        lines = axes.plot(values, means[:, shown], ".-", **style)  # type: ignore[arg-type]
+        lines = axes.plot(values, means[:, shown], ".-", color=BLUE)
         axes.set_ylabel(measure, parse_math=False)
     if shown[1:]:
+        # A class keeps its colour from one column's figure to the next.
+        colours = shown if means.shape[1] <= _COLOURS else range(len(shown))
+        for line, colour in zip(lines, colours, strict=True):
+            line.set_color(f"C{colour}")
         names = [label(model.classes_[place], 12) for place in shown]
         legend = axes.legend(lines, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
         for text in legend.get_texts():

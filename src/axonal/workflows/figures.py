@@ -98,4 +98,5 @@ def _strongest(model: Any, evidence: Evidence, rises: dict[str, Rise]) -> list[s
         return isinstance(column, Category)
 
     ordered = sorted(rises, key=lambda name: -rises[name].amount)
-    return [name for name in ordered if rises[name].amount > 0 and has_curve(name)][:_EFFECTS]
+    # The curve of a column that may not matter at all would show only noise.
+    return [n for n in ordered if rises[n].amount > rises[n].margin and has_curve(n)][:_EFFECTS]

@@ -27,7 +27,8 @@ h2 { font-size: 1.15rem; margin-top: 2rem } p { margin: .3rem 0 }
 table { border-collapse: collapse }
 th, td { text-align: left; padding: .2rem 1.5rem .2rem 0; border-bottom: 1px solid #dde }
 .warning { background: #fff4e0; border-left: 4px solid #d9730d; padding: .5rem; margin: 1rem 0 }
-.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)) }
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr));
+  gap: 1.5rem }
 img { width: 100% }
 </style><h1>Axonal report</h1>
 """

@@ -83,10 +83,10 @@ def metric_name(metric: str) -> str:
 
 
 def rounded(value: float, margin: float) -> str:
-    """To the margin's first digit, or to its second if the first is a 1."""
+    """To the margin's first digit, or to its second if the first is a 1 or a 2."""
     if not margin:
         return f"{value:,.4g}"
-    decimals = -math.floor(math.log10(margin / 2))
+    decimals = -math.floor(math.log10(margin / 3))
     if abs(decimals) > _MOST_DECIMALS and value:
         return f"{value:.{max(0, decimals + math.floor(math.log10(abs(value))))}e}"
     return f"{round(value, decimals):z,.{min(max(0, decimals), _MOST_DECIMALS)}f}"

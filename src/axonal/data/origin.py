@@ -15,3 +15,7 @@ class Origin:
     """Empty if they were handed over apart from the table."""
     separator: str = ""
     has_header: bool = True
+    weight: str | None = None
+    """The column that said how much each row counts."""
+    exposure: str | None = None
+    """The column of the time or amount at risk, per which the model predicts."""

@@ -37,7 +37,7 @@ def space_ticks(axes: Axes, is_time: bool = False) -> Axes:
     # In full, large numbers are easier to read than beside a factor in the corner.
     for axis in (axes.xaxis, axes.yaxis):
         is_plain = isinstance(axis.get_major_formatter(), ScalarFormatter)
-        if is_plain and 1e4 <= abs(axis.get_view_interval()).max() < 1e8:
+        if is_plain and 1e4 <= np.abs(axis.get_view_interval()).max() < 1e8:
             axis.set_major_formatter("{x:,.10g}")
     return axes
 

@@ -24,26 +24,39 @@ class Extras(NamedTuple):
     """What was asked for beside the predictions, by the names of the options."""
 
     interval: float | None = None
+    quantiles: Sequence[float] = ()
     explain: int = 0
 
     def check(self, model: Any) -> None:
         """Raises if the model cannot give it."""
-        if self.interval is not None and is_classifier(model):
-            raise ValueError("--interval is for a model that predicts a quantity, not a class.")
+        if (self.interval is not None or self.quantiles) and is_classifier(model):
+            option = "--quantiles" if self.quantiles else "--interval"
+            raise ValueError(f"{option} is for a model that predicts a quantity, not a class.")
         if self.explain < 0:
             raise ValueError("--explain takes the number of reasons for each row, such as 3.")
 
 
-def answers(model: Any, targets: Sequence[str], table: Table, extras: Extras) -> dict[str, Array]:
-    """By name, in the order in which they are written."""
-    found, columns = forecasts(model, table), dict[str, Array]()
-    bounds = () if extras.interval is None else model.predict_interval(table, extras.interval)
+def answers(
+    model: Any, targets: Sequence[str], table: Table, extras: Extras, exposure: str | None
+) -> dict[str, Array]:
+    """By name, in the order in which they are written. `exposure` is a column of the table."""
+    found, columns, others = forecasts(model, table), dict[str, Array](), {}
+    if exposure is not None:
+        spans = table.columns[exposure]
+        if (spans < 0).any():
+            raise ValueError(f"The exposure {exposure!r} cannot be {np.nanmin(spans):g}.")
+        others["total", ""] = np.column_stack([forecast.values * spans for forecast in found])
+    if extras.interval is not None:
+        others["lower", ""], others["upper", ""] = model.predict_interval(table, extras.interval)
+    if extras.quantiles:
+        each = np.moveaxis(model.predict_quantiles(table, extras.quantiles), -1, 0)
+        others |= {("quantile", f"_{q}"): v for q, v in zip(extras.quantiles, each, strict=True)}
     for index, (ending, forecast) in enumerate(zip(name_endings(targets), found, strict=True)):
         columns |= target_columns(forecast, ending)
         if forecast.classes is not None and counts_something(forecast.classes.tolist()):
             columns[f"expected{ending}"] = forecast.probabilities @ forecast.classes.astype(float)
-        for name, bound in zip(("lower", "upper"), bounds, strict=False):
-            columns[f"{name}{ending}"] = bound.reshape(table.rows, -1)[:, index]
+        for (stem, level), values in others.items():
+            columns[f"{stem}{ending}{level}"] = values.reshape(table.rows, -1)[:, index]
     if extras.explain:
         columns |= _reasons(model, targets, found, table, extras.explain)
     return columns

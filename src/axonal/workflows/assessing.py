@@ -4,6 +4,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from collections.abc import Sequence
+from axonal.engine.buffers import Array
+from axonal.workflows.metrics import mean_loss, row_losses
+from axonal.workflows.scores import margin
 from sklearn.base import clone, is_classifier
 
 from axonal.data.columns.encoding import Encoding
@@ -23,7 +28,9 @@ from axonal.workflows.templates import rarer_class, template_for
 
 # A fifth of fewer rows, or of fewer rows of a class, is too little to score on.
 _SMALL_TABLE, _SMALL_CLASS = 1500, 150
-_MOST_SCORED_FITS = 2 * FOLDS
+_MOST_SCORED_FITS = 3 * FOLDS
+# The members of a model that is only scored. A small table needs more, to calibrate on.
+_FEW_MEMBERS, _SMALL_TABLE_MEMBERS = 2, 4
 
 
 class _Trial(NamedTuple):
@@ -53,7 +60,8 @@ class _Fitter:
 
     def scored(self, dataset: Dataset[Workers], members: int) -> TabularModel:
         """A model that only stands in for the one that is kept."""
-        model, self._scored = clone(self._template), self._scored + 1
+        model = clone(self._template).set_params(n_members=members)
+        self._scored += 1
         if is_classifier(model):  # A fold may lack a class, and the kept model decides anyway.
             model.set_params(positive=None, threshold=0.5)
         return self._fitted(model, dataset, members, f".{self._scored}", None)
@@ -122,6 +130,9 @@ def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularM
     trials = _trials(table, is_class, fitter.all_members)
     fitter.members_left += sum(trial.folds * trial.members for trial in trials)
     held_out = [_hold_out(table, trial, fitter, options.seed, is_class) for trial in trials]
+    if not options.time_limit and _understates(trials[0], held_out[0], fitter.all_members):
+        trials[0] = trials[0]._replace(members=fitter.all_members)
+        held_out[0] = _hold_out(table, trials[0], fitter, options.seed, is_class)
     model, threshold = fitter.kept(table.whole(), table.encoding), 0.0
     evidence = [_evidence(model, t.split, each) for t, each in zip(trials, held_out, strict=True)]
     if options.threshold == "auto":
@@ -132,6 +143,7 @@ def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularM
     result.rows, result.threshold, result.evidence = table.rows, threshold, evidence[0]
     result.scores = [
         {"held_out": trial.split.how, "rows": each.rows.table.rows, "targets": each.scores()}
+        | {"members": trial.members}
         | ({"folds": len(each.folds)} if trial.folds > 1 else {})
         for trial, each in zip(trials, evidence, strict=True)
     ]
@@ -155,7 +167,36 @@ def _trials(table: TrainingTable, is_class: bool, all_members: int) -> list[_Tri
     )
     # Only the past may be learnt from, so the latest rows are the one fold there is.
     folds = FOLDS if is_scarce and roles.moment is None else 1
-    return [_Trial(split, folds, all_members) for split in chosen]
+    counts = _SMALL_TABLE_MEMBERS if table.rows <= _SMALL_TABLE else _FEW_MEMBERS, _FEW_MEMBERS
+    return [_Trial(split, folds, min(n, all_members)) for split, n in zip(chosen, counts, strict=False)]
+
+
+def _understates(trial: _Trial, held_out: _HeldOut, all_members: int) -> bool:
+    """Whether all the members would lower the loss by more than its standard error.
+
+    An average of m members loses V / m to their disagreement, and V shows in those that there are.
+    """
+    if (members := trial.members) == all_members:
+        return False
+
+    def losses(found: Sequence[Sequence[Forecast]]) -> Array:
+        pairs = zip(found, held_out.folds, strict=True)
+        return np.hstack([list(map(row_losses, f, rows.targets.values())) for f, (_, rows) in pairs])
+
+    alone = [
+        losses([forecasts(_member(model, index), rows.table) for model, rows in held_out.folds])
+        for index in range(members)
+    ]
+    together, rows = losses(held_out.forecasts), Rows.join([rows for _, rows in held_out.folds])
+    jackknife = Jackknife.of(rows.table.rows, rows.weights, trial.split.blocks(rows))
+    variances = np.average(np.mean(alone, axis=0) - together, axis=1, weights=rows.weights)
+    gains = variances / (1 - 1 / members) * (1 / members - 1 / all_members)
+    errors = [margin(jackknife.values(mean_loss("", each))) / 2 for each in together]
+    return bool((gains > errors).any())
+
+
+def _member(model: TabularModel, index: int) -> TabularModel:
+    return clone(model).adopt(model.encoding_, [each.member(index) for each in model.ensembles_])
 
 
 def _hold_out(

@@ -4,12 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from axonal.engine.buffers import Array
+from axonal.data.table import as_numbers
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.survey import Survey, sample_mask
 from axonal.data.dataset import Dataset
 from axonal.data.preparing import no_targets
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import Lowest, most_kept
+from axonal.models.tabular.exposure import per_exposure
 from axonal.training.distributed.workers import Workers
 from axonal.workflows import splits
 from axonal.workflows.splits import Keys, Split
@@ -22,12 +27,39 @@ class Roles(NamedTuple):
     group: str | None = None
     moment: str | None = None
     dropped: Sequence[str] = ()
+    weight: str | None = None
+    exposure: str | None = None
+    text: list[str] | None = None
+    """The estimator's `text_features`."""
+    directions: dict[str, int] | None = None
+    """Its `monotonic_cst`."""
 
     @property
     def left_out(self) -> dict[str, str]:
         """Their entries among the columns."""
-        group = {} if self.group is None else {self.group: "left out: the group"}
-        return dict.fromkeys(self.dropped, "left out: dropped") | group
+        named = {self.group: "group", self.weight: "weight", self.exposure: "exposure"}
+        entries = {name: f"left out: the {role}" for name, role in named.items() if name}
+        return dict.fromkeys(self.dropped, "left out: dropped") | entries
+
+    @property
+    def amounts(self) -> list[str]:
+        """Those that weigh the rows."""
+        return [name for name in (self.weight, self.exposure) if name is not None]
+
+    def weighed(self, rows: Rows) -> Rows:
+        """With their weights, with rates as targets, and without the rows that count for nothing."""
+        if self.weight is not None:
+            rows = rows._replace(weights=_amounts(rows, self.weight, "--weight"))
+        if self.exposure is not None:
+            rows = per_exposure(rows, _amounts(rows, self.exposure, "--exposure"))
+        return rows if rows.weights is None else rows.take(rows.weights > 0)
+
+    def no_rows(self, targets: Sequence[str]) -> ValueError:
+        """The error for a table of which none are left."""
+        if not self.amounts:
+            return no_targets(targets)
+        amounts = " and ".join(map(repr, self.amounts))
+        return ValueError(f"No row has both a target and more than 0 in {amounts}.")
 
     def for_fit(self, groups: str | None, rows: Rows) -> Rows:
         """With only the inputs, and with that column as the groups."""
@@ -35,6 +67,17 @@ class Roles(NamedTuple):
         inputs = {name: cells for name, cells in table.columns.items() if name not in left_out}
         owners = None if groups is None else table.columns[groups]
         return rows._replace(table=table._replace(columns=inputs), groups=owners)
+
+
+def _amounts(rows: Rows, name: str, option: str) -> Array:
+    amounts = as_numbers(rows.table.columns[name])
+    if not (is_valid := np.isfinite(amounts) & (amounts >= 0)).all():
+        found = amounts[~is_valid][0]
+        raise ValueError(
+            f"{option} needs a number that is not negative in each row, and {name!r} has "
+            f"{'a gap' if np.isnan(found) else f'{found:g}'}."
+        )
+    return amounts
 
 
 class Sides(NamedTuple):
@@ -51,6 +94,7 @@ class TrainingTable:
     """Of rows outside this process, only a sample and the rows to score on ever come here."""
 
     def __init__(self, dataset: Dataset[Workers], roles: Roles, targets: Sequence[str]) -> None:
+        dataset = dataset.map(roles.weighed)
         self._dataset, self.roles = dataset, roles
         if isinstance(rows := dataset.content, Rows) and rows.table.rows:
             self.sample, self.rows, self.counts = rows, rows.table.rows, count_values(rows)
@@ -58,7 +102,7 @@ class TrainingTable:
             return
         look = partial(_look, sum(dataset.lengths), dataset.columns)
         if (found := dataset.ask(look, _merge_looks)) is None:
-            raise no_targets(targets)
+            raise roles.no_rows(targets)
         survey, self.counts = found
         self.sample, self.rows = survey.sample, survey.rows
         inputs = {name: v for name, v in survey.tallies.items() if name not in roles.left_out}

@@ -22,6 +22,7 @@ from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
 from axonal.training.distributed.workers import LocalWorkers
 from axonal.workflows import files
+from axonal.workflows.datasets import Roles
 from axonal.workflows.forecasts import forecasts
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment, describe_model
@@ -36,6 +37,9 @@ def evaluate(
     reading: ReadOptions | None = None,
     report: PathLike | None = None,
     jobs: int | None = None,
+    *,
+    weight: str | None = None,
+    exposure: str | None = None,
 ) -> Assessment:
     """Scores a saved model on a table that has the target, or on images in class folders.
 
@@ -53,6 +57,10 @@ def evaluate(
         Where to write an HTML report.
     jobs : int, optional
         The most threads. By default, all cores.
+    weight : str, optional
+        A column that says how much each row counts. By default training's, if the table has it.
+    exposure : str, optional
+        For a model of rates, the column of the time or amount at risk. By default training's.
 
     Returns
     -------
@@ -64,8 +72,10 @@ def evaluate(
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import evaluate_images
 
-        files.refuse_for_images(target=target, report=report, **vars(reading or ReadOptions()))
+        files.refuse_for_images(target=target, weight=weight, exposure=exposure, report=report, **vars(reading or ReadOptions()))
         return evaluate_images(loaded, model, Path(file))
+    if exposure and is_classifier(loaded):
+        raise ValueError("--exposure is for a model that predicts a quantity, not a class.")
     options, origin = reading or ReadOptions(), loaded.origin_
     with open_input(file, loaded.encoding_, origin, options, thread_count(jobs)) as source:
         names = [source.file.find(name, bool(target)) for name in target or origin.targets]
@@ -74,9 +84,13 @@ def evaluate(
                 f"Name the model's {loaded.n_outputs_} target column(s) with --target."
             )
         result = describe_model(loaded, names)
-        rows, preparation = _labelled_rows(loaded, source, options, result)
+        weight = weight or (origin.weight if origin.weight in source.file.names else None)
+        weight, exposure = (n and source.file.find(n) for n in (weight, exposure or origin.exposure))
+        roles = Roles(weight=weight, exposure=exposure)
+        source = files.with_amounts(source, loaded, options, roles.amounts)
+        rows, preparation = _labelled_rows(loaded, source, options, result, roles)
     result.model = str(model)
-    result.record_reading(source.file, rows.table.rows, preparation)
+    result.record_reading(source.file, rows.table.rows, preparation, roles.amounts)
     found, guesses = forecasts(loaded, rows.table), _guesses_of_training(loaded)
     if guesses is None:
         result.notes.append("This model does not keep training's guess, so it is this file's own.")
@@ -100,18 +114,18 @@ def evaluate(
 
 def _guesses_of_training(model: TabularModel) -> list[Array] | None:
     """A file of version 1 has none."""
-    kept = [getattr(ensemble.target, "guess", None) for ensemble in model.ensembles_]
+    kept = [ensemble.target.guess for ensemble in model.ensembles_]
     if kept[0] is None:
         return None
-    return list(map(np.asarray, kept if is_classifier(model) else kept[0]))
+    return [np.asarray(each) for each in (kept if is_classifier(model) else kept[0])]
 
 
 def _labelled_rows(
-    model: TabularModel, source: ModelInput, options: ReadOptions, result: Assessment
+    model: TabularModel, source: ModelInput, options: ReadOptions, result: Assessment, roles: Roles
 ) -> tuple[Rows, Preparation]:
     names, classes = result.targets, [name for each in result.classes.values() for name in each]
     source.load(names, names if classes else ())
-    table = source.file.read([*model.encoding_.needed, *names])
+    table = source.file.read([*model.encoding_.needed, *names, *roles.amounts])
     rows = Rows(table, {name: table.columns.pop(name) for name in names})
     trained = dict(zip(names, map(source.trained, model.origin_.targets.values()), strict=False))
     missing = {word for spelling in trained.values() for word in spelling.missing}
@@ -127,4 +141,7 @@ def _labelled_rows(
     targets = {
         n: class_names(y, result.classes[n]) if classes else y for n, y in rows.targets.items()
     }
-    return Rows(source.read(rows.table, source.spellings()), targets), preparation
+    rows = roles.weighed(Rows(source.read(rows.table, source.spellings()), targets))
+    if not rows.table.rows:
+        raise roles.no_rows(names)
+    return rows, preparation

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from axonal.data.options import ReadOptions
 from axonal.store.atomic import PathLike
 
+_LOSS_OF = {"tweedie_power": "tweedie", "quantile": "quantile"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class _TableOptions:
@@ -15,6 +17,15 @@ class _TableOptions:
     categorical: Sequence[str] = ()
     group: str | None = None
     time_column: str | None = None
+    weight: str | None = None
+    exposure: str | None = None
+    text: Sequence[str] = ()
+    no_text: bool = False
+    increasing: Sequence[str] = ()
+    decreasing: Sequence[str] = ()
+    loss: str | None = None
+    tweedie_power: float | None = None
+    quantile: float | None = None
     positive: str | None = None
     threshold: float | Literal["auto"] = 0.5
     memory_limit: float | None = None
@@ -22,11 +33,32 @@ class _TableOptions:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def given_for_tables(self) -> dict[str, Any]:
-        defaults = vars(_TableOptions()).items()
+        """For each option that images lack, something true if it was given."""
+        own = vars(self)
         given = {
-            name: getattr(self, name) != value for name, value in defaults if name != "reading"
+            name: bool(own[name]) if default == () else own[name] != default
+            for name, default in vars(_TableOptions()).items()
+            if name != "reading"
         }
         return given | vars(self.reading)
+
+    def loss_settings(self) -> dict[str, Any]:
+        """The parameters of the regressor that were given."""
+        given = {name: getattr(self, name) for name in _LOSS_OF if getattr(self, name) is not None}
+        losses = {_LOSS_OF[name] for name in given} | {self.loss} - {None}
+        if len(losses) > 1:
+            raise ValueError("--quantile is for --loss quantile, and --tweedie-power for tweedie.")
+        return given | {"loss": loss for loss in losses}
+
+    def implied_task(self) -> str | None:
+        """A loss or an exposure makes the target a quantity, however few values it has."""
+        if self.task not in (None, "classification", "regression"):
+            raise ValueError(f"--task is classification or regression, and not {self.task!r}.")
+        if not (self.loss_settings() or self.exposure):
+            return self.task
+        if self.task == "classification":
+            raise ValueError("--loss and --exposure are for a quantity, and not for classes.")
+        return "regression"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +77,22 @@ class TrainOptions(_TableOptions):
         A column whose groups are held out whole, and which is not learnt from.
     time_column : str, optional
         A column by which the latest rows are held out.
+    weight : str, optional
+        A column that says how much each row counts, in training and in the scores.
+    exposure : str, optional
+        A column of the time or amount at risk. The model predicts the target for 1 of it.
+    text : sequence of str
+        The columns of free text. By default they are found from the data.
+    no_text : bool
+        Whether to read no column as text.
+    increasing, decreasing : sequence of str
+        Columns of numbers with which the prediction may only rise, or only fall.
+    loss : {"squared", "absolute", "quantile", "poisson", "gamma", "tweedie"}, optional
+        For a quantity, the loss to lower.
+    tweedie_power : float, optional
+        From 1 to 2, for the loss "tweedie", which it implies.
+    quantile : float, optional
+        Between 0 and 1, for the loss "quantile", which it implies.
     positive : str, optional
         Of two classes, the one to look for.
     threshold : float or "auto"

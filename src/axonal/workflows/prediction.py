@@ -27,6 +27,7 @@ def predict(
     reading: ReadOptions | None = None,
     jobs: int | None = None,
     *,
+    quantiles: Sequence[float] = (),
     explain: int = 0,
 ) -> Assessment:
     """Writes one row for each row of a table, in order, or for each image.
@@ -47,6 +48,8 @@ def predict(
         How to read the table.
     jobs : int, optional
         The most threads. By default, all cores.
+    quantiles : sequence of float
+        For a regressor, the shares of new targets that are to lie below further columns.
     explain : int
         How many of each row's largest reasons to add.
 
@@ -59,7 +62,7 @@ def predict(
     if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".gz", ".json", ".jsonl"):
         raise ValueError(f"Predictions are written as .csv, .tsv or .parquet, and not as {output}.")
     loaded, options = files.load_for_files(model).set_params(n_jobs=jobs), reading or ReadOptions()
-    extras = Extras(interval, explain)
+    extras = Extras(interval, quantiles, explain)
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import image_predictions
 
@@ -72,11 +75,13 @@ def predict(
     targets = result.targets or output_names("y", loaded.n_outputs_)
     with open_input(file, loaded.encoding_, loaded.origin_, options, thread_count(jobs)) as source:
         kept = [source.file.find(name) for name in keep]
+        exposure = loaded.origin_.exposure if loaded.origin_.exposure in source.file.names else None
+        source = files.with_amounts(source, loaded, options, filter(None, [exposure]))
 
         def batches() -> Iterator[dict[str, Array]]:
             for table, cells in source.batches(kept):
                 result.count_surprises(loaded.encoding_, table)
-                predicted = answers(loaded, targets, table, extras)
+                predicted = answers(loaded, targets, table, extras, exposure)
                 yield {
                     f"input_{name}" if name in predicted else name: as_texts(cells.columns[name])
                     for name in kept

@@ -1,5 +1,6 @@
 """What the workflows find out about a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -40,6 +41,7 @@ class Assessment:
     strays: list[str] = field(default_factory=list)
     empty_rows: int = 0
     unlabelled_rows: int = 0
+    weighted_by: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """On rows that were no data, and values that were reinterpreted."""
     scores: list[dict[str, Any]] = field(default_factory=list)
@@ -50,10 +52,10 @@ class Assessment:
     """What the first of the scores rests on."""
 
     def record_reading(
-        self, file: TableFile, labelled: int | None = None, preparation: Preparation | None = None
+        self, file: TableFile, labelled: int | None = None, preparation: Preparation | None = None, amounts: Sequence[str] = ()
     ) -> None:
         """With no count of `labelled` rows, every row was used, even an empty one."""
-        source = file.source
+        source, self.weighted_by = file.source, list(amounts)
         self.file, self.layout, self.rows = file.path, source.description, source.rows
         self.notes = ["Left out the row of units under the header."] * source.has_units_row
         if labelled is not None and preparation:

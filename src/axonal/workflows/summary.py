@@ -26,8 +26,12 @@ def reading_lines(result: Assessment) -> Iterator[str]:
         yield f"Left out {count:,} files that are no images, such as {first}."
     if result.empty_rows:
         yield f"Left out {result.empty_rows:,} empty rows."
+    amounts = [repr(name) for name in result.weighted_by]
     if result.unlabelled_rows:
-        yield f"Left out {result.unlabelled_rows:,} rows with no target."
+        zero = f", or with 0 in {' or '.join(amounts)}" * bool(amounts)
+        yield f"Left out {result.unlabelled_rows:,} rows with no target{zero}."
+    if amounts:
+        yield f"Each row counts by {' times '.join(amounts)}, also in the scores."
     yield from result.notes
 
 

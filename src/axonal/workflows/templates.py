@@ -15,11 +15,12 @@ _RARE_SHARE = 0.1
 
 
 def configured(model: TabularModel, options: TrainOptions) -> TabularModel:
-    """With the options that classifiers and regressors share."""
+    """With the options that need no look at the table."""
     return model.set_params(
         memory_limit=options.memory_limit,
         missing=list(options.reading.missing) or None,
         **options.shared_settings(),
+        **options.loss_settings(),
     )
 
 
@@ -29,11 +30,12 @@ def template_for(table: TrainingTable, options: TrainOptions) -> TabularModel:
         raise ValueError(
             f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
         )
-    is_class = is_classification(table.counts, table.rows, options.task)
+    is_class = is_classification(table.counts, table.rows, options.implied_task())
     values = distinct_values(table.counts, table.rows, is_class)
     if is_class:
         table.name_classes(values)
     model = configured(TabularClassifier() if is_class else TabularRegressor(), options)
+    model.set_params(text_features=table.roles.text, monotonic_cst=table.roles.directions)
     wanted, is_auto = options.positive, options.threshold == "auto"
     if is_auto and len(values) > 1:
         raise ValueError("--threshold auto is for a single target.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,18 +76,18 @@ def train(
         )
     output = output or _default_output(Path(file))
     check_outputs([output, report, options.checkpoint], [file])
-    if options.task not in _TARGET_ROLES:
-        raise ValueError(f"--task is classification or regression, and not {options.task!r}.")
+    options = replace(options, task=options.implied_task())
     configured(TabularRegressor(), options)._validate_params()
     with _open_table(
         Path(file), [target] if isinstance(target, str) else target, options
     ) as opened:
         model, result = fit_and_score(opened.table, options)
-    model.origin_ = tables.origin_of(opened.file, opened.preparation)
+    origin, roles = tables.origin_of(opened.file, opened.preparation), opened.table.roles
+    model.origin_ = replace(origin, weight=roles.weight, exposure=roles.exposure)
     save(model, output)
     remove_checkpoints(options, model.n_outputs_)
     result.model = str(output)
-    result.record_reading(opened.file, opened.table.rows, opened.preparation)
+    result.record_reading(opened.file, opened.table.rows, opened.preparation, roles.amounts)
     result.notes += model.encoding_.notes()
     if report:
         write_report(result, model, report)
@@ -115,11 +116,11 @@ def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Ite
     with ExitStack() as stack:
         file = stack.enter_context(open_table(path, options.reading, expected, threads))
         targets, roles, codes = _find_columns(file, wanted, options)
-        kept = (roles.group, roles.moment)
+        kept = (roles.group, roles.moment, *roles.amounts)
         inputs = [
             n for n in file.names if n not in targets and (n in kept or n not in roles.dropped)
         ]
-        file.load([*inputs, *targets], [*codes, *targets * (options.task == "classification")])
+        file.load([*inputs, *targets], [*codes, *(roles.text or ()), *targets * (options.task == "classification")])
         workers: Workers = LocalWorkers(threads)
         if options.scheduler:
             workers = stack.enter_context(Cluster.at(options.scheduler))
@@ -133,7 +134,7 @@ def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Ite
         guidance = tables.guidance_for(
             file,
             options.reading,
-            roles=dict.fromkeys(codes, Role.CODES),
+            roles=dict.fromkeys(codes, Role.CODES) | dict.fromkeys(roles.amounts, Role.NUMBER),
             target=_TARGET_ROLES[options.task],
         )
         dataset, preparation = prepare(dataset, guidance)
@@ -154,8 +155,21 @@ def _find_columns(
     def find(wanted: Sequence[str | None]) -> list[str]:
         return list(dict.fromkeys(file.find(each) for each in wanted if each is not None))
 
-    targets, group, moment = find(target), find([options.group]), find([options.time_column])
-    if set(targets) & {*group, *moment}:
-        raise ValueError("The target cannot also be --group or --time-column.")
-    roles = Roles(next(iter(group), None), next(iter(moment), None), find(options.drop))
-    return targets, roles, [*find(options.categorical), *group]
+    targets, named = find(target), ("group", "time_column", "weight", "exposure")
+    group, moment, weight, exposure = found = [
+        name and file.find(name) for name in (getattr(options, option) for option in named)
+    ]
+    for option, name in zip(named, found, strict=True):
+        if name in targets:
+            raise ValueError(f"The target cannot also be --{option.replace('_', '-')}.")
+    if options.text and options.no_text:
+        raise ValueError("Give --text or --no-text, and not both.")
+    rising, falling = find(options.increasing), find(options.decreasing)
+    if both := [name for name in rising if name in falling]:
+        raise ValueError(f"{both[0]!r} cannot be both --increasing and --decreasing.")
+    text = find(options.text) or ([] if options.no_text else None)
+    directions = dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1)
+    roles = Roles(group, moment, find(options.drop), weight, exposure, text, directions or None)
+    if unused := [n for n in (*(text or ()), *directions) if n in targets or n in roles.left_out]:
+        raise ValueError(f"{unused[0]!r} is no input, so it can be neither text nor monotone.")
+    return targets, roles, find([*options.categorical, group])

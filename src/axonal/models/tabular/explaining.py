@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from axonal.data.columns.levels import as_text
+from axonal.data.columns.levels import as_texts
 from axonal.data.columns.specification import Category, Column, Quantity
 from axonal.data.table import Table, as_objects, missing_cells
 from axonal.engine.buffers import Array
@@ -36,7 +36,7 @@ class Explanation:
     base_values : ndarray of shape (rows,)
         The prediction for `baseline`, once for each row.
     data : ndarray of shape (rows, columns)
-        The cells as they were read. A column that the model leaves out has NaN.
+        The cells: numbers, or else text. A column that the model leaves out has NaN.
     feature_names : list of str
         The columns of training.
     output_names : list of str or None
@@ -107,11 +107,12 @@ def typical_cell(column: Column) -> Array:
 
 
 def shown_cells(column: Column, cells: Array) -> Array:
-    """As a user would type them: times are dates again, and no longer seconds."""
-    if not (isinstance(column, Quantity) and column.is_time):
-        return cells
-    times = as_objects((cells * 1e6).astype("datetime64[us]"))
-    return np.array([time and as_text(time) for time in times], object)
+    """Numbers as they are, and all else as text, in which a gap is empty."""
+    if isinstance(column, Quantity):
+        if not column.is_time:
+            return cells
+        cells = (cells * 1e6).astype("datetime64[us]")
+    return np.array([text or "" for text in as_texts(cells)], object)
 
 
 def explain_table(model: Any, table: Table) -> Explanation:

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import mean_poisson_deviance
 from support import run
 
 from axonal.models.tabular import recipe
@@ -115,3 +116,64 @@ def test_predict_adds_the_largest_reasons_as_text():
     assert found.reason_3[table["=town"] == "b"].isna().all()
     base = found.prediction - found.filter(like="contribution").sum(axis=1)
     assert np.ptp(base) < 1e-4
+
+
+def test_evaluate_guesses_as_training_would_have():
+    table, _ = normal_table(200)
+    axonal.save(axonal.TabularRegressor(preset="fast").fit(table, 10 + table.x0), "data.axonal")
+    table.assign(y=20 + table.x0).to_csv("later.csv", index=False)
+    printed = run("evaluate", "data.axonal", "later.csv", "--target", "y", "--json").stdout
+    assert first_scores(printed)["mae"]["guess"] == pytest.approx(10, abs=0.01)
+
+
+@pytest.mark.parametrize("options", [(), STREAMED])
+def test_an_exposure_gives_rates_and_totals(options):
+    table, random = normal_table(1600, 1)
+    table["years"] = random.uniform(0.1, 3, 1600).round(2) * (np.arange(1600) > 4)
+    table["y"] = random.poisson(table.years * np.where(table.x0 > 0, 1, 0.2))
+    result = json.loads(train(table, "--exposure", "Years", "--loss", "poisson", "--json", *options))
+    assert (result["task"], result["rows"], result["unlabelled_rows"]) == ("regression", 1595, 5)
+    assert result["scores"][0]["targets"]["y"]["deviance"]["beats_guess"]
+    found = predictions("--keep", "years")
+    np.testing.assert_allclose(found.total, found.prediction * table.years)
+    assert found.total.sum() == pytest.approx(table.y.sum(), rel=0.05)
+    rates, used = table.y / table.years, table.years > 0
+    expected = mean_poisson_deviance(
+        rates[used], found.prediction[used], sample_weight=table.years[used]
+    )
+    scores = first_scores(run("evaluate", "data.axonal", "data.csv", "--json").stdout)
+    assert scores["deviance"]["model"] == pytest.approx(expected)
+    table[["x0"]].to_csv("data.csv", index=False)
+    assert list(predictions()) == ["prediction"]
+
+
+def test_weights_count_in_the_model_and_in_its_score():
+    table, random = normal_table(1600, 1)
+    is_heavy = random.random(1600) < 0.3
+    table = table.assign(w=np.where(is_heavy, 99, 1), y=is_heavy == (table.x0 > 0))
+    assert first_scores(train(table, "--weight", "w", "--json"))["accuracy"]["model"] > 0.9
+    model = axonal.TabularClassifier(preset="fast").fit(table[["x0"]], table.y, table.w)
+    expected = model.predict_proba(table[["x0"]])[:, 1]
+    np.testing.assert_allclose(predictions().iloc[:, -1], expected, rtol=1e-5)
+    scores = first_scores(run("evaluate", "data.axonal", "data.csv", "--json").stdout)
+    assert scores["accuracy"]["model"] == pytest.approx(model.score(table, table.y, table.w))
+
+
+def test_a_rule_and_quantiles_reach_the_predictions():
+    table, random = normal_table(1600, 1)
+    table["y"] = table.x0 + np.sin(4 * table.x0) + random.normal(0, 0.3, 1600)
+    printed = train(table.sort_values("x0"), "--increasing", "X0", "--quantile", "0.8", "--json")
+    assert first_scores(printed)["pinball_loss"]["beats_guess"]
+    found = predictions("--quantiles", "0.1,0.9", "--keep", "y")
+    assert found.prediction.diff().min() > -1e-5
+    below = found[["prediction", "quantile_0.1", "quantile_0.9"]].gt(found.y, axis=0).mean()
+    np.testing.assert_allclose(below, [0.8, 0.1, 0.9], atol=0.06)
+
+
+def test_two_members_stand_for_all_only_while_they_agree(monkeypatch):
+    monkeypatch.setitem(recipe.PRESETS, "fast", [recipe.Style(16, 1, 3)] * 6)
+    table, random = normal_table(3000, 6)
+    exact = np.sin(table).sum(axis=1)
+    for noise, members in ((0, 6), (10, 2)):
+        printed = train(table.assign(y=exact + random.normal(0, noise, 3000)), "--json")
+        assert json.loads(printed)["scores"][0]["members"] == members

@@ -4,12 +4,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy.special import logit
+from sklearn.feature_selection import RFE, SelectFromModel
 from support import shop
 
-from axonal import TabularClassifier, TabularRegressor
-from axonal.models.tabular.effects import effect, feature_importances
-from axonal.models.tabular.explaining import explain, read_rows
+from axonal import TabularClassifier, TabularRegressor, plots
+from axonal.models.tabular.effects import effect
+from axonal.models.tabular.explaining import read_rows
 from axonal.models.tabular.shapley import design
 
 FRAME, Y = shop(600)
@@ -65,7 +67,7 @@ def test_a_curved_game_of_twelve_is_close_and_adds_up():
 
 
 def test_every_kind_of_column_gets_its_shapley_value(regressor):
-    found = explain(regressor, NEW)
+    found = regressor.explain(NEW)
     assert found.feature_names == list(FRAME) and found.data.shape == found.values.shape == (12, 7)
     assert found.data[0, 5] == str(NEW.joined[0].date()) and found.data[0, 1] == NEW.income[0]
     np.testing.assert_allclose(found.base_values, regressor.predict(found.baseline)[0], rtol=1e-6)
@@ -86,20 +88,20 @@ def test_every_kind_of_column_gets_its_shapley_value(regressor):
 
 def test_a_file_gets_the_reasons_of_its_frame(regressor, tmp_path):
     NEW.to_csv(tmp_path / "new.csv", index=False)
-    found = explain(regressor, tmp_path / "new.csv")
-    np.testing.assert_allclose(found.values, explain(regressor, NEW).values, atol=1e-9)
+    found = regressor.explain(tmp_path / "new.csv")
+    np.testing.assert_allclose(found.values, regressor.explain(NEW).values, atol=1e-9)
 
 
 def test_reasons_for_classes_add_up_to_log_odds():
     y = np.c_[np.digitize(Y, [3, 5]), Y > 4]
     model = TabularClassifier(preset="fast").fit(FRAME, y)
-    (three, two), (of_three, of_two) = explain(model, NEW), model.predict_proba(NEW)
+    (three, two), (of_three, of_two) = model.explain(NEW), model.predict_proba(NEW)
     assert three.values.shape == (12, 7, 3) and three.output_names == ["0", "1", "2"]
     for found, probabilities in ((three, of_three), (two, of_two[:, 1])):
         sums, plain = found.base_values + found.values.sum(axis=1), abs(logit(probabilities)) < 8
         assert plain.any()
         np.testing.assert_allclose(sums[plain], logit(probabilities)[plain], atol=2e-3)
-    flipped = explain(model.estimators_[1].set_params(positive=0), NEW)
+    flipped = model.estimators_[1].set_params(positive=0).explain(NEW)
     np.testing.assert_allclose(flipped.values, -two.values, atol=1e-6)
 
 
@@ -108,7 +110,7 @@ def test_importances_follow_the_true_strengths():
     X = pd.DataFrame(random.standard_normal((600, 6))).add_prefix("x")
     X = X.assign(town=random.choice(["a", "b", "c"], 600), same=1)
     y = 4 * X.x3 + X.x0 + 5 * (X.town == "b")
-    found = pd.Series(feature_importances(TabularRegressor(preset="fast").fit(X, y)), X.columns)
+    found = pd.Series(TabularRegressor(preset="fast").fit(X, y).feature_importances_, X.columns)
     assert list(found.nlargest(3).index) == ["x3", "town", "x0"] and found["same"] == 0
     assert found.sum() == pytest.approx(1) and found.nlargest(3).sum() > 0.95
 
@@ -121,3 +123,20 @@ def test_effects_have_the_true_slope_and_step(regressor):
     assert means["köln"] - means["zürich"] == pytest.approx(2, abs=0.2)
     with pytest.raises(ValueError, match="'id' is no number"):
         effect(regressor, table, "id")
+
+
+def test_scikit_learns_selectors_find_the_columns_that_matter():
+    X = np.random.default_rng(0).standard_normal((200, 6))
+    model, y = TabularClassifier(preset="fast"), X[:, 1] > X[:, 4]
+    assert not hasattr(model, "feature_importances_")
+    for selector in (SelectFromModel(model), RFE(model, n_features_to_select=2, step=2)):
+        assert selector.fit(X, y).get_support(indices=True).tolist() == [1, 4]
+
+
+def test_a_rows_bars_add_up_to_its_reasons(regressor):
+    found = regressor.explain(NEW)
+    axes = plots.row_reasons(found, 3, Figure().subplots(), most=2)
+    widths = [bar.get_width() for bar in axes.patches]
+    assert len(widths) == 3 and sum(widths) == pytest.approx(found.values[3].sum())
+    largest = FRAME.columns[abs(found.values[3]).argmax()]
+    assert axes.get_yticklabels()[0].get_text().startswith(f"{largest} = ")

@@ -26,7 +26,7 @@ COMMAND = [sys.executable, "-m", "axonal"]
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
+def in_scratch_folder(tmp_path, monkeypatch, without_folds):
     monkeypatch.chdir(tmp_path)
 
 

@@ -30,7 +30,7 @@ def predict(table, *options, **saving):
 
 
 @pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
+def in_scratch_folder(tmp_path, monkeypatch, without_folds):
     monkeypatch.chdir(tmp_path)
 
 
@@ -49,7 +49,7 @@ def test_train_predict_evaluate_info_export():
     )
     (test,) = result["scores"]
     scores = test["targets"]["size"]
-    assert (result["rows"], result["unlabelled_rows"], test["rows"]) == (395, 5, 395)
+    assert (result["rows"], result["unlabelled_rows"], test["rows"]) == (395, 5, 79)
     assert scores["accuracy"]["model"] > 0.8 > 0.65 > scores["accuracy"]["guess"]
     assert list(scores)[:5] == ["accuracy", "log_loss", "roc_auc", "precision", "recall"]
     in_python = axonal.TabularClassifier(preset="fast").fit(FRAME[5:], TABLE["size"][5:])

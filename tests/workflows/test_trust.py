@@ -2,6 +2,7 @@
 
 import io
 import json
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from sklearn.metrics import mean_poisson_deviance
 from support import run
 
+import axonal
 from axonal.models.tabular import recipe
 from axonal.workflows.importance import permutation_importance
 from axonal.workflows.training import TrainOptions
@@ -131,7 +133,9 @@ def test_an_exposure_gives_rates_and_totals(options):
     table, random = normal_table(1600, 1)
     table["years"] = random.uniform(0.1, 3, 1600).round(2) * (np.arange(1600) > 4)
     table["y"] = random.poisson(table.years * np.where(table.x0 > 0, 1, 0.2))
-    result = json.loads(train(table, "--exposure", "Years", "--loss", "poisson", "--json", *options))
+    result = json.loads(
+        train(table, "--exposure", "Years", "--loss", "poisson", "--json", *options)
+    )
     assert (result["task"], result["rows"], result["unlabelled_rows"]) == ("regression", 1595, 5)
     assert result["scores"][0]["targets"]["y"]["deviance"]["beats_guess"]
     found = predictions("--keep", "years")
@@ -160,20 +164,21 @@ def test_weights_count_in_the_model_and_in_its_score():
 
 
 def test_a_rule_and_quantiles_reach_the_predictions():
-    table, random = normal_table(1600, 1)
+    table, random = normal_table(1600, 2)
     table["y"] = table.x0 + np.sin(4 * table.x0) + random.normal(0, 0.3, 1600)
-    printed = train(table.sort_values("x0"), "--increasing", "X0", "--quantile", "0.8", "--json")
+    printed = train(table, "--increasing", "X0", "--quantile", "0.8", "--json")
     assert first_scores(printed)["pinball_loss"]["beats_guess"]
-    found = predictions("--quantiles", "0.1,0.9", "--keep", "y")
-    assert found.prediction.diff().min() > -1e-5
-    below = found[["prediction", "quantile_0.1", "quantile_0.9"]].gt(found.y, axis=0).mean()
+    found = predictions("--quantiles", "0.1,0.9")
+    below = found[["prediction", "quantile_0.1", "quantile_0.9"]].gt(table.y, axis=0).mean()
     np.testing.assert_allclose(below, [0.8, 0.1, 0.9], atol=0.06)
+    table.sort_values("x0").assign(x1=0).to_csv("data.csv", index=False)
+    assert predictions().prediction.diff().min() > -1e-5
 
 
 def test_two_members_stand_for_all_only_while_they_agree(monkeypatch):
-    monkeypatch.setitem(recipe.PRESETS, "fast", [recipe.Style(16, 1, 3)] * 6)
-    table, random = normal_table(3000, 6)
-    exact = np.sin(table).sum(axis=1)
-    for noise, members in ((0, 6), (10, 2)):
-        printed = train(table.assign(y=exact + random.normal(0, noise, 3000)), "--json")
+    monkeypatch.setitem(recipe.PRESETS, "fast", [recipe.Style(8, 1, 8)] * 6)
+    table, random = normal_table(8000, 6)
+    exact = sum(table[a] * table[b] for a, b in combinations(table, 2))  # Too much for one.
+    for noise, members in ((0, 6), (50, 2)):
+        printed = train(table.assign(y=exact + random.normal(0, noise, 8000)), "--json")
         assert json.loads(printed)["scores"][0]["members"] == members

@@ -89,12 +89,20 @@ def train(
         str | None, Option(help="Hold out the latest rows by this column.")
     ] = None,
     weight: Annotated[str | None, Option(help="A column of how much each row counts.")] = None,
-    exposure: Annotated[str | None, Option(help="A column of the time at risk. Predict the rate for 1 of it.")] = None,
+    exposure: Annotated[
+        str | None, Option(help="A column of the time at risk. Predict the rate for 1 of it.")
+    ] = None,
     text: Annotated[list[str] | None, Option(help="A column of free text. May repeat.")] = None,
     no_text: Annotated[bool, Option("--no-text", help="Read no column as text.")] = False,
-    increasing: Annotated[list[str] | None, Option(help="A column with which predictions only rise. May repeat.")] = None,
-    decreasing: Annotated[list[str] | None, Option(help="A column with which they only fall. May repeat.")] = None,
-    loss: Annotated[str | None, Option(help="squared, absolute, quantile, poisson, gamma or tweedie.")] = None,
+    increasing: Annotated[
+        list[str] | None, Option(help="A column with which predictions only rise. May repeat.")
+    ] = None,
+    decreasing: Annotated[
+        list[str] | None, Option(help="A column with which they only fall. May repeat.")
+    ] = None,
+    loss: Annotated[
+        str | None, Option(help="squared, absolute, quantile, poisson, gamma or tweedie.")
+    ] = None,
     tweedie_power: Annotated[float | None, Option(help="From 1 to 2. By default 1.5.")] = None,
     quantile: Annotated[float | None, Option(help="Predict this quantile, such as 0.9.")] = None,
     positive: Annotated[str | None, Option(help="Of two classes, the one to look for.")] = None,
@@ -164,7 +172,9 @@ def predict(
     interval: Annotated[
         float | None, Option(help="Add bounds of this coverage, such as 0.9.")
     ] = None,
-    quantiles: Annotated[str | None, Option(help="Add these quantiles, such as 0.1,0.5,0.9.")] = None,
+    quantiles: Annotated[
+        str | None, Option(help="Add these quantiles, such as 0.1,0.5,0.9.")
+    ] = None,
     explain: Annotated[int, Option(help="Add this many of each row's largest reasons.")] = 0,
     jobs: Jobs = None,
     *,
@@ -185,8 +195,12 @@ def evaluate(
     model: Model,
     file: File,
     target: Annotated[list[str] | None, Option(help="By default, as in training.")] = None,
-    weight: Annotated[str | None, Option(help="A column of how much each row counts. By default, as in training.")] = None,
-    exposure: Annotated[str | None, Option(help="A column of the time at risk. By default, as in training.")] = None,
+    weight: Annotated[
+        str | None, Option(help="A column of how much each row counts. By default, as in training.")
+    ] = None,
+    exposure: Annotated[
+        str | None, Option(help="A column of the time at risk. By default, as in training.")
+    ] = None,
     report: Report = None,
     json: Json = False,
     jobs: Jobs = None,
@@ -198,7 +212,9 @@ def evaluate(
     from axonal.workflows.evaluation import evaluate
 
     with plain_messages():
-        result = evaluate(model, file, target or (), reading, report, jobs, weight=weight, exposure=exposure)
+        result = evaluate(
+            model, file, target or (), reading, report, jobs, weight=weight, exposure=exposure
+        )
         show(result, json, columns=False)
 
 

@@ -51,7 +51,9 @@ def row_reasons(
     axes.axvline(0, color=GREY, lw=1)
     axes.set_yticks(range(len(bars)), names, parse_math=False)
     axes.invert_yaxis()
-    named = f"For {label(explanation.output_names[output], 14)}: " if explanation.output_names else ""
+    named = (
+        f"For {label(explanation.output_names[output], 14)}: " if explanation.output_names else ""
+    )
     axes.set_title(
         f"{named}{base + values.sum():,.4g}, where {base:,.4g} is typical", parse_math=False
     )

@@ -1,28 +1,27 @@
 """Trains the model that is kept, and others by which to tell how it will do on new rows."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from collections.abc import Sequence
-from axonal.engine.buffers import Array
-from axonal.workflows.metrics import mean_loss, row_losses
-from axonal.workflows.scores import margin
 from sklearn.base import clone, is_classifier
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.dataset import Dataset
 from axonal.data.rows import Rows
+from axonal.engine.buffers import Array
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.recipe import PRESETS
 from axonal.training.distributed.workers import Workers
 from axonal.workflows import splits
 from axonal.workflows.datasets import TrainingTable
 from axonal.workflows.forecasts import Forecast, forecasts, pooled
+from axonal.workflows.metrics import mean_loss, row_losses
 from axonal.workflows.options import TrainOptions
 from axonal.workflows.results import Assessment, describe_model
-from axonal.workflows.scores import Evidence, Jackknife, best_guess
+from axonal.workflows.scores import Evidence, Jackknife, best_guess, margin
 from axonal.workflows.splits import FOLDS, Split
 from axonal.workflows.templates import rarer_class, template_for
 
@@ -168,7 +167,9 @@ def _trials(table: TrainingTable, is_class: bool, all_members: int) -> list[_Tri
     # Only the past may be learnt from, so the latest rows are the one fold there is.
     folds = FOLDS if is_scarce and roles.moment is None else 1
     counts = _SMALL_TABLE_MEMBERS if table.rows <= _SMALL_TABLE else _FEW_MEMBERS, _FEW_MEMBERS
-    return [_Trial(split, folds, min(n, all_members)) for split, n in zip(chosen, counts, strict=False)]
+    return [
+        _Trial(split, folds, min(n, all_members)) for split, n in zip(chosen, counts, strict=False)
+    ]
 
 
 def _understates(trial: _Trial, held_out: _HeldOut, all_members: int) -> bool:
@@ -181,7 +182,9 @@ def _understates(trial: _Trial, held_out: _HeldOut, all_members: int) -> bool:
 
     def losses(found: Sequence[Sequence[Forecast]]) -> Array:
         pairs = zip(found, held_out.folds, strict=True)
-        return np.hstack([list(map(row_losses, f, rows.targets.values())) for f, (_, rows) in pairs])
+        return np.hstack(
+            [list(map(row_losses, f, rows.targets.values())) for f, (_, rows) in pairs]
+        )
 
     alone = [
         losses([forecasts(_member(model, index), rows.table) for model, rows in held_out.folds])

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.engine.buffers import Array
-from axonal.data.table import as_numbers
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.survey import Survey, sample_mask
 from axonal.data.dataset import Dataset
 from axonal.data.preparing import no_targets
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import Lowest, most_kept
+from axonal.data.table import as_numbers
+from axonal.engine.buffers import Array
 from axonal.models.tabular.exposure import per_exposure
 from axonal.training.distributed.workers import Workers
 from axonal.workflows import splits
@@ -47,7 +47,7 @@ class Roles(NamedTuple):
         return [name for name in (self.weight, self.exposure) if name is not None]
 
     def weighed(self, rows: Rows) -> Rows:
-        """With their weights, with rates as targets, and without the rows that count for nothing."""
+        """With weights, with rates as targets, and without the rows that count for nothing."""
         if self.weight is not None:
             rows = rows._replace(weights=_amounts(rows, self.weight, "--weight"))
         if self.exposure is not None:

@@ -72,7 +72,13 @@ def evaluate(
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import evaluate_images
 
-        files.refuse_for_images(target=target, weight=weight, exposure=exposure, report=report, **vars(reading or ReadOptions()))
+        files.refuse_for_images(
+            target=target,
+            weight=weight,
+            exposure=exposure,
+            report=report,
+            **vars(reading or ReadOptions()),
+        )
         return evaluate_images(loaded, model, Path(file))
     if exposure and is_classifier(loaded):
         raise ValueError("--exposure is for a model that predicts a quantity, not a class.")
@@ -85,7 +91,9 @@ def evaluate(
             )
         result = describe_model(loaded, names)
         weight = weight or (origin.weight if origin.weight in source.file.names else None)
-        weight, exposure = (n and source.file.find(n) for n in (weight, exposure or origin.exposure))
+        weight, exposure = (
+            n and source.file.find(n) for n in (weight, exposure or origin.exposure)
+        )
         roles = Roles(weight=weight, exposure=exposure)
         source = files.with_amounts(source, loaded, options, roles.amounts)
         rows, preparation = _labelled_rows(loaded, source, options, result, roles)

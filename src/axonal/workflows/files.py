@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from axonal.data.files.parquet import find_files
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import Quantity
 from axonal.data.columns.spelling import Spelling
+from axonal.data.files.parquet import find_files
 from axonal.data.files.tables import ModelInput
 from axonal.data.options import ReadOptions
 from axonal.models.base.persistence import load

@@ -48,7 +48,7 @@ class _TableOptions:
         losses = {_LOSS_OF[name] for name in given} | {self.loss} - {None}
         if len(losses) > 1:
             raise ValueError("--quantile is for --loss quantile, and --tweedie-power for tweedie.")
-        return given | {"loss": loss for loss in losses}
+        return given | {"loss": losses.pop()} if losses else {}
 
     def implied_task(self) -> str | None:
         """A loss or an exposure makes the target a quantity, however few values it has."""

@@ -52,7 +52,11 @@ class Assessment:
     """What the first of the scores rests on."""
 
     def record_reading(
-        self, file: TableFile, labelled: int | None = None, preparation: Preparation | None = None, amounts: Sequence[str] = ()
+        self,
+        file: TableFile,
+        labelled: int | None = None,
+        preparation: Preparation | None = None,
+        amounts: Sequence[str] = (),
     ) -> None:
         """With no count of `labelled` rows, every row was used, even an empty one."""
         source, self.weighted_by = file.source, list(amounts)

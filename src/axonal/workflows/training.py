@@ -120,7 +120,10 @@ def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Ite
         inputs = [
             n for n in file.names if n not in targets and (n in kept or n not in roles.dropped)
         ]
-        file.load([*inputs, *targets], [*codes, *(roles.text or ()), *targets * (options.task == "classification")])
+        file.load(
+            [*inputs, *targets],
+            [*codes, *(roles.text or ()), *targets * (options.task == "classification")],
+        )
         workers: Workers = LocalWorkers(threads)
         if options.scheduler:
             workers = stack.enter_context(Cluster.at(options.scheduler))

@@ -74,7 +74,8 @@ def train(
     context: typer.Context,
     file: File,
     target: Annotated[
-        list[str] | None, Option(help="A table's column to predict, or its position. May repeat.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="A table's column to predict, or its position. May repeat."),
     ] = None,
     output: Annotated[
         Path | None, Option(help="By default FILE's name, ending in .axonal.")
@@ -82,23 +83,38 @@ def train(
     task: Annotated[str | None, Option(help="classification or regression.")] = None,
     preset: Annotated[str, Option(help="fast, default or best.")] = "default",
     time_limit: Annotated[float | None, Option(help="Seconds for all of the training.")] = None,
-    drop: Annotated[list[str] | None, Option(help="A column to leave out. May repeat.")] = None,
-    categorical: Annotated[list[str] | None, Option(help="A column of codes. May repeat.")] = None,
-    group: Annotated[str | None, Option(help="Hold out whole groups of this column.")] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to leave out. May repeat.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column of codes. May repeat.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Hold out whole groups of this column.")
+    ] = None,
     time_column: Annotated[
-        str | None, Option(help="Hold out the latest rows by this column.")
+        str | None, Option(metavar="COLUMN", help="Hold out the latest rows by this column.")
     ] = None,
-    weight: Annotated[str | None, Option(help="A column of how much each row counts.")] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="A column of how much each row counts.")
+    ] = None,
     exposure: Annotated[
-        str | None, Option(help="A column of the time at risk. Predict the rate for 1 of it.")
+        str | None,
+        Option(
+            metavar="COLUMN", help="A column of the time at risk. Predict the rate for 1 of it."
+        ),
     ] = None,
-    text: Annotated[list[str] | None, Option(help="A column of free text. May repeat.")] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column of free text. May repeat.")
+    ] = None,
     no_text: Annotated[bool, Option("--no-text", help="Read no column as text.")] = False,
     increasing: Annotated[
-        list[str] | None, Option(help="A column with which predictions only rise. May repeat.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column with which predictions only rise. May repeat."),
     ] = None,
     decreasing: Annotated[
-        list[str] | None, Option(help="A column with which they only fall. May repeat.")
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column with which they only fall. May repeat."),
     ] = None,
     loss: Annotated[
         str | None, Option(help="squared, absolute, quantile, poisson, gamma or tweedie.")
@@ -128,7 +144,8 @@ def train(
     ] = None,
     device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
     image: Annotated[
-        str | None, Option(help="A column of paths to photos, relative to the table.")
+        str | None,
+        Option(metavar="COLUMN", help="A column of paths to photos, relative to the table."),
     ] = None,
     size: Annotated[
         int | None, Option(help="For images: pixels on the longer side. By default, at most 64.")
@@ -168,7 +185,9 @@ def predict(
     output: Annotated[
         Path | None, Option(help=".csv, .tsv or .parquet. By default, print CSV.")
     ] = None,
-    keep: Annotated[list[str] | None, Option(help="A column to copy over. May repeat.")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A column to copy over. May repeat.")
+    ] = None,
     interval: Annotated[
         float | None, Option(help="Add bounds of this coverage, such as 0.9.")
     ] = None,
@@ -194,12 +213,19 @@ def predict(
 def evaluate(
     model: Model,
     file: File,
-    target: Annotated[list[str] | None, Option(help="By default, as in training.")] = None,
+    target: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="By default, as in training.")
+    ] = None,
     weight: Annotated[
-        str | None, Option(help="A column of how much each row counts. By default, as in training.")
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="A column of how much each row counts. By default, as in training.",
+        ),
     ] = None,
     exposure: Annotated[
-        str | None, Option(help="A column of the time at risk. By default, as in training.")
+        str | None,
+        Option(metavar="COLUMN", help="A column of the time at risk. By default, as in training."),
     ] = None,
     report: Report = None,
     json: Json = False,

@@ -128,7 +128,8 @@ class TrainingTable:
 
     def _dealt(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
         rows = self.sample
-        dealt = split.folds(rows, seed, next(iter(rows.targets.values())) if is_class else None)
+        classes = next(iter(rows.targets.values())) if is_class else None
+        dealt = split.folds(rows, seed, classes, folds)
         for fold in range(folds):
             seen = rows.take(dealt != fold)
             yield Sides(Dataset(self._dataset.workers, seen), seen, rows.take(dealt == fold))

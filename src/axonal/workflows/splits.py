@@ -44,11 +44,12 @@ class Split(NamedTuple):
     alike: Sequence[str] = ()
     """Without either, rows that agree in these columns and in their targets stay together."""
 
-    def folds(self, rows: Rows, seed: int, classes: Array | None) -> Array:
+    def folds(self, rows: Rows, seed: int, classes: Array | None, used: int) -> Array:
         """For a whole table, each row's fold, with each class in proportion. The latest are 0."""
         if self.moment is not None:
             return np.where(latest_split(self.moment, rows.table.columns[self.moment]), 0, NEVER)
-        count, random = max(FOLDS, rows.table.rows // _MOST_HELD_OUT), np.random.RandomState(seed)
+        count = used if used > 1 else max(FOLDS, rows.table.rows // _MOST_HELD_OUT)
+        random = np.random.RandomState(seed)
         strata, owners = None if classes is None else numbered(classes), self._owners(rows)
         if owners is None:
             return deal_folds(rows.table.rows, count, random, strata)

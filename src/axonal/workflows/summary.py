@@ -59,6 +59,7 @@ def advice_lines(result: Assessment) -> Iterator[str]:
 
 
 def _rows_of(test: dict[str, Any], unit: str) -> str:
+    unit = unit.removesuffix("s" * (test["rows"] == 1))
     if "held_out" not in test:
         return f"{test['rows']:,} {unit}"
     folds = f", in {test['folds']} folds" if "folds" in test else ""

@@ -22,11 +22,19 @@ class Work:
     shape: tuple[int, ...]
     rows: int
     epochs: int = 1
+    cell: str = ""
+    levels: int = 0
+    """If not 0, the inputs are that many tokens, and each is embedded in `UNITS` numbers."""
 
     def data(self) -> tuple[np.ndarray, np.ndarray]:
         """Noise, plus a faint pattern for each of ten classes."""
         random = np.random.default_rng(0)
         labels = random.integers(10, size=self.rows)
+        if self.levels:  # The first token and the last one give the class away.
+            tokens = random.integers(self.levels // 10, size=(self.rows, *self.shape)) * 10
+            noise = random.integers(10, size=tokens.shape)
+            noise[:, 0] = noise[:, -1] = labels
+            return tokens + noise, labels
         patterns = random.standard_normal((10, *self.shape), np.float32)
         return random.standard_normal((self.rows, *self.shape), np.float32) + patterns[
             labels
@@ -34,7 +42,13 @@ class Work:
 
 
 LENET, SIX = Work("LeNet-5", (28, 28, 1), 25_600, 2), Work("six convolutions", (32, 32, 3), 3_840)
-SEQUENCES = [Work(cell, (28, 28), 25_600, 2) for cell in ("gru", "elman")]
+SEQUENCES = [Work(cell, (28, 28), 25_600, 2, cell) for cell in ("gru", "elman")]
+LSTM = Work("lstm", (28, 28), 12_800, 2, "lstm")
+TOKENS = [
+    Work("28 of 5,000 tokens, lstm", (28,), 12_800, 2, "lstm", 5_000),
+    Work("rows of 8 of 20,000 tokens, dense", (8,), 25_600, 2, levels=20_000),
+]
+_GATES = {"elman": 1, "gru": 3, "lstm": 4}
 PHOTOS = [Work("one photo", (224, 224, 3), 1, 32), Work("32 photos", (224, 224, 3), 32)]
 _WIDTHS = (32, 32, 64, 64, 128, 128)
 
@@ -46,10 +60,14 @@ def axonal_training(work: Work, precision: str = "float32") -> Trial:
     warnings.simplefilter("ignore")
     X, y = work.data()
     settings = {"batch_size": BATCH, "precision": precision, "random_state": 0}
-    if work in SEQUENCES:
+    if work.cell:
+        layers = [nn.Embedding(work.levels, UNITS), nn.LSTM(UNITS)] if work.levels else None
         model = axonal.SequenceClassifier(
-            cell=work.name, units=UNITS, epochs=work.epochs, **settings
+            cell=work.cell, units=UNITS, layers=layers, epochs=work.epochs, **settings
         )
+    elif work.levels:
+        layers = [nn.Embedding(work.levels, UNITS), nn.Dense(UNITS), nn.Activation("relu")]
+        model = axonal.NetworkClassifier(layers, alpha=0, max_iter=work.epochs, **settings)
     else:
         layers = nn.lenet5() if work == LENET else []
         for number, width in enumerate(_WIDTHS if work == SIX else ()):
@@ -66,21 +84,27 @@ def axonal_training(work: Work, precision: str = "float32") -> Trial:
     return Trial(run, lambda: model.score(X[:1000], y[:1000]))
 
 
-def _torch_model(work: Work) -> Any:
+def _torch_model(work: Work, sparse: bool) -> Any:
     from torch import nn
 
-    if work in SEQUENCES:
+    embedding = nn.Embedding(work.levels, UNITS, sparse=sparse) if work.levels else nn.Identity()
+    if work.cell:
 
         class Recurrent(nn.Module):
             def __init__(self) -> None:
                 super().__init__()
-                cell = nn.GRU if work.name == "gru" else nn.RNN
-                self.cell, self.head = cell(28, UNITS, batch_first=True), nn.Linear(UNITS, 10)
+                cell = {"elman": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}[work.cell]
+                self.cell = cell(UNITS if work.levels else 28, UNITS, batch_first=True)
+                self.head = nn.Linear(UNITS, 10)
 
             def forward(self, x: Any) -> Any:
-                return self.head(self.cell(x)[1][0])
+                state = self.cell(x)[1]
+                return self.head((state[0] if work.cell == "lstm" else state)[0])
 
-        return Recurrent()
+        return nn.Sequential(embedding, Recurrent())
+    if work.levels:
+        hidden = nn.Linear(work.shape[0] * UNITS, UNITS)
+        return nn.Sequential(embedding, nn.Flatten(), hidden, nn.ReLU(), nn.Linear(UNITS, 10))
     if work == LENET:
         return nn.Sequential(
             *(nn.Conv2d(1, 6, 5, padding=2), nn.MaxPool2d(2), nn.ReLU()),
@@ -94,16 +118,20 @@ def _torch_model(work: Work) -> Any:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(2048, 10))
 
 
-def torch_training(work: Work, compiled: bool = False, bfloat16: bool = False) -> Trial:
+def torch_training(
+    work: Work, compiled: bool = False, bfloat16: bool = False, sparse: bool = False
+) -> Trial:
     import torch
 
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     X, y = map(torch.from_numpy, work.data())
-    model, is_sequence = _torch_model(work), work in SEQUENCES
-    if not is_sequence:
+    model = _torch_model(work, sparse)
+    if len(work.shape) == 3:
         X, model = X.permute(0, 3, 1, 2), model.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
+    dense = list(model.parameters())[sparse:]
+    optimizers = [torch.optim.Adam(dense, RATE, fused=True)]
+    optimizers += [torch.optim.SparseAdam(model[0].parameters(), RATE)] if sparse else []
 
     def loss(x: Any, labels: Any) -> Any:
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
@@ -114,11 +142,12 @@ def torch_training(work: Work, compiled: bool = False, bfloat16: bool = False) -
     def run() -> float:
         for _ in range(work.epochs):
             for rows in torch.randperm(work.rows).view(-1, BATCH):
-                optimizer.zero_grad()
+                model.zero_grad()
                 loss(X[rows], y[rows]).backward()
-                if is_sequence:
-                    torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-                optimizer.step()
+                if work.cell:
+                    torch.nn.utils.clip_grad_norm_(dense, 1.0)
+                for optimizer in optimizers:
+                    optimizer.step()
         return work.rows * work.epochs
 
     return Trial(run, lambda: (model(X[:1000]).argmax(1) == y[:1000]).float().mean().item())
@@ -129,9 +158,12 @@ def jax_training(work: Work) -> Trial:
     import jax.numpy as jnp
 
     X, y = map(jnp.asarray, work.data())
-    random, gates = np.random.default_rng(0), 3 if work.name == "gru" else 1
-    if work in SEQUENCES:
-        shapes = [(28, gates * UNITS), (UNITS, gates * UNITS), (UNITS, 10)]
+    random, gates = np.random.default_rng(0), _GATES.get(work.cell, 0)
+    if work.cell:
+        inputs = UNITS if work.levels else 28
+        shapes = [(inputs, gates * UNITS), (UNITS, gates * UNITS), (UNITS, 10)]
+    elif work.levels:
+        shapes = [(work.shape[0] * UNITS, UNITS), (UNITS, 10)]
     elif work == LENET:
         shapes = [(5, 5, 1, 6), (5, 5, 6, 16), (400, 120), (120, 84), (84, 10)]
     else:
@@ -141,6 +173,10 @@ def jax_training(work: Work) -> Trial:
         ]
 
     def recur(weights: Any, state: Any, fed: Any) -> Any:
+        if work.cell == "lstm":
+            keep, add, show, new = jnp.split(fed + state[0] @ weights, 4, axis=1)
+            cell = jax.nn.sigmoid(keep) * state[1] + jax.nn.sigmoid(add) * jnp.tanh(new)
+            return (jax.nn.sigmoid(show) * jnp.tanh(cell), cell), None
         own = state @ weights
         if gates == 1:
             return jnp.tanh(fed + own), None
@@ -149,10 +185,15 @@ def jax_training(work: Work) -> Trial:
         return new + keep * (state - new), None
 
     def logits(layers: Any, x: Any) -> Any:
-        if work in SEQUENCES:
-            fed = x.swapaxes(0, 1) @ layers[0][0] + layers[0][1]
-            x = jax.lax.scan(partial(recur, layers[1][0]), jnp.zeros((len(x), UNITS)), fed)[0]
-        for number, (weights, bias) in enumerate([] if work in SEQUENCES else layers[:-1]):
+        if work.levels:
+            x, layers = layers[0][0][x], layers[1:]
+        if work.cell:
+            fed, zeros = x.swapaxes(0, 1) @ layers[0][0] + layers[0][1], jnp.zeros((len(x), UNITS))
+            step = partial(recur, layers[1][0])
+            is_lstm = work.cell == "lstm"
+            x = jax.lax.scan(step, (zeros, zeros) if is_lstm else zeros, fed)[0]
+            x = x[0] if is_lstm else x
+        for number, (weights, bias) in enumerate([] if work.cell else layers[:-1]):
             if weights.ndim == 2:
                 x = jax.nn.relu(x.reshape(len(x), -1) @ weights + bias)
                 continue
@@ -179,7 +220,7 @@ def jax_training(work: Work) -> Trial:
     one_step = jax.jit(step)
     start = [
         (random.normal(0, np.prod(s[:-1]) ** -0.5, s).astype("f"), np.zeros(s[-1], "f"))
-        for s in shapes
+        for s in [(work.levels, UNITS)] * bool(work.levels) + shapes
     ]
     zeros = jax.tree.map(np.zeros_like, start)
     states = [(start, zeros, zeros, np.float32(0))]
@@ -187,7 +228,7 @@ def jax_training(work: Work) -> Trial:
     def run() -> float:
         for _ in range(work.epochs):
             batches = random.permutation(work.rows).reshape(-1, BATCH)
-            if work in SEQUENCES:
+            if len(work.shape) < 3:
                 states[0] = epoch(states[0], X, y, batches)
             else:
                 for rows in batches:  # Inside `scan`, XLA's convolutions are many times slower.
@@ -297,6 +338,7 @@ _BFLOAT16 = {
     "PyTorch bfloat16 compiled": partial(torch_training, compiled=True, bfloat16=True),
 }
 _FLOAT32 = {"Axonal": axonal_training, **_PEERS}
+_UNCOMPILED = {name: peer for name, peer in _FLOAT32.items() if "compiled" not in name}
 _PREDICTORS = {
     "Axonal": partial(resnet_prediction, "axonal"),
     "ONNX Runtime": partial(resnet_prediction, "onnxruntime"),
@@ -309,7 +351,15 @@ SUITES = {
     "sequences": Suite(
         "Recurrent networks in float32, sequences a second",
         SEQUENCES,
-        {name: peer for name, peer in _FLOAT32.items() if "compiled" not in name},
+        _UNCOMPILED,
+        2,
+        2,
+    ),
+    "lstm": Suite("An LSTM in float32, sequences a second", [LSTM], _UNCOMPILED, 2, 2),
+    "embedding": Suite(
+        "Embeddings of 64 numbers in float32, examples a second",
+        TOKENS,
+        _UNCOMPILED | {"PyTorch sparse": partial(torch_training, sparse=True)},
         2,
         2,
     ),

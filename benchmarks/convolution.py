@@ -43,10 +43,10 @@ class Work:
 
 LENET, SIX = Work("LeNet-5", (28, 28, 1), 25_600, 2), Work("six convolutions", (32, 32, 3), 3_840)
 SEQUENCES = [Work(cell, (28, 28), 25_600, 2, cell) for cell in ("gru", "elman")]
-LSTM = Work("lstm", (28, 28), 12_800, 2, "lstm")
+LSTM = Work("lstm", (28, 28), 25_600, 2, "lstm")
 TOKENS = [
-    Work("28 of 5,000 tokens, lstm", (28,), 12_800, 2, "lstm", 5_000),
-    Work("rows of 8 of 20,000 tokens, dense", (8,), 25_600, 2, levels=20_000),
+    Work("28 of 5,000 tokens, lstm", (28,), 25_600, 2, "lstm", 5_000),
+    Work("rows of 8 of 20,000 tokens, dense", (8,), 102_400, 2, levels=20_000),
 ]
 _GATES = {"elman": 1, "gru": 3, "lstm": 4}
 PHOTOS = [Work("one photo", (224, 224, 3), 1, 32), Work("32 photos", (224, 224, 3), 32)]

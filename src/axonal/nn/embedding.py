@@ -43,7 +43,8 @@ class Embedding(Layer):
             raise ValueError("levels must be a whole number from 2 up, and width one from 1 up.")
 
         def start(random: np.random.RandomState, shape: Shape) -> Array:
-            vectors = random.normal(0, 1 / math.sqrt(width), (levels, width))
+            bound = math.sqrt(3 / width)  # A vector has a length of about 1.
+            vectors = random.uniform(-bound, bound, (levels, width))
             return np.pad(vectors, ((0, 0), (0, shape[1] - width)))
 
         x.graph.tokens[x.buffer] = min(levels, x.graph.tokens.get(x.buffer, levels))

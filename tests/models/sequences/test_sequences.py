@@ -77,10 +77,10 @@ def test_tokens_are_embedded_and_the_other_features_standardised():
             return nn.ops.concatenate(self.words.forward(x[:, 0]), x[:, 1:])
 
     random = np.random.default_rng(0)
-    X = [np.c_[random.integers(30, size=n), random.normal(500, 9, n)] for n in [3, 4] * 400]
+    X = [np.c_[random.integers(30, size=n), random.normal(500, 9, n)] for n in [3, 4] * 1100]
     y = [(steps[0, 0] % 2 == 1) & (steps[-1, 1] > 500) for steps in X]
-    model = SequenceClassifier(layers=[Both(), nn.LSTM(16)], epochs=60).fit(X[:600], y[:600])
-    assert model.score(X[600:], y[600:]) > 0.93
+    model = SequenceClassifier(layers=[Both(), nn.LSTM(16)], epochs=20).fit(X[200:], y[200:])
+    assert model.score(X[:200], y[:200]) > 0.93
     for token in (30, -1, 2.5):
         wrong, message = [np.array([[token, 500.0]])], f"0 to 29, but feature 0 of X holds {token}"
         with pytest.raises(ValueError, match=message):

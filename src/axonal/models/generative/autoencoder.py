@@ -83,7 +83,7 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseLayers
     n_components
         The number of units in the code.
     code_activation
-        The activation of those units.
+        The activation of the code's units.
     loss
         "log_loss" gives logistic outputs, for values from 0 to 1.
     input_noise

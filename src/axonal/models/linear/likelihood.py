@@ -1,13 +1,10 @@
 """The single layer of greatest penalised likelihood, by L-BFGS."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
-from functools import cache
 from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import OptimizeResult
-from threadpoolctl import ThreadpoolController
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.online.packed_layer import DescentRule, Units
@@ -18,14 +15,13 @@ from axonal.nn.objective import Objective
 from axonal.training.backend import Backend, thread_count
 from axonal.training.lbfgs import FullBatch, search
 from axonal.training.rows import Examples
+from axonal.training.threads import one_blas_thread
 
 _Problem: TypeAlias = Callable[[Array], tuple[float, Array]]
 """The mean loss and its gradient, for a row of weights for each feature and then the biases."""
 
 # A smaller relative gain is lost in the rounding of the loss.
 _LEAST_GAIN = {np.dtype(np.float32): 1e-8, np.dtype(np.float64): 1e-15}
-# Finding the libraries takes milliseconds.
-_thread_pools = cache(ThreadpoolController)
 
 
 def maximize_likelihood(
@@ -64,8 +60,7 @@ def maximize_likelihood(
 
     after_iteration = None if watch is None else lambda flat: watch(units_at(flat))
     options = {"maxiter": iterations, "gtol": tol, "ftol": _LEAST_GAIN[start.weights.dtype]}
-    # Idle BLAS threads spin, on the cores that the engine needs.
-    with _thread_pools().limit(limits=1, user_api="blas") if threads > 1 else nullcontext():
+    with one_blas_thread():
         result = search(whitened, np.zeros(origin.size), after_iteration, maxfun=np.inf, **options)
     return units_at(result.x), result
 

@@ -90,6 +90,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
             self.weights_ = self._stored(np.zeros((units, units)), self.patterns_, self.patterns_)
             self.order_seed_ = check_random_state(self.random_state).randint(2**31 - 1)
             self.off_value_, self.n_iter_ = self._off_value(rows), 1
+            self._runtime = {}
         return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -148,7 +149,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ndarray of shape (rows,)
         """
         states = self._states(X)
-        fields_of = product_with(self._weights())
+        fields_of = self._product(self._weights())
         blocks = (states[block] for block in self._blocks(states))
         return np.concatenate([(s * fields_of(s, self.n_jobs)).sum(axis=1) / -2 for s in blocks])
 
@@ -179,7 +180,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _settle(self, states: Array, blocks: list[slice]) -> Iterator[None]:
         """Changes the states in place, and yields after each sweep over a block of them."""
         weights = self._weights()
-        fields_of, unsettled = product_with(weights), 0
+        fields_of, unsettled = self._product(weights), 0
         for block in blocks:
             sweeps = (
                 self._one_by_one(states[block], fields_of, weights)
@@ -226,6 +227,17 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _blocks(self, states: Array) -> list[slice]:
         rows, units = states.shape
         return row_blocks(rows, units * max(1, units // _UNITS_PER_VALUE))
+
+    def _product(self, weights: Array) -> Predictor:
+        """Its program is kept from call to call. The weights are not: they may have changed."""
+        if (product := self._runtime.get(len(weights))) is None:
+            product = self._runtime[len(weights)] = product_with(weights)
+        else:
+            product.network.assign([weights])
+        return product
+
+    def _restored(self) -> None:
+        self._runtime: dict[int, Predictor] = {}
 
     def _weights(self) -> Array:
         """Kernels trust the shape, and a user or a file may have replaced the array."""

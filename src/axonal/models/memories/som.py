@@ -1,7 +1,7 @@
 """Kohonen's self-organising map."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -256,7 +256,17 @@ class SelfOrganizingMap(
         return Grid.of(self.weights_.shape[:2], self.topology_)
 
     def _search(self) -> UnitSearch:
-        return UnitSearch(self.cluster_centers_, self.n_jobs)
+        """Its programs are kept from call to call. The units are not: they may have changed."""
+        units = self.cluster_centers_
+        key = units.shape, units.dtype, self.n_jobs
+        if (search := self._runtime.get(key)) is None:
+            search = self._runtime[key] = UnitSearch(units, self.n_jobs)
+        else:
+            search.move(units)
+        return search
+
+    def _restored(self) -> None:
+        self._runtime: dict[Hashable, UnitSearch] = {}
 
     def _sigma(self, share: Values) -> Values:
         first = self.sigma or max(max(self.shape) / 3, self.final_sigma)
@@ -294,6 +304,7 @@ class SelfOrganizingMap(
             units = _principal_plane(rows, Grid.of(shape, self.topology).positions, random)
         self.weights_ = np.array(units, rows.dtype, order="C").reshape(wanted)
         self.topology_, self.share_done_ = self.topology, 0.0
+        self._runtime = {}
         return rows
 
     def __sklearn_tags__(self) -> Tags:

@@ -6,7 +6,7 @@ from sklearn.datasets import make_blobs
 
 from axonal import Perceptron, plots
 
-X, y = make_blobs(30, centers=[(0, 0.3), (1.6, 1.3)], cluster_std=0.45, random_state=3)
+X, y = make_blobs(30, centers=[(0, 0.3), (1.6, 1.3)], cluster_std=0.45, random_state=4)
 neuron = Perceptron(history="step", tol=None).fit(X, y)
 print(f"Mistakes in each epoch: {neuron.mistakes_}")
 assert neuron.mistakes_[-1] == 0

@@ -90,7 +90,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
             self.weights_ = self._stored(np.zeros((units, units)), self.patterns_, self.patterns_)
             self.order_seed_ = check_random_state(self.random_state).randint(2**31 - 1)
             self.off_value_, self.n_iter_ = self._off_value(rows), 1
-            self._runtime = {}
+            self._runtime: dict[int, Predictor] = {}
         return self
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -237,7 +237,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return product
 
     def _restored(self) -> None:
-        self._runtime: dict[int, Predictor] = {}
+        self._runtime = {}
 
     def _weights(self) -> Array:
         """Kernels trust the shape, and a user or a file may have replaced the array."""

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from axonal.data.columns.derived import KEY_BASE, Combination, LevelStatistics
 from axonal.data.columns.encoding import LARGEST_SCORE, Encoding
 from axonal.data.columns.specification import CYCLES, Category, Quantity, Scale
 from axonal.data.columns.spelling import MISSING
+from axonal.engine.buffers import Array
 from axonal.export.builder import Builder
+
+_OPERATORS = {"ratio": "Div", "product": "Mul", "difference": "Sub", "sum": "Add"}
 
 CONVENTIONS = {
     "numbers": "double; NaN if missing; false and true are 0 and 1",
@@ -20,37 +24,89 @@ CONVENTIONS = {
 def add_encoding(builder: Builder, encoding: Encoding) -> str:
     """Gives the float32 matrix that `Encoding.encode` would."""
     node = builder.node
-    if not encoding.quantities and not encoding.categories:
+    if encoding.texts:
+        raise ValueError(
+            f"The model reads {', '.join(map(repr, encoding.texts))} as text, and standard ONNX "
+            "cannot hash it. Train with --no-text (text_features=[] in Python)."
+        )
+    if not encoding.needed:
         raise ValueError("The model reads no column, so there is nothing to export.")
     numbers = [_numbers(builder, column) for column in encoding.quantities]
-    values, columns = [], []
-    for column, part, scale in encoding.features:
-        value = numbers[column]
-        if part == "gap":
-            value = builder.cast(node("IsNaN", value), np.float64)
-        elif part != "value":
-            period, shift = CYCLES[part]
-            shifted = node("Add", value, shift)
-            value = node(
-                "Sub", shifted, node("Mul", node("Floor", node("Div", shifted, period)), period)
-            )
-        values.append(node("Where", node("IsNaN", value), scale.center, value))
-        score = node("Div", node("Sub", values[-1], scale.center), scale.spread)
+    codes = {c.name: _category_codes(builder, c) for c in encoding.all_categories}
+    for column, number in zip(encoding.quantities, numbers, strict=True):
+        if column.levels is not None:
+            codes[column.name] = _number_codes(builder, column.levels, number)
+    values = [_part(builder, numbers[f.column], f.part) for f in encoding.features if f.column >= 0]
+    for statistics in encoding.statistics:
+        values += _statistics(builder, statistics, [codes[name] for name in statistics.names])
+    values += [_combination(builder, each, numbers) for each in encoding.combinations]
+    columns = []
+    for index, scale in enumerate(feature.scale for feature in encoding.features):
+        values[index] = node("Where", node("IsNaN", values[index]), scale.center, values[index])
+        score = node("Div", node("Sub", values[index], scale.center), scale.spread)
         columns.append(node("Clip", score, -LARGEST_SCORE, LARGEST_SCORE))
     columns += [
         _rank(builder, values[index], encoding.features[index].scale) for index in encoding.ranked
     ]
-    for category in encoding.categories:
-        known = _codes_of_texts(category)
-        codes = node(
-            "LabelEncoder",
-            builder.input(category.name, object),
-            keys_strings=list(known),
-            values_int64s=list(known.values()),
-            default_int64=0,
-        )
-        columns.append(builder.cast(node("Unsqueeze", codes, [1]), np.float64))
+    columns += [builder.cast(codes[category.name], np.float64) for category in encoding.categories]
     return builder.cast(node("Concat", *columns, axis=1), np.float32)
+
+
+def _part(builder: Builder, value: str, part: str) -> str:
+    node = builder.node
+    if part == "value":
+        return value
+    if part == "gap":
+        return builder.cast(node("IsNaN", value), np.float64)
+    period, shift = CYCLES[part]
+    shifted = node("Add", value, shift)
+    return node("Sub", shifted, node("Mul", node("Floor", node("Div", shifted, period)), period))
+
+
+def _combination(builder: Builder, combination: Combination, numbers: list[str]) -> str:
+    left, right = numbers[combination.left], numbers[combination.right]
+    if combination.operation == "ratio":
+        right = builder.node("Add", builder.node("Abs", right), combination.offset)
+    return builder.node(_OPERATORS[combination.operation], left, right)
+
+
+def _statistics(builder: Builder, statistics: LevelStatistics, codes: list[str]) -> list[str]:
+    """No stored key has a code of 0 in it, so such levels are unknown without a check."""
+    node, (keys, *others) = builder.node, codes
+    for each in others:
+        keys = node("Add", node("Mul", keys, np.int64(KEY_BASE)), each)
+    places = _places(builder, statistics.keys, keys)
+    rows = statistics.values.astype(np.float32)
+    return [builder.cast(node("Gather", row, places), np.float64) for row in rows]
+
+
+def _number_codes(builder: Builder, levels: Array, numbers: str) -> str:
+    node, other = builder.node, levels[0] - 1
+    bounded = node("Clip", numbers, other, levels[-1] + 1)
+    whole = node("Where", node("Equal", node("Floor", bounded), numbers), numbers, other)
+    return _places(builder, levels, builder.cast(whole, np.int64))
+
+
+def _places(builder: Builder, known: Array, values: str) -> str:
+    return builder.node(
+        "LabelEncoder",
+        values,
+        keys_int64s=known.astype(np.int64).tolist(),
+        values_int64s=list(range(1, len(known) + 1)),
+        default_int64=0,
+    )
+
+
+def _category_codes(builder: Builder, category: Category) -> str:
+    known = _codes_of_texts(category)
+    codes = builder.node(
+        "LabelEncoder",
+        builder.input(category.name, object),
+        keys_strings=list(known),
+        values_int64s=list(known.values()),
+        default_int64=0,
+    )
+    return builder.node("Unsqueeze", codes, [1])
 
 
 def _numbers(builder: Builder, column: Quantity) -> str:

@@ -1,6 +1,6 @@
 """A whole table as one matrix: standard scores, then ranks, then the codes of categories."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -9,10 +9,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from axonal.data.columns.derived import Combination, LevelStatistics
 from axonal.data.columns.learning import learn_column, reject_infinity
 from axonal.data.columns.levels import level_of, without_levels
-from axonal.data.columns.specification import Category, Column, Ignored, Quantity, Scale, phase
+from axonal.data.columns.specification import (
+    Category,
+    Column,
+    Ignored,
+    Quantity,
+    Scale,
+    Text,
+    phase,
+)
 from axonal.data.columns.spelling import CellError, Spelling
+from axonal.data.columns.text import TextLayer
 from axonal.data.containers import as_table
 from axonal.data.options import ReadOptions
 from axonal.data.table import Table, as_numbers, check_width
@@ -22,15 +32,22 @@ from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
 # The network flattens scores long before this, and their squares still fit float32.
 LARGEST_SCORE = 1e12
 _BLOCK_VALUES = 1 << 19
-_GAP = Scale(0.0, 1.0, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
+# As it is, and with no rank.
+_PLAIN = Scale(0.0, 1.0, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 class Feature(NamedTuple):
-    """A number made from a column: "value", "gap", or its phase in the cycle of that name."""
+    """A number for the members.
 
-    column: int  # Among the quantities.
+    Of a quantity, its `part` is "value", "gap", or its phase in the cycle of that name. After all
+    those come "text", and then the derived ones: "statistic", and the names of operations.
+    """
+
+    column: int  # Among the quantities, or -1 for any other part.
     part: str
     scale: Scale
+    is_derived: bool = False
+    """Whether other features and categories hold all that it says."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +56,8 @@ class Encoding:
 
     columns: list[Column]
     named: bool
+    statistics: Sequence[LevelStatistics] = ()
+    combinations: Sequence[Combination] = ()
 
     @staticmethod
     def learn(table: Table) -> "Encoding":
@@ -71,26 +90,47 @@ class Encoding:
 
     def for_prediction(self) -> "Encoding":
         """What a fitted model keeps: without anything that only its training rows need."""
-        return Encoding(self.columns, self.named)
+        return Encoding(self.columns, self.named, self.statistics, self.combinations)
 
     @cached_property
     def quantities(self) -> list[Quantity]:
         return [column for column in self.columns if isinstance(column, Quantity)]
 
     @cached_property
+    def all_categories(self) -> list[Category]:
+        """Also those of which the members see only statistics."""
+        return [column for column in self.columns if isinstance(column, Category)]
+
+    @cached_property
     def categories(self) -> list[Category]:
-        """From the fewest levels to the most."""
-        found = (column for column in self.columns if isinstance(column, Category))
+        """Those whose codes are in the matrix, from the fewest levels to the most."""
+        found = (column for column in self.all_categories if column.has_vectors)
         return sorted(found, key=lambda column: len(column.levels))
 
     @cached_property
+    def texts(self) -> dict[str, TextLayer]:
+        """Of the columns whose words are read, by name."""
+        return {c.name: c.text for c in self.columns if isinstance(c, Category | Text) and c.text}
+
+    @cached_property
     def features(self) -> list[Feature]:
+        """In the order of the matrix's scores."""
+        units = sum(len(layer.steps) for layer in self.texts.values())
+        return [
+            *self._own_features,
+            *[Feature(-1, "text", _PLAIN)] * units,
+            *(Feature(-1, "statistic", s, True) for each in self.statistics for s in each.scales),
+            *(Feature(-1, each.operation, each.scale, True) for each in self.combinations),
+        ]
+
+    @cached_property
+    def _own_features(self) -> list[Feature]:
         features = []
         for index, column in enumerate(self.quantities):
             scales = {
                 "value": column.scale,
                 **column.cycles,
-                "gap": _GAP if column.has_gaps else None,
+                "gap": _PLAIN if column.has_gaps else None,
             }
             features += [Feature(index, part, scale) for part, scale in scales.items() if scale]
         return features
@@ -106,7 +146,7 @@ class Encoding:
         return max(1, len(self.features) + len(self.ranked) + len(self.categories))
 
     @cached_property
-    def needed(self) -> dict[str, Quantity | Category]:
+    def needed(self) -> dict[str, Quantity | Category | Text]:
         """The columns that are not left out, by name."""
         return {c.name: c for c in self.columns if not isinstance(c, Ignored)}
 
@@ -140,7 +180,9 @@ class Encoding:
                 columns[name] = column.read(columns[name], options, spellings.get(name))
         except CellError as error:
             raise error.placed(table.columns) from None
-        for name in (column.name for column in self.categories) if options.missing else ():
+        for name in (
+            {*(c.name for c in self.all_categories), *self.texts} if options.missing else ()
+        ):
             columns[name] = without_levels(columns[name], set(map(level_of, options.missing)))
         return table._replace(columns=columns, spellings=spellings)
 
@@ -184,7 +226,8 @@ class Encoding:
                 matrix[block] = self.encode(table, dtype, block)
             return matrix
         columns = np.zeros((self.width, rows.stop - rows.start), dtype)
-        values, (centers, spreads) = self._feature_values(table, rows), self._centers_and_spreads
+        values = self._feature_values(table, rows, self._numbers(table, rows))
+        centers, spreads = self._centers_and_spreads
         values = np.where(np.isnan(values), centers, values)
         scores = (values - centers) / spreads
         columns[: len(values)] = np.minimum(np.maximum(scores, -LARGEST_SCORE), LARGEST_SCORE)
@@ -203,28 +246,53 @@ class Encoding:
                 reject_infinity(column.name, as_numbers(table.columns[column.name]))
         return numbers
 
-    def _feature_values(self, table: Table, rows: slice) -> Array:
-        values = self._numbers(table, rows)[[feature.column for feature in self.features]]
-        for index, (_, part, _) in enumerate(self.features):
+    def _feature_values(self, table: Table, rows: slice, numbers: Array) -> Array:
+        values = numbers[[feature.column for feature in self._own_features]]
+        for index, (_, part, _, _) in enumerate(self._own_features):
             if part != "value":
                 values[index] = (
                     np.isnan(values[index]) if part == "gap" else phase(values[index], part)
                 )
-        return values
+        if len(values) == len(self.features):
+            return values
+        combined = (each.values(numbers) for each in self.combinations)
+        return np.vstack([values, *self.fitted_values(table, rows), *combined])
+
+    def fitted_values(self, table: Table, rows: slice) -> list[Array]:
+        """The features that were fitted to the targets: of each text, then of each statistic."""
+        names = {name for each in self.statistics for name in each.names}
+        codes = {
+            name: column.codes(table.columns[name][rows])
+            for name in names
+            if not isinstance(column := self.needed[name], Text)
+        }
+        return [
+            *(layer.outputs(table.columns[name][rows]) for name, layer in self.texts.items()),
+            *(each.look_up([codes[name] for name in each.names]) for each in self.statistics),
+        ]
 
     def pull_back(self, table: Table, rows: slice, slopes: Array) -> Array:
         """Slopes in the matrix's columns, (rows, outputs, width), as slopes in the table's."""
-        values = self._feature_values(table, rows)
+        numbers = self._numbers(table, rows)
+        values = self._feature_values(table, rows, numbers)
         by_feature = slopes[..., : len(values)] / self._centers_and_spreads[1, :, 0]
         for column, index in enumerate(self.ranked, len(values)):
             by_feature[..., index] += (
                 slopes[..., column] * self.features[index].scale.rank_slope(values[index])[:, None]
             )
+        # A feature, a quantity, and the slope of the first in the second.
+        links: list[tuple[int, int, Array | float]] = [
+            (index, feature.column, 1.0)
+            for index, feature in enumerate(self._own_features)
+            if feature.part != "gap"
+        ]
+        for index, each in enumerate(self.combinations, len(values) - len(self.combinations)):
+            left, right = each.slopes(numbers)
+            links += [(index, each.left, left), (index, each.right, right)]
         result = np.zeros((*slopes.shape[:2], len(self.columns)))
-        for index, (column, part, _) in enumerate(self.features):
-            if part != "gap":
-                place = self.columns.index(self.quantities[column])
-                result[..., place] += by_feature[..., index] * ~np.isnan(values[index, :, None])
+        for index, column, slope in links:
+            place, known = self.columns.index(self.quantities[column]), np.isfinite(values[index])
+            result[..., place] += by_feature[..., index] * np.where(known, slope, 0)[:, None]
         return result
 
     def surprises(self, table: Table) -> Iterator[tuple[str, str, Array]]:
@@ -237,7 +305,7 @@ class Encoding:
                 (numbers < quantity.low) | (numbers > quantity.high),
             )
             yield quantity.name, "newly missing", np.isnan(numbers) & (not quantity.has_gaps)
-        for category in self.categories:
+        for category in self.all_categories:
             values = table.columns[category.name]
             unseen = category.codes(values, unseen=-1) < 0
             missing = unseen.copy()

@@ -1,8 +1,8 @@
-"""From a column's values to its specification: a quantity, a category, or left out."""
+"""From a column's values to its specification: a quantity, a category, text, or left out."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,10 +18,12 @@ from axonal.data.columns.specification import (
     Ignored,
     Quantity,
     Scale,
+    Text,
     level_values,
     phase,
 )
 from axonal.data.columns.spelling import Spelling
+from axonal.data.columns.text import has_words
 from axonal.data.table import as_numbers, has_long_integers
 from axonal.engine.buffers import Array
 
@@ -109,10 +111,16 @@ def reject_infinity(name: str, numbers: Array) -> None:
         raise ValueError(f"Column {name!r} contains infinity, in {np.isinf(numbers).sum()} rows.")
 
 
+def unrepeated(name: str, cells: Iterable[object]) -> Column:
+    """For a column in which nearly all cells differ."""
+    return Text(name) if has_words(cells) else Ignored(name, "identifier")
+
+
 def _learn_category(name: str, cells: Mapping[Any, int], spelling: Spelling) -> Column:
     counts: Counter[str] = Counter()
-    for cell, count in cells.items():
-        counts[level_of(cell)] += count
+    folded = list(map(level_of, cells))
+    for level, count in zip(folded, cells.values(), strict=True):
+        counts[level] = counts.get(level, 0) + count
     if len(counts) == 1:
         return Ignored(name, "empty" if "" in counts else "constant")
     rows = counts.total()
@@ -122,18 +130,23 @@ def _learn_category(name: str, cells: Mapping[Any, int], spelling: Spelling) -> 
         and len(counts) - ("" in counts) > 0.95 * present
         and present > rows / 2
     ):
-        return Ignored(name, "identifier")
-    # By frequency, and then by value, so that neither the rows' order nor their notation matters.
-    levels = list(counts)
-    values = levels if spelling.kind == "text" else level_values(levels, spelling)
-    ties = {level: str(level if v is None else v) for level, v in zip(levels, values, strict=True)}
-    ordered = sorted(counts, key=lambda level: (-counts[level], ties[level].removesuffix(".0")))
+        return unrepeated(name, cells)
     # A level of only one row may be private, and one row teaches little.
-    kept = [level for level in ordered if counts[level] > 1 or not level][:_MOST_LEVELS]
-    if not kept:
+    levels = [level for level, count in counts.items() if count > 1 or not level]
+    if not levels:
         return Ignored(name, "no value repeats")
+    # By frequency, and then by value, so that neither the rows' order nor their notation matters.
+    values = levels if spelling.kind == "text" else level_values(levels, spelling)
+    ties = [
+        str(n if v is None else v).removesuffix(".0") for n, v in zip(levels, values, strict=True)
+    ]
+    ordered = [levels[place] for place in sorted(range(len(levels)), key=ties.__getitem__)]
+    kept = sorted(ordered, key=counts.__getitem__, reverse=True)[:_MOST_LEVELS]
     known = set(kept)
-    repeated = (cell for cell, count in cells.items() if count > 1 and isinstance(cell, str))
-    written = sorted(cell for cell in repeated if cell not in known and level_of(cell) in known)
+    written = sorted(
+        cell
+        for (cell, count), level in zip(cells.items(), folded, strict=True)
+        if count > 1 and isinstance(cell, str) and cell != level and level in known
+    )
     shares = np.array([counts[level] / rows for level in kept], np.float32)
     return Category(name, kept, (), spelling, len(counts) - len(kept), written, shares)

@@ -23,7 +23,7 @@ def items(values: Array) -> list[object]:
 
 def folded(text: str) -> str:
     """Without stray spaces, letter case, or Unicode's several ways to write one letter."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()
 
 
 def level_of(value: object) -> str:

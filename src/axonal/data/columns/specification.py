@@ -12,6 +12,7 @@ from axonal.data.columns.levels import as_text, items, level_of
 from axonal.data.columns.profile import Profile
 from axonal.data.columns.rounding import rounded_points, rounded_range
 from axonal.data.columns.spelling import MISSING, CellError, Spelling
+from axonal.data.columns.text import TextLayer
 from axonal.data.options import ReadOptions
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
@@ -101,6 +102,8 @@ class Quantity:
     """Numbers such as -999 that were found to stand for a missing value."""
     gap_share: float | None = None
     """Of the training rows. Format version 1 has none."""
+    levels: Array | None = None
+    """If its numbers were found to be codes as well, those of two or more rows, sorted."""
 
     @property
     def is_time(self) -> bool:
@@ -112,6 +115,7 @@ class Quantity:
         if self.scale is None:
             return "only whether it is missing"
         kind = f"time, as {', '.join(['trend', *self.cycles])}" if self.is_time else "number"
+        kind += " and code" * (self.levels is not None)
         unit = self.spelling.unit
         gaps = ", with missing values" + f" ({self.listed_sentinels})" * bool(self.sentinels)
         return kind + f", in {unit}" * bool(unit) + gaps * self.has_gaps
@@ -128,6 +132,11 @@ class Quantity:
             numbers = np.where(numbers == sentinel, np.nan, numbers)
         return numbers
 
+    def codes(self, values: Array) -> Array:
+        """The place of each value among the `levels`, from 1, or else 0."""
+        assert self.levels is not None
+        return places_among(self.levels, as_numbers(values))
+
     def read(self, cells: Array, options: ReadOptions, spelling: Spelling | None = None) -> Array:
         """As float64. A `spelling` is given if a whole file, of which this is part, settled it."""
         own = spelling or self.spelling
@@ -143,6 +152,12 @@ class Quantity:
         if own.unit == "%":
             refuse_points(self.name, cells, values, max(-self.low, self.high))
         return values
+
+
+def places_among(known: Array, values: Array) -> Array:
+    """The place of each value among those sorted ones, from 1, or else 0."""
+    places = np.searchsorted(known, values)
+    return (places + 1) * (known.take(places, mode="clip") == values)
 
 
 def phase(seconds: Array, cycle: str) -> Array:
@@ -167,6 +182,10 @@ class Category:
     """Other ways in which two or more rows wrote a level, for an ONNX file."""
     shares: Array | None = None
     """Of the training rows, for each of `levels`. Format version 1 has none."""
+    text: TextLayer | None = None
+    """Reads the levels' words too, so that a new one is near those that are spelt like it."""
+    has_vectors: bool = True
+    """False if the members see only statistics of its levels."""
 
     @property
     def level_count(self) -> int:
@@ -175,7 +194,7 @@ class Category:
 
     def describe(self) -> str:
         """Its entry in `columns_`."""
-        return f"category, {self.level_count} levels"
+        return f"category, {self.level_count} levels" + ", and text" * bool(self.text)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -196,7 +215,7 @@ class Category:
         """The code of each cell. Those that training never saw get `unseen`."""
         listed, known, codes = items(values), self._codes, {}
         for cell in set(listed):
-            level = level_of(cell)
+            level = cell if type(cell) is str and cell in known else level_of(cell)
             codes[cell] = known.get("" if self.is_missing(level) else level, unseen - 1)
         if self.spelling.kind != "text":
             # With a decimal comma, the text 1.000 is not the level 1.
@@ -215,4 +234,17 @@ def level_values(cells: Sequence[object], spelling: Spelling) -> list[object]:
     return [value if value == value else None for value in small]
 
 
-Column: TypeAlias = Ignored | Quantity | Category
+@dataclass(frozen=True, eq=False)
+class Text:
+    """Free text, which seldom repeats."""
+
+    name: str
+    text: TextLayer | None = None
+    """None until it has been fitted to the targets."""
+
+    def describe(self) -> str:
+        """Its entry in `columns_`."""
+        return "text"
+
+
+Column: TypeAlias = Ignored | Quantity | Category | Text

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.learning import learn_column, sounds_like_identifier
+from axonal.data.columns.learning import learn_column, sounds_like_identifier, unrepeated
 from axonal.data.columns.levels import items
 from axonal.data.columns.sentinels import candidate_cells
-from axonal.data.columns.specification import Category, Column, Ignored
+from axonal.data.columns.specification import Category, Column, Ignored, Text
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import most_kept
 from axonal.data.table import has_long_integers, is_missing, joined
@@ -112,11 +112,11 @@ class Survey(NamedTuple):
         column = learn_column(
             name, tally.witnesses, table.spellings[name], marked, sample, tally.counts
         )
-        if tally.is_exact or not isinstance(column, Category | Ignored):
+        if tally.is_exact or not isinstance(column, Category | Ignored | Text):
             return column
         present = [value for value in items(sample) if not is_missing(value)]
         # Both rows of a pair with one value are in the sample with the square of its share.
         repeats = (len(present) - len(set(present))) * (self.rows / len(sample)) ** 2
         if repeats < 0.05 * self.rows:
-            return Ignored(name, "identifier")
+            return unrepeated(name, present)
         return column

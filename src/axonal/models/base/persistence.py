@@ -18,7 +18,10 @@ from axonal.store.file import read_file, write_file
 
 # The names of these classes, and of their fields, are part of the file format.
 _CLASSES = {
-    "data.columns.specification": ("Category", "Ignored", "Quantity", "Scale"),
+    "data.columns.specification": ("Category", "Ignored", "Quantity", "Scale", "Text"),
+    "data.columns.derived": ("Combination", "LevelStatistics"),
+    "data.columns.ngrams": ("NGrams",),
+    "data.columns.text": ("TextLayer",),
     "data.columns.encoding": ("Encoding",),
     "data.columns.spelling": ("Spelling",),
     "data.origin": ("Origin",),

@@ -1,14 +1,41 @@
-"""Learns how a table becomes the members' inputs."""
+"""Learns how a table becomes the members' inputs.
+
+Text and the statistics of levels are fitted to the targets. The members must therefore train on
+values from fits that did not see the row, or they would trust those features too much.
+"""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.levels import items
+from axonal.data.columns.specification import Category, Column, Ignored, Quantity, Text
 from axonal.data.columns.survey import Survey
+from axonal.data.columns.text import has_words
 from axonal.data.rows import Rows
+from axonal.data.table import Table
 from axonal.engine.buffers import Array
+from axonal.models.tabular.combinations import learn_combinations
+from axonal.models.tabular.evidence import Evidence, standardized
+from axonal.models.tabular.level_statistics import (
+    FEWEST_LEVELS,
+    FittedStatistics,
+    are_codes,
+    learn_statistics,
+    repeated_codes,
+)
+from axonal.models.tabular.out_of_fold import TrainingEncoding, row_keys
+from axonal.models.tabular.text_features import learn_text
+
+_MOST_ROWS = 500_000
+_MANY_LEVELS, _ROWS_PER_VECTOR = 256, 30
+# A category with this many levels is read as text too, if so many rows show it to have words.
+_FEWEST_TEXTS, _TEXT_ROWS = 16, 2000
+# More number columns than this are measurements, such as pixels.
+_CODE_COLUMNS, _CODE_ROWS = 100, 30_000
 
 
 class FeatureSettings(NamedTuple):
@@ -26,10 +53,133 @@ class FeatureSettings(NamedTuple):
 
 def learn_inputs(settings: FeatureSettings, rows: Rows) -> tuple[Encoding, Array]:
     """The encoding, and the matrix on which the members train."""
-    encoding = (settings.encoding or Encoding.learn(rows.table)).require_columns(rows.table.rows)
-    return encoding, encoding.encode(rows.table, np.float32)
+    encoding, seen, unseen = _learn(
+        settings, settings.encoding or Encoding.learn(rows.table), rows, rows.table.rows
+    )
+    encoding.require_columns(rows.table.rows)
+    training = TrainingEncoding.of(encoding, seen, unseen, by_cells=False)
+    return encoding, training.encode(rows.table, np.float32)
 
 
 def learn_streamed(settings: FeatureSettings, survey: Survey) -> Encoding:
-    """The encoding of a table that is too large to hold."""
-    return (settings.encoding or survey.encoding()).require_columns(survey.rows)
+    """The encoding of a table that is too large to hold. A model keeps it `for_prediction`."""
+    encoding, seen, unseen = _learn(
+        settings, settings.encoding or survey.encoding(), survey.sample, survey.rows
+    )
+    encoding.require_columns(survey.rows)
+    keys = row_keys(encoding, survey.sample.table, seen) if unseen else seen
+    return TrainingEncoding.of(encoding, keys, unseen, by_cells=True)
+
+
+def _learn(
+    settings: FeatureSettings, plain: Encoding, rows: Rows, whole: int
+) -> tuple[Encoding, Array, list[Array]]:
+    """Also gives the rows that it learnt from, and their out-of-fold `fitted_values`."""
+    random, table = np.random.RandomState(settings.seed), rows.table
+    counted = np.arange(table.rows) if rows.weights is None else np.flatnonzero(rows.weights)
+    seen = random.permutation(counted)[:_MOST_ROWS]
+    evidence = Evidence.of(rows, seen, settings.is_class, random)
+    declared = _declared(settings.text, list(table.columns))
+    if evidence is None:
+        return replace(plain, columns=list(map(_without_text, plain.columns))), seen, []
+    sample, columns, unseen = _Sample(table, seen, evidence, whole), [], []
+    for column in plain.columns:
+        is_declared = column.name in declared
+        if not (is_declared or (settings.text is None and _may_be_text(column, sample))):
+            column = _without_text(column)
+        elif fitted := learn_text(sample.cells(column), evidence, is_declared):
+            own = column if isinstance(column, Category) else Text(column.name)
+            column = replace(own, text=fitted.layer)
+            unseen.append(fitted.outputs)
+        elif isinstance(column, Text):
+            column = Ignored(column.name, "text that is no better than guessing")
+        columns.append(column)
+    columns, found = _with_statistics(columns, settings.monotone, sample)
+    numbers = {
+        place: column
+        for place, column in enumerate(c for c in columns if isinstance(c, Quantity))
+        if _is_measure(column) and column.name not in settings.monotone
+    }
+    combined = learn_combinations(numbers, table, seen, evidence)
+    encoding = Encoding(columns, plain.named, [each.statistics for each in found], combined)
+    return encoding, seen, unseen + [each.values for each in found]
+
+
+class _Sample(NamedTuple):
+    table: Table
+    seen: Array
+    """Some of its rows, in random order."""
+    evidence: Evidence
+    whole: int
+    """The rows of the table, of which a stream has only shown some."""
+
+    def cells(self, column: Column, most: int | None = None) -> Array:
+        return self.table.columns[column.name][self.seen[:most]]
+
+
+def _declared(given: Sequence[object] | None, names: list[str]) -> set[str]:
+    found = set()
+    for each in () if given is None else given:
+        if str(each) in names:
+            found.add(str(each))
+        elif isinstance(each, int | np.integer) and each is not True and 0 <= each < len(names):
+            found.add(names[each])
+        else:
+            raise ValueError(
+                f"text_features has {each!r}, which is no name or position of a column."
+            )
+    return found
+
+
+def _without_text(column: Column) -> Column:
+    return Ignored(column.name, "identifier") if isinstance(column, Text) else column
+
+
+def _may_be_text(column: Column, sample: _Sample) -> bool:
+    if isinstance(column, Category) and column.spelling.kind == "text":
+        is_long = column.level_count >= _FEWEST_TEXTS
+        return is_long and has_words(dict.fromkeys(items(sample.cells(column, _TEXT_ROWS))))
+    return isinstance(column, Text)
+
+
+def _is_measure(column: Quantity) -> bool:
+    """Whether it is a number with several values, and no date or code."""
+    has_values = column.scale is not None and not column.scale.is_binary
+    return has_values and not column.is_time and column.levels is None
+
+
+def _with_statistics(
+    columns: list[Column], spared: Collection[str], sample: _Sample
+) -> tuple[list[Column], list[FittedStatistics]]:
+    """A category has statistics in place of its vectors, never beside them.
+
+    A member that could tell the level would read a row's own target from what its fold lacks.
+    """
+    coded: dict[str, Category | Quantity] = {
+        c.name: replace(c, has_vectors=False)
+        for c in columns
+        if isinstance(c, Category) and len(c.levels) >= FEWEST_LEVELS and not c.text
+        # The vectors learn from all rows, and the statistics only from the sample.
+        if len(sample.seen) >= sample.whole / 2
+    }
+    needy = {name for name, c in coded.items() if _is_sparse(c, sample.whole)}
+    measures = [c for c in columns if isinstance(c, Quantity) and _is_measure(c)]
+    targets = standardized(sample.evidence.take(slice(_CODE_ROWS)).strongest().targets)
+    for column in measures if len(measures) <= _CODE_COLUMNS else ():
+        numbers = column.numbers(sample.cells(column, _CODE_ROWS))
+        if column.name not in spared and are_codes(numbers, targets):
+            levels = repeated_codes(column.numbers(sample.cells(column)))
+            coded[column.name] = replace(column, levels=levels)
+            needy.add(column.name)
+    if not needy:
+        return columns, []
+    codes = {name: column.codes(sample.cells(column)) for name, column in coded.items()}
+    found = learn_statistics(codes, needy, sample.evidence)
+    used = {name for each in found for name in each.statistics.names}
+    return [coded[c.name] if c.name in used else c for c in columns], found
+
+
+def _is_sparse(column: Category | Quantity, rows: int) -> bool:
+    """Whether its levels have too few rows to learn a vector each, which takes more than a mean."""
+    levels = 0 if column.levels is None else len(column.levels)
+    return levels > max(_MANY_LEVELS, rows / _ROWS_PER_VECTOR)

@@ -1,0 +1,96 @@
+"""Fits a linear layer on a text column's n-grams to the targets."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from axonal.data.columns.ngrams import LONGEST_TEXT, Hashed, NGrams
+from axonal.data.columns.text import BLOCK_TEXTS, TextLayer, distinct_texts
+from axonal.engine.buffers import Array
+from axonal.models.tabular.evidence import Evidence, agreement, standardized
+from axonal.models.tabular.sparse_layer import fit_units
+
+_FOLDS, _PASSES = 5, 8
+# The weight of the errors against that of the penalty. Many units take the usual one.
+_COSTS, _USUAL_COST, _FEW_UNITS = (0.1, 0.4, 1.5, 6.0), 1.5, 16
+_MOST_NGRAMS, _MOST_WEIGHTS = 1 << 18, 1 << 22
+# These bound the memory at about a gigabyte: those that choose the n-grams, and all that are read.
+_COUNTED_CHARACTERS, _MOST_CHARACTERS = 3_000_000, 12_000_000
+# In standard errors. A first look at some rows spares a long table's names and addresses the fit.
+_HELPS, _MAY_HELP, _FIRST_ROWS = 3.0, 1.5, 4000
+
+
+class FittedText(NamedTuple):
+    """A layer, and what it would give for the rows that it learnt from if it had not seen them."""
+
+    layer: TextLayer
+    outputs: Array
+    """A row for each unit, and a column for each of the cells."""
+    agreement: float
+
+
+def learn_text(cells: Array, evidence: Evidence, is_declared: bool) -> FittedText | None:
+    """From rows in random order. None for text that is no better than guessing, unless declared."""
+    if not is_declared and len(cells) > 2 * _FIRST_ROWS:
+        first = _fit(cells[:_FIRST_ROWS], evidence.take(slice(_FIRST_ROWS)))
+        if first.agreement < _MAY_HELP:
+            return None
+    fitted = _fit(cells, evidence)
+    return fitted if is_declared or fitted.agreement > _HELPS else None
+
+
+def _fit(cells: Array, evidence: Evidence) -> FittedText:
+    texts, places = distinct_texts(cells)
+    characters = np.cumsum([min(len(text), LONGEST_TEXT) for text in texts])
+    counted, read = np.searchsorted(characters, [_COUNTED_CHARACTERS, _MOST_CHARACTERS])
+    is_read, units = places < read, evidence.targets.shape[1]
+    most = min(_MOST_NGRAMS, _MOST_WEIGHTS // units)
+    ngrams = NGrams.learn(Hashed.of(texts[:counted]), np.bincount(places)[:counted], most)
+    problem = _Problem(_weighted(ngrams, texts[:read]), places[is_read], evidence.take(is_read))
+    costs = _COSTS if units <= _FEW_UNITS else (_USUAL_COST,)
+    tried, targets = problem.out_of_fold(costs), problem.evidence.targets
+    best = int(np.argmax([(standardized(each) * targets).sum() for each in tried]))
+    weights, unseen = problem.weights(costs[best : best + 1], problem.evidence.weights), tried[best]
+    # As standard scores, in one unit for all classes, so that they stay comparable.
+    spread, center = np.sqrt(unseen.var(axis=0).mean()) or 1.0, unseen.mean(axis=0)
+    layer = TextLayer.of(ngrams, weights / spread, -center / spread)
+    outputs = np.empty((units, len(cells)), np.float32)
+    outputs[:, is_read] = ((unseen - center) / spread).T
+    if not is_read.all():
+        outputs[:, ~is_read] = layer.outputs(cells[~is_read])
+    return FittedText(layer, outputs, agreement(unseen, targets))
+
+
+def _weighted(ngrams: NGrams, texts: list[str]) -> csr_array:
+    blocks = (texts[start : start + BLOCK_TEXTS] for start in range(0, len(texts), BLOCK_TEXTS))
+    return vstack([ngrams.weighted(Hashed.of(block)) for block in blocks], format="csr")
+
+
+class _Problem(NamedTuple):
+    texts: csr_array
+    """A row for each distinct text."""
+    places: Array
+    """Of each of the table's rows among those."""
+    evidence: Evidence
+
+    def out_of_fold(self, costs: Sequence[float]) -> list[Array]:
+        """For each cost, each row's outputs from a fit without its fold."""
+        targets, _, weights, folds = self.evidence
+        outputs = np.zeros((len(targets), len(costs) * targets.shape[1]), np.float32)
+        for fold in range(_FOLDS):
+            is_held = folds % _FOLDS == fold
+            held, places = np.unique(self.places[is_held], return_inverse=True)
+            outputs[is_held] = (self.texts[held] @ self.weights(costs, weights * ~is_held))[places]
+        return np.hsplit(outputs, len(costs))
+
+    def weights(self, costs: Sequence[float], row_weights: Array) -> Array:
+        """Those for each cost, side by side. Rows with one text count as one, with their mean."""
+        count, rows = self.texts.shape[0], len(self.places)
+        members = csr_array((row_weights, (self.places, np.arange(rows))), shape=(count, rows))
+        totals = members.sum(axis=1)[:, None]
+        means = members @ self.evidence.targets / totals.clip(1e-30)
+        is_hinge = self.evidence.is_class and count > rows / 2
+        scaled = totals * np.repeat(costs, means.shape[1])
+        return fit_units(self.texts, np.tile(means, len(costs)), scaled, is_hinge, _PASSES)

@@ -1,0 +1,134 @@
+"""Codes that are found from the data, statistics of levels, and arithmetic on two columns."""
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import axonal
+from axonal import TabularRegressor
+from axonal.data.columns.derived import Combination
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.specification import Scale
+from axonal.data.containers import as_table
+from axonal.data.dataset import Dataset
+from axonal.data.preparing import Guidance, prepare
+from axonal.data.rows import Rows
+from axonal.models.tabular.features import FeatureSettings, learn_inputs
+
+EFFECTS = np.random.default_rng(0).normal(size=(41, 400))
+
+
+def orders(rows, seed):
+    """The noise is 0.3. Each shop, each product and each pair of shop and seller has an effect."""
+    random = np.random.default_rng(seed + 1)
+    shop, product = random.integers(40, size=rows), random.integers(400, size=rows)
+    seller = (shop + random.integers(4, size=rows)) % 40
+    debt, income = random.lognormal(size=(2, rows))
+    frame = pd.DataFrame(
+        {
+            "shop": 100 + 7 * shop,
+            "seller": [f"s{n}" for n in seller],
+            "product": [f"p{n}" for n in product],
+            "day": random.integers(100, size=rows),
+            "debt": debt,
+            "income": income,
+        }
+    )
+    y = (
+        EFFECTS[0, 100 + shop]
+        + EFFECTS[40, product]
+        + EFFECTS[shop, seller]
+        + np.sin(frame.day / 4)
+    )
+    return frame, y + 2 * (debt / income > 1.5) + 0.3 * random.normal(size=rows)
+
+
+FRAME, Y = orders(4000, 0)
+NEW, NEW_Y = orders(500, 1)
+
+
+def learnt(X, y, weights=None, **settings):
+    rows = prepare(Dataset(None, Rows(as_table(X), {"y": np.asarray(y)}, weights)), Guidance())
+    return learn_inputs(FeatureSettings(False, 0, **settings), rows[0].whole())
+
+
+@pytest.fixture(scope="module")
+def model():
+    return TabularRegressor(preset="fast").fit(FRAME, Y)
+
+
+def test_codes_pairs_and_a_ratio_are_found(model):
+    encoding = model.encoding_
+    assert (model.columns_["shop"], model.columns_["day"]) == ("number and code", "number")
+    assert {"shop", "seller"} in [set(each.names) for each in encoding.statistics]
+    first = encoding.combinations[0]
+    assert (first.operation, {first.left, first.right}) == ("ratio", {2, 3})
+    marks = [feature.is_derived for feature in encoding.features]
+    assert marks == sorted(marks) and marks.index(True) == 4
+    assert model.score(NEW, NEW_Y) > 0.85
+
+
+def test_noise_gives_no_features_and_monotone_columns_are_left_alone():
+    encoding, _ = learnt(FRAME, np.random.default_rng(9).normal(size=4000))
+    assert not any(feature.is_derived for feature in encoding.features)
+    encoding, _ = learnt(FRAME, Y, monotone=["shop", "debt"])
+    assert not any("shop" in each.names for each in encoding.statistics)
+    assert not any({0, 2} & {each.left, each.right} for each in encoding.combinations)
+
+
+def test_a_rows_own_target_is_not_in_its_statistics():
+    y = Y.copy()
+    y[0] += 3
+    (encoding, before), (_, after) = learnt(FRAME, Y), learnt(FRAME, y)
+    columns = [feature.part == "statistic" for feature in encoding.features]
+    changes = np.abs(after - before)[:, : len(columns)][:, columns].max(axis=1)
+    assert changes[0] < 0.01 and changes[FRAME["product"] == FRAME["product"][0]].max() > 0.1
+
+
+def test_no_statistic_is_of_a_single_row():
+    weights = np.arange(4000) % 2.0
+    encoding, _ = learnt(FRAME, Y, weights)
+    assert encoding.statistics
+    for each in encoding.statistics:
+        counts = FRAME[weights > 0].groupby(list(each.names)).size()
+        found = np.sort(np.expm1(each.values[0, 1:].astype(float)).round())
+        np.testing.assert_array_equal(found, np.sort(counts[counts > 1]))
+
+
+def test_files_and_single_rows_give_the_same_answers(model, tmp_path):
+    new = NEW.astype({"shop": float})
+    new.loc[:3, "shop"], new.loc[2:5, "income"] = [np.nan, 107.5, 1e30, 3], [np.nan, 0, -1, 1e300]
+    new.loc[6, "seller"] = new.loc[7, "product"] = "new"
+    expected = model.predict(new)
+    assert model.in_range(new)[6:9].tolist() == [False, False, True]
+    axonal.save(model, tmp_path / "model.axonal")
+    np.testing.assert_array_equal(axonal.load(tmp_path / "model.axonal").predict(new), expected)
+    np.testing.assert_array_equal(model.predict(new[9:10]), expected[9:10])
+    axonal.to_onnx(model, tmp_path / "model.onnx")
+    feeds = {n: c.to_numpy(object if n in ("seller", "product") else float) for n, c in new.items()}
+    found = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feeds)[0][:, 0]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_streamed_table_gets_them_too(tmp_path):
+    FRAME.assign(y=Y).to_csv(tmp_path / "orders.csv", index=False)
+    model = TabularRegressor(preset="fast", memory_limit=1e-6).fit(tmp_path / "orders.csv", "y")
+    assert model.encoding_.statistics and model.encoding_.combinations
+    assert model.score(NEW, NEW_Y) > 0.85
+
+
+@pytest.mark.parametrize("operation", ["ratio", "product", "difference", "sum"])
+def test_slopes_against_differences(operation):
+    X, step = np.random.default_rng(0).normal(size=(200, 2)), 1e-7
+    plain = learnt(X[:99], X[:99, 0])[0]
+    combination = Combination(operation, 1, 0, 0.1, Scale.of(X[:, 0]))
+    encoding = Encoding(plain.columns, False, (), [combination])
+    slopes = np.random.default_rng(1).normal(size=encoding.width)
+
+    def output(X):
+        return encoding.encode(as_table(X), float) @ slopes
+
+    expected = [(output(X + step * axis) - output(X)) / step for axis in np.eye(2)]
+    found = encoding.pull_back(as_table(X), slice(0, 200), np.tile(slopes, (200, 1, 1)))
+    np.testing.assert_allclose(found[:, 0].T, expected, rtol=1e-4, atol=1e-4)

@@ -1,5 +1,6 @@
 """What a model keeps about a column of text: a linear layer on its hashed n-grams."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,18 +16,14 @@ from axonal.engine.buffers import Array
 
 BLOCK_TEXTS = 1024
 _LOOKED_AT = 200
-# Thai, Lao, Khmer and their neighbours; Chinese and Japanese.
-_UNSPACED = ("\u0e00", "\u109f"), ("\u1780", "\u17ff"), ("\u3040", "\u9fff")
+# Two words with letters, or a letter of Thai, Lao, Burmese, Khmer, Japanese or Chinese.
+_PHRASE = re.compile(r"[^\W\d]\S*\s.*[^\W\d]|[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]", re.DOTALL)
 
 
 def has_words(cells: Iterable[object]) -> bool:
     """Whether many of these distinct cells are several words, and not one word or a code."""
     texts = list(islice((c.strip() for c in cells if isinstance(c, str) and c), _LOOKED_AT))
-    phrases = sum(
-        " " in text or any(first <= c <= last for c in text[:8] for first, last in _UNSPACED)
-        for text in texts
-    )
-    return phrases > len(texts) / 3
+    return sum(bool(_PHRASE.search(text[:_LOOKED_AT])) for text in texts) > len(texts) / 3
 
 
 def distinct_texts(cells: Array) -> tuple[list[str], Array]:

@@ -13,6 +13,7 @@ from axonal.models.tabular.layers import Average
 from axonal.models.tabular.planning import Plan
 from axonal.models.tabular.residuals import learn_residuals
 from axonal.models.tabular.targets import QuantityTarget
+from axonal.models.tabular.text_blending import text_parts
 from axonal.models.tabular.trend import Trend
 from axonal.nn.network import Network
 from axonal.training.ensemble.member import Trained
@@ -38,7 +39,7 @@ def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
     else:
         rows, outputs = _out_of_fold(networks, [m.held_out for m in members], training)
         held_out = training.take(rows)
-    parts = [Part(average, outputs)]
+    parts = [Part(average, outputs), *text_parts(plan.encoding, target, held_out)]
     if not (plan.rows or plan.is_constrained):
         parts += filter(
             None,

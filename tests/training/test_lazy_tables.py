@@ -60,6 +60,24 @@ def test_the_kernel_agrees_with_the_oracle(batch, columns):
         np.testing.assert_allclose(a, b, rtol=0, atol=1e-10 * np.abs(b).max())
 
 
+class Summed(nn.Layer):
+    def forward(self, x):
+        first, second = (self.parameter(x, name, (5000, 16)) for name in "ab")
+        return nn.ops.look_up(x, first + second, 4, shared=True)
+
+
+@pytest.mark.parametrize("executor", ["cpu", "array"])
+def test_two_tables_with_one_gradient_both_learn(executor):
+    first, second, *_ = train(Summed(), codes(40, 5000), 8, executor)[0].network.weights
+    assert first.any()
+    np.testing.assert_array_equal(first, second)
+
+
+def test_no_step_holds_a_gradient_of_the_whole_table():
+    trainer, _ = train(Vectors(9000), codes(40, 9000), 8)
+    assert max(array.size for array in trainer.executor.plan.memory.scratch.values()) < 9000
+
+
 def test_the_same_bits_on_any_number_of_threads():
     runs = [train(Vectors(9000), codes(9000, 9000), 256, threads=n, hidden=900) for n in (1, 2, 5)]
     assert is_lazy(runs[0][0]) and runs[1][0].executor.plan.counters.any()

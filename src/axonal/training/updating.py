@@ -83,7 +83,7 @@ def append_updates(
         if lookup and can_coast(optimizer.rule) and not l2 * parameter.penalty:
             decay = optimizer.decay * parameter.penalty
             lazy.append(LazyTable(parameter, tuple(slots), optimizer.rule, decay, network.dtype))
-            graph.ops.remove(lookup)
+            # The dense gradient stays in the program, and fusion drops it unless others read it.
             graph.ops.append(lazy[-1].on_touched_rows(graph, lookup, update))
         else:
             graph.ops.append(update)

@@ -136,6 +136,7 @@ class Step(dict[Buffer, Array]):
                 self[op.output] += row_share * column_share * corner
 
     def update_rows(self, op: UpdateRows) -> None:
+        self[op.gradient.output][...] = 0
         self.look_up(op.gradient)
         last = op.gradient.output.shape[0] - 1
         positions = np.nan_to_num(self[op.gradient.positions]).clip(0, last)

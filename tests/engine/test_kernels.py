@@ -85,7 +85,10 @@ def test_softmax_loss(classes, batch):
 @example(inputs=70_000, units=100, batch=1100, index=np.int32)
 def test_sparse_input(inputs, units, batch, index):
     rows = 2 * batch + 3
-    matrix = sparse.random_array((rows, inputs), density=min(0.5, 9 / inputs), format="csr", rng=0)
+    density = min(0.5, 9 / inputs)
+    matrix = sparse.random_array(
+        (rows, inputs), density=density, format="csr", random_state=np.random.default_rng(0)
+    )
     matrix.indices, matrix.indptr = matrix.indices.astype(index), matrix.indptr.astype(index)
     examples = Examples(matrix, random_examples(rows, 1, 2).targets)
     assert_executors_agree([nn.Dense(units), nn.Activation("tanh"), nn.Dense(2)], examples, batch)

@@ -228,6 +228,15 @@ def grid_examples(rows, grid, channels, dtype=np.float64, weighted=False):
     return random_examples(rows, grid[0] * grid[1] * channels, 3, dtype, weighted)
 
 
+def reviews(rows):
+    """Sentences that seldom repeat, and whether each has an angry word."""
+    random = np.random.default_rng(1)
+    words = [f"{a}{b}" for a in ("red", "old", "big", "new") for b in ("box", "lid", "cup", "mat")]
+    is_angry = random.random(rows) < 0.5
+    moods = np.where(is_angry, "dreadful", "lovely")
+    return [f"{' '.join(random.choice(words, 5))} {mood}" for mood in moods], is_angry
+
+
 def shop(rows=600, seed=0):
     """A table of every kind of column, and the spending that follows from it."""
     random = np.random.default_rng(seed)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import mean_poisson_deviance
-from support import run
+from support import reviews, run
 
 import axonal
 from axonal.models.tabular import recipe
@@ -182,3 +182,15 @@ def test_two_members_stand_for_all_only_while_they_agree(monkeypatch):
     for noise, members in ((0, 6), (50, 2)):
         printed = train(table.assign(y=exact + random.normal(0, noise, 8000)), "--json")
         assert json.loads(printed)["scores"][0]["members"] == members
+
+
+def test_text_can_be_declared_or_turned_off(without_folds):
+    notes, is_angry = reviews(200)
+    table = pd.DataFrame({"note": notes, "y": is_angry})
+    glued = table.assign(note=table.note.str.replace(" ", ""))
+    result = json.loads(train(glued, "--text", "Note", "--json", "--report", "report.html"))
+    assert result["columns"] == {"note": "text"}
+    assert result["scores"][0]["targets"]["y"]["accuracy"]["model"] > 0.9
+    assert set(predictions("--explain", "1").reason_1) == {"note"}
+    result = json.loads(train(table.assign(x=np.arange(200)), "--no-text", "--json"))
+    assert result["columns"]["note"].startswith("left out")

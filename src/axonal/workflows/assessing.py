@@ -125,7 +125,8 @@ def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularM
         table.sample,
         _Fitter(template, options, began),
     )
-    table.encoding.require_columns(table.rows)
+    if not table.roles.text:
+        table.encoding.require_columns(table.rows)
     trials = _trials(table, is_class, fitter.all_members)
     fitter.members_left += sum(trial.folds * trial.members for trial in trials)
     held_out = [_hold_out(table, trial, fitter, options.seed, is_class) for trial in trials]
@@ -162,7 +163,7 @@ def _trials(table: TrainingTable, is_class: bool, all_members: int) -> list[_Tri
         rarer is not None and rarer[1] < _SMALL_CLASS and table.sample.table.rows == table.rows
     )
     chosen = splits.choose_splits(
-        table.encoding, table.sample, table.rows, roles.group, roles.moment
+        table.encoding, table.sample, table.rows, roles.group, roles.moment, roles.text or ()
     )
     # Only the past may be learnt from, so the latest rows are the one fold there is.
     folds = FOLDS if is_scarce and roles.moment is None else 1

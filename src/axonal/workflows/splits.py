@@ -97,14 +97,19 @@ def fold_keys(keys: Keys, fold: int, rows: Rows, number: int) -> Array:
 
 
 def choose_splits(
-    encoding: Encoding, sample: Rows, rows: int, group: str | None, moment: str | None
+    encoding: Encoding,
+    sample: Rows,
+    rows: int,
+    group: str | None,
+    moment: str | None,
+    texts: Sequence[str],
 ) -> list[Split]:
     """The one that the user has asked for, or else those that the table calls for."""
     if moment is not None:
         return [Split(f"the latest by {moment!r}", group, moment)]
     if group is not None:
         return [Split("whole groups", group)]
-    inputs = list(encoding.needed)
+    inputs = list(dict.fromkeys([*encoding.needed, *texts]))
     chosen = [Split("at random", alike=inputs if _has_copies(sample, inputs, rows) else ())]
     if (name := repeating_identifier(encoding, sample.table, rows)) is not None:
         chosen.append(Split(f"grouped by {name!r}", name))

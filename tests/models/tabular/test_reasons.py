@@ -7,7 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy.special import logit
 from sklearn.feature_selection import RFE, SelectFromModel
-from support import shop
+from support import reviews, shop
 
 from axonal import TabularClassifier, TabularRegressor, plots
 from axonal.models.tabular.effects import effect
@@ -140,3 +140,17 @@ def test_a_rows_bars_add_up_to_its_reasons(regressor):
     assert len(widths) == 3 and sum(widths) == pytest.approx(found.values[3].sum())
     largest = FRAME.columns[abs(found.values[3]).argmax()]
     assert axes.get_yticklabels()[0].get_text().startswith(f"{largest} = ")
+
+
+def test_text_gets_its_reasons_and_its_importance():
+    notes, is_angry = reviews(400)
+    x = np.random.default_rng(0).standard_normal(400)
+    X = pd.DataFrame({"note": notes, "x": x})
+    model = TabularRegressor(preset="fast").fit(X, 6 * is_angry + x)
+    found = model.explain(X[:60])
+    of_text = found.values[:, 0]
+    assert of_text[is_angry[:60]].mean() - of_text[~is_angry[:60]].mean() == pytest.approx(6, abs=1)
+    np.testing.assert_allclose(
+        found.base_values + found.values.sum(axis=1), model.predict(X[:60]), atol=1e-5
+    )
+    assert 0.6 < model.feature_importances_[0] < 0.85  # The true share is 3 / (3 + 1.13).

@@ -1,12 +1,14 @@
 """What each column does over all rows: how much it matters, and in which direction."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from axonal.data.columns.specification import Category, Column, Quantity
+from axonal.data.columns.specification import Category, Column, Quantity, Text
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.tabular.explaining import BLOCK_CELLS
@@ -37,8 +39,8 @@ def with_each_replaced(table: Table, others: Mapping[str, Array]) -> Iterator[tu
     for start in range(0, len(names), length):
         replaced = names[start : start + length]
         columns = {name: np.tile(cells, len(replaced)) for name, cells in table.columns.items()}
-        for copy, name in enumerate(replaced):
-            columns[name][copy * table.rows : (copy + 1) * table.rows] = others[name]
+        for place, name in enumerate(replaced):
+            columns[name][place * table.rows : (place + 1) * table.rows] = others[name]
         yield len(replaced), table._replace(columns=columns, rows=table.rows * len(replaced))
 
 
@@ -51,6 +53,7 @@ def feature_importances(model: Any) -> Array:
     rows = min(_MOST_DRAWN, max(_FEWEST_DRAWN, _DRAWN_CELLS // len(needed) ** 2))
     columns = {name: random.permutation(_drawn(c, rows, random)) for name, c in needed.items()}
     table = Table(columns, rows, spellings={})
+    model = _with_telling_texts(model, table)
     before = predictions(model, table)
     # Targets may have any units, whereas probabilities compare as they are.
     scales = 1 if is_classifier(model) else np.where(before.std(axis=0) > 0, before.std(axis=0), 1)
@@ -60,6 +63,21 @@ def feature_importances(model: Any) -> Array:
         moves += np.abs((after - before) / scales).mean(axis=(1, 2)).tolist()
     by_name = dict(zip(needed, moves, strict=True))
     return np.array([by_name.get(name, 0.0) for name in model.columns_]) / (sum(moves) or 1)
+
+
+def _with_telling_texts(model: Any, table: Table) -> Any:
+    """A copy in which these made-up texts give standard scores, as real ones do in the model."""
+
+    def rescaled(column: Column) -> Column:
+        if not isinstance(column, Text) or (layer := column.text) is None:
+            return column
+        outputs = layer.outputs(table.columns[column.name])
+        spread = np.sqrt(outputs.var(axis=1).mean()) or 1
+        offsets = (layer.offsets - outputs.mean(axis=1)) / spread
+        return replace(column, text=replace(layer, steps=layer.steps / spread, offsets=offsets))
+
+    encoding = replace(model.encoding_, columns=list(map(rescaled, model.encoding_.columns)))
+    return copy(model).adopt(encoding, model.ensembles_)
 
 
 def _drawn(column: Column, count: int, random: np.random.Generator) -> Array:

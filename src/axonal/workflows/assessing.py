@@ -1,7 +1,6 @@
 """Trains the model that is kept, and others by which to tell how it will do on new rows."""
 
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from sklearn.base import clone, is_classifier
 from axonal.data.columns.encoding import Encoding
 from axonal.data.dataset import Dataset
 from axonal.data.rows import Rows
-from axonal.engine.buffers import Array
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.recipe import PRESETS
 from axonal.training.distributed.workers import Workers
@@ -27,7 +25,7 @@ from axonal.workflows.templates import rarer_class, template_for
 
 # A fifth of fewer rows, or of fewer rows of a class, is too little to score on.
 _SMALL_TABLE, _SMALL_CLASS = 1500, 150
-_MOST_SCORED_FITS = 3 * FOLDS
+_MOST_SCORED_FITS = 2 * FOLDS
 # The members of a model that is only scored. A small table needs more, to calibrate on.
 _FEW_MEMBERS, _SMALL_TABLE_MEMBERS = 2, 4
 
@@ -178,20 +176,15 @@ def _understates(trial: _Trial, held_out: _HeldOut, all_members: int) -> bool:
 
     An average of m members loses V / m to their disagreement, and V shows in those that there are.
     """
-    if (members := trial.members) == all_members:
+    # The scores of a table that needs folds are far less certain than that.
+    if (members := trial.members) == all_members or trial.folds > 1:
         return False
-
-    def losses(found: Sequence[Sequence[Forecast]]) -> Array:
-        pairs = zip(found, held_out.folds, strict=True)
-        return np.hstack(
-            [list(map(row_losses, f, rows.targets.values())) for f, (_, rows) in pairs]
-        )
-
-    alone = [
-        losses([forecasts(_member(model, index), rows.table) for model, rows in held_out.folds])
-        for index in range(members)
-    ]
-    together, rows = losses(held_out.forecasts), Rows.join([rows for _, rows in held_out.folds])
+    ((model, rows),) = held_out.folds
+    each = (forecasts(_member(model, index), rows.table) for index in range(members))
+    together, *alone = (
+        np.array(list(map(row_losses, found, rows.targets.values())))
+        for found in (held_out.forecasts[0], *each)
+    )
     jackknife = Jackknife.of(rows.table.rows, rows.weights, trial.split.blocks(rows))
     variances = np.average(np.mean(alone, axis=0) - together, axis=1, weights=rows.weights)
     gains = variances / (1 - 1 / members) * (1 / members - 1 / all_members)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from axonal import theory as theory
     from axonal.data.files.tables import read_table as read_table
     from axonal.export.onnx_file import to_onnx as to_onnx
+    from axonal.models.base.imagenet import imagenet_names as imagenet_names
     from axonal.models.base.persistence import load as load
     from axonal.models.base.persistence import save as save
     from axonal.models.generative.autoencoder import Autoencoder as Autoencoder
@@ -67,6 +68,7 @@ _HOMES = {
     "TabularRegressor": "models.tabular.regressor",
     "check_gradients": "theory.gradient_check",
     "fool": "theory.fooling",
+    "imagenet_names": "models.base.imagenet",
     "load": "models.base.persistence",
     "read_table": "data.files.tables",
     "save": "models.base.persistence",

@@ -108,8 +108,7 @@ def test_the_callback_sees_each_epoch_and_all_that_is_learnt_is_declared(name):
     seen = []
 
     def watch(model):
-        # Noisy targets make an image regressor start again, with a new history.
-        seen[model.n_iter_ - 1 :] = [(model.n_iter_, model.loss_curve_[-1])]
+        seen.append((model.n_iter_, model.loss_curve_[-1]))
         if y is not None:
             model.predict(inputs)
 

@@ -1,26 +1,38 @@
-"""Images as one array of (images, height, width, channels)."""
+"""Images as one array of (images, height, width, channels). Nothing here needs Pillow."""
 
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from axonal.engine.buffers import Array, Shape
+from axonal.engine.buffers import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# The share of a photo's shorter side that is kept, as when timm's weights were scored.
-_KEPT = 0.95
+Picture: TypeAlias = Union[Path, Array, "Image"]
+"""One image of any size: a file, uint8 pixels, or a Pillow image."""
+ImagesLike: TypeAlias = Union[ArrayLike, os.PathLike[str], "Image", Sequence[Picture | str]]
+"""What a user may hand over as images."""
+
+KEPT_SHARE = 0.95
+"""Of a photo's shorter side when it is cut to the middle, as when timm's weights were scored."""
+MISSING_EXTRA = 'This needs the "images" extra: pip install ".[images]"'
 
 
-def as_images(X: Any) -> Array:
+def as_images(X: object) -> Array:
     if isinstance(X, list | tuple) and len(shapes := {np.shape(image) for image in X}) > 1:
-        raise ValueError(f"The images must have one shape, not {sorted(shapes)[:4]}: resize them.")
+        raise ValueError(
+            f"The images must have one shape, not {sorted(shapes)[:4]}, or else be uint8."
+        )
     images = np.asarray(X)
     if images.ndim not in (3, 4) or not images.size or images.dtype.kind not in "biuf":
         raise ValueError(
-            "X must be numbers in the shape (images, height, width) or (images, height, width, "
-            f"channels), not {images.dtype} in the shape {images.shape}."
+            "X must be paths, Pillow images, or numbers in the shape (images, height, width) or "
+            f"(images, height, width, channels), not {images.dtype} in the shape {images.shape}."
         )
     if images.ndim == 4 and images.shape[1] in (1, 3) and min(images.shape[2:]) > 4:
         raise ValueError(
@@ -30,40 +42,34 @@ def as_images(X: Any) -> Array:
     return images.reshape(*images.shape[:3], -1)
 
 
-def as_photos(X: Any, shape: Shape) -> Array:
-    """Photos of any sizes, as arrays or Pillow images, each cut to the middle and resized."""
-    if isinstance(X, np.ndarray) and (X := as_images(X)).shape[1:] == shape and X.dtype == np.uint8:
-        return X
-    from PIL import Image
+def gathered(X: object) -> Array | list[Picture]:
+    """Numbers of one shape as an array, and anything else as a list of pictures."""
+    if isinstance(X, str | os.PathLike) and os.path.isdir(X):
+        from axonal.data.image_folders import list_images
 
-    def opened(photo: Any) -> "Image.Image":
-        if isinstance(photo, Image.Image):
-            return photo
-        pixels = as_images(np.asarray(photo)[None])[0]
-        if pixels.dtype != np.uint8 or pixels.shape[2] > 4:
-            raise ValueError(
-                "A pretrained network takes uint8 pixels from 0 to 255, in up to 4 channels, not "
-                f"{pixels.dtype} in {pixels.shape[2]}."
-            )
-        return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        return list(list_images(Path(X)).images)
+    if _is_file_or_pillow(X):
+        X = [X]
+    if not isinstance(X, list | tuple):
+        cells = np.asarray(X)
+        if cells.dtype.kind not in "OU" or not cells.ndim:
+            return as_images(cells)
+        X = list(cells.ravel() if cells.shape[1:] == (1,) else cells)
+    if not any(map(_is_file_or_pillow, X)) and (
+        len({np.shape(image) for image in X}) < 2
+        or any(np.asarray(image).dtype != np.uint8 for image in X)
+    ):
+        return as_images(X)
+    return [_picture(number, item) for number, item in enumerate(X)]
 
-    return as_images([fitted_pixels(opened(photo), shape, crop=True) for photo in X])
+
+def _is_file_or_pillow(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) or hasattr(item, "getbands")
 
 
-def fitted_pixels(image: "Image", shape: Shape, crop: bool) -> Array:
-    """Upright, on white, in 8 bits, and of that shape: stretched, or else cut to the middle."""
-    from PIL import Image, ImageOps
-
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
-    elif image.mode == "F":
-        raise ValueError("its pixels are floating-point numbers, which have no fixed range")
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image, size = image.convert("L" if shape[2] == 1 else "RGB"), (shape[1], shape[0])
-    if image.size != size:
-        bicubic = Image.Resampling.BICUBIC
-        bleed = (1 - _KEPT) / 2
-        image = ImageOps.fit(image, size, bicubic, bleed) if crop else image.resize(size, bicubic)
-    return np.asarray(image).reshape(shape)
+def _picture(number: int, item: Picture | str) -> Picture:
+    if isinstance(item, str | os.PathLike):
+        return Path(item)
+    if _is_file_or_pillow(item) or np.ndim(item) in (2, 3):  # type: ignore[arg-type]
+        return item if _is_file_or_pillow(item) else as_images([item])[0]
+    raise ValueError(f"The image at index {number} is {item!r}, which is no path and no image.")

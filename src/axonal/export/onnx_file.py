@@ -18,6 +18,7 @@ try:
     from axonal.export.builder import Builder
     from axonal.export.encoding import CONVENTIONS, add_encoding
     from axonal.export.network import add_network
+    from axonal.export.resizing import add_resizing
     from axonal.export.sequences import add_marked_steps, of_any_length
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -53,7 +54,7 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
         x = add_encoding(builder, model.encoding_)
     elif isinstance(model, ImageModel):
         builder = Builder(["images"])
-        x = builder.node("Flatten", builder.input("images", np.float32, *model.image_shape_))
+        x = builder.node("Flatten", _add_images(builder, model))
     elif isinstance(model, SequenceModel):
         builder = Builder(["X"])
         builder.output_axes += ["steps"] * model.per_step
@@ -92,6 +93,14 @@ def _class_targets(
         (str(number), own, builder.columns(outputs, end - len(own), end))
         for number, (own, end) in enumerate(ends, 1)
     ]
+
+
+def _add_images(builder: Builder, model: ImageModel) -> str:
+    shape = model.image_shape_
+    if not model.takes_pictures():
+        return builder.input("images", np.float32, *shape)
+    images = builder.input("images", np.float32, "height", "width", shape[2])
+    return add_resizing(builder, images, shape, model.crops_)
 
 
 def _add_decision(

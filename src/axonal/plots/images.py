@@ -1,16 +1,19 @@
 """What a convolutional network looks for, and what it finds in an image."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
+from scipy.ndimage import gaussian_filter
 
+from axonal.data.images import Picture
 from axonal.engine.buffers import Array
 from axonal.engine.ops import Convolution
 from axonal.models.images.estimators import ImageClassifier, ImageModel
 from axonal.nn.graph import Graph
 from axonal.nn.ops import Tensor
 from axonal.plots.described import described
-from axonal.plots.style import given_or_new
+from axonal.plots.style import BLUE, given_or_new
 from axonal.plots.tiles import draw_tiles
 from axonal.theory.fooling import PixelGradients
 from axonal.training.backend import Backend
@@ -41,7 +44,12 @@ def filters(model: ImageModel, layer: int = 0, axes: Axes | None = None, *, most
 
 @described
 def feature_maps(
-    model: ImageModel, image: ArrayLike, layer: int = 0, axes: Axes | None = None, *, most: int = 64
+    model: ImageModel,
+    image: Picture | str,
+    layer: int = 0,
+    axes: Axes | None = None,
+    *,
+    most: int = 64,
 ) -> Axes:
     """What each filter of that convolution gives for the image, before its bias and activation.
 
@@ -62,7 +70,7 @@ def feature_maps(
 
 
 @described
-def saliency(model: ImageClassifier, image: ArrayLike, axes: Axes | None = None) -> Axes:
+def saliency(model: ImageClassifier, image: Picture | str, axes: Axes | None = None) -> Axes:
     """How much each pixel sways the odds of the predicted class, over the image in grey.
 
     Parameters
@@ -73,12 +81,28 @@ def saliency(model: ImageClassifier, image: ArrayLike, axes: Axes | None = None)
     pixels = model.image_rows([image])[0].astype(np.float32)
     gradients = PixelGradients(model)
     place = int(gradients.probabilities(pixels).argmax())
-    sway: Array = abs(gradients.towards(place, pixels)).reshape(model.image_shape_).max(axis=2)
+    sway = gradients.sway(place, pixels.reshape(model.image_shape_))
     axes = given_or_new(axes)
     axes.imshow(pixels.reshape(model.image_shape_).mean(axis=2), cmap="gray")
     axes.imshow(sway, cmap="inferno", alpha=0.7, vmin=0, vmax=np.quantile(sway, 0.995))
     axes.set_title(str(model.classes_[place]), parse_math=False)
     axes.set_axis_off()
+    return axes
+
+
+def lit_by(image: Array, sway: Array) -> Array:
+    """The image in dim grey under its saliency, as uint8 in colour."""
+    # The gradient of a deep network is speckled from pixel to pixel.
+    smooth = gaussian_filter(sway, max(sway.shape) / 64)
+    heat = colormaps["inferno"]((smooth - smooth.min()) / (np.ptp(smooth) or 1))[..., :3]
+    return (0.35 * image.mean(axis=2, keepdims=True) + 0.65 * 255 * heat).astype(np.uint8)
+
+
+def curve(axes: Axes, x: ArrayLike, y: ArrayLike, title: str, across: str, up: str) -> Axes:
+    """Of a score or a loss, against whole numbers."""
+    axes.plot(x, y, ".-", color=BLUE)
+    axes.locator_params("x", integer=True)
+    axes.set(title=title, xlabel=across, ylabel=up)
     return axes
 
 

@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
+from axonal.data.images import Picture
 from axonal.engine.buffers import Array
 from axonal.models.base import labels
 from axonal.models.base.parameters import Seed
-from axonal.models.images.estimators import ImageClassifier
+from axonal.models.images.estimators import ImageClassifier, ImageModel
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
 
@@ -31,10 +31,20 @@ class Fooling(NamedTuple):
 class PixelGradients:
     """One image's logits, and their gradients in its pixels."""
 
-    def __init__(self, model: ImageClassifier) -> None:
-        self._predictor = Predictor(
-            model.network_, lambda z: z * (1 / model.temperature_), Backend()
-        )
+    def __init__(self, model: ImageModel) -> None:
+        self._is_class = isinstance(model, ImageClassifier)
+        factor = 1 / vars(model).get("temperature_", 1)
+        self._predictor = Predictor(model.network_, lambda z: z * factor, Backend())
+
+    def sway(self, output: int, image: Array) -> Array:
+        """How much each pixel moves that class's odds or that quantity: (height, width)."""
+        pixels = image.reshape(-1).astype(np.float32)
+        if self._is_class:
+            slopes = self.towards(output, pixels)
+        else:
+            seeds = np.eye(1, self._predictor.width, output, np.float32)
+            slopes = self._predictor.pull_back(pixels[None], seeds)
+        return abs(slopes).reshape(image.shape).max(axis=2)
 
     def probabilities(self, pixels: Array) -> Array:
         return softmax(self._predictor(pixels[None], None)[0])
@@ -51,7 +61,7 @@ class PixelGradients:
 def fool(
     model: ImageClassifier,
     target: object,
-    image: ArrayLike | None = None,
+    image: Picture | str | None = None,
     *,
     steps: int = 200,
     random_state: Seed = 0,
@@ -64,7 +74,7 @@ def fool(
         A fitted one.
     target : label
         One of its classes.
-    image : array-like, optional
+    image : array, path or Pillow image, optional
         The result is the nearest to this image that the search finds. Without one, it is noise that
         gets over 99% confidence.
     steps : int

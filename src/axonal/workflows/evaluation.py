@@ -71,17 +71,12 @@ def evaluate(
     loaded = files.load_for_files(model).set_params(n_jobs=jobs)
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import evaluate_images
+        from axonal.workflows.images_table import evaluate_table, is_table_for
 
-        files.refuse_for_images(
-            target=target,
-            weight=weight,
-            exposure=exposure,
-            report=report,
-            **vars(reading or ReadOptions()),
-        )
-        return evaluate_images(loaded, model, Path(file))
-    if exposure and is_classifier(loaded):
-        raise ValueError("--exposure is for a model that predicts a quantity, not a class.")
+        if is_table_for(loaded, Path(file)):
+            return evaluate_table(loaded, Path(file), target, reading or ReadOptions(), report)
+        files.refuse_for_images(target=target, **vars(reading or ReadOptions()))
+        return evaluate_images(loaded, model, Path(file), report)
     options, origin = reading or ReadOptions(), loaded.origin_
     with open_input(file, loaded.encoding_, origin, options, thread_count(jobs)) as source:
         names = [source.file.find(name, bool(target)) for name in target or origin.targets]

@@ -11,9 +11,9 @@ from axonal.data.columns.spelling import Spelling
 from axonal.data.files.parquet import find_files
 from axonal.data.files.tables import ModelInput
 from axonal.data.options import ReadOptions
+from axonal.models.base import imagenet
 from axonal.models.base.persistence import load
 from axonal.models.images.estimators import ImageClassifier, ImageModel
-from axonal.models.images.pretrained import REPOSITORIES
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
 
@@ -52,7 +52,7 @@ def refuse_for_images(**options: object) -> None:
 
 def load_for_files(path: PathLike) -> TabularModel | ImageModel:
     """A model that the commands can use."""
-    if str(path) in REPOSITORIES and not Path(path).exists():
+    if imagenet.is_name(path):
         return ImageClassifier(pretrained=str(path)).fit()
     model = load(path)
     if not isinstance(model, TabularModel | ImageModel):

@@ -1,147 +1,221 @@
-"""The commands for folders of images. A sub-folder is a class."""
+"""The commands for images: in a folder, where a sub-folder is a class, or named in a table."""
 
+import sys
 import time
-import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from axonal.data.image_folders import Listing, list_images, read_images, usual_shape
+from axonal.data.image_folders import Listing, folder_classes, list_images, printable_name
 from axonal.data.splitting.folds import deal_folds
-from axonal.engine.buffers import Array, Shape
+from axonal.engine.buffers import Array
+from axonal.models.base import imagenet
 from axonal.models.base.persistence import save
-from axonal.models.images import pretrained
-from axonal.models.images.estimators import ImageClassifier, ImageModel
+from axonal.models.images import inputs
+from axonal.models.images.estimators import ImageClassifier, ImageModel, ImageRegressor
+from axonal.models.images.model import CLASS
+from axonal.models.images.recipe import PRESETS
 from axonal.store.atomic import PathLike
-from axonal.training.backend import thread_count
 from axonal.workflows.files import check_outputs
+from axonal.workflows.forecasts import Forecast, forecast_columns
+from axonal.workflows.images_report import ImageEvidence, write_image_report
 from axonal.workflows.options import TrainOptions
 from axonal.workflows.results import Assessment, describe_model, output_names
-from axonal.workflows.scores import Forecast, beside_guess, forecast_columns
+from axonal.workflows.scores import Jackknife, best_guess, compared
 from axonal.workflows.splits import numbered
 
-_TARGET = "class"
-_FEWEST_IMAGES, _FOLDS, _MOST_HELD_OUT = 10, 5, 2000
-_SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validation"}
+FEWEST_IMAGES = 10
+_FOLDS, _MOST_HELD_OUT = 5, 2000
 _BATCH_BYTES = 64 << 20
+_RANKS = ("prediction", "second", "third")
 
 
-def train_images(folder: Path, output: PathLike | None, options: TrainOptions) -> Assessment:
-    """Scores a classifier on images that it never saw, and saves one.
+class Labelled(NamedTuple):
+    """Image files, and each target's values by its name."""
 
-    If few were held out for the size of the folder, that is the same one. Otherwise a second
-    learns from all images.
-    """
-    output = output or f"{folder.resolve().name or 'model'}.axonal"
-    template, listing = _template(options), list_images(folder)
-    check_outputs([output], [])
-    _protect(output, listing)
-    y = _classes(folder, listing.images)
-    if len(set(y)) < 2 or len(y) < _FEWEST_IMAGES:
+    paths: Sequence[Path]
+    targets: Mapping[str, Array]
+
+
+class HeldOut(NamedTuple):
+    """A mask of the images to score on, and a number for those of them that are not independent."""
+
+    how: str
+    mask: Array
+    blocks: Array | None = None
+
+
+def train_images(
+    folder: Path, output: PathLike | None, options: TrainOptions, report: PathLike | None = None
+) -> Assessment:
+    """For a folder with a sub-folder for each class."""
+    output, listing = output or f"{folder.resolve().name or 'model'}.axonal", list_images(folder)
+    protect([output, report, options.checkpoint], listing.images)
+    y = folder_classes(folder, listing.images)
+    if len(set(y)) < 2 or len(y) < FEWEST_IMAGES:
         raise ValueError(
-            f"Training needs {_FEWEST_IMAGES} images in two or more sub-folders, and {folder} has "
+            f"Training needs {FEWEST_IMAGES} images in two or more sub-folders, and {folder} has "
             f"{len(y)} in {len(set(y))}."
         )
-    shape = pretrained.SHAPE if options.pretrained else usual_shape(listing.images, options.size)
-    X, began = _read(template, listing.images, shape), time.monotonic()
-    unseen = _held_out(X, y, options.seed)
-    twice = len(y) <= _FOLDS * _MOST_HELD_OUT
-    template.time_limit = options.time_limit and options.time_limit / (1 + twice)
-    model = clone(template).fit(X[~unseen], y[~unseen])
-    scores = beside_guess(_forecasts(model, X[unseen])[0], y[unseen], y[~unseen])
-    model = template.fit(X, y) if twice else model
-    model.set_params(progress=False, n_jobs=None, time_limit=options.time_limit)
-    save(model, output)
-    result = _described(model, output, folder, listing)
-    result.scores = [
-        {"held_out": "random", "rows": int(unseen.sum()), "targets": {_TARGET: scores}}
-    ]
-    result.trained_rows = len(y) if twice else int((~unseen).sum())
-    result.seconds = time.monotonic() - began
+    model, result, evidence = fit_and_score(
+        Labelled(listing.images, {CLASS: y}), True, options, bool(report)
+    )
+    save_trained(model, output, options)
+    _record_folder(result, output, folder, listing)
+    if report:
+        write_image_report(result, evidence, report)
     return result
 
 
-def _template(options: TrainOptions) -> ImageClassifier:
-    if options.size is not None and (options.size < 1 or options.pretrained):
-        raise ValueError("--size must be at least 1, and a pretrained network has its own.")
-    model = ImageClassifier(
-        architecture=options.architecture,
-        pretrained=options.pretrained,
-        **options.shared_settings(),
-    )
+def fit_and_score(
+    data: Labelled,
+    is_class: bool,
+    options: TrainOptions,
+    watch: bool,
+    held_out: HeldOut | None = None,
+) -> tuple[ImageModel, Assessment, ImageEvidence]:
+    """Scores a model on images that it never saw, and gives the model to keep.
+
+    If few were held out for the number of images, that is the same one. Otherwise a second
+    learns from all images. With `watch`, the first is also scored after each epoch.
+    """
+    template, notes = _template(list(data.paths), is_class, options)
+    is_pretrained = template.pretrained != "none"
+    framing = inputs.framing(list(data.paths), is_pretrained, is_class, options.size)
+    X, began = framing.pixels(list(data.paths), options.jobs), time.monotonic()
+    columns = list(data.targets.values())
+    y = np.column_stack(columns) if columns[1:] else columns[0]
+    held_out = held_out or _at_random(X, y if is_class else None, options.seed)
+    unseen, twice = held_out.mask, len(y) <= _FOLDS * _MOST_HELD_OUT or held_out.blocks is not None
+    first, last = _checkpoints(options)
+    scored = clone(template).set_params(checkpoint=first)
+    scored.time_limit = options.time_limit and options.time_limit / (1 + twice)
+    curve: list[float] = []
+    if watch:
+        scored.callback = lambda model: curve.append(model.score(X[unseen], y[unseen]))
+    scored.fit(X[~unseen], y[~unseen]).set_params(callback=None)
+    rest = {name: values[unseen] for name, values in data.targets.items()}
+    paths = [path for path, chosen in zip(data.paths, unseen, strict=True) if chosen]
+    evidence = ImageEvidence(scored, paths, rest, _forecasts(scored, X[unseen]), curve)
+    model = scored
+    if twice:
+        left = options.time_limit and max(1e-3, began + options.time_limit - time.monotonic())
+        model = template.set_params(checkpoint=last, time_limit=left).fit(X, y)
+    model.set_params(progress=False, n_jobs=None, checkpoint=None, time_limit=options.time_limit)
+    model.target_names_ = list(data.targets)
+    result = described(model)
+    scores = _scores(evidence, [column[~unseen] for column in columns], held_out.blocks)
+    result.scores = [{"held_out": held_out.how, **scores}]
+    result.trained_rows = len(y) if twice else int((~unseen).sum())
+    result.notes, result.seconds = notes, time.monotonic() - began
+    return model, result, evidence
+
+
+def save_trained(model: ImageModel, output: PathLike, options: TrainOptions) -> None:
+    """The checkpoints are of no more use then."""
+    save(model, output)
+    for path in filter(None, _checkpoints(options)):
+        Path(path).unlink(missing_ok=True)
+
+
+def _checkpoints(options: TrainOptions) -> list[str | None]:
+    """For the model that is scored, and for the one that is kept."""
+    return [f"{options.checkpoint}{end}" if options.checkpoint else None for end in (".1", "")]
+
+
+def _template(
+    paths: list[Path], is_class: bool, options: TrainOptions
+) -> tuple[ImageModel, list[str]]:
+    """With its weights settled, and a note that says how."""
+    kind = ImageClassifier if is_class else ImageRegressor
+    model = kind(architecture=options.architecture, **options.shared_settings())
     model._validate_params()
-    return model
+    source = None if options.pretrained in ("auto", "none") else options.pretrained
+    if options.size is not None and (options.size < 1 or source):
+        raise ValueError("--size must be at least 1, and a pretrained network has its own.")
+    reason = "as the options ask"
+    if not (source or options.pretrained == "none" or options.size or options.architecture):
+        are_photos = inputs.are_photos(list(paths))
+        reason = "for want of ImageNet's weights" if are_photos else "as these are no large photos"
+        if are_photos:
+            _announce(PRESETS[options.preset].weights, options)
+            source = inputs.if_available(PRESETS[options.preset].weights)
+    elif source:
+        _announce(source, options)
+        imagenet.weights_file(source)
+    note = f"Trained from scratch, {reason}."
+    if source:
+        note = f"Started from the ImageNet weights of {source}; --pretrained none would not."
+    return model.set_params(pretrained=source or "none"), [note]
 
 
-def _protect(output: PathLike | None, listing: Listing) -> None:
-    if output and Path(output).exists():
-        check_outputs([output], listing.images)
+def _announce(source: str, options: TrainOptions) -> None:
+    if options.progress and imagenet.needs_download(source):
+        repository = imagenet.REPOSITORIES[source]
+        print(f"Downloading {repository} from Hugging Face, this once.", file=sys.stderr)
 
 
-def _text(path: Path | str) -> str:
-    """One spelling on every system, and printable whatever the bytes of the name."""
-    return unicodedata.normalize("NFC", str(path).encode(errors="backslashreplace").decode())
+def protect(outputs: Sequence[PathLike | None], images: Sequence[Path]) -> None:
+    """Only a file that exists can be one of the images, and comparing with them all is slow."""
+    check_outputs(outputs, images if any(o and Path(o).exists() for o in outputs) else [])
 
 
-def _classes(folder: Path, images: Sequence[Path]) -> Array:
-    places = [path.relative_to(folder).parts for path in images]
-    if loose := [place[0] for place in places if len(place) == 1]:
-        raise ValueError(
-            f"{len(loose)} images, such as {loose[0]}, lie in {folder} itself. Each must be in the "
-            "sub-folder of its class."
-        )
-    names = {place[0] for place in places}
-    if {name.lower() for name in names} <= _SPLIT_NAMES and min(map(len, places)) > 2:
-        raise ValueError(
-            f"{folder} holds {sorted(names)}, which are no classes. Name one of those folders."
-        )
-    return np.array([_text(place[0]) for place in places])
-
-
-def _read(model: ImageModel, paths: Sequence[Path], shape: Shape) -> Array:
-    return read_images(paths, shape, model.pretrained is not None, thread_count(model.n_jobs))
-
-
-def _held_out(X: Array, y: Array, seed: int) -> Array:
+def _at_random(X: Array, classes: Array | None, seed: int) -> HeldOut:
     """Each class in proportion. Copies of an image stay on one side."""
     _, firsts, copies = np.unique(list(map(zlib.crc32, X)), return_index=True, return_inverse=True)
-    folds, random = max(_FOLDS, len(y) // _MOST_HELD_OUT), np.random.RandomState(seed)
-    unseen = deal_folds(len(firsts), folds, random, numbered(y)[firsts])[copies] == 0
-    if not unseen.any():
-        raise ValueError("No image can be held out: no class has two different ones.")
-    return unseen
+    folds, random = max(_FOLDS, len(X) // _MOST_HELD_OUT), np.random.RandomState(seed)
+    strata = None if classes is None else numbered(classes)[firsts]
+    unseen = deal_folds(len(firsts), folds, random, strata)[copies] == 0
+    if unseen.all() or not unseen.any():
+        raise ValueError("No image can be held out: too few of them differ.")
+    return HeldOut("random", unseen)
 
 
-def _forecasts(model: ImageModel, X: Array) -> list[Forecast]:
+def _forecasts(model: ImageModel, X: Array | Sequence[Path]) -> list[Forecast]:
     if not is_classifier(model):
         return [Forecast(column) for column in model.predict(X).reshape(len(X), -1).T]
     probabilities = model.predict_proba(X)
     return [Forecast(model.classes_[probabilities.argmax(axis=1)], probabilities, model.classes_)]
 
 
-def _described(model: ImageModel, path: PathLike, folder: Path, listing: Listing) -> Assessment:
-    result = describe_model(model, [_TARGET] if is_classifier(model) else None)
+def _scores(
+    evidence: ImageEvidence, references: Sequence[Array], blocks: Array | None = None
+) -> dict[str, object]:
+    """The guess is the best for each target's values in `references`."""
+    jackknife = Jackknife.of(len(evidence.paths), blocks=blocks)
+    each = zip(evidence.targets.items(), evidence.forecasts, references, strict=True)
+    scores = {
+        name: compared(forecast, y, best_guess(forecast, reference), jackknife)
+        for (name, y), forecast, reference in each
+    }
+    return {"rows": len(evidence.paths), "targets": scores}
+
+
+def described(model: ImageModel) -> Assessment:
+    """With its own names for the targets."""
+    result = describe_model(model)
+    result.targets = result.targets or output_names("y", model.n_outputs_)
     height, width, channels = model.image_shape_
-    result.model, result.file, result.rows = str(path), str(folder), len(listing.images)
     result.layout = f"as {width} by {height}, in {'grey' if channels == 1 else 'colour'}"
-    result.unit, result.strays = "images", list(map(_text, listing.strays))
-    if len(classes := result.classes.get(_TARGET, [])) == 2:
-        result.positive[_TARGET] = classes[1]
+    result.unit = "images"
+    result.positive = {name: each[1] for name, each in result.classes.items() if len(each) == 2}
     return result
 
 
-def _batches(model: ImageModel, paths: Sequence[Path]) -> Iterator[tuple[slice, list[Forecast]]]:
-    if model.image_shape_[2] not in (1, 3) or not model.trained_on_bytes_:
-        raise ValueError(
-            "The model was not trained on uint8 images in grey or colour, as files are."
-        )
+def _record_folder(result: Assessment, model: PathLike, folder: Path, listing: Listing) -> None:
+    result.model, result.file, result.rows = str(model), str(folder), len(listing.images)
+    result.strays = list(map(printable_name, listing.strays))
+
+
+def in_batches(model: ImageModel, paths: Sequence[Path]) -> Iterator[tuple[slice, list[Forecast]]]:
+    """Each batch of images is read only when it is asked for."""
     length = 1 + _BATCH_BYTES // model.network_.inputs
     for rows in (slice(start, start + length) for start in range(0, len(paths), length)):
-        yield rows, _forecasts(model, _read(model, paths[rows], model.image_shape_))
+        yield rows, _forecasts(model, paths[rows])
 
 
 def image_predictions(
@@ -149,26 +223,65 @@ def image_predictions(
 ) -> tuple[Assessment, Iterator[dict[str, Array]]]:
     """For a folder or one file. The batches of columns are computed as they are taken."""
     listing = Listing([source], []) if source.is_file() else list_images(source)
-    _protect(output, listing)
-    root = source.parent if source.is_file() else source
-    names = np.array([_text(p.relative_to(root).as_posix()) for p in listing.images], object)
+    protect([output], listing.images)
+    root, result = source.parent if source.is_file() else source, described(model)
+    files = np.array([printable_name(p.relative_to(root).as_posix()) for p in listing.images], "O")
+    _record_folder(result, path, source, listing)
+    names = imagenet.imagenet_names() if imagenet.is_name(path) else None
     batches = (
-        {"file": names[rows]} | forecast_columns(output_names("y", len(found)), found)
-        for rows, found in _batches(model, listing.images)
+        {"file": files[rows]}
+        | (forecast_columns(result.targets, found) if names is None else _ranked(found[0], names))
+        for rows, found in in_batches(model, listing.images)
     )
-    return _described(model, path, source, listing), batches
+    return result, batches
 
 
-def evaluate_images(model: ImageModel, path: PathLike, folder: Path) -> Assessment:
+def _ranked(forecast: Forecast, names: Array) -> dict[str, Array]:
+    """The likeliest classes, in place of a column for each of ImageNet's thousand."""
+    assert forecast.probabilities is not None
+    columns, probabilities = {}, forecast.probabilities
+    for rank, places in zip(_RANKS, np.argsort(-probabilities).T, strict=False):
+        columns[rank] = names[places].astype(object)
+        ending = "" if rank == _RANKS[0] else f"_{rank}"
+        columns[f"probability{ending}"] = probabilities[np.arange(len(places)), places]
+    return columns
+
+
+def evaluate_images(
+    model: ImageModel, path: PathLike, folder: Path, report: PathLike | None = None
+) -> Assessment:
+    """For a folder with a sub-folder for each class."""
     if not is_classifier(model):
         raise ValueError("A folder gives its images classes, but this model predicts quantities.")
-    listing = list_images(folder)
-    y, result = _classes(folder, listing.images), _described(model, path, folder, listing)
-    parts: list[Any] = [found[0].probabilities for _, found in _batches(model, listing.images)]
-    probabilities = np.vstack(parts)
-    classes = model.classes_.astype(str)
-    forecast = Forecast(classes[probabilities.argmax(axis=1)], probabilities, classes)
-    result.scores = [{"rows": len(y), "targets": {_TARGET: beside_guess(forecast, y, y)}}]
-    if unseen := int((~np.isin(y, classes)).sum()):
-        result.surprises = {_TARGET: {"unseen": unseen}}
+    listing, result = list_images(folder), described(model)
+    protect([report], listing.images)
+    _record_folder(result, path, folder, listing)
+    known = {str(name): name for name in model.classes_.tolist()}
+    y = [known.get(name, name) for name in folder_classes(folder, listing.images).tolist()]
+    data = Labelled(listing.images, {result.targets[0]: np.array(y, object)})
+    return add_scores(result, model, data, report)
+
+
+def add_scores(
+    result: Assessment, model: ImageModel, data: Labelled, report: PathLike | None
+) -> Assessment:
+    """Scores the model on these images, and writes the report if one is wanted."""
+    batches = [found for _, found in in_batches(model, data.paths)]
+    evidence = ImageEvidence(model, *data, _pooled(batches))
+    result.scores = [_scores(evidence, list(data.targets.values()))]
+    for name, classes in result.classes.items():
+        known = set(classes)
+        result.add_surprise(name, "unseen", sum(y not in known for y in data.targets[name]))
+    if report:
+        write_image_report(result, evidence, report)
     return result
+
+
+def _pooled(batches: Sequence[Sequence[Forecast]]) -> list[Forecast]:
+    """For each target, the batches end to end."""
+    found = []
+    for parts in zip(*batches, strict=True):
+        chances = [part.probabilities for part in parts if part.probabilities is not None]
+        values = np.concatenate([part.values for part in parts])
+        found.append(Forecast(values, np.vstack(chances) if chances else None, parts[0].classes))
+    return found

@@ -65,9 +65,14 @@ def predict(
     extras = Extras(interval, quantiles, explain)
     if isinstance(loaded, ImageModel):
         from axonal.workflows.images import image_predictions
+        from axonal.workflows.images_table import is_table_for, table_predictions
 
-        files.refuse_for_images(keep=keep, **extras._asdict(), **vars(options))
-        result, images = image_predictions(loaded, model, Path(file), output)
+        files.refuse_for_images(**extras._asdict())
+        if is_table_for(loaded, Path(file)):
+            result, images = table_predictions(loaded, Path(file), output, keep, options)
+        else:
+            files.refuse_for_images(keep=keep, **vars(options))
+            result, images = image_predictions(loaded, model, Path(file), output)
         _write(images, output)
         return result
     extras.check(loaded)

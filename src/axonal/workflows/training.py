@@ -66,13 +66,12 @@ def train(
             raise ValueError(f"{file} is no folder of images. For a table, name its --target.")
         from axonal.workflows.images import train_images
 
-        refuse_for_images(
-            report=report, checkpoint=options.checkpoint, **options.given_for_tables()
-        )
-        return train_images(Path(file), output, options)
-    if options.size or options.architecture or options.pretrained:
+        refuse_for_images(image=options.image, **options.given_for_tables())
+        return train_images(Path(file), output, options, report)
+    if (options.size or options.architecture or options.pretrained) and not options.image:
         raise ValueError(
-            "--size, --architecture and --pretrained are for images, with no --target."
+            "--size, --architecture and --pretrained are for images: in a folder, with no "
+            "--target, or in the column that --image names."
         )
     output = output or _default_output(Path(file))
     check_outputs([output, report, options.checkpoint], [file])
@@ -81,6 +80,10 @@ def train(
     with _open_table(
         Path(file), [target] if isinstance(target, str) else target, options
     ) as opened:
+        if options.image:
+            from axonal.workflows.images_table import train_on_table
+
+            return train_on_table(*opened, output, options, report)
         model, result = fit_and_score(opened.table, options)
     origin, roles = tables.origin_of(opened.file, opened.preparation), opened.table.roles
     model.origin_ = replace(origin, weight=roles.weight, exposure=roles.exposure)
@@ -175,4 +178,4 @@ def _find_columns(
     roles = Roles(group, moment, find(options.drop), weight, exposure, text, directions or None)
     if unused := [n for n in (*(text or ()), *directions) if n in targets or n in roles.left_out]:
         raise ValueError(f"{unused[0]!r} is no input, so it can be neither text nor monotone.")
-    return targets, roles, find([*options.categorical, group])
+    return targets, roles, find([*options.categorical, options.image, group])

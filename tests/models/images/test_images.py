@@ -6,9 +6,8 @@ import numpy as np
 import onnxruntime
 import pytest
 from matplotlib.figure import Figure
-from safetensors.numpy import save_file
 from sklearn.base import clone
-from sklearn.datasets import load_digits, load_sample_images
+from sklearn.datasets import load_digits
 from support import (
     GRID_ARCHITECTURES,
     ON_SEQUENCES,
@@ -23,7 +22,6 @@ import axonal
 from axonal import ImageClassifier, ImageRegressor, nn, plots
 from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY
 from axonal.formulas.updates import Adam
-from axonal.models.images import pretrained
 from axonal.nn.graph import Graph
 from axonal.training.backend import Backend
 
@@ -163,74 +161,6 @@ def test_a_resnet_of_152_layers_lowers_its_loss():
     trainer = new_trainer(network, examples, 8, rule=Adam(), loss=CATEGORICAL_CROSS_ENTROPY)
     losses = [trainer.epoch(examples, rate=1e-5, threads=2) for _ in range(4)]
     assert (np.diff(losses) < -0.01).all()
-
-
-@pytest.fixture(scope="module")
-def resnet_folder(tmp_path_factory):
-    """A ResNet-18 with random weights under timm's names, and the same network in PyTorch."""
-    from torch import nn as tnn
-
-    def block(inputs, width, stride):
-        parts = {
-            "conv1": tnn.Conv2d(inputs, width, 3, stride, 1, bias=False),
-            "bn1": tnn.BatchNorm2d(width),
-        }
-        parts |= {
-            "conv2": tnn.Conv2d(width, width, 3, 1, 1, bias=False),
-            "bn2": tnn.BatchNorm2d(width),
-        }
-        if stride > 1:
-            parts["downsample"] = tnn.Sequential(
-                tnn.Conv2d(inputs, width, 1, 2, bias=False), tnn.BatchNorm2d(width)
-            )
-        return tnn.ModuleDict(parts)
-
-    import torch
-
-    torch.manual_seed(0)
-    net = tnn.ModuleDict(
-        {"conv1": tnn.Conv2d(3, 64, 7, 2, 3, bias=False), "bn1": tnn.BatchNorm2d(64)}
-    )
-    for n, width in enumerate((64, 128, 256, 512)):
-        net[f"layer{n + 1}"] = tnn.ModuleList(
-            [block(max(64, width // 2), width, 1 + bool(n)), block(width, width, 1)]
-        )
-    net["fc"] = tnn.Linear(512, 1000)
-    for name, tensor in net.eval().state_dict().items():
-        if tensor.ndim == 1:
-            tensor.uniform_(*((-0.2, 0.2) if name.endswith(("bias", "mean")) else (0.5, 1.5)))
-
-    def logits(images):
-        x = torch.tensor((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
-        x = tnn.MaxPool2d(3, 2, 1)(net.bn1(net.conv1(x.permute(0, 3, 1, 2))).relu())
-        for b in (b for n in range(1, 5) for b in net[f"layer{n}"]):
-            y = b.bn2(b.conv2(b.bn1(b.conv1(x)).relu()))
-            x = (y + (b.downsample(x) if "downsample" in b else x)).relu()
-        return net.fc(x.mean((2, 3))).detach().numpy()
-
-    folder = tmp_path_factory.mktemp("resnet")
-    save_file({n: t.numpy() for n, t in net.state_dict().items()}, folder / "model.safetensors")
-    return folder, logits
-
-
-def test_pretrained_logits_are_pytorchs(resnet_folder):
-    folder, logits = resnet_folder
-    X = np.stack([photo[:224, :224] for photo in load_sample_images().images])
-    model = ImageClassifier(pretrained=folder)
-    np.testing.assert_allclose(model.decision_function(X), logits(X), atol=1e-3)
-    assert model.predict(X).tolist() == logits(X).argmax(axis=1).tolist()
-
-
-def test_a_pretrained_base_learns_photos_of_any_size(resnet_folder, tmp_path, monkeypatch):
-    def crops(starts):
-        return [photo[n:, n : 3 * n + 300] for n in starts for photo in load_sample_images().images]
-
-    model = ImageClassifier(pretrained=resnet_folder[0]).fit(
-        crops(range(0, 80, 10)), ["a", "b"] * 8
-    )
-    axonal.save(model, tmp_path / "model")
-    monkeypatch.delattr(pretrained, "imagenet_network")
-    assert axonal.load(tmp_path / "model").predict(crops([5, 45])).tolist() == ["a", "b"] * 2
 
 
 def test_fooling(digits_model):

@@ -3,8 +3,6 @@
 It must already tell the targets apart, and do as well on changed images as on plain ones.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import log_softmax
 
@@ -15,7 +13,6 @@ _BEYOND_DOUBT = 3.5  # Standard errors.
 # Of what the model has gained over guessing, this much may be lost.
 _LOSS_IN_ALL, _LOSS_IN_A_CLASS = 0.05, 0.15
 _LEAST_EXPLAINED, _ERROR_RISE = 0.2, 1.2
-_NOISE, _STALL = 0.3, 0.8
 
 
 def classes_survive(plain: Array, changed: Array, labels: Array) -> bool:
@@ -46,11 +43,6 @@ def values_survive(plain: Array, changed: Array, targets: Array) -> bool:
     before, after = (((z - targets) ** 2).mean(axis=0) for z in (plain, changed))
     is_known = targets.var(axis=0) - (plain - targets).var(axis=0) > _LEAST_EXPLAINED
     return bool((is_known & (after < _ERROR_RISE * before)).all())
-
-
-def is_noisy(errors: Sequence[float]) -> bool:
-    """From the held-out squared errors so far: has learning stalled with much unexplained?"""
-    return len(errors) > 1 and errors[-1] > max(_NOISE, _STALL * errors[-2])
 
 
 def _error(samples: Array) -> Array:

@@ -1,6 +1,7 @@
 """The default network for images and its schedule. They follow Keller Jordan's airbench."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from axonal.engine.buffers import Array, Shape
 from axonal.nn import grid_ops
+from axonal.nn.architectures import RESNET_BLOCKS, lenet5, resnet
 from axonal.nn.augmentation import Cutout, RandomAffine, RandomFlip, RandomShift
 from axonal.nn.convolution import Conv, Flatten, GlobalPool, MaxPool, window_on
 from axonal.nn.layers import Activation, Layer
@@ -19,15 +21,19 @@ from axonal.nn.ops import Tensor
 class Style(NamedTuple):
     widths: tuple[int, ...]
     epochs: float  # For `_USUAL_ROWS` grey images. Colour gets twice as many.
-    thorough: bool = False  # More augmentation, and shifted copies in prediction.
+    weights: str  # For photos.
+    tuning_epochs: float  # For 400 of them.
+    thorough: bool = False  # More augmentation, and changed copies in prediction.
 
 
 PRESETS = {
-    "fast": Style((16, 48, 64), 2),
-    "default": Style((32, 96, 128), 5),
-    "best": Style((64, 256, 256), 10, thorough=True),
+    "fast": Style((16, 48, 64), 2, "resnet18", 3),
+    "default": Style((32, 96, 128), 5, "resnet50", 5),
+    "best": Style((64, 256, 256), 10, "resnet50", 8, thorough=True),
 }
+ARCHITECTURES = {"lenet5", *(f"resnet{depth}" for depth in RESNET_BLOCKS)}
 
+_SMALL_SIDE = 64
 _USUAL_ROWS, _MOST_EPOCHS = 50_000, 100
 # The first layer takes larger patches of a larger image, so that the work stays near this size's.
 _WORKING_SIDE = 48
@@ -69,6 +75,16 @@ def epoch_count(style: Style, rows: int, channels: int, is_class: bool) -> int:
     return min(max(1, round(epochs)), _MOST_EPOCHS)
 
 
+def named_layers(
+    architecture: str | Sequence[Layer] | None, shape: Shape
+) -> Sequence[Layer] | None:
+    if architecture == "lenet5":
+        return lenet5()
+    if isinstance(architecture, str):
+        return resnet(int(architecture.removeprefix("resnet")), min(shape[:2]) <= _SMALL_SIDE)
+    return architecture
+
+
 def default_layers(style: Style, shape: Shape, keeps_position: bool) -> list[Layer]:
     height, width, channels = shape
     stride = min(math.ceil(math.sqrt(height * width) / _WORKING_SIDE), height, width)
@@ -97,10 +113,6 @@ def augmentations(style: Style, shape: Shape, is_class: bool, mirrors: bool) -> 
         layers += _shift(side) if mirrors else [RandomAffine(12, 0.12, 0.15, side / 14)]
         return [*layers, Cutout(side // 4)]
     return [*layers, *_shift(side)] if is_class else layers
-
-
-def against_noise(shape: Shape) -> list[Layer]:
-    return [*_shift(min(shape[:2])), Cutout(min(shape[:2]) // 2)]
 
 
 def _shift(side: int) -> list[Layer]:

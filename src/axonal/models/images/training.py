@@ -1,7 +1,7 @@
 """Trains an image network from new weights."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from axonal.formulas.updates import Muon
 from axonal.models.base.targets import Classes, Targets
 from axonal.models.base.training import Fit, Validation
 from axonal.models.images import recipe
-from axonal.models.images.invariance import classes_survive, is_noisy, values_survive
+from axonal.models.images.invariance import classes_survive, values_survive
 from axonal.nn.augmentation import RandomFlip, Views
 from axonal.nn.convolution import Flatten, Unflatten
 from axonal.nn.folding import folded
@@ -34,7 +34,6 @@ _SMOOTHING = 0.15
 # A segment between two looks at the clock takes about half a second.
 _SEGMENT_MULTIPLICATIONS, _MOST_SEGMENT_STEPS = 4e10, 32
 _TESTS_AT = (0.15, 0.3, 0.45)  # Shares of the run. The first change is the last.
-_NOISY_RATE = 3
 _SHORT_RUN, _SETTLING_STEPS = 300, 3
 
 
@@ -57,11 +56,6 @@ class ImageSettings:
     def is_class(self) -> bool:
         return isinstance(self.targets, Classes)
 
-    def against_noise(self) -> "ImageSettings":
-        """For targets whose noise the network would go on to learn by heart: a smaller one."""
-        style, augment = recipe.PRESETS["fast"], recipe.against_noise(self.shape)
-        return replace(self, style=style, augment=augment, rate=self.rate * _NOISY_RATE)
-
 
 def held_out_rows(examples: Examples, is_class: bool, random: np.random.RandomState) -> Array:
     """Every tenth row of each class, or fewer, so a small class gives up nothing."""
@@ -74,10 +68,21 @@ def held_out_rows(examples: Examples, is_class: bool, random: np.random.RandomSt
     return np.flatnonzero((in_class > 0) & (in_class % every == every - 1))
 
 
+def segments_and_batching(
+    network: Network, examples: Examples, rows: int, size: int
+) -> tuple[int, Batching]:
+    """The segments of an epoch over that many rows, and batches of at most that size."""
+    steps = _SEGMENT_MULTIPLICATIONS / network.multiplications / size
+    segments = -(-rows // (size * int(np.clip(steps, 1, _MOST_SEGMENT_STEPS))))
+    # Equal batches: a last one of a few rows would take a full step on little evidence.
+    length = -(-rows // segments)
+    return segments, Batching.of(examples, -(-length // -(-length // size)))
+
+
 class ImageTraining(Callback):
     """One run on the given rows. As its own callback, it tests whether images may be mirrored."""
 
-    remembered = ("_mirrors", "_tests", "_errors")
+    remembered = ("_mirrors", "_tests")
 
     def __init__(
         self,
@@ -90,7 +95,6 @@ class ImageTraining(Callback):
         self._settings, self._examples, self._rows = settings, examples, rows
         self._held_out, self._random, self._mirrors = held_out, random, False
         self._tests = list(_TESTS_AT) if settings.augment is None and len(held_out.targets) else []
-        self._errors: list[float] = []
         self._start_network()
         self._start_trainer()
 
@@ -102,10 +106,6 @@ class ImageTraining(Callback):
         return recipe.augmentations(
             settings.style, settings.shape, settings.is_class, self._mirrors
         )
-
-    @property
-    def found_noise(self) -> bool:
-        return is_noisy(self._errors)
 
     def run(
         self, fit: Fit, validate: Callable[[], Validation] | None, publish: Callable[[], None]
@@ -121,7 +121,7 @@ class ImageTraining(Callback):
             threads=thread_count(settings.n_jobs, len(self._rows) * network.multiplications),
         )
         loop = fit.train(learner, settings.epochs, self, validate=validate, publish=publish)
-        if self._trainer.optimizer.steps < _SHORT_RUN and not self.found_noise:
+        if self._trainer.optimizer.steps < _SHORT_RUN:
             self._settle()
             publish()
         check_weights(network, loop.epoch)
@@ -138,7 +138,6 @@ class ImageTraining(Callback):
             return
         self._tests = [share for share in self._tests if share > loop.share_done]
         self._mirrors = self._survives_mirroring()
-        loop.stopped |= self.found_noise
         if self._mirrors:
             self._tests = []
             self._trainer.build(self._augmented())
@@ -173,12 +172,8 @@ class ImageTraining(Callback):
 
     def _start_trainer(self) -> None:
         settings, network, rows = self._settings, self._augmented(), len(self._rows)
-        size, loss = settings.batch_size, settings.targets.loss
-        steps = _SEGMENT_MULTIPLICATIONS / network.multiplications / size
-        self._segments = -(-rows // (size * int(np.clip(steps, 1, _MOST_SEGMENT_STEPS))))
-        # Equal batches: a last one of a few rows would take a full step on little evidence.
-        length = -(-rows // self._segments)
-        batching = Batching.of(self._examples, -(-length // -(-length // size)))
+        loss, size = settings.targets.loss, settings.batch_size
+        self._segments, batching = segments_and_batching(network, self._examples, rows, size)
         seed = self._random.randint(NOISE_RANGE)
         optimizer = Optimizer(Muon(beta_2=0.99), settings.rate, noise_seed=seed)
         optimizer.bind(network)
@@ -203,5 +198,4 @@ class ImageTraining(Callback):
         plain, mirrored = (predictor(rows, settings.n_jobs) for rows in (inputs, mirror_images))
         if settings.is_class:
             return classes_survive(plain, mirrored, targets[:, 0].astype(int))
-        self._errors.append(float(((plain - targets) ** 2).mean()))
         return values_survive(plain, mirrored, targets)

@@ -1,0 +1,149 @@
+"""ResNets with timm's ImageNet weights, for the image estimators and for columns of photos."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from axonal.data.images import MISSING_EXTRA
+from axonal.engine.buffers import Array
+from axonal.nn.architectures import RESNET_BLOCKS, resnet
+from axonal.nn.convolution import Unflatten
+from axonal.nn.folding import folded
+from axonal.nn.layers import Dense, Layer
+from axonal.nn.network import Network
+from axonal.nn.normalization import Standardize
+from axonal.nn.ops import Tensor
+from axonal.nn.winograd import with_winograd
+from axonal.store.atomic import PathLike
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor, goes_one_by_one
+
+SHAPE = (224, 224, 3)
+REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
+_FILE = "model.safetensors"
+# timm's repositories do not name the classes.
+_NAMES, _CLASSES = ("microsoft/resnet-50", "config.json"), 1000
+_PIXELS = Standardize((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
+
+
+class DownloadError(OSError):
+    """A file is not in Hugging Face's cache on this computer, and could not be fetched."""
+
+
+def hub_file(repository: str, name: str, download: bool = True) -> Path | None:
+    """From the cache if it is there, so that only the first use needs a network."""
+    try:
+        import huggingface_hub
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"{repository} is on Hugging Face. {MISSING_EXTRA}") from error
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, name), str):
+        return Path(cached)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, name)) if download else None
+    except Exception as error:  # Its HTTP client's errors have no common base with its own.
+        raise DownloadError(
+            f"Cannot download {repository} from Hugging Face ({type(error).__name__})."
+        ) from error
+
+
+def is_name(model: PathLike) -> bool:
+    """Whether what a command got for a model file stands for ImageNet's weights."""
+    return str(model) in REPOSITORIES and not Path(model).exists()
+
+
+def needs_download(source: PathLike) -> bool:
+    can_download = source in REPOSITORIES and find_spec("huggingface_hub") is not None
+    return can_download and not hub_file(REPOSITORIES[str(source)], _FILE, download=False)
+
+
+def weights_file(source: PathLike) -> Path:
+    """`source` is a name in `REPOSITORIES`, or a folder."""
+    on_hub = source in REPOSITORIES
+    path = hub_file(REPOSITORIES[str(source)], _FILE) if on_hub else Path(source, _FILE)
+    if not (path and path.is_file()):
+        raise ValueError(
+            f"pretrained must be one of {['auto', 'none', *REPOSITORIES]} or a folder with a "
+            f"{_FILE}, not {str(source)!r}."
+        )
+    return path
+
+
+def imagenet_network(source: PathLike) -> Network:
+    """The last layer gives the logits."""
+    path = weights_file(source)
+    try:
+        return _with_tensors(load_file(path))
+    except (KeyError, ValueError, SafetensorError) as error:
+        raise ValueError(f"{path} does not hold a ResNet in timm's format: {error}") from error
+
+
+def imagenet_names() -> Array:
+    """The names of ImageNet's classes. They are downloaded once, like the weights.
+
+    Returns
+    -------
+    ndarray of str, of shape (1000,)
+        Index it with what a pretrained classifier predicts before `fit`. If the names cannot be
+        downloaded, there is a warning, and it holds the numbers as text.
+    """
+    try:
+        names = json.loads(Path(str(hub_file(*_NAMES))).read_bytes())["id2label"]
+    except DownloadError as error:
+        warnings.warn(f"{error} It names the classes, so they go by their numbers.", stacklevel=2)
+        return np.arange(_CLASSES).astype(str)
+    return np.array([names[str(number)].split(",")[0] for number in range(_CLASSES)])
+
+
+def part_of(network: Network, layers: Sequence[Layer]) -> Network:
+    """Other layers, with copies of the weights that they have in `network`. New ones are 0."""
+    part, known = Network(layers, network.inputs, network.dtype), network.weights_by_key()
+    for key, matrix in part.weights_by_key().items():
+        matrix[...] = known.get(key, 0)
+    return part
+
+
+def embedding_network(source: PathLike) -> Network:
+    """All but the output layer."""
+    network = imagenet_network(source)
+    return part_of(network, network.layers[:-1])
+
+
+def fast_predictor(
+    network: Network, device: str, head: Callable[[Tensor], Tensor] | None = None
+) -> Predictor:
+    """It may hold a copy of the weights, so it does not follow further training."""
+    # Winograd's form would magnify the rounding of a GPU's products.
+    fastest = with_winograd(network) if goes_one_by_one(network) and device == "cpu" else network
+    return Predictor(fastest, head or (lambda output: output), Backend(device=device))
+
+
+def _with_tensors(tensors: dict[str, Array]) -> Network:
+    convolutions = sum(name.startswith("layer") and ".conv" in name for name in tensors)
+    depth = convolutions + 2
+    layers = [Unflatten(*SHAPE[:2]), _PIXELS, *resnet(depth), Dense(len(tensors["fc.bias"]))]
+    matrices: list[Array] = []
+    for convolution, norm in _names(tensors, depth):
+        kernel = tensors[f"{convolution}.weight"]
+        matrices.append(kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)))
+        matrices += [
+            tensors[f"{norm}.{n}"] for n in ("weight", "bias", "running_mean", "running_var")
+        ]
+        matrices.append(np.ones(len(kernel)))
+    matrices += [tensors["fc.weight"].T, tensors["fc.bias"]]
+    return folded(Network(layers, int(np.prod(SHAPE)), np.float32, matrices))
+
+
+def _names(tensors: dict[str, Array], depth: int) -> Iterator[tuple[str, str]]:
+    """Each convolution and its batch normalisation, in the order of `resnet`'s layers."""
+    yield "conv1", "bn1"
+    for stage, count in enumerate(RESNET_BLOCKS[depth], 1):
+        for block in (f"layer{stage}.{number}" for number in range(count)):
+            pairs = [(f"{block}.conv{n}", f"{block}.bn{n}") for n in (1, 2, 3)]
+            pairs.append((f"{block}.downsample.0", f"{block}.downsample.1"))
+            yield from (pair for pair in pairs if f"{pair[0]}.weight" in tensors)

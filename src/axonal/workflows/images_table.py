@@ -1,0 +1,143 @@
+"""The commands for a table whose only input is a column of paths to images."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from axonal.data.columns.levels import as_texts
+from axonal.data.files.header import Expected
+from axonal.data.files.reading import TableFile, open_table
+from axonal.data.files.tables import read_table
+from axonal.data.image_folders import located
+from axonal.data.options import ReadOptions
+from axonal.data.pictures import SUFFIXES
+from axonal.data.preparing import Preparation
+from axonal.engine.buffers import Array
+from axonal.models.images.estimators import ImageModel
+from axonal.store.atomic import PathLike
+from axonal.workflows import images
+from axonal.workflows.datasets import TrainingTable
+from axonal.workflows.files import refuse_for_images
+from axonal.workflows.forecasts import forecast_columns
+from axonal.workflows.images_report import write_image_report
+from axonal.workflows.options import TrainOptions
+from axonal.workflows.results import Assessment
+from axonal.workflows.splits import Split
+from axonal.workflows.targets import class_names, distinct_values, is_classification
+
+_OPTIONS = ("task", "drop", "group", "time_column")
+
+
+def train_on_table(
+    table: TrainingTable,
+    file: TableFile,
+    preparation: Preparation,
+    output: PathLike,
+    options: TrainOptions,
+    report: PathLike | None,
+) -> Assessment:
+    """With an image estimator, for the task that the targets call for."""
+    column, given = file.find(str(options.image)), options.given_for_tables()
+    refuse_for_images(
+        **{n: v for n, v in given.items() if n not in (*_OPTIONS, *vars(options.reading))}
+    )
+    if column not in table.sample.table.columns or column in table.roles.left_out:
+        raise ValueError(f"{column!r} cannot be --image and have another role too.")
+    if others := [n for n in table.encoding.needed if n not in (column, table.roles.moment)]:
+        raise ValueError(f"Beside --image, leave out the columns {others} with --drop.")
+    if not images.FEWEST_IMAGES <= table.rows == table.sample.table.rows:
+        raise ValueError(
+            f"Training needs at least {images.FEWEST_IMAGES} rows with a target, in a table that "
+            f"fits in memory, and there are {table.rows:,}."
+        )
+    is_class = is_classification(table.counts, table.rows, options.task)
+    values = distinct_values(table.counts, table.rows, is_class)
+    if is_class and len(values) > 1:
+        raise ValueError("Images take several targets only if they are quantities, and no classes.")
+    if is_class:
+        table.name_classes(values)
+    rows, (group, moment, *_), held_out = table.sample, table.roles, None
+    paths = located(rows.table.columns[column], Path(file.path).parent, column)
+    images.protect([output, report, options.checkpoint], paths)
+    if group or moment:
+        split = Split(f"the latest by {moment!r}" if moment else "whole groups", group, moment)
+        mask = split.folds(rows, options.seed, None) == 0
+        if mask.all() or not mask.any():
+            raise ValueError(f"Holding out rows ({split.how}) leaves none on one side.")
+        held_out = images.HeldOut(split.how, mask, split.blocks(rows.take(mask)))
+    data = images.Labelled(paths, rows.targets)
+    model, result, evidence = images.fit_and_score(data, is_class, options, bool(report), held_out)
+    model.image_column_ = column
+    result.columns = {each.name: "left out" for each in table.encoding.columns}
+    result.columns |= {column: "images", **table.roles.left_out}
+    images.save_trained(model, output, options)
+    notes, result.model = result.notes, str(output)
+    result.record_reading(file, table.rows, preparation)
+    result.notes, result.unit = [*result.notes, *notes], "rows"
+    if report:
+        write_image_report(result, evidence, report)
+    return result
+
+
+def is_table_for(model: ImageModel, file: Path) -> bool:
+    """Paths are read only from the column that was named in training."""
+    return "image_column_" in vars(model) and not (file.is_dir() or file.suffix.lower() in SUFFIXES)
+
+
+def table_predictions(
+    model: ImageModel,
+    file: Path,
+    output: PathLike | None,
+    keep: Sequence[str],
+    reading: ReadOptions,
+) -> tuple[Assessment, Iterator[dict[str, Array]]]:
+    """The batches of columns are computed as they are taken."""
+    result = images.described(model)
+    with open_table(file, reading, Expected([model.image_column_])) as table:
+        column = table.find(model.image_column_, by_position=False)
+        names = list(dict.fromkeys([*map(table.find, keep), column]))
+        table.load(names, names)
+        cells = {name: as_texts(each) for name, each in table.read(names).columns.items()}
+    paths = located(cells[column], file.parent, column)
+    images.protect([output], paths)
+    result.file, result.rows = str(file), len(paths)
+
+    def batches() -> Iterator[dict[str, Array]]:
+        for rows, found in images.in_batches(model, paths):
+            answers = forecast_columns(result.targets, found)
+            yield {"input_" * (n in answers) + n: each[rows] for n, each in cells.items()} | answers
+
+    return result, batches()
+
+
+def evaluate_table(
+    model: ImageModel,
+    file: Path,
+    target: Sequence[str],
+    reading: ReadOptions,
+    report: PathLike | None,
+) -> Assessment:
+    """Rows without a target are left out."""
+    result, columns = images.described(model), read_table(file, **vars(reading))
+    names = target or result.targets
+    if len(names) != len(result.targets):
+        raise ValueError(f"Name the model's {len(result.targets)} target column(s) with --target.")
+    if absent := [name for name in (model.image_column_, *names) if name not in columns]:
+        raise ValueError(f"{file} has no column {absent[0]!r}, only {list(columns)}.")
+    found = [columns[name] for name in names]
+    is_labelled = np.all([(y == y) & np.not_equal(y, np.array(None)) for y in found], axis=0)
+    if not is_labelled.any() or not (is_classifier(model) or all(y.dtype != object for y in found)):
+        raise ValueError(f"{file} has no values in {list(names)} like those of training.")
+    targets = {
+        name: class_names(y[is_labelled], result.classes[name])
+        if result.classes
+        else y[is_labelled]
+        for name, y in zip(result.targets, found, strict=True)
+    }
+    paths = located(columns[model.image_column_][is_labelled], file.parent, model.image_column_)
+    images.protect([report], paths)
+    result.file, result.rows = str(file), len(paths)
+    result.unlabelled_rows = int((~is_labelled).sum())
+    return images.add_scores(result, model, images.Labelled(paths, targets), report)

@@ -1,0 +1,211 @@
+"""Pretrained networks, on weights that are made here."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from PIL import Image
+from safetensors.numpy import save_file
+from sklearn.base import clone
+from sklearn.datasets import load_sample_images
+from sklearn.linear_model import Ridge
+from support import run
+
+import axonal
+from axonal import ImageClassifier, ImageRegressor, nn
+from axonal.models.images import head, inputs
+
+PHOTOS = load_sample_images().images
+
+
+@pytest.fixture(scope="module")
+def resnet_folder(tmp_path_factory):
+    """A ResNet-18 with random weights under timm's names, and the same network in PyTorch."""
+    from torch import nn as tnn
+
+    def block(inputs, width, stride):
+        parts = {
+            "conv1": tnn.Conv2d(inputs, width, 3, stride, 1, bias=False),
+            "bn1": tnn.BatchNorm2d(width),
+        }
+        parts |= {
+            "conv2": tnn.Conv2d(width, width, 3, 1, 1, bias=False),
+            "bn2": tnn.BatchNorm2d(width),
+        }
+        if stride > 1:
+            parts["downsample"] = tnn.Sequential(
+                tnn.Conv2d(inputs, width, 1, 2, bias=False), tnn.BatchNorm2d(width)
+            )
+        return tnn.ModuleDict(parts)
+
+    import torch
+
+    torch.manual_seed(0)
+    net = tnn.ModuleDict(
+        {"conv1": tnn.Conv2d(3, 64, 7, 2, 3, bias=False), "bn1": tnn.BatchNorm2d(64)}
+    )
+    for n, width in enumerate((64, 128, 256, 512)):
+        net[f"layer{n + 1}"] = tnn.ModuleList(
+            [block(max(64, width // 2), width, 1 + bool(n)), block(width, width, 1)]
+        )
+    net["fc"] = tnn.Linear(512, 1000)
+    for name, tensor in net.eval().state_dict().items():
+        if tensor.ndim == 1:
+            tensor.uniform_(*((-0.2, 0.2) if name.endswith(("bias", "mean")) else (0.5, 1.5)))
+
+    def logits(images):
+        x = torch.tensor((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
+        x = tnn.MaxPool2d(3, 2, 1)(net.bn1(net.conv1(x.permute(0, 3, 1, 2))).relu())
+        for b in (b for n in range(1, 5) for b in net[f"layer{n}"]):
+            y = b.bn2(b.conv2(b.bn1(b.conv1(x)).relu()))
+            x = (y + (b.downsample(x) if "downsample" in b else x)).relu()
+        return net.fc(x.mean((2, 3))).detach().numpy()
+
+    folder = tmp_path_factory.mktemp("resnet")
+    save_file({n: t.numpy() for n, t in net.state_dict().items()}, folder / "model.safetensors")
+    return folder, logits
+
+
+def test_pretrained_logits_are_pytorchs(resnet_folder):
+    folder, logits = resnet_folder
+    X = np.stack([photo[:224, :224] for photo in load_sample_images().images])
+    model = ImageClassifier(pretrained=folder)
+    np.testing.assert_allclose(model.decision_function(X), logits(X), atol=1e-3)
+    assert model.predict(X).tolist() == logits(X).argmax(axis=1).tolist()
+
+
+@pytest.fixture
+def hub(resnet_folder, tmp_path, monkeypatch):
+    """Stands in for Hugging Face, with an empty cache. Clear it to cut the network."""
+    names = {"id2label": {str(n): f"thing {n}, or other" for n in range(1000)}}
+    (tmp_path / "config.json").write_text(json.dumps(names))
+    files = {"model.safetensors": resnet_folder[0], "config.json": tmp_path}
+
+    def download(repository, name):
+        if name not in files:
+            raise ConnectionError
+        return str(files[name] / name)
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.chdir(tmp_path)
+    return files
+
+
+def crops(starts):
+    return [photo[n:, n : 3 * n + 300] for n in starts for photo in PHOTOS]
+
+
+def write_folder():
+    for number, pixels in enumerate(crops(range(0, 60, 10))):
+        Path("photos", "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(Path("photos", "ab"[number % 2], f"{number}.jpg"))
+    return sorted(Path("photos").glob("*/*"))
+
+
+def test_a_folder_of_photos_starts_from_imagenet_and_the_model_carries_its_preprocessing(hub):
+    paths = write_folder()
+    result = run("train", "photos", "--report", "report.html")
+    assert "ImageNet weights of resnet50" in result.stdout and "Downloading" in result.stderr
+    assert "Learning curves" in Path("report.html").read_text(encoding="utf-8")
+    hub.clear()
+    model = axonal.load("photos.axonal")
+    assert model.predict(crops([5, 45])).tolist() == ["a", "b"] * 2
+    table = pd.read_csv(io.StringIO(run("predict", "photos.axonal", "photos/b").stdout))
+    expected = model.predict_proba(paths[6:8])
+    np.testing.assert_allclose(expected[:, 0], table.probability_a[:2], rtol=1e-4)
+    with Image.open(paths[6]) as image:
+        np.testing.assert_array_equal(model.predict_proba([image])[0], expected[0])
+        pixels = np.asarray(image)
+    axonal.to_onnx(model, "model.onnx")
+    found = onnxruntime.InferenceSession("model.onnx").run(
+        None, {"images": pixels[None] * np.float32(1)}
+    )
+    np.testing.assert_allclose(found[1][0], expected[0], rtol=0.02)
+    assert model.transform(paths[:1]).shape == (1, 512)
+
+
+def test_only_large_images_with_many_tones_count_as_photos():
+    photos = np.stack([photo[:100, 300:400] for photo in PHOTOS])
+    drawings = (photos > 128) * np.uint8(255)
+    assert inputs.are_photos(photos) and inputs.are_photos(photos[..., :1])
+    assert not any(map(inputs.are_photos, (photos[:, :64], photos / 255, drawings)))
+
+
+def test_without_a_network_or_an_extra_it_says_so(hub, monkeypatch):
+    hub.clear()
+    model, X = ImageClassifier(preset="fast", epochs=1), crops([0, 10])
+    with pytest.warns(UserWarning, match="from scratch.*Cannot download timm/resnet18"):
+        assert model.fit(X, [0, 1] * 2).pretrained_ is None
+    with pytest.raises(OSError, match="Cannot download"):
+        ImageClassifier(pretrained="resnet18").fit(X, [0, 1] * 2)
+    with pytest.warns(UserWarning, match="go by their numbers"):
+        assert axonal.imagenet_names()[7] == "7"
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(ModuleNotFoundError, match=r'"images" extra: pip install'):
+        ImageClassifier(pretrained="resnet18").fit()
+
+
+def test_embeddings_and_imagenets_names(hub, resnet_folder):
+    X = np.stack([photo[:224, :224] for photo in PHOTOS])
+    model, logits = ImageClassifier(), resnet_folder[1](X)
+    embeddings = model.transform(X)
+    assert not model.__sklearn_is_fitted__()
+    weights, bias = ImageClassifier(pretrained="resnet18").fit().network_.weights[-2:]
+    np.testing.assert_allclose(embeddings @ weights + bias, logits, atol=1e-3)
+    np.testing.assert_allclose(model.fit(X, [0, 1]).transform(X), embeddings, atol=1e-4)
+    Image.fromarray(X[0]).save("photo.png")
+    table = pd.read_csv(io.StringIO(run("predict", "resnet18", "photo.png").stdout))
+    found = table[["prediction", "second", "third"]].iloc[0].tolist()
+    assert found == [f"thing {n}" for n in np.argsort(-logits[0])[:3]]
+
+
+def test_fine_tuning_follows_its_settings_and_changes_only_the_last_two_stages(resnet_folder):
+    X, y = crops([0, 30]), [1.0, 2.0, 1.5, 4.0]
+    frozen = ImageRegressor(pretrained=resnet_folder[0]).fit(X, y)
+    settings = {"epochs": 2, "augment": [nn.RandomShift(3)], "learning_rate": 1e-4}
+    tuned = clone(frozen).set_params(**settings).fit(X, y, X_val=X[:1] * 2, y_val=[1, 2])
+    assert (frozen.n_iter_, len(tuned.validation_scores_)) == (0, 2)
+    assert tuned.augment_ == settings["augment"]
+    pairs = list(zip(frozen.network_.weights, tuned.network_.weights, strict=True))
+    changes = np.array([abs(b - a).max() / np.sqrt((a**2).mean()) for a, b in pairs])
+    # The stem and the first two stages have ten convolutions. Adam's steps are at most the rate.
+    assert not changes[:20].any() and (changes[20:] > 1e-5).all() and changes.max() < 2e-4
+
+
+def test_a_time_limit_leaves_photos_out_but_no_class(resnet_folder):
+    X = np.stack([PHOTOS[int(n > 97)][n : n + 224, :224] for n in range(100)])
+    model = ImageClassifier(pretrained=resnet_folder[0], time_limit=1e-9)
+    assert model.fit(X, np.arange(100) > 97).learning_curve_[-1, 0] == 32
+    assert model.predict(X[97:99]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("noise", [0.01, 3])
+@pytest.mark.parametrize("by_cell", [True, False])
+def test_the_head_chooses_its_penalty_and_its_pooling_on_photos_left_out(noise, by_cell):
+    random = np.random.default_rng(0)
+    stage, weights = random.normal(size=(60, 3, 4)), random.uniform(0.5, 2, 60)
+    y = stage[:, 0, :1] if by_cell else stage[..., :1].sum(axis=1)
+    y = y + noise * random.normal(size=y.shape)
+    found = head.fit_head([stage], y, weights)
+    errors = {}
+    for X in (stage.reshape(60, -1), np.tile(stage.mean(axis=1), 3)):
+        X = X / np.sqrt(X.var(axis=0).sum())
+        for penalty in head._PENALTIES:
+            A, ridge = np.c_[X, np.ones(60)], np.diag([penalty] * 12 + [0])
+            solved = (
+                np.linalg.solve(A.T * w @ A + ridge, A.T * w @ y[:, 0])
+                for w in weights * (1 - np.eye(60))
+            )
+            left_out = (A * list(solved)).sum(axis=1)
+            error = np.average((left_out - y[:, 0]) ** 2, weights=weights)
+            errors[error] = Ridge(penalty).fit(X, y, weights).predict(X)
+    assert found.error == pytest.approx(min(errors), rel=1e-4)
+    outputs = stage.reshape(60, -1) @ found.weights + found.bias
+    np.testing.assert_allclose(outputs.ravel(), errors[min(errors)].ravel(), atol=1e-6)

@@ -48,6 +48,26 @@ def test_text_is_read_and_names_are_left_out(model):
     }
 
 
+@pytest.mark.parametrize("classes", [60, 150])
+def test_many_classes_lose_nothing_in_the_ensemble(classes):
+    words = ["".join(word) for word in np.random.default_rng(5).choice(LATIN, (classes, 7))]
+    y = np.arange(600) % classes
+    X, new = (
+        {"text": [f"{words[k]} {name}" for k, name in zip(y, frame.name, strict=False)]}
+        for frame in (FRAME, NEW)
+    )
+    assert TabularClassifier(preset="fast").fit(X, y).score(new, y[:300]) > 0.9
+
+
+def test_a_group_is_held_out_whole():
+    """Each name stands in the three rows of one group, and says nothing of another."""
+    frame = FRAME.assign(name=[f"{FRAME.name[n // 3]} {n}" for n in range(600)])[["name", "size"]]
+    groups, model = np.arange(600) // 3, TabularRegressor(preset="fast", n_members=1)
+    y = np.random.default_rng(7).normal(size=200)[groups]
+    assert model.fit(frame, y).columns_["name"] == "text"
+    assert model.fit(frame, y, groups=groups).columns_["name"].startswith("left out")
+
+
 def test_a_script_without_spaces():
     (X, y), new = messages(400, 0, CHINESE, ""), messages(200, 1, CHINESE, "")
     assert TabularClassifier(preset="fast").fit(X[["message"]], y).score(*new) > 0.97
@@ -118,7 +138,7 @@ def test_the_rows_are_tf_idf_of_the_hashes():
     rows = np.split(texts.hashes, texts.starts[1:-1])
     counts = np.array([(row[:, None] == ngrams.hashes).sum(axis=0) for row in rows])
     found = ngrams.weighted(texts).toarray()[:, :-1]
-    for kind, length in enumerate([1, 1, 0.7]):
+    for kind, length in enumerate([0.7, 1, 0.7]):
         own = ngrams.hashes & 3 == kind
         expected = TfidfTransformer(sublinear_tf=True).fit_transform(counts[:, own]).toarray()
         np.testing.assert_allclose(found[:, own], length * expected, atol=1e-3)
@@ -130,6 +150,7 @@ def test_the_layer_finds_the_weights_of_scikit_learn(is_hinge):
     X = (random.normal(size=(80, 30)) * (random.random((80, 30)) < 0.2)).astype(np.float32)
     y = np.sign(X[:, :9].sum(axis=1) + 0.01)
     peer = LinearSVC(C=0.25, tol=1e-8) if is_hinge else Ridge(alpha=2)
-    expected = peer.set_params(fit_intercept=False).fit(X, y).coef_.ravel()
-    found = fit_units(csr_array(X), y[:, None], np.full((80, 1), 0.5), is_hinge, 100)
+    sizes = random.uniform(0.5, 2, 30)
+    expected = sizes * peer.set_params(fit_intercept=False).fit(X * sizes, y).coef_.ravel()
+    found = fit_units(csr_array(X), sizes, y[:, None], np.full((80, 1), 0.5), is_hinge, 300)
     np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)

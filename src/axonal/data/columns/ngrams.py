@@ -30,7 +30,7 @@ _FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _INDEX_SHIFT = 14
 # The two lowest bits of a hash give its kind. In a row, each kind has a length of its own.
 _CHARACTERS, _WORDS, _PAIRS = np.uint64(0), np.uint64(1), np.uint64(2)
-_LENGTHS = (1.0, 1.0, 0.7, 0.0)
+_LENGTHS = (0.7, 1.0, 0.7, 0.0)
 _BIAS = 0.5
 
 _CODES = types.Array(types.uint32, 1, "C", readonly=True)
@@ -82,6 +82,11 @@ class NGrams:
         kept = np.sort(shared[np.argsort(-counts[shared], kind="stable")[:most]])
         rarities = 1 + np.log((1 + len(repeats)) / (1 + counts[kept]))
         return NGrams(hashes[firsts[kept]], rarities.astype(np.float16))
+
+    @property
+    def are_characters(self) -> Array:
+        """For each, whether it is a run of characters, and not of words."""
+        return self.hashes & 3 == _CHARACTERS
 
     @cached_property
     def _tables(self) -> tuple[Array, Array, Array]:

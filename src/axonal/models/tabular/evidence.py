@@ -46,7 +46,8 @@ class Evidence(NamedTuple):
             return None
         weights = np.ones(count) if rows.weights is None else rows.weights[seen]
         groups = None if rows.groups is None else group_numbers(rows.groups[seen])
-        folds = deal_folds(count, FOLDS, random, None, groups)
+        has_groups = groups is not None and groups.any()  # A single one leaves no other fold.
+        folds = deal_folds(count, FOLDS, random, None, groups if has_groups else None)
         return Evidence(targets, is_class, weights / weights.mean(), folds)
 
     def take(self, rows: Array | slice) -> "Evidence":

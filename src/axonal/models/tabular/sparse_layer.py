@@ -17,20 +17,24 @@ _SIGNATURE = types.none(
 )
 
 
-def fit_units(rows: csr_array, targets: Array, costs: Array, is_hinge: bool, passes: int) -> Array:
+def fit_units(
+    rows: csr_array, sizes: Array, targets: Array, costs: Array, is_hinge: bool, passes: int
+) -> Array:
     """The weights, (inputs, units), that minimise their squares plus `costs` times squared errors.
 
-    `targets` and `costs` are (rows, units). With `is_hinge`, an output beyond a target of 1 or -1
-    is no error.
+    Each weight counts in units of its input's entry in `sizes`. `targets` and `costs` are (rows,
+    units). With `is_hinge`, an output beyond a target of 1 or -1 is no error.
     """
     targets, costs = (np.ascontiguousarray(each, np.float32) for each in (targets, costs))
     weights, duals = np.zeros((rows.shape[1], targets.shape[1]), np.float32), np.zeros_like(targets)
-    parts = rows.data, *(each.astype(np.int32, copy=False) for each in (rows.indices, rows.indptr))
+    sizes = sizes.astype(np.float32)
+    values = rows.data if (sizes == 1).all() else rows.data * sizes[rows.indices]
+    parts = values, *(each.astype(np.int32, copy=False) for each in (rows.indices, rows.indptr))
     descend, random = compiler.entry_point(_descend, _SIGNATURE), np.random.default_rng(0)
     used = np.flatnonzero(costs.any(axis=1))
     for _ in range(passes):
         descend(*parts, random.permutation(used), targets, costs, duals, weights, is_hinge)
-    return weights
+    return weights * sizes[:, None]
 
 
 def _descend(

@@ -15,6 +15,10 @@ from axonal.models.tabular.sparse_layer import fit_units
 _FOLDS, _PASSES = 5, 8
 # The weight of the errors against that of the penalty. Many units take the usual one.
 _COSTS, _USUAL_COST, _FEW_UNITS = (0.1, 0.4, 1.5, 6.0), 1.5, 16
+# An n-gram's mean target is shrunk as if it had this many more rows.
+_PRIOR_ROWS = 20
+# Runs of characters are many, and each says little.
+_CHARACTERS_EMPHASIS = 0.6
 _MOST_NGRAMS, _MOST_WEIGHTS = 1 << 18, 1 << 22
 # These bound the memory at about a gigabyte: those that choose the n-grams, and all that are read.
 _COUNTED_CHARACTERS, _MOST_CHARACTERS = 3_000_000, 12_000_000
@@ -34,14 +38,14 @@ class FittedText(NamedTuple):
 def learn_text(cells: Array, evidence: Evidence, is_declared: bool) -> FittedText | None:
     """From rows in random order. None for text that is no better than guessing, unless declared."""
     if not is_declared and len(cells) > 2 * _FIRST_ROWS:
-        first = _fit(cells[:_FIRST_ROWS], evidence.take(slice(_FIRST_ROWS)))
+        first = _fit(cells[:_FIRST_ROWS], evidence.take(slice(_FIRST_ROWS)), is_trial=True)
         if first.agreement < _MAY_HELP:
             return None
     fitted = _fit(cells, evidence)
     return fitted if is_declared or fitted.agreement > _HELPS else None
 
 
-def _fit(cells: Array, evidence: Evidence) -> FittedText:
+def _fit(cells: Array, evidence: Evidence, is_trial: bool = False) -> FittedText:
     texts, places = distinct_texts(cells)
     characters = np.cumsum([min(len(text), LONGEST_TEXT) for text in texts])
     counted, read = np.searchsorted(characters, [_COUNTED_CHARACTERS, _MOST_CHARACTERS])
@@ -49,18 +53,25 @@ def _fit(cells: Array, evidence: Evidence) -> FittedText:
     most = min(_MOST_NGRAMS, _MOST_WEIGHTS // units)
     ngrams = NGrams.learn(Hashed.of(texts[:counted]), np.bincount(places)[:counted], most)
     problem = _Problem(_weighted(ngrams, texts[:read]), places[is_read], evidence.take(is_read))
-    costs = _COSTS if units <= _FEW_UNITS else (_USUAL_COST,)
-    tried, targets = problem.out_of_fold(costs), problem.evidence.targets
-    best = int(np.argmax([(standardized(each) * targets).sum() for each in tried]))
-    weights, unseen = problem.weights(costs[best : best + 1], problem.evidence.weights), tried[best]
+    weights, unseen = problem.solve(_COSTS if units <= _FEW_UNITS else (_USUAL_COST,))
+    if units <= _FEW_UNITS and not is_trial:
+        # Words that lean to one side get more room in a second layer. The two make other errors.
+        emphasis = np.r_[np.where(ngrams.are_characters, _CHARACTERS_EMPHASIS, 1), 1]
+        other, other_unseen = problem._replace(emphasis=emphasis).solve(_COSTS)
+        share = _spread(unseen) / _spread(other_unseen)
+        weights, unseen = weights + share * other, unseen + share * other_unseen
     # As standard scores, in one unit for all classes, so that they stay comparable.
-    spread, center = np.sqrt(unseen.var(axis=0).mean()) or 1.0, unseen.mean(axis=0)
+    spread, center = _spread(unseen), unseen.mean(axis=0)
     layer = TextLayer.of(ngrams, weights / spread, -center / spread)
     outputs = np.empty((units, len(cells)), np.float32)
     outputs[:, is_read] = ((unseen - center) / spread).T
     if not is_read.all():
         outputs[:, ~is_read] = layer.outputs(cells[~is_read])
-    return FittedText(layer, outputs, agreement(unseen, targets))
+    return FittedText(layer, outputs, agreement(unseen, problem.evidence.targets))
+
+
+def _spread(outputs: Array) -> float:
+    return float(np.sqrt(outputs.var(axis=0).mean())) or 1.0
 
 
 def _weighted(ngrams: NGrams, texts: list[str]) -> csr_array:
@@ -74,23 +85,41 @@ class _Problem(NamedTuple):
     places: Array
     """Of each of the table's rows among those."""
     evidence: Evidence
+    emphasis: Array | None = None
+    """If given, each n-gram is scaled by this, and by how far its mean target is from the usual."""
 
-    def out_of_fold(self, costs: Sequence[float]) -> list[Array]:
-        """For each cost, each row's outputs from a fit without its fold."""
+    def solve(self, costs: Sequence[float]) -> tuple[Array, Array]:
+        """With the best of the costs: the weights, and each row's outputs without its fold."""
         targets, _, weights, folds = self.evidence
         outputs = np.zeros((len(targets), len(costs) * targets.shape[1]), np.float32)
         for fold in range(_FOLDS):
             is_held = folds % _FOLDS == fold
             held, places = np.unique(self.places[is_held], return_inverse=True)
-            outputs[is_held] = (self.texts[held] @ self.weights(costs, weights * ~is_held))[places]
-        return np.hsplit(outputs, len(costs))
+            outputs[is_held] = (self.texts[held] @ self._weights(costs, weights * ~is_held))[places]
+        tried = np.hsplit(outputs, len(costs))
+        best = int(np.argmax([(standardized(each) * targets).sum() for each in tried]))
+        return self._weights(costs[best : best + 1], weights), tried[best]
 
-    def weights(self, costs: Sequence[float], row_weights: Array) -> Array:
+    def _weights(self, costs: Sequence[float], row_weights: Array) -> Array:
         """Those for each cost, side by side. Rows with one text count as one, with their mean."""
         count, rows = self.texts.shape[0], len(self.places)
         members = csr_array((row_weights, (self.places, np.arange(rows))), shape=(count, rows))
         totals = members.sum(axis=1)[:, None]
         means = members @ self.evidence.targets / totals.clip(1e-30)
         is_hinge = self.evidence.is_class and count > rows / 2
-        scaled = totals * np.repeat(costs, means.shape[1])
-        return fit_units(self.texts, np.tile(means, len(costs)), scaled, is_hinge, _PASSES)
+        scaled, sizes = totals * np.repeat(costs, means.shape[1]), self._sizes(means, totals)
+        return fit_units(self.texts, sizes, np.tile(means, len(costs)), scaled, is_hinge, _PASSES)
+
+    def _sizes(self, means: Array, totals: Array) -> Array:
+        """A factor for each n-gram. The usual one is 1, so that the same costs suit."""
+        texts = self.texts
+        if self.emphasis is None or not totals.any():
+            return np.ones(texts.shape[1])
+        centred = totals * (means - (totals * means).sum(axis=0) / totals.sum())
+        presence = csr_array((np.ones_like(texts.data), texts.indices, texts.indptr), texts.shape)
+        sums = presence.T @ np.c_[totals, centred].astype(np.float32)
+        counts = sums[:, 0]
+        sizes = self.emphasis * np.linalg.norm(sums[:, 1:], axis=1) / (counts + _PRIOR_ROWS)
+        sizes /= np.sqrt(np.average(np.square(sizes), weights=counts)) or 1
+        sizes[-1] = 1  # The bias.
+        return sizes

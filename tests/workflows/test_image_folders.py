@@ -238,6 +238,9 @@ def test_labels_from_a_table():
     table.to_csv("data/labels.csv", index=False)
     train = "train", "data/labels.csv", "--image", "photo", "--preset", "fast", "--target", "red"
     run(*train, "--target", "green", "--report", "report.html")
+    table.assign(shelf=np.arange(24) % 6).to_csv("data/shelves.csv", index=False)
+    grouped = run("train", "data/shelves.csv", *train[2:], "--drop", "green", "--group", "shelf")
+    assert "(whole groups)" in grouped.stdout
     found = pd.read_csv(io.StringIO(run("predict", "labels.axonal", "data/labels.csv").stdout))
     assert found.photo.equals(table.photo)
     errors = found[["prediction_red", "prediction_green"]].to_numpy() - table[["red", "green"]]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from axonal.data.columns.photos import path_in
 from axonal.data.pictures import FORMATS, SUFFIXES
 from axonal.engine.buffers import Array
 
@@ -62,16 +63,9 @@ def folder_classes(folder: Path, images: Sequence[Path]) -> Array:
 
 
 def located(cells: Array, folder: Path, column: str) -> list[Path]:
-    """The files that a column names, relative to `folder`. Nothing is fetched from a network."""
-    paths = []
-    for number, cell in enumerate(cells.tolist(), 1):
-        where = f"In row {number:,}, the column {column!r}"
-        if not isinstance(cell, str | os.PathLike) or not (text := str(cell).strip()):
-            raise ValueError(f"{where} holds no path to an image.")
-        # Windows would reach another computer for a path that starts with two slashes.
-        if "://" in text or text.replace("\\", "/").startswith("//"):
-            raise ValueError(f"{where} holds the address {text}. Download it, and give its path.")
-        if not (path := folder / text).is_file():
-            raise ValueError(f"{where} names {path}, which is no file.")
-        paths.append(path)
-    return paths
+    """The files that a column names, relative to `folder`. It may have no gaps."""
+    paths = [path_in(cell, folder, column) for cell in cells.tolist()]
+    if None in paths:
+        row = paths.index(None) + 1
+        raise ValueError(f"In row {row:,}, the column {column!r} holds no path to an image.")
+    return list(filter(None, paths))

@@ -63,7 +63,7 @@ def train_on_table(
     images.protect([output, report, options.checkpoint], paths)
     if group or moment:
         split = Split(f"the latest by {moment!r}" if moment else "whole groups", group, moment)
-        mask = split.folds(rows, options.seed, None) == 0
+        mask = split.folds(rows, options.seed, None, 1) == 0
         if mask.all() or not mask.any():
             raise ValueError(f"Holding out rows ({split.how}) leaves none on one side.")
         held_out = images.HeldOut(split.how, mask, split.blocks(rows.take(mask)))

@@ -19,7 +19,8 @@ from support import run
 
 import axonal
 from axonal import ImageClassifier, ImageRegressor, nn
-from axonal.models.images import head, inputs
+from axonal.models.base import ridge
+from axonal.models.images import inputs
 
 PHOTOS = load_sample_images().images
 
@@ -186,22 +187,23 @@ def test_a_time_limit_leaves_photos_out_but_no_class(resnet_folder):
     assert model.predict(X[97:99]).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("folds", [5, 60])
 @pytest.mark.parametrize("noise", [0.01, 3])
 @pytest.mark.parametrize("by_cell", [True, False])
-def test_the_head_chooses_its_penalty_and_its_pooling_on_photos_left_out(noise, by_cell):
+def test_the_head_chooses_its_penalty_and_its_pooling_on_photos_left_out(noise, by_cell, folds):
     random = np.random.default_rng(0)
     stage, weights = random.normal(size=(60, 3, 4)), random.uniform(0.5, 2, 60)
     y = stage[:, 0, :1] if by_cell else stage[..., :1].sum(axis=1)
     y = y + noise * random.normal(size=y.shape)
-    found = head.fit_head([stage], y, weights)
+    found = ridge.fit_head([stage], y, weights, None if folds == 60 else np.arange(60) % folds)
     errors = {}
     for X in (stage.reshape(60, -1), np.tile(stage.mean(axis=1), 3)):
         X = X / np.sqrt(X.var(axis=0).sum())
-        for penalty in head._PENALTIES:
-            A, ridge = np.c_[X, np.ones(60)], np.diag([penalty] * 12 + [0])
+        for penalty in ridge._PENALTIES:
+            A, cost = np.c_[X, np.ones(60)], np.diag([penalty] * 12 + [0])
             solved = (
-                np.linalg.solve(A.T * w @ A + ridge, A.T * w @ y[:, 0])
-                for w in weights * (1 - np.eye(60))
+                np.linalg.solve(A.T * w @ A + cost, A.T * w @ y[:, 0])
+                for w in weights * (np.subtract.outer(range(60), range(60)) % folds != 0)
             )
             left_out = (A * list(solved)).sum(axis=1)
             error = np.average((left_out - y[:, 0]) ** 2, weights=weights)

@@ -13,9 +13,9 @@ from safetensors.numpy import load_file
 from axonal.data.images import MISSING_EXTRA
 from axonal.engine.buffers import Array
 from axonal.nn.architectures import RESNET_BLOCKS, resnet
-from axonal.nn.convolution import Unflatten
+from axonal.nn.convolution import AveragePool, Flatten, MaxPool, Unflatten
 from axonal.nn.folding import folded
-from axonal.nn.layers import Dense, Layer
+from axonal.nn.layers import Concatenate, Dense, Layer
 from axonal.nn.network import Network
 from axonal.nn.normalization import Standardize
 from axonal.nn.ops import Tensor
@@ -26,6 +26,7 @@ from axonal.training.predictor import Predictor, goes_one_by_one
 
 SHAPE = (224, 224, 3)
 REPOSITORIES = {"resnet18": "timm/resnet18.a1_in1k", "resnet50": "timm/resnet50.a1_in1k"}
+_CELLS = 9
 _FILE = "model.safetensors"
 # timm's repositories do not name the classes.
 _NAMES, _CLASSES = ("microsoft/resnet-50", "config.json"), 1000
@@ -106,6 +107,24 @@ def part_of(network: Network, layers: Sequence[Layer]) -> Network:
     for key, matrix in part.weights_by_key().items():
         matrix[...] = known.get(key, 0)
     return part
+
+
+def feature_layers(pretrained: Network) -> tuple[list[Layer], list[Layer], list[Layer]]:
+    """Those that standardise rows as images, the first two stages, and the last two.
+
+    They give the features of both last stages, each pooled to 3 by 3 cells. The very last alone
+    knows little but ImageNet's classes, and its mean over the photo has lost all shape.
+    """
+    layers, cells = list(pretrained.layers[:-2]), [MaxPool(3, 2), Flatten()]
+    *_, third, fourth = (n for n, layer in enumerate(layers) if getattr(layer, "shortcut", None))
+    fork = Concatenate([[AveragePool(2), *cells], [*layers[fourth:], *cells]])
+    return layers[:2], layers[2:third], [*layers[third:fourth], fork]
+
+
+def by_stage(features: Array) -> list[Array]:
+    """Rows from `feature_layers` as (photos, cells, channels). The last has twice the channels."""
+    stages = np.split(features, [features.shape[1] // 3], axis=1)
+    return [stage.reshape(len(features), _CELLS, -1) for stage in stages]
 
 
 def embedding_network(source: PathLike) -> Network:

@@ -11,14 +11,14 @@ from axonal.engine.buffers import Array
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Adam
-from axonal.models.base.imagenet import SHAPE, fast_predictor, part_of
+from axonal.models.base.imagenet import SHAPE, by_stage, fast_predictor, feature_layers, part_of
+from axonal.models.base.ridge import MOST_ROWS, Head, fit_head, sharpness
 from axonal.models.base.training import Fit, Validation
-from axonal.models.images.head import Head, fit_head, sharpness
 from axonal.models.images.recipe import Style
 from axonal.models.images.training import ImageSettings, segments_and_batching
 from axonal.nn.architectures import Residual
 from axonal.nn.augmentation import RandomAffine, RandomFlip, Views
-from axonal.nn.convolution import AveragePool, Flatten, GlobalPool, MaxPool
+from axonal.nn.convolution import GlobalPool
 from axonal.nn.layers import Concatenate, Container, Dense, Layer, apply
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
@@ -28,11 +28,7 @@ from axonal.training.loop import InMemory, check_weights
 from axonal.training.rows import Examples
 from axonal.training.trainer import Optimizer, Trainer
 
-# The cost of ridge regression grows with the cube of its rows. Fine-tuning sees all of them.
-_MOST_HEAD_ROWS = 2000
-_CELLS = 9
 _BLOCK = 32
-_FRONT = 2  # The layers that make standardised images of rows.
 _TIME_SHARE = 0.6
 _USUAL_ROWS, _MOST_EPOCHS = 400, 20
 # An output layer that is sure of every training photo would leave fine-tuning no gradient.
@@ -62,27 +58,20 @@ def embedding_layers(network: Network, is_pretrained: bool) -> list[Layer]:
 
 def tuning_epochs(style: Style, rows: int, is_asked: bool) -> int:
     """Fine-tuning gains a little at many times the cost, so it runs only where it is wanted."""
-    if not (is_asked or style.thorough or rows > _MOST_HEAD_ROWS):
+    if not (is_asked or style.thorough or rows > MOST_ROWS):
         return 0
     return min(max(1, round(style.tuning_epochs * math.sqrt(_USUAL_ROWS / rows))), _MOST_EPOCHS)
 
 
 class Transfer:
-    """The output layer sees the last two stages, each pooled to 3 by 3 cells.
-
-    The last stage alone knows little but ImageNet's classes, and its mean has lost all shape.
-    """
+    """One run. The output layer sees some of the photos, and fine-tuning sees them all."""
 
     def __init__(
         self, pretrained: Network, settings: ImageSettings, examples: Examples, fit: Fit
     ) -> None:
         self._settings, self._examples, self._fit = settings, examples, fit
-        layers = pretrained.layers[:-2]
-        *_, third, fourth = (n for n, e in enumerate(layers) if getattr(e, "shortcut", None))
-        cells = [MaxPool(3, 2), Flatten()]
-        fork = Concatenate([[AveragePool(2), *cells], [*layers[fourth:], *cells]])
-        self._front, self._frozen = layers[:_FRONT], layers[_FRONT:third]
-        self._tuned = [*layers[third:fourth], fork, Dense(settings.targets.outputs)]
+        self._front, self._frozen, last = feature_layers(pretrained)
+        self._tuned = [*last, Dense(settings.targets.outputs)]
         self._network = part_of(pretrained, [*self._front, *self._frozen, *self._tuned])
         self._mirrors = False
         # Each class needs a photo, and a second one to be left out.
@@ -122,10 +111,9 @@ class Transfer:
             targets = 1.0 * (targets == np.arange(settings.targets.outputs))
 
         def head_on(features: Array) -> Head:
-            # The last stage has twice the channels of the one before it.
-            count, stages = len(features), np.split(features, [features.shape[1] // 3], axis=1)
-            cells = [stage.reshape(count, _CELLS, -1) for stage in stages]
-            return fit_head(cells, targets[:count], None if weights is None else weights[:count])
+            count = len(features)
+            own = None if weights is None else weights[:count]
+            return fit_head(by_stage(features), targets[:count], own)
 
         choices = [views[0], *[views.mean(axis=0)] * tries_mirror]
         head, features = min(((head_on(f), f) for f in choices), key=lambda pair: pair[0].error)
@@ -185,7 +173,7 @@ class Transfer:
         features = part_of(self._network, self._network.layers[:-1])
         predictor = fast_predictor(features, settings.backend.device)
         rows = _in_turns(examples, settings.is_class, self._fit.random)
-        rows = rows[: max(_MOST_HEAD_ROWS, self._fewest_rows)]
+        rows = rows[: max(MOST_ROWS, self._fewest_rows)]
         if len(rows) < 2:
             raise ValueError("A pretrained network needs at least two photos to learn from.")
         blocks = []

@@ -11,10 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from axonal.engine.buffers import Array
 
+MOST_ROWS = 2000
+"""The cost grows with the cube of the rows."""
 # For features whose variances add up to 1.
 _PENALTIES = np.logspace(-3, 2, 11)
 # Scores near 0 and 1 become logits by a factor of about 10, unless many photos say otherwise.
@@ -30,37 +33,58 @@ class Head(NamedTuple):
     """Their mean squared error."""
 
 
-def fit_head(stages: Sequence[Array], targets: Array, row_weights: Array | None) -> Head:
+def fit_head(
+    stages: Sequence[Array], targets: Array, row_weights: Array | None, folds: Array | None = None
+) -> Head:
     """Each stage has the shape (photos, cells, channels), and the head takes them side by side.
 
-    It has weights for each cell only if it matters where in the photo a feature is.
+    It has weights for each cell only if it matters where in the photo a feature is. Photos are left
+    out one at a time, or by their `folds`.
     """
-    heads = (_ridge(stages, targets, row_weights, by_cell) for by_cell in (True, False))
+    heads = (_ridge(stages, targets, row_weights, folds, by_cell) for by_cell in (True, False))
     return min(heads, key=lambda head: head.error)
 
 
+def _left_out(features: Array, targets: Array, weights: Array | None, folds: Array | None) -> Array:
+    """Of (photos, outputs, penalties)."""
+    if folds is None:
+        ridge = RidgeCV(_PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True)
+        return ridge.fit(features, targets, weights).cv_results_.reshape(*targets.shape, -1)
+    # One fit takes a penalty for each of its targets.
+    ridge = Ridge(np.tile(_PENALTIES, targets.shape[1]), solver="svd")
+    repeated, split = targets.repeat(len(_PENALTIES), axis=1), PredefinedSplit(folds)
+    given = {} if weights is None else {"sample_weight": weights}
+    found = cross_val_predict(ridge, features, repeated, cv=split, params=given)
+    return found.reshape(*targets.shape, -1)
+
+
 def _ridge(
-    stages: Sequence[Array], targets: Array, row_weights: Array | None, by_cell: bool
+    stages: Sequence[Array],
+    targets: Array,
+    row_weights: Array | None,
+    folds: Array | None,
+    by_cell: bool,
 ) -> Head:
     parts = [s.reshape(len(s), -1) if by_cell else s.mean(axis=1) for s in stages]
     spreads = [math.sqrt(len(parts) * part.var(axis=0).sum()) or 1.0 for part in parts]
     features = np.hstack(
         [p / spread for p, spread in zip(parts, spreads, strict=True)], dtype=float
     )
-    ridge = RidgeCV(_PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True)
-    ridge.fit(features, targets, row_weights)
-    results = ridge.cv_results_.reshape(*targets.shape, -1)
-    # scikit-learn's own choice would not weigh the photos.
+    center = features.mean(axis=0)
+    features -= center
+    # Only the products of rows matter, and a square matrix that has the same is far quicker.
+    variances, axes = np.linalg.eigh(features @ features.T)
+    results = _left_out(axes * np.sqrt(variances.clip(0)), targets, row_weights, folds)
     errors = np.average(((results - targets[..., None]) ** 2).mean(axis=1), 0, row_weights)
-    if _PENALTIES[best := errors.argmin()] != ridge.alpha_:
-        ridge = RidgeCV(_PENALTIES[[best]]).fit(features, targets, row_weights)
+    ridge = Ridge(_PENALTIES[best := errors.argmin()]).fit(features, targets, row_weights)
+    bias = np.ravel(ridge.intercept_ - ridge.coef_ @ center)
     ends = np.cumsum([part.shape[1] for part in parts])[:-1]
     blocks = np.split(ridge.coef_.reshape(targets.shape[1], -1).T, ends)
     copies = [1 if by_cell else stage.shape[1] for stage in stages]
     weights = [
         np.tile(b / (s * n), (n, 1)) for b, s, n in zip(blocks, spreads, copies, strict=True)
     ]
-    return Head(np.vstack(weights), np.ravel(ridge.intercept_), results[..., best], errors[best])
+    return Head(np.vstack(weights), bias, results[..., best], errors[best])
 
 
 def sharpness(head: Head, numbers: Array, row_weights: Array | None) -> float:

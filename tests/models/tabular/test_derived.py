@@ -77,13 +77,20 @@ def test_noise_gives_no_features_and_monotone_columns_are_left_alone():
     assert not any({0, 2} & {each.left, each.right} for each in encoding.combinations)
 
 
+def test_sparse_levels_with_effects_that_only_add_keep_their_vectors():
+    first, second = np.random.default_rng(3).integers(400, size=(2, 3000))
+    X = {"first": [f"a{n}" for n in first], "second": [f"b{n}" for n in second]}
+    encoding, _ = learnt(X, EFFECTS[1, first] + EFFECTS[2, second])
+    assert len(encoding.categories) == 2 and not encoding.statistics
+
+
 def test_a_rows_own_target_is_not_in_its_statistics():
     y = Y.copy()
     y[0] += 3
     (encoding, before), (_, after) = learnt(FRAME, Y), learnt(FRAME, y)
     columns = [feature.part == "statistic" for feature in encoding.features]
     changes = np.abs(after - before)[:, : len(columns)][:, columns].max(axis=1)
-    assert changes[0] < 0.01 and changes[FRAME["product"] == FRAME["product"][0]].max() > 0.1
+    assert changes[0] < 0.01 and changes[FRAME.shop == FRAME.shop[0]].max() > 0.015
 
 
 def test_no_statistic_is_of_a_single_row():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import TypeAlias
 
 import numpy as np
@@ -197,7 +198,7 @@ class Category:
         return f"category, {self.level_count} levels" + ", and text" * bool(self.text)
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
+    def _codes(self) -> dict[object, int]:
         return dict.fromkeys(self.rare, 0) | {level: n for n, level in enumerate(self.levels, 1)}
 
     @cached_property
@@ -213,9 +214,19 @@ class Category:
 
     def codes(self, values: Array, unseen: int = 0) -> Array:
         """The code of each cell. Those that training never saw get `unseen`."""
-        listed, known, codes = items(values), self._codes, {}
+        listed = items(values)
+        if self.spelling.decimal == "," or not listed or listed[0] not in self._codes:
+            return self._codes_of(listed, unseen)
+        # As a rule, all cells are then written just as their levels are.
+        codes = np.fromiter(map(self._codes.get, listed, repeat(-1)), np.int64, len(listed))
+        if len(others := np.flatnonzero(codes < 0)):
+            codes[others] = self._codes_of([listed[row] for row in others.tolist()], unseen)
+        return codes
+
+    def _codes_of(self, listed: list[object], unseen: int) -> Array:
+        known, codes = self._codes, {}
         for cell in set(listed):
-            level = cell if type(cell) is str and cell in known else level_of(cell)
+            level = level_of(cell)
             codes[cell] = known.get("" if self.is_missing(level) else level, unseen - 1)
         if self.spelling.kind != "text":
             # With a decimal comma, the text 1.000 is not the level 1.

@@ -31,6 +31,7 @@ from axonal.models.tabular.out_of_fold import TrainingEncoding, row_keys
 from axonal.models.tabular.text_features import learn_text
 
 _MOST_ROWS = 500_000
+# A category is sparse with more levels than this, and fewer rows for each than that.
 _MANY_LEVELS, _ROWS_PER_VECTOR = 256, 30
 # A category with this many levels is read as text too, if so many rows show it to have words.
 _FEWEST_TEXTS, _TEXT_ROWS = 16, 2000
@@ -162,7 +163,7 @@ def _with_statistics(
         # The vectors learn from all rows, and the statistics only from the sample.
         if len(sample.seen) >= sample.whole / 2
     }
-    needy = {name for name, c in coded.items() if _is_sparse(c, sample.whole)}
+    sparse = {name for name, c in coded.items() if _is_sparse(c, sample.whole)}
     measures = [c for c in columns if isinstance(c, Quantity) and _is_measure(c)]
     targets = standardized(sample.evidence.take(slice(_CODE_ROWS)).strongest().targets)
     for column in measures if len(measures) <= _CODE_COLUMNS else ():
@@ -170,11 +171,11 @@ def _with_statistics(
         if column.name not in spared and are_codes(numbers, targets):
             levels = repeated_codes(column.numbers(sample.cells(column)))
             coded[column.name] = replace(column, levels=levels)
-            needy.add(column.name)
-    if not needy:
+    found_codes = [name for name, column in coded.items() if isinstance(column, Quantity)]
+    if not (found_codes or (sparse and len(coded) > 1)):
         return columns, []
     codes = {name: column.codes(sample.cells(column)) for name, column in coded.items()}
-    found = learn_statistics(codes, needy, sample.evidence)
+    found = learn_statistics(codes, sparse, found_codes, sample.evidence)
     used = {name for each in found for name in each.statistics.names}
     return [coded[c.name] if c.name in used else c for c in columns], found
 

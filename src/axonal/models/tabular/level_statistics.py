@@ -23,7 +23,7 @@ _PRIOR_ROWS = 1
 _SURE = 1 - 1e-6
 # In standard errors.
 _HELPS, _LEVELS_DIFFER = 3.0, 5.0
-# Codes explain this share of the variance, and neighbouring ones correlate less than that.
+# The share of the variance that codes, or all pairs, explain; how adjacent codes may correlate.
 _LEAST_SHARE, _MOST_SMOOTHNESS = 0.01, 0.5
 # Of a target's variance, out of fold.
 _TELLING_SHARE = 0.025
@@ -76,12 +76,16 @@ def are_codes(numbers: Array, targets: Array) -> bool:
 
 
 def learn_statistics(
-    codes: Mapping[str, Array], needy: Collection[str], evidence: Evidence
+    codes: Mapping[str, Array],
+    sparse: Collection[str],
+    numbers: Collection[str],
+    evidence: Evidence,
 ) -> list[FittedStatistics]:
     """Those that help: of single columns, and of pairs that add to those.
 
-    There are none unless a `needy` column tells much alone. Any other column gets its own only if
-    it is in such a pair.
+    There are none unless a `sparse` category or one of the `numbers` tells much alone. A category
+    gets its own only if it is in such a pair: else its vectors, which are fitted together with the
+    other columns, do better than its means.
     """
     evidence = evidence.strongest()
     targets = standardized(evidence.targets)
@@ -94,15 +98,22 @@ def learn_statistics(
         return [table for score, table in best if score > _HELPS]
 
     singles = helpful(((name,) for name in codes), targets, most)
-    telling = {t.names[0] for t in singles if t.names[0] in needy and t.explains(targets)}
+    telling = {t.names[0] for t in singles if t.explains(targets)} & {*sparse, *numbers}
     if not telling:
         return []
-    known = np.vstack([np.ones(len(targets)), *(table.unseen for table in singles)]).T
-    residuals = targets - known @ np.linalg.lstsq(known.T @ known, known.T @ targets)[0]
+    residuals = _residuals(singles, targets)
     ranked = list(dict.fromkeys([*(table.names[0] for table in singles), *codes]))
     pairs = helpful(combinations(ranked[:_MOST_PAIRED], 2), residuals, most - len(singles))
-    wanted = {*telling, *(name for table in pairs for name in table.names)}
+    if pairs:
+        gains = residuals.var(axis=0) - _residuals(singles + pairs, targets).var(axis=0)
+        pairs = pairs if gains.max() > _LEAST_SHARE else []
+    wanted = {*(telling & set(numbers)), *(name for table in pairs for name in table.names)}
     return [table.fitted() for table in singles + pairs if table.names[0] in wanted]
+
+
+def _residuals(tables: list["_Table"], targets: Array) -> Array:
+    known = np.vstack([np.ones(len(targets)), *(table.unseen for table in tables)]).T
+    return targets - known @ np.linalg.lstsq(known.T @ known, known.T @ targets)[0]
 
 
 class _Table(NamedTuple):

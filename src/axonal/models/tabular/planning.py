@@ -26,6 +26,9 @@ from axonal.training.threads import one_blas_thread
 
 # Of a streamed table, the rows on which new networks are scaled.
 _START_ROWS = 2000
+TEAM = 2
+# A smaller table needs all the held-out rows that it can get.
+_FEWEST_SHARED_ROWS = 3000
 
 
 class Settings(NamedTuple):
@@ -101,6 +104,11 @@ class Plan(NamedTuple):
         return self.rows, sum(feed.shape[1] for feed in self.ensemble.examples.feeds)
 
 
+def team_size(members: int, rows: int) -> int:
+    """How many neighbouring members hold out one fold, on which they can then be compared."""
+    return TEAM if members >= 2 * TEAM and members % TEAM == 0 and rows >= _FEWEST_SHARED_ROWS else 1
+
+
 def plan_whole(settings: Settings, rows: Rows | None) -> list[Plan]:
     """Each member holds out another fold. All ensembles share one encoded matrix."""
     check_some_weight(np.array(rows is not None))
@@ -116,9 +124,10 @@ def plan_whole(settings: Settings, rows: Rows | None) -> list[Plan]:
         )
         coder = _coder(settings, encoding, plain, signs, inputs, Summary(y, rows.weights))
         examples = coder.examples(inputs, y, rows.weights)
-        held_out = held_out_rows(
-            len(settings.styles), count, random, plain.strata(examples.targets), groups
-        )
+        size = team_size(len(settings.styles), count)
+        strata, teams = plain.strata(examples.targets), -(-len(settings.styles) // size)
+        folds = held_out_rows(teams, count, random, strata, groups)
+        held_out = [folds[member // size] for member in range(len(settings.styles))]
         for member, out in enumerate(held_out):
             if given or (examples.weights is not None and not examples.weights[out].any()):
                 held_out[member] = out[:0]

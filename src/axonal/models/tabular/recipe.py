@@ -9,7 +9,7 @@ import numpy as np
 from axonal.data.columns.encoding import Encoding
 from axonal.engine.buffers import Array
 from axonal.formulas.updates import Adam
-from axonal.models.tabular.layers import Blend, Linear, TableInput
+from axonal.models.tabular.layers import Blend, Linear, Select, TableInput
 from axonal.models.tabular.monotone import Monotone
 from axonal.models.tabular.targets import Target
 from axonal.nn.layers import Dropout, Layer
@@ -26,6 +26,7 @@ class Style(NamedTuple):
     depth: int
     epochs: float  # For `_USUAL_ROWS` rows.
     sharp: bool = False  # Whether its curves can single out one value of a column.
+    plain: bool = False  # Whether it sees only the table's own columns, and none derived from them.
     # What the user has chosen in place of the recipe's own.
     sizes: Sequence[int] | None = None
     exact_epochs: int | None = None
@@ -71,8 +72,13 @@ class Recipe:
     monotone: Monotone | None = None
 
     @property
-    def _is_wide(self) -> bool:
-        return len(self.encoding.ranked) > _WIDE
+    def _seen(self) -> tuple[list[int], list[int]]:
+        """The columns of the encoded matrix with the scores that it sees, and with the ranks."""
+        features, ranked = self.encoding.features, self.encoding.ranked
+        sees = [not (self.style.plain and feature.is_derived) for feature in features]
+        sees = sees if any(sees) or self.encoding.categories else [True] * len(sees)
+        scores = [index for index in range(len(features)) if sees[index]]
+        return scores, [column for column, index in enumerate(ranked, len(features)) if sees[index]]
 
     def hyperparameters(self, rows: int, device: str) -> Hyperparameters:
         rate, decay, small_power = (
@@ -135,18 +141,22 @@ class Recipe:
         """The layers, cut after each `Linear`."""
         encoding, style, monotone = self.encoding, self.style, self.monotone
         levels = [len(category.levels) for category in encoding.categories]
+        scores, ranks = self._seen
+        seen = [*scores, *ranks, *range(encoding.width - len(levels), encoding.width)]
+        before: list[Layer] = list(monotone.trunk if monotone else ())
+        before += [Select(seen)] * (len(seen) < encoding.width)
         inputs = TableInput(
-            len(encoding.features),
-            len(encoding.ranked),
+            len(scores),
+            len(ranks),
             levels,
-            _CURVES >> self._is_wide,
+            _CURVES >> (len(ranks) > _WIDE),
             *(_SHARP if style.sharp else _SMOOTH),
             [_HIDING * (count >= _OPEN_LEVELS) for count in levels],
         )
         first, *others = style.widths
         dropout = _DROPOUT if style.dropout is None else style.dropout
         return [
-            [*(monotone.trunk if monotone else ()), inputs, Linear(first)],
+            [*before, inputs, Linear(first)],
             *([Blend("silu"), Dropout(dropout), Linear(width)] for width in others),
             [Blend("silu"), Linear(self.target.outputs + (monotone.ramps if monotone else 0))],
         ]

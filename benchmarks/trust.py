@@ -230,7 +230,8 @@ def quantiles(folder: Path, seed: int) -> Iterator[Figure]:
                 )
 
 
-RELEASED = 1e9
+# What Axonal 0.1.0 scored on the later dates of `bike_hours`.
+RELEASED = 76.0
 CHECKS = (
     unseen_levels,
     rare_events,

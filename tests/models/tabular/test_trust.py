@@ -13,6 +13,7 @@ import axonal
 from axonal import TabularClassifier, TabularRegressor
 from axonal.models.tabular.linear import Design
 from axonal.models.tabular.losses import Family
+from axonal.models.tabular.recipe import PRESETS, Style
 
 FAST = {"preset": "fast"}
 
@@ -218,3 +219,20 @@ def test_the_presets_settings_can_be_overridden():
     first = model.loss_curve_
     for change in ({"learning_rate": 0.01}, {"dropout": 0.5}):
         assert first != (first := model.set_params(**change).fit(X, y).loss_curve_)
+
+
+def test_pruning_drops_useless_columns_and_keeps_the_predictions(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((4000, 60)).astype(np.float32)
+    y = 3 * X[:, 7] + np.sin(2 * X[:, 40]) + 0.5 * np.random.default_rng(1).standard_normal(4000)
+    model = TabularRegressor(**FAST, epochs=12).fit(X[:3000], y[:3000])
+    monkeypatch.setattr("axonal.models.tabular.pruning._FEWEST_INPUTS", 1000)
+    whole = TabularRegressor(**FAST, epochs=12).fit(X[:3000], y[:3000])
+    assert model.ensembles_[0].network.size < 0.6 * whole.ensembles_[0].network.size
+    assert model.score(X[3000:], y[3000:]) > whole.score(X[3000:], y[3000:]) - 0.002 > 0.95
+
+
+def test_the_kind_of_member_that_does_better_counts_more(monkeypatch):
+    monkeypatch.setitem(PRESETS, "fast", [Style(2, 1, 1), Style(32, 2, 8)] * 2)
+    X = np.random.default_rng(0).standard_normal((4000, 4))
+    (blend,) = TabularRegressor(**FAST).fit(X, np.sin(X.sum(axis=1))).ensembles_[0].network.layers
+    assert blend.weights[-1] > 0.85

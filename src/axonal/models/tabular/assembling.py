@@ -11,12 +11,14 @@ from axonal.models.tabular.blending import Part, blended, linear_part, raw_outpu
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.layers import Average
 from axonal.models.tabular.planning import Plan
+from axonal.models.tabular.pruning import pruned
 from axonal.models.tabular.residuals import learn_residuals
 from axonal.models.tabular.targets import QuantityTarget
 from axonal.models.tabular.text_blending import text_parts
 from axonal.models.tabular.trend import Trend
 from axonal.nn.network import Network
 from axonal.training.ensemble.member import Trained
+from axonal.training.predictor import raw_predictor
 from axonal.training.rows import Examples
 from axonal.training.threads import one_blas_thread
 
@@ -31,25 +33,16 @@ def assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
 
 
 def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
-    (members, training, held_out, _), target, rows = plan.ensemble, plan.target, None
-    networks = [member.network for member in trained]
-    average = _average(networks)
-    if held_out:
-        outputs = raw_outputs(average, held_out.inputs)
-    else:
-        rows, outputs = _out_of_fold(networks, [m.held_out for m in members], training)
-        held_out = training.take(rows)
-    parts = [Part(average, outputs), *text_parts(plan.encoding, target, held_out)]
+    (_, training, *_), target = plan.ensemble, plan.target
+    parts, held_out, rows = _kinds(trained, plan)
+    kinds, networks = len(parts), np.mean([part.held_out for part in parts], axis=0)
+    parts += text_parts(plan.encoding, target, held_out)
     if not (plan.rows or plan.is_constrained):
-        parts += filter(
-            None,
-            [
-                linear_part(
-                    plan.encoding, target, training, held_out, rows, outputs, plan.group_size
-                )
-            ],
+        linear = linear_part(
+            plan.encoding, target, training, held_out, rows, networks, plan.group_size
         )
-    blend = blended(parts, target, held_out)
+        parts += [linear] if linear else []
+    blend = blended(parts, target, held_out, kinds)
     if target.needs_balance:
         known = held_out if plan.rows and len(held_out.targets) else training
         known = known.take(
@@ -75,6 +68,29 @@ def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
     return replace(fitted, residuals=residuals, spread=spread)
 
 
+def _kinds(trained: list[Trained], plan: Plan) -> tuple[list[Part], Examples, Array | None]:
+    """The average of each kind of member, the held-out rows, and their places among all rows.
+
+    Kinds can be told apart only where each has held out the same rows.
+    """
+    members, training, given, _ = plan.ensemble
+    folds = [member.held_out for member in members[: len(trained)]]
+    size = plan.kinds if len(trained) == len(members) else 1
+    networks = [
+        pruned(member.network, given or training.take(fold), plan.target.loss)
+        for member, fold in zip(trained, folds, strict=True)
+    ]
+    parts, rows = [], None
+    for kind in range(size):
+        average = _average(networks[kind::size])
+        if given:
+            outputs = raw_outputs(average, given.inputs)
+        else:
+            rows, outputs = _out_of_fold(networks[kind::size], folds[kind::size], training)
+        parts.append(Part(average, outputs, 1 / size))
+    return parts, given or training.take(cast(Array, rows)), rows
+
+
 def _average(networks: list[Network]) -> Network:
     weights = [matrix for network in networks for matrix in network.weights]
     return Network([Average([n.layers for n in networks])], networks[0].inputs, np.float32, weights)
@@ -84,9 +100,14 @@ def _out_of_fold(
     networks: list[Network], folds: list[Array], examples: Examples
 ) -> tuple[Array, Array]:
     """The rows that any member held out, and the mean output of those that did."""
-    folds = folds[: len(networks)]
     rows, places, counts = np.unique(np.concatenate(folds), return_inverse=True, return_counts=True)
-    each = [raw_outputs(n, examples.inputs[fold]) for n, fold in zip(networks, folds, strict=True)]
+    each, predictors = [], {}
+    for network, fold in zip(networks, folds, strict=True):
+        # Planning a program takes longer than running it, so members of one form share theirs.
+        if (form := repr(network.layers)) not in predictors:
+            predictors[form] = raw_predictor(Network(network.layers, network.inputs, np.float32))
+        predictors[form].network.assign(network.weights)
+        each.append(predictors[form](examples.inputs[fold]))
     sums = np.zeros((len(rows), networks[0].outputs))
     np.add.at(sums, places, np.concatenate(each))
     return rows, sums / counts[:, None]

@@ -25,7 +25,8 @@ _LINEAR_MULTIPLICATIONS = 300_000_000
 _MOST_LINEAR_OUTPUTS = 10
 # The logarithm of the sum of the weights has a normal prior: few held-out rows leave it at 1.
 _SCALE_SPREAD = 0.2
-_PRIOR_STRENGTH = 4
+# The shares have a Dirichlet prior, of this strength between kinds of network.
+_PRIOR_STRENGTH, _KIND_STRENGTH = 4, 8
 _WEIGHED_CELLS = 100_000
 
 
@@ -82,8 +83,11 @@ def linear_part(
     return Part(network, outputs, _EVEN_EVIDENCE / max(1, evidence))
 
 
-def blended(parts: Sequence[Part], target: Target, held_out: Examples) -> Part:
-    """`constant + sum(weight * (part - constant))`, so that weak parts shrink to the constant."""
+def blended(parts: Sequence[Part], target: Target, held_out: Examples, kinds: int) -> Part:
+    """`constant + sum(weight * (part - constant))`, so that weak parts shrink to the constant.
+
+    The first parts are that many `kinds` of member.
+    """
     constant, priors = target.constant(), np.array([part.prior for part in parts])
     shares = priors / priors.sum()
     step = 1 + held_out.targets.size * target.outputs // _WEIGHED_CELLS
@@ -97,8 +101,9 @@ def blended(parts: Sequence[Part], target: Target, held_out: Examples) -> Part:
         weights = np.exp(logarithms)
         loss = mean_loss(target.loss, constant + np.tensordot(weights, few, 1), some)
         scale = np.log(weights.sum())
-        # A Dirichlet prior on the shares.
         prior = (scale / _SCALE_SPREAD) ** 2 / 2 - _PRIOR_STRENGTH * shares @ (logarithms - scale)
+        alike = logarithms[:kinds] - np.log(weights[:kinds].sum())
+        prior -= _KIND_STRENGTH * alike.sum()
         return float(rows * loss / dispersion + prior)
 
     weights = shares

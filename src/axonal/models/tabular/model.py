@@ -75,7 +75,8 @@ class TabularModel(EpochControls, Estimator):
     learning_rate
         The highest rate of the schedule. By default 0.08 for classes, and 0.14 for quantities.
     dropout
-        The share of hidden units that is zeroed in a step early in training. By default 0.09.
+        The share of hidden units that is zeroed in a step early in training.
+        By default it differs by member, around 0.09.
     monotonic_cst
         For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
         only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two
@@ -264,10 +265,11 @@ class TabularModel(EpochControls, Estimator):
 
     def _styles(self) -> list[Style]:
         preset, sizes = PRESETS[self.preset], self.hidden_layer_sizes
-        sizes = None if sizes is None else np.ravel(sizes).tolist()
+        sizes = None if sizes is None else tuple(np.ravel(sizes).tolist())
         if sizes is not None and not (sizes and all(isinstance(n, int) and n > 0 for n in sizes)):
             raise ValueError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes}.")
         own = {"exact_epochs": self.epochs, "rate": self.learning_rate, "dropout": self.dropout}
+        own = {name: value for name, value in own.items() if value is not None}
         chosen = islice(cycle(preset), self.n_members or len(preset))
         return [style._replace(sizes=sizes, **own) for style in chosen]  # type: ignore[arg-type]
 

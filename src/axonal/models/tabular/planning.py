@@ -26,7 +26,6 @@ from axonal.training.threads import one_blas_thread
 
 # Of a streamed table, the rows on which new networks are scaled.
 _START_ROWS = 2000
-TEAM = 2
 # A smaller table needs all the held-out rows that it can get.
 _FEWEST_SHARED_ROWS = 3000
 
@@ -87,6 +86,8 @@ class Plan(NamedTuple):
     is_constrained: bool
     group_size: float
     """The mean number of rows that are held out together."""
+    kinds: int
+    """So many neighbouring members, one of each style, hold out the same rows."""
     ensemble: Ensemble
     rows: int = 0
     bound: float = -math.inf
@@ -104,9 +105,11 @@ class Plan(NamedTuple):
         return self.rows, sum(feed.shape[1] for feed in self.ensemble.examples.feeds)
 
 
-def team_size(members: int, rows: int) -> int:
+def _kinds(styles: list[Style], rows: int) -> int:
     """How many neighbouring members hold out one fold, on which they can then be compared."""
-    return TEAM if members >= 2 * TEAM and members % TEAM == 0 and rows >= _FEWEST_SHARED_ROWS else 1
+    kinds = len(set(styles))
+    is_regular = len(styles) >= 2 * kinds and styles == styles[:kinds] * (len(styles) // kinds)
+    return kinds if is_regular and rows >= _FEWEST_SHARED_ROWS else 1
 
 
 def plan_whole(settings: Settings, rows: Rows | None) -> list[Plan]:
@@ -124,7 +127,7 @@ def plan_whole(settings: Settings, rows: Rows | None) -> list[Plan]:
         )
         coder = _coder(settings, encoding, plain, signs, inputs, Summary(y, rows.weights))
         examples = coder.examples(inputs, y, rows.weights)
-        size = team_size(len(settings.styles), count)
+        size = _kinds(settings.styles, count)
         strata, teams = plain.strata(examples.targets), -(-len(settings.styles) // size)
         folds = held_out_rows(teams, count, random, strata, groups)
         held_out = [folds[member // size] for member in range(len(settings.styles))]
@@ -142,6 +145,7 @@ def plan_whole(settings: Settings, rows: Rows | None) -> list[Plan]:
                 plain,
                 bool(signs),
                 count / (count if groups is None else groups.max() + 1),
+                size,
                 ensemble,
             )
         )
@@ -174,11 +178,21 @@ def plan_streamed(settings: Settings, overview: Overview | None) -> list[Plan]:
             if held.weights is None or held.weights.any():
                 validation, bound = held, lowest.bound
         none = [np.arange(0)] * len(settings.styles)
-        members = _members(settings, coder, signs, survey.rows, none, random)
         examples = coder.examples(inputs, y, sample.weights, mean_weight)
+        members = _members(settings, coder, signs, survey.rows, none, random)
         ensemble = Ensemble(members, examples, validation, coder.target.objective(summary.rows))
         plans.append(
-            Plan(*coder, plain, bool(signs), group_size, ensemble, survey.rows, bound, mean_weight)
+            Plan(
+                *coder,
+                plain,
+                bool(signs),
+                group_size,
+                _kinds(settings.styles, survey.rows),
+                ensemble,
+                survey.rows,
+                bound,
+                mean_weight,
+            )
         )
     return plans
 

@@ -13,7 +13,7 @@ from axonal.nn.network import Network
 from axonal.training.rows import Examples
 
 # With fewer scores and ranks, there is too little to gain.
-_FEWEST_INPUTS = 48
+_FEWEST_INPUTS = 96
 # Shares of the first layer's variance to drop, from the boldest.
 _BUDGETS = (0.12, 0.04, 0.012, 0.003)
 _TOLERATED_RISE = 0.003

@@ -26,12 +26,12 @@ class Style(NamedTuple):
     depth: int
     epochs: float  # For `_USUAL_ROWS` rows.
     sharp: bool = False  # Whether its curves can single out one value of a column.
-    plain: bool = False  # Whether it sees only the table's own columns, and none derived from them.
+    plain: bool = False  # Whether it goes without the ratios and products of columns.
+    dropout: float = 0.09
     # What the user has chosen in place of the recipe's own.
-    sizes: Sequence[int] | None = None
+    sizes: tuple[int, ...] | None = None
     exact_epochs: int | None = None
     rate: float | None = None
-    dropout: float | None = None
 
     @property
     def widths(self) -> Sequence[int]:
@@ -40,20 +40,28 @@ class Style(NamedTuple):
 
 
 PRESETS = {
-    "fast": [Style(96, 2, 28), Style(96, 3, 24)],
-    "default": [Style(128, 3, 32), Style(96, 2, 32, sharp=True)] * 3
-    + [Style(128, 3, 32), Style(96, 2, 32)],
-    "best": [Style(192, 3, 96), Style(160, 2, 80), Style(160, 3, 64), Style(128, 2, 32)] * 5,
+    "fast": [Style(96, 2, 28, plain=True), Style(96, 3, 24)],
+    "default": [
+        Style(128, 3, 32, dropout=0.06),
+        Style(96, 2, 32, sharp=True, plain=True, dropout=0.11),
+    ]
+    * 4,
+    "best": [
+        Style(224, 3, 96),
+        Style(160, 2, 72, sharp=True, plain=True),
+        Style(160, 3, 48, plain=True, dropout=0.03),
+        Style(128, 3, 48, sharp=True, dropout=0.18),
+    ]
+    * 5,
 }
 
-_USUAL_ROWS = 10_000
+_USUAL_ROWS, _USUAL_EPOCHS = 10_000, 32
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
 _BATCH, _LARGEST_BATCH = 128, 256
 # A step updates every row of a table of moderate size, so many levels gain from a larger batch.
 _LEVELS_PER_ROW = 16
 # About a tenth of a second.
 _ROUND_MULTIPLICATIONS = 2_500_000_000
-_DROPOUT = 0.09
 _CURVES = 4
 _SMOOTH, _SHARP = (64, 24, 1.4), (128, 63, 1.0)  # Knots, waves and falloff.
 # With more ranked columns than this, each gets half the curves.
@@ -75,8 +83,8 @@ class Recipe:
     def _seen(self) -> tuple[list[int], list[int]]:
         """The columns of the encoded matrix with the scores that it sees, and with the ranks."""
         features, ranked = self.encoding.features, self.encoding.ranked
-        sees = [not (self.style.plain and feature.is_derived) for feature in features]
-        sees = sees if any(sees) or self.encoding.categories else [True] * len(sees)
+        # A category with statistics may have no vectors, so all members need those.
+        sees = [not (self.style.plain and f.is_derived) or f.part == "statistic" for f in features]
         scores = [index for index in range(len(features)) if sees[index]]
         return scores, [column for column, index in enumerate(ranked, len(features)) if sees[index]]
 
@@ -88,6 +96,8 @@ class Recipe:
         epochs = self.style.epochs * (_USUAL_ROWS / rows) ** (
             small_power if rows < _USUAL_ROWS else 0.5
         )
+        # Longer training pays only where there are rows enough.
+        epochs /= max(1, self.style.epochs / _USUAL_EPOCHS) ** max(0, 1 - 2 * rows / _USUAL_ROWS)
         widths = self.style.widths
         features = self.encoding.width + _CURVES * (
             len(self.encoding.ranked) + 2 * len(self.encoding.categories)
@@ -154,9 +164,8 @@ class Recipe:
             [_HIDING * (count >= _OPEN_LEVELS) for count in levels],
         )
         first, *others = style.widths
-        dropout = _DROPOUT if style.dropout is None else style.dropout
         return [
             [*before, inputs, Linear(first)],
-            *([Blend("silu"), Dropout(dropout), Linear(width)] for width in others),
+            *([Blend("silu"), Dropout(style.dropout), Linear(width)] for width in others),
             [Blend("silu"), Linear(self.target.outputs + (monotone.ramps if monotone else 0))],
         ]

@@ -19,6 +19,7 @@ from support import (
 from axonal import nn
 from axonal.formulas.updates import Muon
 from axonal.nn.folding import folded
+from axonal.nn.grid_ops import site_sum
 from axonal.nn.winograd import with_winograd
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
@@ -154,3 +155,19 @@ def test_the_threads_change_no_bit():
 def test_a_shape_that_does_not_fit_names_its_layer(layers, message):
     with pytest.raises(ValueError, match=message):
         new_network(layers, 36)
+
+
+class SumOfSites(nn.Layer):
+    def forward(self, x):
+        return site_sum(x)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [[nn.Dense(4)], [nn.Conv(20), nn.Activation("tanh")], [nn.Residual([nn.Conv(3)])]],
+    ids=["dense", "convolution", "residual"],
+)
+@pytest.mark.parametrize("grid", [(5, 1), (6, 7)])
+def test_one_row_summed_over_its_sites_straight_after_a_product(before, grid):
+    layers = [nn.Unflatten(*grid), *before, SumOfSites(), nn.Dense(3)]
+    assert_executors_agree(layers, grid_examples(3, grid, 3), 2)

@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn import neural_network
 from sklearn.datasets import load_breast_cancer, load_digits
@@ -41,6 +42,9 @@ SETTINGS = [
 
 
 def pair(task, **settings):
+    is_old = sklearn.__version__.startswith(("1.7.", "1.8."))
+    if is_old and task == "binary" and settings.get("early_stopping"):
+        pytest.skip("before 1.9, scikit-learn's own MLP fails to stop early on text labels")
     name, y, own = TASKS[task]
     settings = {"max_iter": 10, "random_state": 3} | own | settings
     return getattr(axonal, name)(**settings), getattr(neural_network, name)(**settings), y

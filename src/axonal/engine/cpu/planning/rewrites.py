@@ -140,7 +140,12 @@ class _Repacker:
             # Each band adds up its own sites, within the sweep that makes them.
             bands = self.layout.bands(op.source.sites)
             sums = PerChunk(op.source.shape, Role.STATE, bands=bands)
-            self.pending.append(Map(operator.add, (sums, op.source), (sums,)))
+            terms = op.source
+            if not self.layout.feature_major:
+                # One image's products take all sites at once, so none may fuse into the sweep.
+                terms = Buffer(op.source.shape, grid=op.source.grid)
+                self.pending.append(Copy(terms, op.source))
+            self.pending.append(Map(operator.add, (sums, terms), (sums,)))
             op = replace(op, source=sums)
         elif isinstance(op, Repeat):
             body = [new for step in op.body for new in self.rewrite(step)]

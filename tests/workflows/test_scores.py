@@ -7,7 +7,7 @@ from axonal.data.table import Table
 from axonal.plots.diagnostics import equal_bins
 from axonal.workflows.forecasts import Forecast
 from axonal.workflows.metrics import Ranking, metrics_of
-from axonal.workflows.scores import Evidence, Jackknife, beside_guess, best_guess, compared
+from axonal.workflows.scores import Evidence, Jackknife, best_guess, compared
 from axonal.workflows.summary import rounded
 
 CLASSES = np.array([0, 1])
@@ -16,6 +16,10 @@ CLASSES = np.array([0, 1])
 def of_two(probabilities):
     both = np.c_[1 - probabilities, probabilities]
     return Forecast((probabilities > 0.5).astype(int), both, CLASSES)
+
+
+def beside_guess(forecast, y, reference):
+    return compared(forecast, y, best_guess(forecast, reference), Jackknife.of(len(y)))
 
 
 def drawn(random, rows):

@@ -9,9 +9,7 @@ from scipy.special import stdtrit
 
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
-from axonal.workflows.forecasts import Forecast as Forecast
-from axonal.workflows.forecasts import class_places
-from axonal.workflows.forecasts import forecast_columns as forecast_columns
+from axonal.workflows.forecasts import Forecast, class_places
 from axonal.workflows.metrics import LOSSES, Metric, Ranking, main_loss, metrics_of
 
 BLOCKS = 40
@@ -106,11 +104,6 @@ def guessed(like: Forecast, guess: Array) -> Forecast:
         values=like.classes[np.full(rows, guess.argmax())],
         probabilities=np.broadcast_to(guess, (rows, len(guess))),
     )
-
-
-def beside_guess(forecast: Forecast, y: Array, reference: Array) -> TargetScores:
-    """For independent rows. The guess is the best for the targets in `reference`."""
-    return compared(forecast, y, best_guess(forecast, reference), Jackknife.of(len(y)))
 
 
 def compared(forecast: Forecast, y: Array, guess: Array, jackknife: Jackknife) -> TargetScores:

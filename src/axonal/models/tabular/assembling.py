@@ -1,6 +1,7 @@
 """From trained members to one calibrated network."""
 
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -65,7 +66,16 @@ def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
     residuals, spread = learn_residuals(
         plan.encoding, held_out.inputs, predictions, y, floors, plan.group_size
     )
-    return replace(fitted, residuals=residuals, spread=spread)
+    fitted = replace(fitted, residuals=residuals, spread=spread)
+    if plan.time is None:
+        return fitted
+    return replace(fitted, drift=backtest(plan, target, partial(_widths, fitted)))
+
+
+def _widths(fitted: FittedEnsemble, inputs: Array) -> Array:
+    target = cast(QuantityTarget, fitted.target)
+    predictions = target.from_raw(raw_outputs(fitted.network, inputs))
+    return np.diff(fitted.quantiles(inputs, predictions, [0.05, 0.95]))[..., 0]
 
 
 def _kinds(trained: list[Trained], plan: Plan) -> tuple[list[Part], Examples, Array | None]:
@@ -126,6 +136,4 @@ def _with_trend(fitted: FittedEnsemble, target: QuantityTarget, plan: Plan) -> F
         highs=np.where(slopes, target.highs + far, target.highs),
         guess=plain.guess,
     )
-    return replace(
-        fitted, network=network.rearranged([layer]), target=moved, drift=backtest(plan, target)
-    )
+    return replace(fitted, network=network.rearranged([layer]), target=moved)

@@ -1,5 +1,7 @@
 """One small network, trained on the earlier rows, shows how errors grow on the later ones."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from axonal.engine.buffers import Array
@@ -16,8 +18,11 @@ _MOST_ROWS, _FEWEST_LATER = 8000, 10
 _HELD_OUT_SHARE = 0.15
 
 
-def backtest(plan: Plan, target: QuantityTarget) -> Drift | None:
-    """None if there are too few rows, or errors do not grow."""
+def backtest(plan: Plan, target: QuantityTarget, widths: Callable[[Array], Array]) -> Drift | None:
+    """None if there are too few rows, or errors do not grow.
+
+    Errors count in the `widths` of the intervals at encoded rows, which may have grown already.
+    """
     assert plan.time is not None
     column, (members, examples, _, objective) = plan.time.column, plan.ensemble
     random = np.random.RandomState(members[0].seed)
@@ -35,13 +40,17 @@ def backtest(plan: Plan, target: QuantityTarget) -> Drift | None:
     run = LocalRun(Ensemble([member], earlier, None, objective), 0)
     run.run()
     network = run.result().network
-    later.inputs[:, column] = cut
 
     def large_error(scored: Examples) -> Array:
-        errors = target.from_raw(raw_outputs(network, scored.inputs)) - target.in_units(
-            scored.targets
+        inputs = scored.inputs.copy()
+        inputs[:, column] = np.minimum(inputs[:, column], cut)
+        errors = target.from_raw(raw_outputs(network, inputs)) - target.in_units(scored.targets)
+        return (
+            np.quantile(
+                np.abs(errors) / (widths(scored.inputs) + 1e-9 * target.spreads), 0.9, axis=0
+            )
+            + 1e-9
         )
-        return np.quantile(np.abs(errors), 0.9, axis=0) + 1e-9 * target.spreads
 
     # Between the last two dates, since the last may be a single row's.
     last = np.unique(examples.inputs[:, column])[-2:].mean(dtype=float)

@@ -47,12 +47,14 @@ class FittedEnsemble:
     def quantiles(self, inputs: Array, predictions: Array, levels: Sequence[float]) -> Array:
         """(rows, targets, levels), from encoded rows and their predictions."""
         factors = np.zeros(predictions.shape)
+        if self.drift is not None:
+            factors += self.drift.log_factors(inputs)
+            inputs = inputs.copy()
+            inputs[:, self.drift.column] = inputs[:, self.drift.column].clip(max=self.drift.last)
         if self.spread is not None:
             if (predictor := self._predictors.get("spread")) is None:
                 predictor = Predictor(self.spread, lambda z: z, Backend(), same_bits=True)
             factors += log_factors(self._predictors.setdefault("spread", predictor)(inputs))
-        if self.drift is not None:
-            factors += self.drift.log_factors(inputs)
         each = zip(self.residuals, predictions.T, factors.T, strict=True)
         return np.stack([residuals.quantiles(*own, levels) for residuals, *own in each], axis=1)  # type: ignore[call-arg]
 

@@ -24,6 +24,8 @@ CONVENTIONS = {
 def add_encoding(builder: Builder, encoding: Encoding) -> str:
     """Gives the float32 matrix that `Encoding.encode` would."""
     node = builder.node
+    if encoding.photos:
+        raise ValueError(f"ONNX cannot open the photos that {encoding.photos[0]!r} names.")
     if encoding.texts:
         raise ValueError(
             f"The model reads {', '.join(map(repr, encoding.texts))} as text, and standard ONNX "

@@ -123,7 +123,7 @@ def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularM
         table.sample,
         _Fitter(template, options, began),
     )
-    if not table.roles.text:
+    if not (table.roles.text or table.roles.image):
         table.encoding.require_columns(table.rows)
     trials = _trials(table, is_class, fitter.all_members)
     fitter.members_left += sum(trial.folds * trial.members for trial in trials)
@@ -160,8 +160,9 @@ def _trials(table: TrainingTable, is_class: bool, all_members: int) -> list[_Tri
     is_scarce = table.rows <= _SMALL_TABLE or (
         rarer is not None and rarer[1] < _SMALL_CLASS and table.sample.table.rows == table.rows
     )
+    declared = [*(roles.text or ()), *filter(None, [roles.image])]
     chosen = splits.choose_splits(
-        table.encoding, table.sample, table.rows, roles.group, roles.moment, roles.text or ()
+        table.encoding, table.sample, table.rows, roles.group, roles.moment, declared
     )
     # Only the past may be learnt from, so the latest rows are the one fold there is.
     folds = FOLDS if is_scarce and roles.moment is None else 1

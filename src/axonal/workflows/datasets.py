@@ -33,6 +33,7 @@ class Roles(NamedTuple):
     """The estimator's `text_features`."""
     directions: dict[str, int] | None = None
     """Its `monotonic_cst`."""
+    image: str | None = None
 
     @property
     def left_out(self) -> dict[str, str]:

@@ -142,10 +142,10 @@ def _template(
         are_photos = inputs.are_photos(list(paths))
         reason = "for want of ImageNet's weights" if are_photos else "as these are no large photos"
         if are_photos:
-            _announce(PRESETS[options.preset].weights, options)
+            announce_download(PRESETS[options.preset].weights, options)
             source = inputs.if_available(PRESETS[options.preset].weights)
     elif source:
-        _announce(source, options)
+        announce_download(source, options)
         imagenet.weights_file(source)
     note = f"Trained from scratch, {reason}."
     if source:
@@ -153,7 +153,8 @@ def _template(
     return model.set_params(pretrained=source or "none"), [note]
 
 
-def _announce(source: str, options: TrainOptions) -> None:
+def announce_download(source: str, options: TrainOptions) -> None:
+    """Says so beforehand, if these weights are not on this computer yet."""
     if options.progress and imagenet.needs_download(source):
         repository = imagenet.REPOSITORIES[source]
         print(f"Downloading {repository} from Hugging Face, this once.", file=sys.stderr)

@@ -16,10 +16,10 @@ from axonal.data.pictures import SUFFIXES
 from axonal.data.preparing import Preparation
 from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
+from axonal.models.images.recipe import PRESETS
 from axonal.store.atomic import PathLike
 from axonal.workflows import images
 from axonal.workflows.datasets import TrainingTable
-from axonal.workflows.files import refuse_for_images
 from axonal.workflows.forecasts import forecast_columns
 from axonal.workflows.images_report import write_image_report
 from axonal.workflows.options import TrainOptions
@@ -28,6 +28,29 @@ from axonal.workflows.splits import Split
 from axonal.workflows.targets import class_names, distinct_values, is_classification
 
 _OPTIONS = ("task", "drop", "group", "time_column")
+
+
+def suits_image_estimator(table: TrainingTable, options: TrainOptions) -> bool:
+    """Other inputs, several class targets and most options of tables need a tabular estimator."""
+    shared = (*_OPTIONS, *vars(options.reading))
+    return not (
+        table.encoding.needed.keys() - {table.roles.image, table.roles.moment}
+        or any(value for name, value in options.given_for_tables().items() if name not in shared)
+        or (len(table.counts) > 1 and is_classification(table.counts, table.rows, options.task))
+    )
+
+
+def image_features(column: str, options: TrainOptions) -> dict[str, str]:
+    """The tabular estimators' parameter."""
+    if options.size or options.architecture or options.pretrained == "none":
+        raise ValueError(
+            "Beside other columns or options of tables, photos need a pretrained network, so "
+            "--size, --architecture and --pretrained none do not apply."
+        )
+    is_named = options.pretrained not in (None, "auto")
+    source = str(options.pretrained) if is_named else PRESETS[options.preset].weights
+    images.announce_download(source, options)
+    return {column: source}
 
 
 def train_on_table(
@@ -39,14 +62,7 @@ def train_on_table(
     report: PathLike | None,
 ) -> Assessment:
     """With an image estimator, for the task that the targets call for."""
-    column, given = file.find(str(options.image)), options.given_for_tables()
-    refuse_for_images(
-        **{n: v for n, v in given.items() if n not in (*_OPTIONS, *vars(options.reading))}
-    )
-    if column not in table.sample.table.columns or column in table.roles.left_out:
-        raise ValueError(f"{column!r} cannot be --image and have another role too.")
-    if others := [n for n in table.encoding.needed if n not in (column, table.roles.moment)]:
-        raise ValueError(f"Beside --image, leave out the columns {others} with --drop.")
+    column = str(table.roles.image)
     if not images.FEWEST_IMAGES <= table.rows == table.sample.table.rows:
         raise ValueError(
             f"Training needs at least {images.FEWEST_IMAGES} rows with a target, in a table that "
@@ -54,12 +70,10 @@ def train_on_table(
         )
     is_class = is_classification(table.counts, table.rows, options.task)
     values = distinct_values(table.counts, table.rows, is_class)
-    if is_class and len(values) > 1:
-        raise ValueError("Images take several targets only if they are quantities, and no classes.")
     if is_class:
         table.name_classes(values)
     rows, (group, moment, *_), held_out = table.sample, table.roles, None
-    paths = located(rows.table.columns[column], Path(file.path).parent, column)
+    paths = located(rows.table.columns[column], Path(), column)
     images.protect([output, report, options.checkpoint], paths)
     if group or moment:
         split = Split(f"the latest by {moment!r}" if moment else "whole groups", group, moment)

@@ -36,6 +36,10 @@ def template_for(table: TrainingTable, options: TrainOptions) -> TabularModel:
         table.name_classes(values)
     model = configured(TabularClassifier() if is_class else TabularRegressor(), options)
     model.set_params(text_features=table.roles.text, monotonic_cst=table.roles.directions)
+    if table.roles.image:
+        from axonal.workflows.images_table import image_features
+
+        model.set_params(image_features=image_features(table.roles.image, options))
     wanted, is_auto = options.positive, options.threshold == "auto"
     if is_auto and len(values) > 1:
         raise ValueError("--threshold auto is for a single target.")

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from axonal.data.columns.interpreter import Role
+from axonal.data.columns.photos import rows_beside_file
 from axonal.data.dataset import Dataset
 from axonal.data.files import tables
 from axonal.data.files.header import Expected
@@ -81,9 +83,10 @@ def train(
         Path(file), [target] if isinstance(target, str) else target, options
     ) as opened:
         if options.image:
-            from axonal.workflows.images_table import train_on_table
+            from axonal.workflows import images_table
 
-            return train_on_table(*opened, output, options, report)
+            if images_table.suits_image_estimator(opened.table, options):
+                return images_table.train_on_table(*opened, output, options, report)
         model, result = fit_and_score(opened.table, options)
     origin, roles = tables.origin_of(opened.file, opened.preparation), opened.table.roles
     model.origin_ = replace(origin, weight=roles.weight, exposure=roles.exposure)
@@ -148,6 +151,8 @@ def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Ite
             raise ValueError(
                 f"--time-column needs dates or numbers, and {roles.moment!r} has text."
             )
+        if roles.image:
+            dataset = dataset.map(partial(rows_beside_file, path, [roles.image]))
         if isinstance(dataset.content, Rows):
             stack.close()  # The file's cells need not wait for the fits.
         yield _Opened(TrainingTable(dataset, roles, targets), file, preparation)
@@ -178,4 +183,7 @@ def _find_columns(
     roles = Roles(group, moment, find(options.drop), weight, exposure, text, directions or None)
     if unused := [n for n in (*(text or ()), *directions) if n in targets or n in roles.left_out]:
         raise ValueError(f"{unused[0]!r} is no input, so it can be neither text nor monotone.")
+    roles = roles._replace(image=options.image and file.find(options.image))
+    if roles.image in (*targets, *roles.left_out, *filter(None, [moment])):
+        raise ValueError(f"{roles.image!r} cannot be --image and have another role too.")
     return targets, roles, find([*options.categorical, options.image, group])

@@ -21,6 +21,8 @@ import axonal
 from axonal import ImageClassifier, ImageRegressor, nn
 from axonal.models.base import ridge
 from axonal.models.images import inputs
+from axonal.models.tabular.evidence import Evidence
+from axonal.models.tabular.image_features import learn_photos
 
 PHOTOS = load_sample_images().images
 
@@ -211,3 +213,33 @@ def test_the_head_chooses_its_penalty_and_its_pooling_on_photos_left_out(noise, 
     assert found.error == pytest.approx(min(errors), rel=1e-4)
     outputs = stage.reshape(60, -1) @ found.weights + found.bias
     np.testing.assert_allclose(outputs.ravel(), errors[min(errors)].ravel(), atol=1e-6)
+
+
+def test_photos_beside_other_columns(hub):
+    names = [str(path.relative_to("photos")) for path in write_folder()] * 4
+    is_b, size = np.array([name[0] == "b" for name in names]), np.linspace(0, 10, 48)
+    table = pd.DataFrame({"photo": names, "size": size, "price": 10 * is_b + size})
+    table.loc[0, "photo"] = None
+    table.to_csv("photos/labels.csv", index=False)
+    model = axonal.TabularRegressor(preset="fast", n_members=1, image_features=["photo"])
+    model.fit("photos/labels.csv", "price")
+    assert model.columns_["photo"] == "photos" and model.feature_importances_.min() > 0.2
+    axonal.save(model, "model")
+    hub.clear()
+    assert b".jpg" not in Path("model").read_bytes()
+    found = pd.read_csv(io.StringIO(run("predict", "model", "photos/labels.csv").stdout))
+    np.testing.assert_allclose(found.prediction[1:], table.price[1:], atol=2.5)
+    framed = model.predict(table.assign(photo="photos/" + table.photo))
+    np.testing.assert_allclose(framed, found.prediction, rtol=1e-5)
+    with pytest.raises(ValueError, match="holds the address"):
+        model.predict({"photo": "https://example.invalid/a.jpg", "size": 1})
+    arguments = "train", "photos/labels.csv", "--target", "price", "--image", "photo"
+    assert "Cannot download" in run(*arguments, fails=True).stderr
+
+
+def test_copies_of_a_photo_do_not_give_its_target_away(hub):
+    cells = np.array([str(path) for path in write_folder()] * 4, object)
+    noise = np.tile(np.random.default_rng(0).permutation(12) % 2 * 2.0 - 1, 4)
+    evidence = Evidence(noise[:, None], True, np.ones(48), np.arange(48) % 10)
+    _, unseen = learn_photos("photo", cells, evidence, "resnet18")
+    assert np.corrcoef(unseen[0], noise)[0, 1] < 0.5

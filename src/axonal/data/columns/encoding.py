@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from axonal.data.columns.derived import Combination, LevelStatistics
 from axonal.data.columns.learning import learn_column, reject_infinity
 from axonal.data.columns.levels import level_of, without_levels
+from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.specification import (
     Category,
     Column,
@@ -108,9 +109,14 @@ class Encoding:
         return sorted(found, key=lambda column: len(column.levels))
 
     @cached_property
-    def texts(self) -> dict[str, TextLayer]:
-        """Of the columns whose words are read, by name."""
+    def texts(self) -> dict[str, TextLayer | PhotoScores]:
+        """Of the columns whose words or photos are read, by name."""
         return {c.name: c.text for c in self.columns if isinstance(c, Category | Text) and c.text}
+
+    @cached_property
+    def photos(self) -> list[str]:
+        """The columns that hold paths to photos."""
+        return [name for name, layer in self.texts.items() if not isinstance(layer, TextLayer)]
 
     @cached_property
     def features(self) -> list[Feature]:

@@ -39,8 +39,8 @@ def path_in(cell: object, folder: Path, column: str) -> Path | None:
 
 def beside_file(file: str | os.PathLike[str], columns: Iterable[str], table: Table) -> Table:
     """With the paths in those columns taken from the folder that holds the table's file."""
-    folder, found = Path(file).parent, dict(table.columns)
-    for name in columns:
+    folder, found = Path(file).absolute().parent, dict(table.columns)
+    for name in filter(found.__contains__, columns):
         paths = (path_in(cell, folder, name) for cell in found[name].tolist())
         found[name] = np.array([path and str(path) for path in paths], object)
     return table._replace(columns=found)

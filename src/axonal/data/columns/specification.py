@@ -10,6 +10,7 @@ import numpy as np
 
 from axonal.data.columns.interpreter import Request, interpret, refuse_points
 from axonal.data.columns.levels import as_text, items, level_of
+from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.profile import Profile
 from axonal.data.columns.rounding import rounded_points, rounded_range
 from axonal.data.columns.spelling import MISSING, CellError, Spelling
@@ -247,15 +248,15 @@ def level_values(cells: Sequence[object], spelling: Spelling) -> list[object]:
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """Free text, which seldom repeats."""
+    """Free text, which seldom repeats, or else paths to photos."""
 
     name: str
-    text: TextLayer | None = None
+    text: TextLayer | PhotoScores | None = None
     """None until it has been fitted to the targets."""
 
     def describe(self) -> str:
         """Its entry in `columns_`."""
-        return "text"
+        return "text" if isinstance(self.text, TextLayer | None) else "photos"
 
 
 Column: TypeAlias = Ignored | Quantity | Category | Text

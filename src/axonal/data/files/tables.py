@@ -12,6 +12,7 @@ import numpy as np
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.interpreter import Request, Role, interpret
 from axonal.data.columns.levels import folded
+from axonal.data.columns.photos import beside_file
 from axonal.data.columns.profile import Profile
 from axonal.data.columns.specification import Quantity
 from axonal.data.columns.spelling import Spelling
@@ -163,7 +164,8 @@ class ModelInput:
 
     def read(self, cells: Table, spellings: Mapping[str, Spelling]) -> Table:
         """Some of its rows as values."""
-        return self._encoding.read_named(cells, self._options, spellings)
+        values = self._encoding.read_named(cells, self._options, spellings)
+        return beside_file(self.file.path, self._encoding.photos, values)
 
 
 @contextmanager

@@ -42,6 +42,7 @@ _CLASSES = {
     "models.generative.rbm": ("RBM",),
     "models.sequences.estimators": ("SequenceClassifier", "SequenceRegressor"),
     "models.memories.som": ("SelfOrganizingMap",),
+    "models.tabular.image_features": ("PhotoLayer",),
     "models.tabular.layers": ("Average", "Blend", "Linear", "Select", "TableInput", "WeightedSum"),
     "models.tabular.linear": ("LinearFeatures",),
     "models.tabular.losses": ("Family",),

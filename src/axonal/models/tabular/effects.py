@@ -9,9 +9,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from axonal.data.columns.specification import Category, Column, Quantity, Text
+from axonal.data.columns.text import TextLayer
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.tabular.explaining import BLOCK_CELLS
+from axonal.models.tabular.image_features import MadeUpScores
 
 _MOST_DRAWN, _FEWEST_DRAWN = 512, 32
 # Each column costs a prediction of all columns, so wide tables get fewer rows.
@@ -71,6 +73,8 @@ def _with_telling_texts(model: Any, table: Table) -> Any:
     def rescaled(column: Column) -> Column:
         if not isinstance(column, Text) or (layer := column.text) is None:
             return column
+        if not isinstance(layer, TextLayer):
+            return replace(column, text=MadeUpScores(layer.steps))
         outputs = layer.outputs(table.columns[column.name])
         spread = np.sqrt(outputs.var(axis=1).mean()) or 1
         offsets = (layer.offsets - outputs.mean(axis=1)) / spread

@@ -4,7 +4,7 @@ Text and the statistics of levels are fitted to the targets. The members must th
 values from fits that did not see the row, or they would trust those features too much.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.tabular.combinations import learn_combinations
 from axonal.models.tabular.evidence import Evidence, standardized
+from axonal.models.tabular.image_features import learn_photos
 from axonal.models.tabular.level_statistics import (
     FEWEST_LEVELS,
     FittedStatistics,
@@ -50,6 +51,8 @@ class FeatureSettings(NamedTuple):
     """Columns that may reach the members only as their own value and gap."""
     encoding: Encoding | None = None
     """That of these very rows, if it is known already."""
+    photos: Mapping[str, str] | None = None
+    """For each column of photos, the pretrained weights."""
 
 
 def learn_inputs(settings: FeatureSettings, rows: Rows) -> tuple[Encoding, Array]:
@@ -81,12 +84,20 @@ def _learn(
     seen = random.permutation(counted)[:_MOST_ROWS]
     evidence = Evidence.of(rows, seen, settings.is_class, random)
     declared = _declared(settings.text, list(table.columns))
+    photos = settings.photos or {}
+    if absent := [name for name in photos if name not in table.columns]:
+        raise ValueError(f"image_features has {absent[0]!r}, which is no name of a column.")
     if evidence is None:
         return replace(plain, columns=list(map(_without_text, plain.columns))), seen, []
     sample, columns, unseen = _Sample(table, seen, evidence, whole), [], []
     for column in plain.columns:
         is_declared = column.name in declared
-        if not (is_declared or (settings.text is None and _may_be_text(column, sample))):
+        if column.name in photos:
+            cells, source = sample.cells(column), photos[column.name]
+            layer, outputs = learn_photos(column.name, cells, evidence, source)
+            column = Text(column.name, layer)
+            unseen.append(outputs)
+        elif not (is_declared or (settings.text is None and _may_be_text(column, sample))):
             column = _without_text(column)
         elif fitted := learn_text(sample.cells(column), evidence, is_declared):
             own = column if isinstance(column, Category) else Text(column.name)

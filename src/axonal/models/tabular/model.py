@@ -19,6 +19,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.photos import rows_beside_file
 from axonal.data.columns.specification import Ignored
 from axonal.data.dask_frames import map_rows
 from axonal.data.dataset import Dataset
@@ -38,6 +39,7 @@ from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.explaining import Explanation, explain
 from axonal.models.tabular.features import FeatureSettings
 from axonal.models.tabular.fitting import Controls, fit_ensembles
+from axonal.models.tabular.image_features import weights_by_column
 from axonal.models.tabular.inputs import (
     Beside,
     Column,
@@ -89,6 +91,9 @@ class TabularModel(EpochControls, Estimator):
     text_features
         The names or positions of columns of free text. By default they are found from the data,
         and with an empty list no column is read as text.
+    image_features
+        The names of columns of paths to photos, which a pretrained ResNet-50 looks at. A dict gives
+        each name its own weights, as `pretrained` does in `ImageClassifier`.
     missing
         Further words or numbers that stand for a missing value, such as "refused" or -999.
     decimal
@@ -135,6 +140,7 @@ class TabularModel(EpochControls, Estimator):
     memory_limit: Positive | None = None
     categorical_features: Annotated[Sequence[Any], "array-like"] | None = None
     text_features: Annotated[Sequence[Any], "array-like"] | None = None
+    image_features: dict[Any, Any] | Annotated[Sequence[Any], "array-like"] | None = None
     missing: Annotated[Sequence[str | float], "array-like"] | str | float | int | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -205,7 +211,10 @@ class TabularModel(EpochControls, Estimator):
             Transaction(self),
             open_dataset(reader, X, required_targets(self, y), beside) as opened,
         ):
-            self.fit_dataset(opened.dataset, began, validation)
+            dataset, photos = opened.dataset, list(weights_by_column(self.image_features))
+            if photos and is_path(X):
+                dataset = dataset.map(partial(rows_beside_file, X, photos))
+            self.fit_dataset(dataset, began, validation)
             self.origin_ = opened.origin or self.origin_
             for note in self._notes(opened):
                 warnings.warn(note, DataConversionWarning, stacklevel=3)
@@ -246,13 +255,14 @@ class TabularModel(EpochControls, Estimator):
         if self.device != "cpu" and dataset.workers.keeps_rows:
             raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
+        photos = weights_by_column(self.image_features)
         settings = Settings(
             self._task(),
             self._styles(),
             self.device,
             self.random_state,
             self.read_options(),
-            FeatureSettings(is_classifier(self), seed, self.text_features, (), encoding),
+            FeatureSettings(is_classifier(self), seed, self.text_features, (), encoding, photos),
             validation,
             self.monotonic_cst,
             getattr(self, "positive", None),

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -52,13 +53,15 @@ def axonal_epochs(X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], 
     return model.fit(X, y).loss_curve_[-1]
 
 
-def torch_epochs(X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], None]) -> float:
-    """The same work in its fastest form: bfloat16, channels last, and normalisation folded in."""
+def torch_epochs(
+    X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], None], folds: bool = True
+) -> float:
+    """In bfloat16 and channels last. It is fastest if it `folds` batch normalisation in, as we do."""
     import torch
     from safetensors.torch import load_file
     from torch.nn import functional
 
-    weights, layers, tuned = load_file(imagenet.weights_file("resnet18")), {}, []
+    weights, layers, norms, tuned = load_file(imagenet.weights_file("resnet18")), {}, {}, []
     for name in (key[:-7] for key, tensor in weights.items() if tensor.ndim == 4):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
         gain = weights[f"{norm}.weight"] / (weights[f"{norm}.running_var"] + 1e-5).sqrt()
@@ -67,13 +70,15 @@ def torch_epochs(X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], N
         pair = kernel.contiguous(memory_format=torch.channels_last), bias
         is_tuned = name.startswith(("layer3", "layer4"))
         layers[name] = [t.requires_grad_() if is_tuned else t.bfloat16() for t in pair]
-        tuned += layers[name] * is_tuned
+        norms[name] = torch.nn.BatchNorm2d(len(bias)).train(is_tuned).requires_grad_(is_tuned)
+        tuned += [*layers[name], *norms[name].parameters()] * is_tuned
     head = torch.nn.Linear(512, int(y.max()) + 1)
     groups = [{"params": tuned, "lr": 1e-4}, {"params": head.parameters(), "lr": 3e-3}]
     optimizer = torch.optim.Adam(groups, fused=True)
 
     def conv(x: torch.Tensor, name: str, stride: int = 1) -> torch.Tensor:
-        return functional.conv2d(x, *layers[name], stride, layers[name][0].shape[2] // 2)
+        x = functional.conv2d(x, *layers[name], stride, layers[name][0].shape[2] // 2)
+        return x if folds else norms[name](x)
 
     def logits(x: torch.Tensor) -> torch.Tensor:
         x = functional.max_pool2d(conv(x, "conv1", 2).relu_(), 3, 2, 1)
@@ -108,13 +113,20 @@ def rate(folder: Path, photos: int, epochs: int) -> bool:
     X = read_images([paths[row] for row in rows], imagenet.SHAPE, True, 1)
     y = np.unique(folder_classes(folder / "train", paths)[rows], return_inverse=True)[1]
     rates = []
-    for name, train in (("Axonal", axonal_epochs), ("PyTorch", torch_epochs)):
+    contenders = {
+        "Axonal": axonal_epochs,
+        "PyTorch, normalisation folded": torch_epochs,
+        "PyTorch, with normalisation layers": partial(torch_epochs, folds=False),
+    }
+    for name, train in contenders.items():
         times: list[float] = []
         loss = train(X, y, epochs, lambda times=times: times.append(time.perf_counter()))
         rates.append(len(X) / np.median(np.diff(times)))
         print(f"{name}: {rates[-1]:.0f} photos a second (last loss {loss:.2f})")
-    ratio = rates[0] / rates[1]
-    print(f"Ratio {ratio:.2f} (target {_RATE_TARGET}): {_verdict(ratio >= _RATE_TARGET)}")
+    ratio = rates[0] / max(rates[1:])
+    print(
+        f"Ratio to the faster {ratio:.2f} (target {_RATE_TARGET}): {_verdict(ratio >= _RATE_TARGET)}"
+    )
     return ratio >= _RATE_TARGET
 
 
@@ -128,7 +140,7 @@ def main() -> None:
     lines = [*TARGETS, "rate"]
     parser.add_argument("--lines", nargs="+", choices=lines, default=["default", "rate"])
     parser.add_argument("--photos", type=int, default=_PHOTOS, help="for the rate")
-    parser.add_argument("--epochs", type=int, default=6, help="for the rate")
+    parser.add_argument("--epochs", type=int, default=5, help="for the rate")
     options = parser.parse_args()
     results = [
         rate(options.folder, options.photos, options.epochs)

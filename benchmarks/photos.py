@@ -56,7 +56,7 @@ def axonal_epochs(X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], 
 def torch_epochs(
     X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], None], folds: bool = True
 ) -> float:
-    """In bfloat16 and channels last. It is fastest if it `folds` batch normalisation in, as we do."""
+    """In bfloat16 and channels last. It is fastest if it `folds` normalisation in, as we do."""
     import torch
     from safetensors.torch import load_file
     from torch.nn import functional
@@ -124,10 +124,9 @@ def rate(folder: Path, photos: int, epochs: int) -> bool:
         rates.append(len(X) / np.median(np.diff(times)))
         print(f"{name}: {rates[-1]:.0f} photos a second (last loss {loss:.2f})")
     ratio = rates[0] / max(rates[1:])
-    print(
-        f"Ratio to the faster {ratio:.2f} (target {_RATE_TARGET}): {_verdict(ratio >= _RATE_TARGET)}"
-    )
-    return ratio >= _RATE_TARGET
+    met = ratio >= _RATE_TARGET
+    print(f"Ratio to the faster {ratio:.2f} (target {_RATE_TARGET}): {_verdict(met)}")
+    return met
 
 
 def _verdict(met: bool) -> str:

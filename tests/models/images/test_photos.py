@@ -225,6 +225,10 @@ def test_photos_beside_other_columns(hub):
     model.fit("photos/labels.csv", "price")
     assert model.columns_["photo"] == "photos" and model.feature_importances_.min() > 0.2
     axonal.save(model, "model")
+    options = "--target", "price", "--image", "photo", "--preset", "fast", "--json"
+    result = json.loads(run("train", "photos/labels.csv", *options).stdout)
+    # The size alone would explain a quarter.
+    assert result["scores"][0]["targets"]["price"]["r2"]["model"] > 0.8
     hub.clear()
     assert b".jpg" not in Path("model").read_bytes()
     found = pd.read_csv(io.StringIO(run("predict", "model", "photos/labels.csv").stdout))
@@ -233,8 +237,6 @@ def test_photos_beside_other_columns(hub):
     np.testing.assert_allclose(framed, found.prediction, rtol=1e-5)
     with pytest.raises(ValueError, match="holds the address"):
         model.predict({"photo": "https://example.invalid/a.jpg", "size": 1})
-    arguments = "train", "photos/labels.csv", "--target", "price", "--image", "photo"
-    assert "Cannot download" in run(*arguments, fails=True).stderr
 
 
 def test_copies_of_a_photo_do_not_give_its_target_away(hub):

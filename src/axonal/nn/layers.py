@@ -88,7 +88,7 @@ class Layer(ABC):
         return Tensor(x.graph, x.graph.parameter((id(self), name), wanted))
 
     def __sklearn_clone__(self) -> Self:
-        # A copy for each place in a list would end the sharing.
+        # scikit-learn would copy a layer once for each use, and the copies would share no weights.
         return self
 
 

@@ -47,7 +47,7 @@ class BatchNorm(Layer):
             factor = scale * Tensor(graph, graph.map(self._inverse_spread, kept[1]))
             return x * factor + (shift - factor * Tensor(graph, kept[0]))
 
-        # Sums around the last mean keep their digits.
+        # Subtracting the moving mean first keeps the sums from losing precision.
         source, origin, present = x.buffer, kept[0], grid_ops.step_mask(x)
 
         def counted(values: Buffer) -> Buffer:

@@ -202,7 +202,7 @@ def activate(x: Tensor, activation: ActivationFunction) -> Tensor:
     Tensor
         The same shape as `x`.
     """
-    # Keeping the slope costs no more than keeping x for it.
+    # If the slope needs x, store the slope itself: it takes no more memory than x would.
     _, read, _ = flatten([activation.derivative(Symbol("input", "x"), Symbol("input", "y"))])
     return elementwise(activation.function, [activation.derivative], x, eager="x" in read)
 

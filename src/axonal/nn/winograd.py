@@ -18,7 +18,7 @@ from axonal.nn.ops import Tensor
 
 _OUTPUTS, _TAPS = 4, 3
 _POINTS = (0, 1, -1, 2, -2)
-# With fewer filters the transforms cost what they save. With more, the doubled weights do.
+# With fewer filters, the transforms cost as much as they save. With more, so do the larger weights.
 _FILTERS = range(64, 257)
 
 

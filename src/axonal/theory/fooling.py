@@ -15,7 +15,7 @@ from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
 
 _CONFIDENCE, _MOMENTUM, _FRESH_STARTS = 0.991, 0.7, 8
-# Of the range of pixel values.
+# These are shares of the range of pixel values.
 _NOISE_STEP, _FIRST_RADIUS = 0.05, 0.01
 _RADIUS_CHANGE = 0.06
 

@@ -33,7 +33,7 @@ from axonal.theory.inspecting import (
 from axonal.training.rows import Examples, MatrixLike
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
-# A wrong slope is wrong at every try. A kink, or a step that does not suit, spoils only some.
+# A wrong slope fails at every step size, whereas a kink or an unsuitable size spoils only some.
 _STEPS = (1e-6, 1e-7, 1e-5, 1e-8)
 _JITTER = 1e-3
 _BEND = 0.1

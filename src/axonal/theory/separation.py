@@ -11,7 +11,7 @@ from axonal.engine.buffers import Array
 from axonal.models.mlp.estimators import MLPClassifier
 from axonal.theory.stacks import assemble
 
-# A constant input this many radii long makes the bias all but free.
+# With a constant input this many times the data's radius, the bias hardly affects the margin.
 _FREE_BIAS = 1e4
 
 

@@ -14,7 +14,7 @@ from axonal.theory.stacks import assemble
 
 _FIRST_UNITS = 4
 _ROWS_PER_UNIT = 6
-# The largest error on one sample is a little below that on the next.
+# New points usually show a slightly larger maximum error than those already tried.
 _SAFETY = 0.8
 
 

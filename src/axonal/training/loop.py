@@ -156,7 +156,7 @@ class Loop:
             self.losses = []
         self.done, self.share_done = self.done + 1, segment.start + segment.length
         self.remaining -= 1
-        # A hurried run has used up its schedules, so it stays over when it is restored.
+        # A run that a time limit shortened has finished its schedules, so it must not resume.
         self.stopped |= not self.remaining and self.done < self.total
         self.losses.append(check_loss(loss, self.epoch))
         if self.done % self.segments_per_epoch == 0 or not self.remaining:

@@ -17,7 +17,7 @@ from axonal.training.backend import Backend, thread_count
 from axonal.training.loop import DivergenceError
 from axonal.training.rows import Matrix, as_feed, finite_feed
 
-# Up to this many rows go one by one. Any more fill the lanes of a vector better.
+# Up to this many rows are predicted one by one. For more, a batch uses the vectors better.
 _FEW_ROWS = 3
 _BATCH = 64
 # With more pixels than this, one image fills the vectors, and a batch overflows the caches.

@@ -75,6 +75,15 @@ def test_a_step_depends_on_later_ones_only_when_asked(name):
     assert np.triu(reach, 1).any() == (name == "centred")
 
 
+@pytest.mark.parametrize("pooling", [[], [nn.GlobalPool()], [nn.GlobalPool("max")]])
+def test_one_sequence_alone_gets_the_answer_of_a_batch(pooling):
+    """Without a recurrent layer, the CPU executor has another layout for a single row."""
+    network, rows = network_of([nn.Conv1D(3), *pooling], 6), padded_to(6).inputs
+    fast = Predictor(network, lambda z: z, Backend())
+    alone = np.concatenate([fast(row[None]) for row in rows])
+    np.testing.assert_allclose(alone, Predictor(network, lambda z: z, ARRAYS)(rows), atol=1e-12)
+
+
 def test_white_noise_cannot_be_forecast():
     noise = np.random.default_rng(0).standard_normal((400, 9))
     model = SequenceRegressor(layers=[nn.Conv(4)], per_step=True, epochs=20)

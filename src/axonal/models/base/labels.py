@@ -20,7 +20,7 @@ from axonal.nn.layers import Activation
 from axonal.nn.ops import Tensor
 from axonal.training.rows import Matrix
 
-# The logarithm of the temperature has a normal prior: few held-out rows leave it as expected.
+# A normal prior on its logarithm keeps the temperature near the expected one when rows are few.
 _TEMPERATURE_SPREAD = 0.2
 
 
@@ -50,7 +50,7 @@ def class_numbers(classes: Array, labels: Array) -> Array:
         if not np.count_nonzero(classes.take(numbers, mode="clip") != labels):
             return numbers
     except TypeError:
-        pass  # Text against numbers.
+        pass  # Text labels cannot be compared with numbers.
     raise ValueError(
         f"`y` has classes not in `self.classes_`. `self.classes_` has {classes}. "
         f"'y' has {np.unique(labels)}."

@@ -24,7 +24,7 @@ from axonal.training.loop import Callback, Learner, Loop, State
 _CURVES = ("loss_curve_", "validation_loss_curve_", "validation_scores_")
 # A fit resumes from a checkpoint even if these have changed.
 _HARMLESS = ("callback", "checkpoint", "n_jobs", "progress", "time_limit", "verbose")
-# A checkpoint numbers a fit's loops from 0, and has the random numbers' state under this.
+# A checkpoint keeps a fit's loops under the keys 0, 1, ..., and the random state under this key.
 _RANDOM_STATE = -1
 _NOTHING = nullcontext()
 
@@ -40,8 +40,8 @@ class EpochControls:
     progress
         Whether `fit` shows a progress bar, on a terminal or in a notebook.
     time_limit
-        The seconds that `fit` may take. It leaves epochs out, and hurries any schedule to its end.
-        The first epoch, or the first part of a long one, always runs.
+        The seconds that `fit` may take. It runs fewer epochs if it must, and shortens any schedule
+        to match. The first epoch, or the first part of a long one, always runs.
     checkpoint
         A file in which `fit` keeps its progress. After a kill, the same call resumes from it and
         ends with the same bits as an unbroken one. The file stays.
@@ -168,7 +168,7 @@ class PartialFit(Fit):
     """One call of `partial_fit`. Its one epoch needs no bar, no time limit and no checkpoint."""
 
     def __init__(self, model: EpochControls) -> None:
-        # Without the base classes' constructors, whose calls would show in a step on one row.
+        # The base classes' constructors are skipped, since they would slow a step on one row.
         self.undo, self._attributes, self._afresh = [], model.__dict__, False
         self._model, self._random, self.deadline = model, None, math.inf
 

@@ -10,7 +10,7 @@ from axonal.nn.graph import Graph
 from axonal.nn.network import Network
 from axonal.training.backend import Backend, thread_count
 
-# The chains of one run, whose states stay in the cache.
+# This many chains run together, so that their states stay in the cache.
 _CHAINS = 256
 
 

@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 from axonal.engine.buffers import Array
 from axonal.training.rows import Matrix, finite_feed
 
-# What scaling to [0, 1] can overshoot by in float32.
+# In float32, values scaled to [0, 1] can lie this far outside that range.
 _ROUNDING = 1e-5
 
 

@@ -22,7 +22,7 @@ from axonal.models.linear.single_layer import SingleLayer, squared_lengths, summ
 from axonal.training.loop import InMemory, Schedule
 from axonal.training.rows import Examples, MatrixLike
 
-# Of the rate at which the longest row would overshoot.
+# This is a share of the rate at which the longest row would overshoot.
 _SAFE_SHARE = 0.5
 # Under Hebb's rule a fit lengthens the weights by at most e to half this power.
 _HEBB_GROWTH = 20

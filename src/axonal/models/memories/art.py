@@ -20,7 +20,7 @@ from axonal.models.base.training import EpochControls, Fit, PartialFit
 from axonal.models.memories.resonance import Passes, present
 from axonal.training.callbacks import AfterEpoch
 
-# Further out, rounding would show in the sum of a value and its complement.
+# Beyond this size, a value and its complement would not add up to 1, because of rounding.
 _FURTHEST_SPANS = 1e6
 
 

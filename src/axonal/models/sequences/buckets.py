@@ -11,7 +11,7 @@ from axonal.training.loop import State
 from axonal.training.rows import Examples, finite_feed
 from axonal.training.trainer import Trainer
 
-# A group takes this many steps in a row: few, because its examples may be unlike the others.
+# A group takes only this many steps in a row, because its examples may be unlike the others.
 _RUN_STEPS = 4
 
 

@@ -43,7 +43,7 @@ _BATCH, _RATE, _DECAY = 128, 0.01, 0.05
 _USUAL_ROWS, _USUAL_EPOCHS, _FEWEST_EPOCHS, _MOST_EPOCHS = 60_000, 15, 3, 300
 _SEGMENT_MULTIPLICATIONS = 2e10
 _SAMPLED_STEPS = 20_000
-# A feature that is nearly always the same must not get huge where it is not.
+# A nearly constant feature has a tiny spread, which would make its rare other values huge.
 _LARGEST_SCALED = 20
 _KEPT_PROGRAMS = 32
 # With no schedule to bring it down, the rate of `partial_fit` must be lower throughout.

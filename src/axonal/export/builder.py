@@ -55,7 +55,9 @@ class Builder:
         name = self._new_name(operator)
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         domain = "ai.onnx.ml" if operator == "LabelEncoder" else None
-        self._nodes.append(helper.make_node(operator, names, [name], domain=domain, **attributes))
+        self._nodes.append(
+            helper.make_node(operator, names, [name], name, domain=domain, **attributes)
+        )
         return name
 
     def scan(

@@ -15,6 +15,7 @@ from axonal.data.splitting.folds import deal_folds
 from axonal.engine.buffers import Array
 from axonal.models.base import imagenet
 from axonal.models.base.persistence import save
+from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.images import inputs
 from axonal.models.images.estimators import ImageClassifier, ImageModel, ImageRegressor
 from axonal.models.images.model import CLASS
@@ -133,7 +134,7 @@ def _template(
     """With its weights settled, and a note that says how."""
     kind = ImageClassifier if is_class else ImageRegressor
     model = kind(architecture=options.architecture, **options.shared_settings())
-    model._validate_params()
+    check_parameters(model)
     source = None if options.pretrained in ("auto", "none") else options.pretrained
     if options.size is not None and (options.size < 1 or source):
         raise ValueError("--size must be at least 1, and a pretrained network has its own.")

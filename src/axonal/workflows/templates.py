@@ -3,6 +3,7 @@
 from collections import Counter
 
 from axonal.data.columns.levels import level_of
+from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.classifier import TabularClassifier
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.regressor import TabularRegressor
@@ -50,7 +51,7 @@ def template_for(table: TrainingTable, options: TrainOptions) -> TabularModel:
     if wanted is not None or options.threshold != 0.5:
         positive = positive_class(values if is_class else {}, wanted)
         model.set_params(positive=positive, threshold=0.5 if is_auto else options.threshold)
-    model._validate_params()
+    check_parameters(model)
     return model
 
 

@@ -18,6 +18,7 @@ from axonal.data.files.scratch import scratch_folder
 from axonal.data.preparing import Preparation, prepare
 from axonal.data.rows import Rows
 from axonal.models.base.persistence import save
+from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.regressor import TabularRegressor
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
@@ -78,7 +79,7 @@ def train(
     output = output or _default_output(Path(file))
     check_outputs([output, report, options.checkpoint], [file])
     options = replace(options, task=options.implied_task())
-    configured(TabularRegressor(), options)._validate_params()
+    check_parameters(configured(TabularRegressor(), options))
     with _open_table(
         Path(file), [target] if isinstance(target, str) else target, options
     ) as opened:

@@ -17,4 +17,4 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         assert target.exists()
         if heading:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
-            assert heading in [title.replace(" ", "-") for title in titles]
+            assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]

@@ -11,7 +11,6 @@ from axonal.data.columns.encoding import Encoding
 from axonal.data.dataset import Dataset
 from axonal.data.rows import Rows
 from axonal.models.tabular.model import TabularModel
-from axonal.models.tabular.recipe import PRESETS
 from axonal.training.distributed.workers import Workers
 from axonal.workflows import splits
 from axonal.workflows.datasets import TrainingTable
@@ -52,7 +51,7 @@ class _Fitter:
 
     def __init__(self, template: TabularModel, options: TrainOptions, began: float) -> None:
         self._template, self._options, self._began = template, options, began
-        self.all_members = len(PRESETS[template.preset])
+        self.all_members = template.member_count
         self.members_left, self._scored = self.all_members, 0
 
     def scored(self, dataset: Dataset[Workers], members: int) -> TabularModel:

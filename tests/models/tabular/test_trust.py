@@ -236,3 +236,18 @@ def test_the_kind_of_member_that_does_better_counts_more(monkeypatch):
     X = np.random.default_rng(0).standard_normal((4000, 4))
     (blend,) = TabularRegressor(**FAST).fit(X, np.sin(X.sum(axis=1))).ensembles_[0].network.layers
     assert blend.weights[-1] > 0.85
+
+
+def test_a_constrained_column_may_be_the_only_one():
+    x = np.random.default_rng(0).uniform(0, 1, (400, 1))
+    assert (
+        TabularRegressor(**FAST, monotonic_cst=[1]).fit(x, x[:, 0] ** 3).score(x, x[:, 0] ** 3)
+        > 0.99
+    )
+
+
+def test_each_class_of_a_count_gets_its_share():
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((200, 3)), random.poisson(1.6, 200)
+    model = TabularClassifier(**FAST).fit(X, y)
+    assert (model.predict_proba(X) @ model.classes_).sum() == pytest.approx(y.sum(), rel=0.01)

@@ -7,6 +7,8 @@ from axonal.engine.buffers import Array
 NEVER = -1
 FEWEST_HELD_OUT, MOST_HELD_OUT = 4, 10_000
 FEWEST_FOLDS = 12
+# A small table has fewer folds, down to this many, so that each has rows enough.
+_FEWEST_SMALL_FOLDS = 6
 
 
 def held_out_rows(
@@ -18,6 +20,8 @@ def held_out_rows(
 ) -> list[Array]:
     """Another fold for each member, or no rows where that would be too few or all."""
     count = max(FEWEST_FOLDS, members, rows // MOST_HELD_OUT)
+    if rows >= _FEWEST_SMALL_FOLDS * FEWEST_HELD_OUT:
+        count = min(count, rows // FEWEST_HELD_OUT)
     if groups is not None:
         count = min(count, groups.max() + 1)
     folds = deal_folds(rows, count, random, strata, groups)

@@ -38,7 +38,7 @@ def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
     parts, held_out, rows = _kinds(trained, plan)
     kinds, networks = len(parts), np.mean([part.held_out for part in parts], axis=0)
     parts += text_parts(plan.encoding, target, held_out)
-    if not (plan.rows or plan.is_constrained):
+    if len(networks) and not (plan.rows or plan.is_constrained):
         linear = linear_part(
             plan.encoding, target, training, held_out, rows, networks, plan.group_size
         )

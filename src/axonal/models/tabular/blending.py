@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 
 from axonal.data.columns.encoding import Encoding
 from axonal.engine.buffers import Array
+from axonal.formulas.losses import SQUARED
 from axonal.models.base.targets import mean_loss
 from axonal.models.tabular.layers import WeightedSum
 from axonal.models.tabular.linear import Design, LinearFeatures, LinearFit
@@ -56,7 +57,7 @@ def linear_part(
     if evidence > _AMPLE_EVIDENCE:
         guesses = np.tile(constant, (len(networks), 1))
         losses = (mean_loss(target.loss, outputs, held_out) for outputs in (networks, guesses))
-        if not len(networks) or next(losses) < next(losses) / 2:
+        if next(losses) < next(losses) / 2:
             return None
     features = LinearFeatures.of(encoding, with_ranks=evidence > _AMPLE_EVIDENCE / 3)
     count, width = len(training.targets), features.scores + features.ranks + len(features.levels)
@@ -97,6 +98,8 @@ def blended(parts: Sequence[Part], target: Target, held_out: Examples, kinds: in
     )
     rows, few = _row_weights(some).sum() * step, departures[:, ::step]
 
+    is_squared = target.loss is SQUARED
+
     def surprise(logarithms: Array) -> float:
         weights = np.exp(logarithms)
         loss = mean_loss(target.loss, constant + np.tensordot(weights, few, 1), some)
@@ -104,7 +107,8 @@ def blended(parts: Sequence[Part], target: Target, held_out: Examples, kinds: in
         prior = (scale / _SCALE_SPREAD) ** 2 / 2 - _PRIOR_STRENGTH * shares @ (logarithms - scale)
         alike = logarithms[:kinds] - np.log(weights[:kinds].sum())
         prior -= _KIND_STRENGTH * alike.sum()
-        return float(rows * loss / dispersion + prior)
+        # The noise is as large as these weights make it, unless the loss itself says how large.
+        return float(rows * (np.log(loss + 1e-9) / 2 if is_squared else loss / dispersion) + prior)
 
     weights = shares
     if rows and (len(parts) > 1 or target.is_class):

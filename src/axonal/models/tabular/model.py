@@ -50,7 +50,7 @@ from axonal.models.tabular.inputs import (
     open_dataset,
 )
 from axonal.models.tabular.planning import Settings
-from axonal.models.tabular.recipe import PRESETS, Style
+from axonal.models.tabular.recipe import GPU_REPEATS, PRESETS, Style
 from axonal.models.tabular.targets import ClassTarget, Target
 from axonal.models.tabular.tasks import Task
 from axonal.training.backend import Backend, thread_count
@@ -69,7 +69,7 @@ class TabularModel(EpochControls, Estimator):
     preset
         How many members the ensemble has, and how large they are.
     n_members
-        The number of networks, in place of the preset's 2, 8 or 20.
+        The number of networks, in place of the preset's 2, 8 or 20. On a GPU, "best" has 60.
     hidden_layer_sizes
         The units in each hidden layer of every member, in place of the preset's.
     epochs
@@ -273,8 +273,14 @@ class TabularModel(EpochControls, Estimator):
             self.adopt(*fit_ensembles(dataset.map(checked_rows), settings, controls))
         return self
 
+    @property
+    def member_count(self) -> int:
+        """How many members a fit trains for each ensemble."""
+        return len(self._styles())
+
     def _styles(self) -> list[Style]:
-        preset, sizes = PRESETS[self.preset], self.hidden_layer_sizes
+        repeats = GPU_REPEATS.get(self.preset, 1) if self.device == "cuda" else 1
+        preset, sizes = PRESETS[self.preset] * repeats, self.hidden_layer_sizes
         sizes = None if sizes is None else tuple(np.ravel(sizes).tolist())
         if sizes is not None and not (sizes and all(isinstance(n, int) and n > 0 for n in sizes)):
             raise ValueError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes}.")

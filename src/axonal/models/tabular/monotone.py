@@ -63,6 +63,8 @@ class Monotone(Layer):
             # Ramps below the middle end at 0, so that a gain does not move the typical row.
             ramps.append((rising - ops.constant(x, starts < 0)) * (sign * _GAIN))
         outputs = apply(self.trunk, x)
+        # What all rows share has weights of its own, which learn even if the trunk sees nothing.
+        outputs = outputs + self.parameter(x, "offsets", (1, outputs.width), rate_factor=1.0)
         gains = ops.activate(ops.columns(outputs, 1, outputs.width) * 3, _SOFTPLUS)
         together = ops.concatenate(*ramps) if ramps[1:] else ramps[0]
         return ops.columns(outputs, 0, 1) + ops.row_sum(gains * together)

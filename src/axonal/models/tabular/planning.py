@@ -26,6 +26,8 @@ from axonal.training.threads import one_blas_thread
 
 # Of a streamed table, the rows on which new networks are scaled.
 _START_ROWS = 2000
+# The rows of a group count as one, but those of a large group, such as a site, differ among them.
+_LARGEST_GROUP = 10
 # A smaller table needs all the held-out rows that it can get.
 _FEWEST_SHARED_ROWS = 3000
 
@@ -144,7 +146,7 @@ def plan_whole(settings: Settings, rows: Rows | None) -> list[Plan]:
                 *coder,
                 plain,
                 bool(signs),
-                count / (count if groups is None else groups.max() + 1),
+                1 if groups is None else min(count / (groups.max() + 1), _LARGEST_GROUP),
                 size,
                 ensemble,
             )
@@ -160,7 +162,7 @@ def plan_streamed(settings: Settings, overview: Overview | None) -> list[Plan]:
     signs, lowest = named_signs(settings.monotone, list(survey.tallies)), lowest.trimmed()
     encoding = learn_streamed(settings.features._replace(monotone=list(signs)), survey)
     plans, given = [], _given(settings, encoding)
-    group_size = max(1, len(lowest.keys)) / max(1, len(np.unique(lowest.keys)))
+    group_size = min(max(1, len(lowest.keys)) / max(1, len(np.unique(lowest.keys))), _LARGEST_GROUP)
     for index, summary in enumerate(summaries):
         plain, random = task.learn(summary), check_random_state(settings.seed)
         weights = plain.encode(summary.values, summary.weights)[1]

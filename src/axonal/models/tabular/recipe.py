@@ -55,6 +55,9 @@ PRESETS = {
     * 5,
 }
 
+# Members of one style step together on a GPU, where many cost little more than one.
+GPU_REPEATS = {"best": 3}
+
 _USUAL_ROWS, _USUAL_EPOCHS = 10_000, 32
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
 _BATCH, _LARGEST_BATCH = 128, 256
@@ -70,6 +73,8 @@ _WIDE = 200
 _OPEN_LEVELS, _HIDING = 16, 0.05
 _START_ROWS = 512
 _OUTPUT_SPREAD = 0.4
+# Less than this is rounding, which must not be magnified.
+_LEAST_SPREAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -129,7 +134,8 @@ class Recipe:
             part = Network(block, x.shape[1], np.float32)
             part = part.with_arrays([next(matrices) for _ in part.weights])
             x = raw_predictor(part)(x)
-            spread = np.where(x.std(axis=0) > 1e-6, x.std(axis=0), 1)
+            spread = x.std(axis=0, dtype=float)
+            spread[spread < _LEAST_SPREAD] = 1
             if block is blocks[-1]:
                 spread, center = spread / _OUTPUT_SPREAD, x.mean(axis=0)
             else:
@@ -145,7 +151,8 @@ class Recipe:
             bias[0, : self.target.outputs] += self.target.constant()
         if self.monotone is None:
             return network
-        return network.rearranged([replace(self.monotone, trunk=network.layers)])
+        layers, offsets = [replace(self.monotone, trunk=network.layers)], np.zeros(network.outputs)
+        return Network(layers, network.inputs, np.float32, [*network.weights, offsets])
 
     def _blocks(self) -> list[list[Layer]]:
         """The layers, cut after each `Linear`."""

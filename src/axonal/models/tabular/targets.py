@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from axonal.engine.buffers import Array
 from axonal.formulas import losses
@@ -20,8 +20,10 @@ from axonal.nn.ops import Tensor
 from axonal.training.rows import Examples
 
 MOST_CLASSES = 10_000
-# A class with a smaller share than this is rare.
-_RARE = 0.1
+# A class with less than this much of an even share is rare.
+_RARE = 0.2
+# Where the classes are well apart, the mean hardly moves, and a large shift would only do harm.
+_SCALINGS, _LARGEST_SHIFT = 10, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,17 +109,18 @@ class ClassTarget:
     @property
     def needs_balance(self) -> bool:
         """Whether the mean prediction is to be held to the mean of the targets."""
-        return len(self.classes) == 2 and self._shares.min() < _RARE
+        return bool(len(self.classes) * self._shares.min() < _RARE)
 
     def balance(self, outputs: Array, weights: Array | None) -> Array:
-        """What to add to these raw outputs for that."""
-
-        def excess(shift: float) -> float:
-            return float(
-                np.average(special.expit(outputs[:, 0] + shift), weights=weights) - self._shares[1]
-            )
-
-        return np.array([optimize.brentq(excess, -50, 50, xtol=1e-4)])
+        """What to add to these raw outputs for that, by iterative scaling."""
+        logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes) == 2 else outputs
+        probabilities, factors = special.softmax(logits, axis=1), np.ones(len(self.classes))
+        rows = np.full(len(logits), 1 / len(logits)) if weights is None else weights / weights.sum()
+        for _ in range(_SCALINGS):
+            means = (rows / (probabilities @ factors)) @ probabilities * factors
+            factors *= self._shares / (means + 1e-300)
+        shifts = np.log(factors).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
+        return np.diff(shifts) if len(self.classes) == 2 else shifts
 
 
 def _logistic(outputs: Array, y: Array) -> tuple[Array, Array, Array]:

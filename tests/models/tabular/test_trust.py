@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import axonal
 from axonal import TabularClassifier, TabularRegressor
+from axonal.models.tabular.blending import raw_outputs
 from axonal.models.tabular.linear import Design
 from axonal.models.tabular.losses import Family
 from axonal.models.tabular.recipe import PRESETS, Style
@@ -141,14 +142,19 @@ def test_constraints_hold_for_any_weights_and_inputs(kind):
     signs = {"up": 1, "down": -1, "flag": 1, "day": -1}
     model = kind(**FAST, monotonic_cst=signs, epochs=1).fit(X, (X.down > X.up) * 1)
     for weights in model.ensembles_[0].network.weights:
-        weights *= random.normal(0, 1.2, weights.shape)
-    predict = model.predict if kind is TabularRegressor else lambda x: model.predict_proba(x)[:, 1]
+        weights *= random.normal(0, 0.7, weights.shape)
+    encoding, network = model.encoding_, model.ensembles_[0].network
+
+    def predict(rows):  # Before the head, which random weights would saturate.
+        inputs = encoding.encode(encoding.read(rows, model.read_options()), np.float32)
+        return raw_outputs(network, inputs)
+
     sweeps = {"flag": np.arange(40) / 39, "day": pd.date_range("2019-10", periods=40, freq="15D")}
     for name, sign in signs.items():
         swept = X[:30].loc[np.repeat(range(30), 40)]
         swept[name] = np.tile(sweeps.get(name, np.linspace(-6, 6, 40)), 30)
         steps = sign * np.diff(predict(swept).reshape(30, 40))
-        assert steps.min() >= 0 < steps.max()
+        assert steps.min() >= 0 < steps.max(), name
 
 
 def test_a_constrained_model_learns_interactions_and_names_mistakes():

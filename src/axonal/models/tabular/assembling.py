@@ -38,9 +38,13 @@ def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
     parts, held_out, rows = _kinds(trained, plan)
     kinds, networks = len(parts), np.mean([part.held_out for part in parts], axis=0)
     parts += text_parts(plan.encoding, target, held_out)
-    if len(networks) and not (plan.rows or plan.is_constrained):
+    if len(networks) and not plan.is_constrained:
+        known, share = training, 1.0
+        if plan.rows:  # Of a streamed table, only the held-out rows and a sample are at hand.
+            known, rows = _joined(held_out, training), np.arange(len(networks))
+            share = min(1, len(known.targets) / plan.rows)
         linear = linear_part(
-            plan.encoding, target, training, held_out, rows, networks, plan.group_size
+            plan.encoding, target, known, held_out, rows, networks, plan.group_size, share
         )
         parts += [linear] if linear else []
     blend = blended(parts, target, held_out, kinds)
@@ -99,6 +103,17 @@ def _kinds(trained: list[Trained], plan: Plan) -> tuple[list[Part], Examples, Ar
             rows, outputs = _out_of_fold(networks[kind::size], folds[kind::size], training)
         parts.append(Part(average, outputs, 1 / size))
     return parts, given or training.take(cast(Array, rows)), rows
+
+
+def _joined(first: Examples, second: Examples) -> Examples:
+    if (first.weights is None) != (second.weights is None):
+        first, second = (
+            e._replace(
+                weights=e.weights if e.weights is not None else np.ones_like(e.targets[:, :1])
+            )
+            for e in (first, second)
+        )
+    return Examples(*map(np.concatenate, zip(first.feeds, second.feeds, strict=True)))
 
 
 def _average(networks: list[Network]) -> Network:

@@ -49,9 +49,13 @@ def linear_part(
     rows: Array | None,
     networks: Array,
     group_size: float,
+    share: float = 1.0,
 ) -> Part | None:
-    """None where it would not help. `rows` are those of `training` that are held out, if any."""
-    evidence, constant = target.evidence(training) / group_size, target.constant()
+    """None where it would not help. `rows` are those of `training` that are held out, if any.
+
+    Of a streamed table, `training` is only that `share`.
+    """
+    evidence, constant = target.evidence(training) / group_size / share, target.constant()
     if target.derivatives is None or target.outputs > _MOST_LINEAR_OUTPUTS:
         return None
     if evidence > _AMPLE_EVIDENCE:

@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,11 +21,12 @@ import joblib
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.model_selection import cross_val_score
 
 import axonal
 from benchmarks.estimators import AXONAL, classifier
-from benchmarks.tables import splits
+from benchmarks.tables import Split, contender, splits
 from benchmarks.workloads import WORKLOADS
 
 Figures = Iterator[tuple[str, float, float]]
@@ -150,6 +152,16 @@ def predicting(folder: Path) -> Figures:
     for name, one in (("a dict", row), ("a frame", frame)):
         seconds = _median_seconds(lambda one=one: model.predict(one), rounds=1001)[0]
         yield f"adult, microseconds for one row as {name}", 1e6 * seconds, 300
+    X, y = make_classification(60_000, 200, n_informative=20, random_state=0)
+    frame = pd.DataFrame(X.astype(np.float32))
+    wide = Split("200 numbers", True, frame[:10_000], y[:10_000], frame[10_000:], y[10_000:])
+    for split, most in ((adult._replace(X_test=many), 1 / 1.2), (wide, 1 / 0.35)):
+        jobs = []
+        for name in ("default", "lightgbm"):
+            model, inputs, test = contender(name, split)
+            jobs.append(partial(model.fit(inputs, split.y).predict_proba, test))
+        ours, theirs = _median_seconds(*jobs)
+        yield f"{split.name}, time to predict over LightGBM's", ours / theirs, most
 
 
 def reading(_: Path) -> Figures:

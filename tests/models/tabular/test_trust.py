@@ -257,3 +257,13 @@ def test_each_class_of_a_count_gets_its_share():
     X, y = random.standard_normal((200, 3)), random.poisson(1.6, 200)
     model = TabularClassifier(**FAST).fit(X, y)
     assert (model.predict_proba(X) @ model.classes_).sum() == pytest.approx(y.sum(), rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_member_that_sees_only_two_values_starts_calmly(seed):
+    random = np.random.default_rng(seed)
+    X = {"area": random.uniform(30, 200, 600), "town": random.choice(["Ayr", "Ely"], 600)}
+    model = TabularRegressor(**FAST, loss="poisson", monotonic_cst={"area": 1}, random_state=seed)
+    model.fit(X, random.poisson(X["area"] / 100))
+    assert max(curve[0, 1] for curve in model.ensembles_[0].curves) < 10
+    assert metrics.root_mean_squared_error(X["area"] / 100, model.predict(X)) < 0.25

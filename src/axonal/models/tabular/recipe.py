@@ -135,6 +135,8 @@ class Recipe:
             part = part.with_arrays([next(matrices) for _ in part.weights])
             x = raw_predictor(part)(x)
             spread = x.std(axis=0, dtype=float)
+            # With few different rows, some units barely vary by chance, and must not be magnified.
+            spread = np.maximum(spread, np.sqrt(np.mean(spread**2)) / 3)
             spread[spread < _LEAST_SPREAD] = 1
             if block is blocks[-1]:
                 spread, center = spread / _OUTPUT_SPREAD, x.mean(axis=0)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from narwhals import dependencies
 from scipy import sparse
 
-from axonal.data.table import Table, as_numbers, has_long_integers
+from axonal.data.table import Table, as_numbers, as_objects, has_long_integers
 from axonal.engine.buffers import Array
 
 # Up to this many rows, one conversion of a whole pandas frame beats one for each column.
@@ -33,6 +33,8 @@ def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
         table = _from_pandas(source, wanted)
     elif dependencies.is_dask_dataframe(source):
         raise TypeError("This needs a table in memory, not a Dask DataFrame: call compute() first.")
+    elif dependencies.is_polars_lazyframe(source):
+        raise TypeError("This needs a table in memory, not a LazyFrame: call collect() first.")
     elif hasattr(source, "__arrow_c_stream__") and not dependencies.is_into_series(source):
         table = _from_arrow_table(pa.table(source), wanted)
     else:
@@ -45,7 +47,7 @@ def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
 def as_column(values: Any) -> Array:
     """From a list, an array, or a column of pandas, Polars or Arrow."""
     if isinstance(getattr(values, "dtype", None), np.dtype):
-        column = np.asarray(values)
+        column = _unmasked(values)
     elif dependencies.is_pandas_like_series(values) or dependencies.is_pandas_like_index(values):
         return _from_extension_array(values.array)
     elif isinstance(values, pa.Array) or hasattr(values, "__arrow_c_stream__"):
@@ -57,6 +59,14 @@ def as_column(values: Any) -> Array:
     if column.dtype.kind == "m":
         return as_numbers(column)
     return column.astype(object) if column.dtype.kind in "UST" else column
+
+
+def _unmasked(values: Any) -> Array:
+    """`asarray` alone would bring back whatever lies under a mask."""
+    array = np.asarray(values)
+    if isinstance(values, np.ma.MaskedArray) and not array.dtype.names and values.mask.any():
+        return np.where(values.mask, np.array(None), as_objects(array))
+    return array
 
 
 def _from_extension_array(values: Any) -> Array:
@@ -154,7 +164,7 @@ def _from_arrow_table(table: pa.Table, wanted: Collection[str] | None) -> Table:
 
 
 def _from_matrix(source: Any) -> Table:
-    matrix = np.asarray(source)
+    matrix = _unmasked(source)
     if matrix.dtype.kind == "U" and not isinstance(source, np.ndarray):
         matrix = np.array(source, object)  # NumPy would turn the numbers among text into text.
     if matrix.dtype.names:

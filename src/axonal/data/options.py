@@ -1,7 +1,9 @@
 """How to read a table, where the table itself does not settle it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
+from numbers import Real
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class ReadOptions:
             raise ValueError(f"--date-order is dmy, mdy or ymd, and not {self.date_order!r}.")
         if min(self.header_row or 0, self.skip_footer) < 0:
             raise ValueError("--header-row and --skip-footer cannot be negative.")
-        is_one = isinstance(self.missing, str | int | float)
-        listed = () if self.missing is None else [self.missing] if is_one else self.missing
-        object.__setattr__(self, "missing", tuple(listed))
+        given: object = () if self.missing is None else self.missing
+        is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+        listed = tuple(given) if is_list else (given,)  # type: ignore[arg-type]
+        if not all(isinstance(each, str | Real | date | None) for each in listed):
+            raise TypeError(f"missing is a word, a number or a list of them, and not {given!r}.")
+        object.__setattr__(self, "missing", listed)

@@ -16,7 +16,7 @@ from axonal.data.files.header import TOP_ROWS, is_units_row
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
 from axonal.data.table import as_objects, check_width
-from axonal.data.totals import has_total_row
+from axonal.data.totals import total_row
 from axonal.engine.buffers import Array
 
 _Profiles: TypeAlias = tuple[dict[str, Profile], dict[str, Profile], frozenset[str]]
@@ -76,8 +76,8 @@ def prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Pr
     try:
         if has_units := bool(dataset.ask_partition(0, _starts_with_units)):
             dataset = dataset.map_numbered(partial(_without_row, 0, 0))
-        if has_total := has_total_row(dataset, guidance.options):
-            dataset = dataset.map_numbered(partial(_without_row, len(dataset.lengths) - 1, -1))
+        if total := total_row(dataset, guidance.options):
+            dataset = dataset.map_numbered(partial(_without_row, len(dataset.lengths) - 1, total))
         examples = dataset if guidance.keeps_unlabelled else dataset.map(Rows.labelled)
         profiles = examples.ask(partial(_profiles, guidance), _merge)
         if profiles is None:
@@ -88,7 +88,7 @@ def prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Pr
         if isinstance(found, Rows):
             error.placed(found.table.columns | found.targets)
         raise
-    done = Preparation(inputs, targets, has_units, has_total)
+    done = Preparation(inputs, targets, has_units, total is not None)
     return examples.map(Rows.labelled) if done.drops_targets else examples, done
 
 

@@ -30,13 +30,14 @@ _LAYOUTS = [
         r"(?P<y>0000)[年년] ?(?P<m>00?)[月월] ?(?P<d>00?)[日일]",
         r"(?P<y>0000)(?P<m>00)(?P<d>00)(?=t)",
         r"(?P<y>0000)[-/](?P<m>00)",
-        r"(?P<m>00?)/(?P<y>0000)",
+        r"(?P<m>00?)[-/](?P<y>0000)",
         rf"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}",
         rf"{_MONTH}[-/ ]{_DAY}(?:, ?|[-/ ]){_YEAR}",
         rf"(?P<y>0000)[-/ ]{_MONTH}[-/ ]{_DAY}",
         rf"{_MONTH},?[- ](?P<y>0000)",
+        rf"{_MONTH}-(?P<y>00)",  # As Excel shows a month.
     )
-]
+] + [re.compile(rf"{_WEEKDAY}{_MONTH} {_DAY}{_TIME} (?P<y>0000)")]  # As C's `ctime` writes.
 _ORDERED = {
     order: re.compile(
         _WEEKDAY

@@ -29,6 +29,8 @@ class Role(Enum):
     INPUT = auto()
     CODES = auto()
     """An input that is a category, whatever its cells look like."""
+    TEXT = auto()
+    """An input whose cells are read as they are written."""
     NUMBER = auto()
     CLASS = auto()
     LABEL = auto()
@@ -112,7 +114,8 @@ def _candidates(request: Request, declared: tuple[str, ...]) -> _Candidates:
     name, profile, role, trained = request
     base = trained or Spelling()
     base = replace(base, missing=tuple(dict.fromkeys(base.missing + declared)))
-    is_text = role == Role.LABEL or (profile.is_text and not trained and role != Role.NUMBER)
+    is_text = role in (Role.LABEL, Role.TEXT)
+    is_text |= profile.is_text and not trained and role != Role.NUMBER
     if profile in (NUMBERS, TIMES) or is_text:
         typed = "number" if profile == NUMBERS else "time" if profile == TIMES else "text"
         return _Candidates([base if trained else replace(base, kind=typed)])  # type: ignore[arg-type]
@@ -180,6 +183,9 @@ def _finding(request: Request, candidates: _Candidates, wishes: list[str]) -> Fi
             f"--{setting.replace('_', '-')} {getattr(s, setting)}" for s in spellings
         )
         advice = f". Set {choices} ({setting}= in Python)."
+        advice += " If it is a code, name it with --categorical." * (
+            setting != "decimal" and not trained
+        )
         raise CellError(
             name, disputed[0], "has {cell} on {place}, which can be read in two ways", advice
         )

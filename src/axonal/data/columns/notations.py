@@ -19,13 +19,14 @@ from axonal.data.columns.numerals import (
     same_unit,
 )
 from axonal.data.columns.profile import Profile
-from axonal.data.columns.spelling import CellError, Spelling
+from axonal.data.columns.spelling import NO_NUMBER, CellError, Spelling, is_bound
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
 
 # With this many different values, a column is a quantity even if some of its cells are words.
 _MANY, _MANY_FRACTIONS = 8, 3
 _VALUES_PER_WORD = 5
+_LONGEST_SCALE = 24.5
 _MOST_UNITS = 5
 _LEADING_ZERO = re.compile(r"""\s*(='|="|'|-)?0\d+"?\s*""")
 _CENTURY = 100
@@ -124,8 +125,14 @@ class Notations(NamedTuple):
     def is_quantity(self) -> bool:
         """Whether all are values, or many are and the words are few."""
         fits, weights = self.is_value, self.cells.weights
-        few = weights[~fits].sum() <= max(2, weights[fits].sum() / _VALUES_PER_WORD)
-        return bool(fits.all() or (self.has_many_values and few))
+        levels = list(map(level_of, self.words))
+        # All bounds count as one word, and the usual words for a gap as none.
+        own = np.array([not (level in NO_NUMBER or is_bound(level)) for level in levels], bool)
+        words, values = weights[~fits][own].sum() + any(map(is_bound, levels)), weights[fits].sum()
+        # On a short scale, such as chromosomes 1 to 22, X and Y, two words must not become one gap.
+        is_scale = values < _LONGEST_SCALE and not self.cells.has_fractions
+        most = 1 if is_scale else max(2, values / _VALUES_PER_WORD)
+        return bool(fits.all() or (self.has_many_values and words <= most))
 
     def consistent(self, name: str) -> list[Spelling]:
         """Those that read every value. It is an error if none does."""
@@ -187,7 +194,9 @@ def common_unit(name: str, cells: Cells) -> str:
         return ""
     total, usual = counts.total(), list(filter(is_usual_unit, units))
     is_quantity = total >= max(_MANY, cells.weights.sum() / 2) and len(units) <= _MOST_UNITS
-    mixed = units if cells.has_fractions and counts[units[0]] > total / 4 else usual
+    share = counts[units[0]] / total
+    is_measured = (cells.has_fractions and share > 1 / 4) or (units[0] in usual and share > 3 / 4)
+    mixed = units if is_measured else usual
     # A spreadsheet drops the sign of a currency, and turns 22% into 0.22.
     if mixed and counts[""] > total / 5 and not (is_currency(mixed[0]) or mixed[0] == "%"):
         mixed = [*mixed, ""]
@@ -197,4 +206,4 @@ def common_unit(name: str, cells: Cells) -> str:
             f"Column {name!r} mixes units: {named}. Convert them to one or, if the column is "
             "text, name it with --categorical (categorical_features= in Python)."
         )
-    return units[0] if units[0] in usual or (is_quantity and counts[units[0]] > total / 2) else ""
+    return units[0] if units[0] in usual or (is_quantity and share > 1 / 2) else ""

@@ -12,22 +12,40 @@ from axonal.engine.buffers import Array
 CLOCK = "h:mm"
 """The unit of durations and times of day, which are read as seconds."""
 
-_SIGNS = "$€£¥₹₩₽₺₪₫฿"
-_CODES = "usd eur gbp jpy cny inr chf cad aud nzd brl mxn sek nok dkk pln czk zar rs kr fr"
-_CURRENCY = rf"[a-z]{{0,2}}[{_SIGNS}]|(?:{_CODES.replace(' ', '|')})\.?"
-_SAME_UNITS = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "inr": "₹", "lbs": "lb", "kgs": "kg"}
+_SIGNS = "$€£¥₹₩₽₺₪₫฿₦₱₴"
+_CODES = (
+    "usd eur gbp jpy cny inr chf cad aud nzd brl mxn sek nok dkk pln czk zar rs kr fr "
+    "aed sar sgd hkd krw idr myr thb rub huf ngn"
+)
+_CURRENCY = rf"(?:[a-z]{{0,2}}|us )[{_SIGNS}]|(?:{_CODES.replace(' ', '|')})\.?"
+_SAME_UNITS = {
+    "usd": "$",
+    "us$": "$",
+    "us $": "$",
+    "eur": "€",
+    "gbp": "£",
+    "inr": "₹",
+    "lbs": "lb",
+    "kgs": "kg",
+}
 _MEASURES = frozenset(
     re.findall(
         r"\S+",
         f"""% {CLOCK} mg g kg t lb oz mm cm m km in ft yd mi mile ml cl l gal ms s sec second min
         minute h hr hour day week month year yr °c °f m2 sqft kb mb gb tb w kw kwh hp mph km/h k bn
+        kpa mpa pa psi bar mbar hpa hz khz mhz ghz nm rpm bpm ppm kcal kj mj mw mwh mv mah db cc
+        mmhg mol mmol μg μm m/s mpg pound ounce gram inch inches foot feet meter metre litre liter
         {_CODES} {" ".join(_SIGNS)}""",
     )
 )
-_UNIT = r"%|‰|[°#]?[^\W\d_][\w°/]{0,11}\.?(?: [^\W\d_]{1,3}\.?)?|°"
+_UNIT = rf"%|‰|(?:[°#]|[{_SIGNS}]?/ ?)?[^\W\d_][\w°/]{{0,11}}\.?(?: [^\W\d_]{{1,6}}\.?)?|°"
 _CLOCK = re.compile(
     r"(?P<sign>-)?(?:(?P<days>0{1,6}) days?,? ?\+?)?(?:(?P<hours>0{1,6}):(?P<minutes>00)"
     r"(?::(?P<seconds>00)(?:[.,](?P<fraction>0{1,9}))?)?(?: ?(?P<half>[ap])\.?m\.?)?)"
+)
+_LAP = re.compile(
+    r"(?P<sign>-)?(?P<days>)(?P<hours>)(?P<minutes>00?):(?P<seconds>00)[.,](?P<fraction>0{1,9})"
+    r"(?P<half>)"
 )
 _ISO_DURATION = re.compile(
     r"(?P<sign>-)?p(?=.*0)(?:(?P<days>0{1,6})d)?t(?:(?P<hours>0{1,6})h)?(?:(?P<minutes>0{1,6})m)?"
@@ -41,8 +59,9 @@ _EXACT_DIGITS = 15
 
 
 def is_usual_unit(unit: str) -> bool:
-    """Whether it is a currency or a common unit of measurement."""
-    return unit in _MEASURES or unit.removesuffix("s") in _MEASURES
+    """Whether it is a currency or a common unit of measurement, or starts as one, like mg/dl."""
+    first = re.split("[/^]", unit.lstrip(_SIGNS))[0] or unit[:1]
+    return first in _MEASURES or first.removesuffix("s") in _MEASURES
 
 
 def is_currency(unit: str) -> bool:
@@ -140,7 +159,7 @@ def number_format(pattern: str, decimal: str) -> Numeral | Duration | Constant |
     text = tidy(pattern).casefold()
     if text in _CONSTANTS:
         return Constant(_CONSTANTS[text])
-    if clock := _CLOCK.fullmatch(text) or _ISO_DURATION.fullmatch(text):
+    if clock := _CLOCK.fullmatch(text) or _LAP.fullmatch(text) or _ISO_DURATION.fullmatch(text):
         return Duration(clock)
     if not (match := _number_expression(decimal).fullmatch(text)):
         return None

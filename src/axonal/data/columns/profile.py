@@ -17,8 +17,12 @@ from axonal.engine.buffers import Array
 _EXAMPLES = 128
 # A column with more patterns than this, or more that spell no value, is plainly text.
 _MOST_PATTERNS, _MOST_WORDS = 2000, 200
-_DATE_WORDS = "date|datum|fecha|timestamp|dob|birthday|born|sign.?up|created|updated|joined|hired"
-_DATE_NAME = re.compile(rf"(?i:(^|[\W_])({_DATE_WORDS})|^(day|when)$|_(at|on)$)|[a-z]Date")
+# An event names a date only as the last word: "updated price" and "sales to date" are amounts.
+_DATE_NAME = re.compile(
+    r"(?<![^\W_])(?i:(?<!to.)(date|datetime|datum|fecha|timestamp|dob|birthday))(?![a-z])"
+    r"|(?i:(^|[\W_])(born|sign.?up|created|updated|joined|hired)$|^(day|when)$|_(at|on)$)"
+    r"|(?<!To)(?<=[a-z])Date|^created[AO][tn]$|^updated[AO][tn]$"
+)
 
 
 class Examples(NamedTuple):

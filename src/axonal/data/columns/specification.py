@@ -1,5 +1,6 @@
 """What a model keeps about each column: how its cells are read, and how its values are scaled."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.interpreter import Request, interpret, refuse_points
+from axonal.data.columns.interpreter import Finding, Request, interpret, refuse_points
 from axonal.data.columns.levels import as_text, items, level_of
 from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.profile import Profile
@@ -153,7 +154,16 @@ class Quantity:
             values = as_numbers(interpret([request], options)[0].spelling.read(self.name, values))
         if own.unit == "%":
             refuse_points(self.name, cells, values, max(-self.low, self.high))
+        if cells.dtype == object and not (is_plain or spelling or self.has_gaps):
+            self._warn_of_words(cells[np.isnan(values)].tolist())
         return values
+
+    def _warn_of_words(self, gaps: list[object]) -> None:
+        known = ("", *self.spelling.missing)
+        words = {c.strip() for c in set(gaps) if isinstance(c, str) and level_of(c) not in known}
+        for note in Finding(self.spelling, tuple(sorted(words))).notes():
+            message = f"Column {self.name!r}: {note}, though training had no missing values."
+            warnings.warn(message, stacklevel=2)
 
 
 def places_among(known: Array, values: Array) -> Array:

@@ -1,5 +1,6 @@
 """How one column writes its values, and the reading of its cells by that."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from axonal.data.columns.dates import NO_TIME, ORDERS, counted_dates, date_format, excel_days
-from axonal.data.columns.levels import level_of
+from axonal.data.columns.levels import as_text, level_of
 from axonal.data.columns.numerals import is_usual_unit, number_format, same_unit
 from axonal.data.columns.patterns import by_pattern
 from axonal.data.table import (
@@ -32,9 +33,16 @@ NO_NUMBER = MISSING | {
 }
 """Missing where a number or a date is expected, but a level like any other in a category."""
 
+_BOUND = re.compile(r"[<>≤≥~]=? ?\D?\d.*")
+
 # Cells are read this many at a time, which keeps the work in the cache.
 BLOCK_CELLS = 1 << 16
 USUAL_FIRST_YEAR = 1940
+
+
+def is_bound(level: str) -> bool:
+    """Whether it only bounds a number, as "<5" does."""
+    return bool(_BOUND.fullmatch(level))
 
 
 class CellError(ValueError):
@@ -54,7 +62,8 @@ class CellError(ValueError):
 
     def __str__(self) -> str:
         column, cell, before, after = self.args
-        shown = repr(cell) if len(repr(cell)) < 80 else f"{repr(cell)[:70]}..."
+        written = repr(cell) if isinstance(cell, str) else as_text(cell)
+        shown = written if len(written) < 80 else f"{written[:70]}..."
         problem = before.replace("{place}", self.place).replace("{cell}", shown)
         return f"Column {column!r} {problem}{after}"
 

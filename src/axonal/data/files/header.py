@@ -9,7 +9,7 @@ from axonal.data.columns.dates import date_format
 from axonal.data.columns.levels import as_text, folded, level_of
 from axonal.data.columns.numerals import is_usual_unit, number_format
 from axonal.data.columns.patterns import pattern_of
-from axonal.data.columns.spelling import MISSING, NO_NUMBER
+from axonal.data.columns.spelling import MISSING, NO_NUMBER, is_bound
 from axonal.data.table import is_missing, kind_of_cell
 
 Row: TypeAlias = Sequence[object]
@@ -58,12 +58,22 @@ def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected)
         if _is_header(rows[full], rows[full + 1 :], expected.header):
             header = full
         elif not above or not _is_header(rows[above[-1]][1:], [r[1:] for r in rows[full:]], False):
-            titles = [n for n in above if filled[n] == 1 and _look(rows[n][0]) == "word"]
-            return Layout(None, min([full, *(n for n in above if n not in titles)]))
+            return Layout(None, _first_without_header(rows, full))
         else:
             header = above[-1]
     has_units = header + 2 < len(rows) and is_units_row(rows[header + 1], rows[header + 2 :])
     return Layout(header, header + 1 + has_units, has_units)
+
+
+def _first_without_header(rows: Sequence[Row], full: int) -> int:
+    """Before the first `full` row, only titles and the empty rows under them are no data."""
+    levels, first = {level_of(row[0]) for row in rows[full:]}, 0
+    for row in rows[:full]:
+        is_title = _look(row[0]) == "word" and level_of(row[0]) not in levels
+        if not (is_empty(row[1:]) and (is_title or (first and is_missing(row[0])))):
+            break
+        first += 1
+    return first
 
 
 def named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
@@ -80,7 +90,7 @@ def named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
 
 
 def _look(cell: object) -> _Look:
-    if is_missing(cell) or level_of(cell) in NO_NUMBER:
+    if is_missing(cell) or (level := level_of(cell)) in NO_NUMBER or is_bound(level):
         return "gap"
     if (kind := kind_of_cell(cell)) != "text":
         return kind
@@ -105,6 +115,9 @@ def _is_year(level: str) -> bool:
 
 
 def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
+    # Files that were joined repeat their header.
+    if any(_look(cell) == "number" for other in below[:1] for cell in other):
+        below = [other for other in below if other != row]
     columns, levels = _columns(below, len(row)), list(map(level_of, row))
     names, values, repeats = 0, [], False
     for cell, level, (usual, others) in zip(row, levels, columns, strict=True):
@@ -124,12 +137,15 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
         return len(row) > 3 or any(not level.isdigit() for _, c in columns for level in c)
     numbers = [float(level) for level in values if re.fullmatch(r"\d+(\.\d+)?", level)]
     is_series = len(numbers) == len(values) > 2 and all(a < b for a, b in pairwise(numbers))
-    return names >= len(values) or bool(names and is_series)
+    is_series |= values in (["0", "1"], ["1", "2"]) and values == levels[:2] and len(row) == 3
+    # A fraction, or a level that comes again, outweighs a stray word among numbers.
+    is_data = repeats or any(number % 1 for number in numbers)
+    return (names >= len(values) and not is_data) or bool(names and is_series)
 
 
 def is_units_row(row: Row, below: Sequence[Row]) -> bool:
     """It has no value, and over columns of values it has words that stand nowhere below."""
-    if any(_look(cell) in ("number", "time") for cell in row):
+    if any(_look(cell) in ("number", "time") or is_bound(level_of(cell)) for cell in row):
         return False
     units: list[str] = []
     texts: list[str] = []
@@ -147,4 +163,8 @@ def is_units_row(row: Row, below: Sequence[Row]) -> bool:
         ]
         return len(dashes) > 1 and all(set(c) == {"-"} and c not in others for c, others in dashes)
     is_sure = any(is_usual_unit(unit) or unit[0] + unit[-1] in ("()", "[]") for unit in units)
-    return is_sure or len(units) > max(1, len(texts))
+    # One word in several columns, such as "refused", or words further down, speak for data.
+    has_words = any(
+        _look(level) == "word" for usual, others in columns if usual != "word" for level in others
+    )
+    return is_sure or (len(set(units)) > max(1, len(texts)) and not has_words)

@@ -107,7 +107,8 @@ class TextFile(LoadedSource):
             raise
         if self.width == 1:
             top = "".join(lines[skipped : skipped + 2])
-            if re.search(r'^[^"\n]*[,;\t|]|\d +\d', top) and not re.search(r"\d[-/.]\d+ \d+:", top):
+            has_spaces = re.search(r"\d +\d", top) and not re.search(r"\d[-/.]\d+ \d+:", top)
+            if re.match(r'[^"\n]*[,;\t|]', top) or (has_spaces and separator is None):
                 problem = self._uneven_line(separator, "".join(lines), skipped)
                 raise ValueError(problem or _SINGLE_COLUMN)
         return skipped

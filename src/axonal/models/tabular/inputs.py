@@ -40,6 +40,7 @@ class Reader(NamedTuple):
     is_class: bool
     threads: int
     memory_limit: float | None
+    text: Sequence[object] | None = None
 
 
 class Beside(NamedTuple):
@@ -84,7 +85,7 @@ def open_dataset(reader: Reader, X: TableLike, y: Column, beside: Beside) -> Ite
         dataset = Dataset.of(cluster, partitions, reader.memory_limit)
     else:
         dataset = Dataset(LocalWorkers(reader.threads), Rows.of(X, y, *beside))
-    roles = _code_roles(reader, dataset.ask_partition(0, _names) or [])
+    roles = _roles(reader, dataset.ask_partition(0, _names) or [])
     target = None if reader.is_class else Role.NUMBER
     guidance = Guidance(reader.options, roles, target, keeps_unlabelled=True)
     prepared, done = prepare(dataset, guidance)
@@ -109,13 +110,13 @@ def _open_file(reader: Reader, path: str, y: Column, beside: Beside) -> Iterator
             if any(n is not None and not (isinstance(n, str) and n in file.names) for n in names):
                 raise ValueError(f"With a file, {role} must name its columns: {file.names[:20]}.")
         others = [name for name in file.names if name not in targets]
-        roles = _code_roles(reader, [name for name in others if name not in beside])
+        roles = _roles(reader, [name for name in others if name not in beside])
         roles |= {
             n: role
             for n, role in ((weights, Role.NUMBER), (groups, Role.CODES), (exposure, Role.NUMBER))
             if n
         }
-        codes = [name for name, role in roles.items() if role == Role.CODES]
+        codes = [name for name, role in roles.items() if role != Role.NUMBER]
         file.load(file.names, [*codes, *targets] if reader.is_class else codes)
         partitions = tables.partitions(file, others, targets, flat=not isinstance(y, list))
         workers: Workers = LocalWorkers(reader.threads)
@@ -156,13 +157,17 @@ def _as_labels(y: Array) -> Array:
     return y if y.dtype.kind in "iu" else as_texts(y)
 
 
-def _code_roles(reader: Reader, names: Sequence[str]) -> dict[str, Role]:
-    found = {}
-    for given in () if reader.categorical is None else reader.categorical:
+def _roles(reader: Reader, names: Sequence[str]) -> dict[str, Role]:
+    texts = dict.fromkeys(_named("text_features", reader.text, names), Role.TEXT)
+    codes = _named("categorical_features", reader.categorical, names)
+    return texts | dict.fromkeys(codes, Role.CODES)
+
+
+def _named(parameter: str, listed: Sequence[object] | None, names: Sequence[str]) -> Iterator[str]:
+    for given in () if listed is None else listed:
         is_position = isinstance(given, Integral) and not isinstance(given, bool | np.bool_)
         if str(given) not in names and not (is_position and 0 <= given < len(names)):  # type: ignore[operator]
             raise ValueError(
-                f"categorical_features has {given!r}, which is no name or position of a column."
+                f"{parameter} has {given!r}, which is no name or position of a column."
             )
-        found[str(given) if str(given) in names else names[given]] = Role.CODES  # type: ignore[call-overload]
-    return found
+        yield str(given) if str(given) in names else names[given]  # type: ignore[call-overload]

@@ -1,0 +1,137 @@
+"""Rows and cells that look like a header, units, a total or a date, and those that are."""
+
+import datetime
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+
+from axonal import TabularRegressor, read_table
+from axonal.data.containers import as_table
+from axonal.data.files.header import Expected, find_layout
+from axonal.data.table import as_numbers
+
+pytestmark = pytest.mark.filterwarnings("ignore:Left out")
+
+X, Y = np.random.default_rng(0).uniform(1, 90, (2, 40)).round(2)
+BODY = [f"{'abc'[n % 3]},{X[n]},{Y[n]}" for n in range(40)]
+WHOLE = [str(n) for n in range(10, 22)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def lines(*lines, **options):
+        (tmp_path / "table.csv").write_text("\n".join(lines), encoding="utf-8")
+        return read_table(tmp_path / "table.csv", **options)
+
+    return lines
+
+
+@pytest.fixture
+def column(read):
+    return lambda cells, name="c": read(f"{name};z", *(f"{c};a" for c in cells))[name].tolist()
+
+
+@pytest.mark.parametrize(
+    ("top", "header", "first"),
+    [
+        (["c,x,y", ",,kPa"], 0, 2),
+        (["c,x,y", "-,-,mg/L"], 0, 2),
+        (["c,x,y", "-,1/s,m^2"], 0, 2),
+        (["c,x,y", "text,count,score"], 0, 2),
+        (["c,x,y", "d,refused,refused"], 0, 1),
+        (["c,x,y", "d,refused,<1"], 0, 1),
+        (["c,x,y", ",refused,lost", "a,1.5,lost too"], 0, 1),
+        (["c,x,y", *BODY, "c,x,y"], 0, 1),
+        (["a,<5,3"], None, 0),
+        (["d,refused,3.5"], None, 0),
+        (["a,refused,3"], None, 0),
+        (["a,,"], None, 0),
+        ([",,"], None, 0),
+        (["Sales report,,", ",,"], None, 2),
+    ],
+    ids=str,
+)
+def test_the_first_row_of_data(top, header, first):
+    rows = [line.split(",") for line in (*top, *BODY)]
+    assert find_layout(rows, None, Expected())[:2] == (header, first)
+
+
+def test_numbered_columns_beside_a_named_one_are_a_header(read):
+    assert list(read("0,1,y", *(f"{x},{x},{x}" for x in X))) == ["0", "1", "y"]
+
+
+def test_totals(read):
+    noted = read("c,x,y", *BODY, f"Total,,{Y.sum()}", "Source: a survey,,")
+    np.testing.assert_array_equal(noted["y"], [*Y, np.nan])
+    assert read("c,y", "a,10", "b,30", "a,20", "b,36", "All,96")["y"].tolist() == [10, 30, 20, 36]
+    assert len(read("c,y", "a,1", "b,2", "a,1", "b,4")["y"]) == 4
+    wide = [",".join([str(n)] * 30) for n in range(40)]
+    assert len(read(*wide, "20," * 29 + "780", header_row=0)["30"]) == 40
+
+
+@pytest.mark.parametrize(
+    "words", [["unknown", "-", "<5"], ["none", "missing", "refused"], ["<1", "<2", "<3", ">50"]]
+)
+def test_usual_words_and_bounds_among_a_dozen_numbers_are_missing(words, column):
+    np.testing.assert_array_equal(column(WHOLE + words), [*range(10, 22), *[np.nan] * len(words)])
+
+
+@pytest.mark.parametrize(
+    "cells", [[*WHOLE, "X", "Y"], ["< 1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"]]
+)
+def test_a_short_scale_keeps_its_words_apart(cells, column):
+    assert column(cells) == cells
+
+
+@pytest.mark.parametrize("form", ["{} square feet", "{} €/m²", "${}/mo", "AED {}", "US ${}"])
+def test_a_unit_throughout(form, column):
+    assert column(map(form.format, WHOLE)) == list(range(10, 22))
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"), [("{} kg", "3 stone"), ("{} kPa", "3 psi"), ("${}K", "$3M")]
+)
+def test_another_unit_is_never_a_gap(usual, odd, column):
+    with pytest.raises(ValueError, match="mixes units"):
+        column([*map(usual.format, WHOLE), odd])
+
+
+def test_months_laps_and_the_dates_of_logs(column):
+    march = datetime.datetime(2024, 3, 1)
+    assert column(["Mar-24", "03-2024", "Fri Mar  1 01:00:00 +0100 2024"]) == [march] * 3
+    assert column(["1:47.663"]) == [107.663]
+
+
+def test_only_the_name_of_a_date_makes_numbers_dates(column):
+    for name in ("sales_to_date", "SalesToDate", "updated price", "signups", "sign_up_bonus"):
+        assert column([45_000], name) == [45_000]
+    for name in ("date of birth", "DateOfBirth", "orderDate", "last_updated", "createdAt"):
+        assert column([45_000], name) == [datetime.datetime(2023, 3, 15)]
+
+
+def test_a_separator_settles_that_there_is_one_column(read):
+    assert len(read("place", "Flat 1 23 High St", "The Mill", separator=",")["place"]) == 2
+
+
+def test_what_lies_under_a_mask_is_missing():
+    masked = np.ma.masked_equal([[1, -9], [3, 4]], -9)
+    for source in (masked, {"x1": masked[:, 1]}):
+        np.testing.assert_array_equal(as_numbers(as_table(source).columns["x1"]), [np.nan, 4])
+
+
+def test_wrong_types_are_named(read):
+    for missing in ({"x": "?"}, [["?"]], b"?"):
+        with pytest.raises(TypeError, match="missing is a word, a number or a list"):
+            read("x", "1", missing=missing)
+    with pytest.raises(TypeError, match="collect"):
+        as_table(pl.LazyFrame({"x": X}))
+
+
+def test_predict_warns_of_words_where_training_had_no_gaps():
+    model = TabularRegressor(preset="fast", epochs=1, missing="lost").fit({"x": X}, Y)
+    with pytest.warns(UserWarning, match="Column 'x': '-', 'unknown' read as missing"):
+        model.predict({"x": ["3", "unknown", "-"]})
+    with warnings.catch_warnings(action="error"):
+        model.predict({"x": ["3", "lost", "", None]})

@@ -7,6 +7,7 @@ import argparse
 import json
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -160,6 +161,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the split")
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Column ")
     rows = []
     for split in splits(
         options.folder, options.tables, None if options.whole else 10_000, options.seed

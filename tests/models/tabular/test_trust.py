@@ -267,3 +267,10 @@ def test_a_member_that_sees_only_two_values_starts_calmly(seed):
     model.fit(X, random.poisson(X["area"] / 100))
     assert max(curve[0, 1] for curve in model.ensembles_[0].curves) < 10
     assert metrics.root_mean_squared_error(X["area"] / 100, model.predict(X)) < 0.25
+
+
+def test_intervals_hold_targets_that_pile_up_at_both_ends():
+    X = np.random.default_rng(0).standard_normal((6000, 3))
+    y = np.clip(50 + 200 * X.sum(axis=1), 0, 100)
+    lower, upper = TabularRegressor(**FAST).fit(X[:4000], y[:4000]).predict_interval(X[4000:])
+    assert np.mean((lower <= y[4000:]) & (y[4000:] <= upper)) > 0.88

@@ -6,7 +6,7 @@ A bound is then an order statistic, as in conformal prediction. The fields are p
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,7 @@ _MOST_ROWS = 12_000
 _SYMMETRIC_ROWS = 200
 # Past this, only the size of the prediction sets the spread.
 _MOST_OUTPUTS, _MOST_FEATURES = 4, 250
+_ATOM_REACH = 0.01
 _WIDEST = 4.0  # The logarithm of the most by which the columns may change a spread.
 
 
@@ -40,6 +41,9 @@ class Residuals:
     """For predictions at the `places`."""
     floor: float = -math.inf
     """No bound is lower."""
+    atoms: Sequence[float] = ()
+    """The lowest or highest target, if many rows have it. A quantile within `reach` of it is it."""
+    reach: float = 0.0
 
     @cached_property
     def _pooled(self) -> Array:
@@ -49,9 +53,10 @@ class Residuals:
         """A column for each level. `log_factors` is what else is known of each row's spread."""
         spreads = np.exp(np.interp(predictions, self.places, self.log_spreads) + log_factors)
         scores = [np.interp(predictions, self.knots, self._scores_at(level)) for level in levels]
-        return np.maximum(
-            predictions[:, None] + spreads[:, None] * np.transpose(scores), self.floor
-        )
+        found = predictions[:, None] + spreads[:, None] * np.transpose(scores)
+        for atom in self.atoms:
+            found[np.abs(found - atom) <= self.reach] = atom
+        return np.maximum(found, self.floor)
 
     def _scores_at(self, level: float) -> Array:
         """For each bin. Beyond what its own rows can tell, those of all bins do."""
@@ -107,7 +112,19 @@ def learn_residuals(
         for each in zip(predictions.T, errors.T, floors.tolist(), strict=True)
     ]
     network = features.network(encoding.width, [fit for _, fit in found]) if uses_columns else None
-    return [residuals for residuals, _ in found], network
+    return [_with_atoms(each, y) for (each, _), y in zip(found, targets.T, strict=True)], network
+
+
+def _with_atoms(residuals: Residuals, targets: Array) -> Residuals:
+    """Where targets pile up at an end, such as 0 or 100%, a bound just inside would miss them all."""
+    ends = [
+        end
+        for end in (targets.min(), targets.max())
+        if (targets == end).sum() > max(2, len(targets) / 20)
+    ]
+    # Held-out targets have been through float32.
+    atoms = [float(f"{end:.6g}") if abs(end) > 1e-5 * np.ptp(targets) else 0.0 for end in ends]
+    return replace(residuals, atoms=atoms, reach=_ATOM_REACH * float(targets.std()))
 
 
 def _of_one_target(

@@ -214,3 +214,10 @@ def test_a_last_row_is_left_out_only_if_it_is_the_sum(rows):
     ]
     np.testing.assert_array_equal(model.predict(frame), expected.predict(frame))
     assert not warned(model, pd.concat([frame, frame[:1]]), [*y, 1.01 * y.sum()])
+
+
+def test_declared_text_is_read_as_it_is_written():
+    doses = [f"{n} {'mg' if n % 2 else 'g'}" for n in range(60)]
+    model = TabularRegressor(preset="fast", text_features=["dose"])
+    model.fit({"dose": doses}, np.arange(60) % 2)
+    assert model.predict({"dose": ["70 g", "70 mg"]}) == pytest.approx([0, 1], abs=0.3)

@@ -10,6 +10,8 @@ import pytest
 from axonal import TabularRegressor, read_table
 from axonal.data.containers import as_table
 from axonal.data.files.header import Expected, find_layout
+from axonal.data.rows import Rows
+from axonal.data.splitting.keys import random_keys
 from axonal.data.table import as_numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:Left out")
@@ -135,3 +137,8 @@ def test_predict_warns_of_words_where_training_had_no_gaps():
         model.predict({"x": ["3", "unknown", "-"]})
     with warnings.catch_warnings(action="error"):
         model.predict({"x": ["3", "lost", "", None]})
+
+
+def test_random_keys_repeat_no_simulated_column():
+    x = np.random.default_rng(0).random(1000)
+    assert abs(np.corrcoef(x, random_keys(0, Rows(as_table({"x": x}), {}), 0))[0, 1]) < 0.15

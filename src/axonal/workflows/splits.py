@@ -62,9 +62,7 @@ class Split(NamedTuple):
         """For a table in partitions: the rows to hold out get the lowest keys."""
         if self.moment is not None:
             return partial(_latest_first, self.moment)
-        # With the seed itself, the keys would be a column of any table simulated from that seed.
-        own = np.random.RandomState(seed).randint(1 << 31)
-        return partial(self._hashed if self.groups or self.alike else random_keys, own)
+        return partial(self._hashed if self.groups or self.alike else random_keys, seed)
 
     def blocks(self, rows: Rows) -> Array | None:
         """A number for each held-out row, which is shared by those that are not independent."""

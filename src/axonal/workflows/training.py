@@ -144,7 +144,9 @@ def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Ite
         guidance = tables.guidance_for(
             file,
             options.reading,
-            roles=dict.fromkeys(codes, Role.CODES) | dict.fromkeys(roles.amounts, Role.NUMBER),
+            roles=dict.fromkeys(roles.text or (), Role.TEXT)
+            | dict.fromkeys(codes, Role.CODES)
+            | dict.fromkeys(roles.amounts, Role.NUMBER),
             target=_TARGET_ROLES[options.task],
         )
         dataset, preparation = prepare(dataset, guidance)

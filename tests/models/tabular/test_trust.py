@@ -204,9 +204,7 @@ def test_an_exposure_gives_rates_that_add_up(loss, streamed, tmp_path):
     else:
         model.fit(frame[["young"]], frame.y, exposure=frame.years)
     assert model.predict({"young": [True, False]}) == pytest.approx([3, 1], rel=0.07)
-    assert model.predict(frame, frame.years).sum() == pytest.approx(
-        frame.y.sum(), rel=0.01 + 0.04 * streamed
-    )
+    assert model.predict(frame, frame.years).sum() == pytest.approx(frame.y.sum(), rel=0.01)
     with pytest.raises(ValueError, match="exposure is missing, infinite or negative in 8,000 rows"):
         model.fit(frame[["young"]], frame.y, exposure=-frame.years)
 

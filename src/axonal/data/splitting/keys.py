@@ -13,6 +13,7 @@ from axonal.engine.buffers import Array
 
 # What is held out stays in memory.
 _MOST_CELLS = 10_000_000
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 def most_kept(rows: int, columns: int) -> int:
@@ -53,7 +54,9 @@ class Lowest(NamedTuple):
 
 
 def random_keys(seed: int, rows: Rows, number: int) -> Array:
-    return np.random.default_rng([seed, number]).random(rows.table.rows)
+    """Evenly spread between 0 and 1, and independent from row to row."""
+    # The seed's own stream would repeat a column of any table that was simulated from it.
+    return np.random.default_rng([seed, number, _GOLDEN_RATIO]).random(rows.table.rows)
 
 
 def hashed_keys(columns: Sequence[Array], seed: int) -> Array:
@@ -61,7 +64,7 @@ def hashed_keys(columns: Sequence[Array], seed: int) -> Array:
     state = np.full(len(columns[0]), seed, np.uint64)
     for column in columns:
         # Without this, a first column of zeros would keep a seed of 0 as it is.
-        state += np.uint64(0x9E3779B97F4A7C15)
+        state += np.uint64(_GOLDEN_RATIO)
         if column.dtype.kind in "biuf" and not has_long_integers(column):
             state ^= (column.astype(np.float64) + 0.0).view(np.uint64)
         elif column.dtype.kind in "mM":

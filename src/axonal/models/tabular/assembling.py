@@ -18,17 +18,24 @@ from axonal.models.tabular.targets import QuantityTarget
 from axonal.models.tabular.text_blending import text_parts
 from axonal.models.tabular.trend import Trend
 from axonal.nn.network import Network
+from axonal.training.ensemble.blocks import as_examples
 from axonal.training.ensemble.member import Trained
 from axonal.training.predictor import raw_predictor
 from axonal.training.rows import Examples
 from axonal.training.threads import one_blas_thread
 
 # The mean prediction is taken over at most this many rows.
-_BALANCED_ROWS = 50_000
+_BALANCED_ROWS = 100_000
 
 
-def assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
-    """All that is learnt here is learnt from outputs on rows that a member did not train on."""
+def assemble(trained: list[Trained], plan: Plan, block: Array | None = None) -> FittedEnsemble:
+    """All that is learnt here is learnt from outputs on rows that a member did not train on.
+
+    Of a streamed table, one shuffled `block` stands for all the rows that were trained on.
+    """
+    if block is not None:
+        sample = as_examples(block[:_BALANCED_ROWS], plan.ensemble.examples)
+        plan = plan._replace(ensemble=plan.ensemble._replace(examples=sample))
     with one_blas_thread():
         return _assemble(trained, plan)
 
@@ -39,20 +46,15 @@ def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
     kinds, networks = len(parts), np.mean([part.held_out for part in parts], axis=0)
     parts += text_parts(plan.encoding, target, held_out)
     if len(networks) and not plan.is_constrained:
-        known, share = training, 1.0
-        if plan.rows:  # Of a streamed table, only the held-out rows and a sample are at hand.
-            known, rows = _joined(held_out, training), np.arange(len(networks))
-            share = min(1, len(known.targets) / plan.rows)
+        share = len(training.targets) / plan.rows if plan.rows else 1.0
         linear = linear_part(
-            plan.encoding, target, known, held_out, rows, networks, plan.group_size, share
+            plan.encoding, target, training, held_out, rows, networks, plan.group_size, share
         )
         parts += [linear] if linear else []
     blend = blended(parts, target, held_out, kinds)
     if target.needs_balance:
-        known = held_out if plan.rows and len(held_out.targets) else training
-        known = known.take(
-            np.arange(0, len(known.targets), 1 + len(known.targets) // _BALANCED_ROWS)
-        )
+        rows = np.random.default_rng(0).permutation(len(training.targets))[:_BALANCED_ROWS]
+        known = training.take(rows)
         blend = shifted(
             blend, target.balance(raw_outputs(blend.network, known.inputs), known.row_weights)
         )
@@ -103,17 +105,6 @@ def _kinds(trained: list[Trained], plan: Plan) -> tuple[list[Part], Examples, Ar
             rows, outputs = _out_of_fold(networks[kind::size], folds[kind::size], training)
         parts.append(Part(average, outputs, 1 / size))
     return parts, given or training.take(cast(Array, rows)), rows
-
-
-def _joined(first: Examples, second: Examples) -> Examples:
-    if (first.weights is None) != (second.weights is None):
-        first, second = (
-            e._replace(
-                weights=e.weights if e.weights is not None else np.ones_like(e.targets[:, :1])
-            )
-            for e in (first, second)
-        )
-    return Examples(*map(np.concatenate, zip(first.feeds, second.feeds, strict=True)))
 
 
 def _average(networks: list[Network]) -> Network:

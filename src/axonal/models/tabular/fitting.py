@@ -112,7 +112,7 @@ def _train(
         controls.callback,
     )
     trained = workers.train(workers.call(attrgetter("ensemble"), plan), shuffled, options)
-    return workers.ask(partial(assemble, trained), plan)
+    return workers.ask(partial(assemble, trained), plan, *([shuffled.read(0)] if shuffled else []))
 
 
 def _member_count(plan: Plan) -> int:

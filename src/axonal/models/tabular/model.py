@@ -78,7 +78,7 @@ class TabularModel(EpochControls, Estimator):
         The highest rate of the schedule. By default 0.08 for classes, and 0.14 for quantities.
     dropout
         The share of hidden units that is zeroed in a step early in training.
-        By default it differs by member, around 0.09.
+        By default 0.09, and in "best" it differs by member.
     monotonic_cst
         For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
         only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two
@@ -205,7 +205,12 @@ class TabularModel(EpochControls, Estimator):
             raise ValueError(f"y must name the column that the {name} is to predict.")
         threads, is_class = thread_count(self.n_jobs), is_classifier(self)
         reader = Reader(
-            self.read_options(), self.categorical_features, is_class, threads, self.memory_limit
+            self.read_options(),
+            self.categorical_features,
+            is_class,
+            threads,
+            self.memory_limit,
+            self.text_features,
         )
         with (
             Transaction(self),

@@ -29,7 +29,7 @@ _START_ROWS = 2000
 # The rows of a group count as one, but those of a large group, such as a site, differ among them.
 _LARGEST_GROUP = 10
 # A smaller table needs all the held-out rows that it can get.
-_FEWEST_SHARED_ROWS = 3000
+_FEWEST_SHARED_ROWS = 6000
 
 
 class Settings(NamedTuple):
@@ -109,6 +109,7 @@ class Plan(NamedTuple):
 
 def _kinds(styles: list[Style], rows: int) -> int:
     """How many neighbouring members hold out one fold, on which they can then be compared."""
+    styles = [style._replace(plain=False) for style in styles]
     kinds = len(set(styles))
     is_regular = len(styles) >= 2 * kinds and styles == styles[:kinds] * (len(styles) // kinds)
     return kinds if is_regular and rows >= _FEWEST_SHARED_ROWS else 1

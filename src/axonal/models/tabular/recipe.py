@@ -42,10 +42,12 @@ class Style(NamedTuple):
 PRESETS = {
     "fast": [Style(96, 2, 28, plain=True), Style(96, 3, 24)],
     "default": [
-        Style(128, 3, 32, dropout=0.06),
-        Style(96, 2, 32, sharp=True, plain=True, dropout=0.11),
+        Style(128, 3, 32),
+        Style(96, 2, 32, sharp=True, plain=True),
+        Style(128, 3, 32, plain=True),
+        Style(96, 2, 32, sharp=True),
     ]
-    * 4,
+    * 2,
     "best": [
         Style(224, 3, 96),
         Style(160, 2, 72, sharp=True, plain=True),
@@ -149,7 +151,9 @@ class Recipe:
             weights /= spread
             bias[...] = -center / spread
             x = ((x - center) / spread).astype(np.float32)
-        if self.target.needs_balance:  # Rare events start at their rate.
+        if (
+            self.target.needs_balance and self.target.outputs == 1
+        ):  # Rare events start at their rate.
             bias[0, : self.target.outputs] += self.target.constant()
         if self.monotone is None:
             return network

@@ -116,7 +116,7 @@ def learn_residuals(
 
 
 def _with_atoms(residuals: Residuals, targets: Array) -> Residuals:
-    """Where targets pile up at an end, such as 0 or 100%, a bound just inside would miss them all."""
+    """Where targets pile up at an end, such as 0, a bound just inside would miss them all."""
     ends = [
         end
         for end in (targets.min(), targets.max())
@@ -140,7 +140,7 @@ def _of_one_target(
     places = np.quantile(predictions, np.linspace(0.02, 0.98, max(3, bins)))
     hats = np.transpose([np.interp(predictions, places, row) for row in np.eye(len(places))])
     unit = float(np.abs(errors).mean()) or 1.0
-    sizes = np.abs(errors) / unit + 0.02
+    sizes = np.abs(errors) / unit + 0.002
     fit = Design(np.c_[matrix, hats]).fit(
         _gamma, sizes, np.full(len(sizes), count / len(sizes)), 0.0, False
     )

@@ -119,7 +119,9 @@ class ClassTarget:
         for _ in range(_SCALINGS):
             means = (rows / (probabilities @ factors)) @ probabilities * factors
             factors *= self._shares / (means + 1e-300)
-        shifts = np.log(factors).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
+        # Of several classes, a rare one is hardly lowered: smoothing has set its floor.
+        lowest = -_LARGEST_SHIFT if len(self.classes) == 2 else -_LARGEST_SHIFT / 10
+        shifts = np.log(factors).clip(lowest, _LARGEST_SHIFT)
         return np.diff(shifts) if len(self.classes) == 2 else shifts
 
 

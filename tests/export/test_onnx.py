@@ -117,3 +117,19 @@ def test_several_class_targets_of_a_network(tmp_path):
     np.testing.assert_allclose(outputs["probabilities2"], model.predict_proba(X)[1], atol=1e-9)
     assert outputs["prediction1"].tolist() == model.predict(X)[:, 0].tolist()
     assert json.loads(metadata["classes2"]) == [0, 1]
+
+
+@pytest.mark.parametrize("case", ["trend", "monotone", "tweedie", "pruned"])
+def test_what_a_tabular_model_adds_to_its_members(case, tmp_path):
+    random = np.random.default_rng(0)
+    rows, width = (3000, 50) if case == "pruned" else (300, 2)
+    table = {f"x{n}": random.uniform(0, 1, rows) for n in range(width)}
+    days = np.arange(rows) + 19_000
+    y = 5 * table["x0"] + random.uniform(0, 1, rows) + (case == "trend") * 0.1 * np.arange(rows)
+    settings = {"monotone": {"monotonic_cst": {"x0": 1}}, "tweedie": {"loss": "tweedie"}}
+    model = axonal.TabularRegressor(preset="fast", epochs=8, **settings.get(case, {}))
+    model.fit(table | {"day": days.astype("datetime64[D]")}, y)
+    expected = model.predict(table | {"day": (days + 200).astype("datetime64[D]")})
+    assert (expected.max() > y.max() + 5) == (case == "trend")
+    outputs, _ = exported(model, table | {"day": (days + 200) * 86_400.0}, tmp_path)
+    np.testing.assert_allclose(outputs["prediction"][:, 0], expected, rtol=1e-4, atol=1e-4)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
@@ -126,7 +127,7 @@ def _open_file(reader: Reader, path: str, y: Column, beside: Beside) -> Iterator
             file, reader.options, roles=roles, target=target, keeps_unlabelled=True
         )
         dataset, done = prepare(dataset, guidance)
-        origin = tables.origin_of(file, done)
+        origin = replace(tables.origin_of(file, done), weight=weights, exposure=exposure)
         step = partial(_with_roles, beside, reader.is_class)
         yield Opened(dataset.map(step), done, file.source.rows - file.source.empty_rows, origin)
 

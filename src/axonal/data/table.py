@@ -105,14 +105,6 @@ def kind_of_cell(value: object) -> Kind:
     return "number" if isinstance(value, _NUMBER_TYPES) else "text"
 
 
-def kind_of(values: Array) -> Kind:
-    """The kind of the cells that are not missing, or "text" if they are of several."""
-    if values.dtype.kind != "O":
-        return "time" if values.dtype.kind == "M" else "number"
-    kinds = {kind_of_cell(cell) for cell in set(values.tolist()) if not is_missing(cell)}
-    return "text" if len(kinds) > 1 else next(iter(kinds), "number")
-
-
 def as_numbers(values: Array) -> Array:
     """Cells that have a type, as float64 with NaN for a gap. Times are seconds since 1970 UTC."""
     if values.dtype.kind in "mM":

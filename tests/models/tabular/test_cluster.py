@@ -126,3 +126,12 @@ def test_mistakes_are_named(client):
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(X, y)
+
+
+def test_text_is_learnt_from_a_dask_frame(client):
+    random = np.random.default_rng(0)
+    words, y = [f"word{letter}" for letter in "abcdefghijklmn"], random.integers(2, size=1500)
+    notes = [" ".join([*random.choice(words, 6), ("awful", "great")[label]]) for label in y]
+    table = pd.DataFrame({"noise": random.random(len(y)), "note": notes, "y": y})
+    model = TabularClassifier(preset="fast").fit(in_parts(table[:1000]), "y")
+    assert model.score(table[1000:].drop(columns="y"), y[1000:]) > 0.95

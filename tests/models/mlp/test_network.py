@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -128,6 +129,22 @@ def test_several_class_targets(tmp_path):
     for row in range(2):
         online.partial_fit(X[row : row + 1], y[row : row + 1], classes=model.classes_)
     assert online.predict(X).shape == (300, 2)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_each_layer_comes_as_a_data_frame_of_its_own_width(library):
+    rows = pd.DataFrame(X, range(7, 307), [*"abcd"])
+    model = MLPRegressor(hidden_layer_sizes=(3, 2), max_iter=1).fit(rows, X[:, 0])
+    plain = model.transform(rows, layer=0)
+    with config_context(transform_output=library):
+        by_default = model.transform(rows, layer=0)
+    model.set_output(transform=library)
+    for frame in (by_default, model.transform(rows, 0)):
+        assert type(frame).__module__.startswith(library)
+        assert list(frame.columns) == ["mlpregressor0", "mlpregressor1", "mlpregressor2"]
+        assert library == "polars" or frame.index.equals(rows.index)
+        np.testing.assert_array_equal(frame, plain)
+    assert list(model.transform(rows).columns) == list(model.get_feature_names_out())
 
 
 def test_a_pipeline_can_still_ask_for_data_frames():

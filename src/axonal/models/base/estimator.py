@@ -16,8 +16,8 @@ from axonal.models.base.parameters import constraints, in_words
 _Class = TypeVar("_Class", bound=type)
 _SELF = {"self": Entry("object", "This estimator.")}
 # What scikit-learn's `set_output` chose, and its name in a state.
-_OUTPUT_CONFIG, _OUTPUT = "_sklearn_output_config", "set_output"
-_NO_STATE = ("callback", "checkpoint", "_metadata_request", _OUTPUT_CONFIG)
+OUTPUT_CONFIG, _OUTPUT = "_sklearn_output_config", "set_output"
+_NO_STATE = ("callback", "checkpoint", "_metadata_request", OUTPUT_CONFIG)
 
 
 def fitted(*, init: Literal[False] = False) -> Any:
@@ -112,7 +112,7 @@ class Estimator(BaseEstimator):
         if not _is_ours(type(self)):
             names += tuple(self.__getstate__().keys() - {*self.get_params(), *_NO_STATE})
         state = {name: value for name, value in own.items() if name in names}
-        return state | ({_OUTPUT: own[_OUTPUT_CONFIG]} if _OUTPUT_CONFIG in own else {})
+        return state | ({_OUTPUT: own[OUTPUT_CONFIG]} if OUTPUT_CONFIG in own else {})
 
     def set_state(self, state: Mapping[str, Any]) -> Self:
         """Makes this the model that has learnt `state`.
@@ -126,7 +126,7 @@ class Estimator(BaseEstimator):
         if unknown and _is_ours(type(self)):
             raise ValueError(f"{type(self).__name__} has no attributes {sorted(unknown)}.")
         with Transaction(self, afresh=True):
-            self.__setstate__({_OUTPUT_CONFIG if n == _OUTPUT else n: v for n, v in state.items()})
+            self.__setstate__({OUTPUT_CONFIG if n == _OUTPUT else n: v for n, v in state.items()})
         return self
 
     def _restored(self) -> None:

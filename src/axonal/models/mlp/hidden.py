@@ -5,13 +5,35 @@ from numbers import Integral
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from axonal.engine.buffers import Array
-from axonal.models.base.estimator import estimator
+from axonal.models.base.estimator import OUTPUT_CONFIG, estimator
 from axonal.training.predictor import Predictor
 from axonal.training.rows import MatrixLike
 
 
+class _LayerOutput(TransformerMixin):
+    """Gives one layer's activations the container that `set_output` chose, and their own names.
+
+    scikit-learn would name them by `get_feature_names_out`, which describes the last layer.
+    """
+
+    def __init__(self, model: TransformerMixin, activations: Array) -> None:
+        self._prefix, self._activations = type(model).__name__.lower(), activations
+        setattr(self, OUTPUT_CONFIG, getattr(model, OUTPUT_CONFIG, {}))
+
+    def transform(self, X: MatrixLike) -> Array:
+        """`X` lends its index to a data frame."""
+        return self._activations
+
+    def get_feature_names_out(self) -> list[str]:
+        return [f"{self._prefix}{unit}" for unit in range(self._activations.shape[1])]
+
+
 @estimator
-class HiddenActivations(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+class HiddenActivations(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+):
     """For a `Backpropagation`, whose `_hidden_ends` says how many layers make each activation."""
 
     def transform(self, X: MatrixLike, layer: int = -1) -> Array:
@@ -29,7 +51,8 @@ class HiddenActivations(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
             Images and sequences come flattened, as from `Flatten`.
         """
         predictor = self._hidden_predictor(layer)
-        return predictor(self._checked_inputs(X, predictor.network.inputs), self.n_jobs)
+        activations = predictor(self._checked_inputs(X, predictor.network.inputs), self.n_jobs)
+        return _LayerOutput(self, activations).transform(X)
 
     @property
     def _n_features_out(self) -> int:

@@ -1,12 +1,15 @@
 """Times fit, prediction, saving and loading for each estimator, on a small and a large table.
 
-Both sides get equal settings where they have them. A peer is saved by pickle. There are no
-targets: this looks for gaps that the other benchmarks do not cover.
+Both sides get equal settings where they have them. A peer is saved by pickle. This looks for gaps
+that the other benchmarks do not cover, and has only two targets, which `--targets` checks by
+themselves: a fit on 300 rows is never slower than scikit-learn's, and a self-organising map or a
+Hopfield network answers for one row in 50 µs.
 """
 
 import argparse
 import os
 import pickle
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -19,6 +22,7 @@ from benchmarks.__main__ import _SLOWING
 
 SIZES = {"small": (300, 13), "large": (30_000, 171)}
 _SECONDS = 0.2
+_ONE_ROW_MODELS, _ONE_ROW_MICROSECONDS = ("SelfOrganizingMap", "HopfieldNetwork"), 50
 
 
 def pairs() -> dict[str, tuple[Any, Any, str]]:
@@ -66,6 +70,23 @@ def seconds(work: Callable[[], Any]) -> float:
     return min(times)
 
 
+def table(kind: str, size: str) -> tuple[Any, Any]:
+    import numpy as np
+
+    random, shape = np.random.default_rng(0), SIZES[size]
+    X = random.random(shape, np.float32)
+    scores = (X - 0.5) @ random.standard_normal((shape[1], 4))
+    y = scores[:, 0] if kind == "values" else scores.argmax(axis=1)
+    if kind == "images":
+        return X.reshape(len(X), -1, 9 if size == "large" else 1), y
+    return X.round() if kind == "bits" else X, y
+
+
+def answering(model: Any) -> Callable[[Any], Any]:
+    name = next(name for name in ("predict", "transform", "anneal") if hasattr(model, name))
+    return getattr(model, name)
+
+
 def timings(model: Any, X: Any, y: Any, path: Path) -> list[float]:
     import axonal
 
@@ -77,35 +98,16 @@ def timings(model: Any, X: Any, y: Any, path: Path) -> list[float]:
             lambda: pickle.loads(path.read_bytes()),
         )
     fitting = seconds(partial(model.fit, X, y))
-    use = next(
-        filter(None, (getattr(model, name, None) for name in ("predict", "transform", "anneal")))
-    )
+    use = answering(model)
     return [fitting, *map(seconds, (partial(use, X), partial(use, X[:1]), save, load))]
 
 
-def main() -> None:
-    for name in _SLOWING:
-        os.environ.pop(name, None)
-    import numpy as np
-
-    known = pairs()
-    parser = argparse.ArgumentParser("python -m benchmarks.survey", description=__doc__)
-    parser.add_argument("--lines", nargs="+", choices=known, default=list(known))
-    lines = parser.parse_args().lines
-    warnings.simplefilter("ignore")
+def survey(lines: dict[str, tuple[Any, Any, str]]) -> None:
     print("Milliseconds, with the peer's time over Axonal's in brackets.\n")
     print("| estimator | table | fit | all rows | one row | save | load |\n" + "|---" * 7 + "|")
-    for name in lines:
-        ours, peer, kind = known[name]
-        for size, shape in SIZES.items():
-            random = np.random.default_rng(0)
-            X = random.random(shape, np.float32)
-            scores = (X - 0.5) @ random.standard_normal((shape[1], 4))
-            y = scores[:, 0] if kind == "values" else scores.argmax(axis=1)
-            X = {
-                "bits": X.round(),
-                "images": X.reshape(len(X), -1, 9 if size == "large" else 1),
-            }.get(kind, X)
+    for name, (ours, peer, kind) in lines.items():
+        for size in SIZES:
+            X, y = table(kind, size)
             with TemporaryDirectory() as folder:
                 own = timings(ours, X, y, Path(folder, "model"))
                 theirs = own if peer is None else timings(peer, X, y, Path(folder, "model"))
@@ -114,6 +116,42 @@ def main() -> None:
                 for a, b in zip(own, theirs, strict=True)
             ]
             print(f"| {name} | {size} | {' | '.join(cells)} |", flush=True)
+
+
+def meets_targets(lines: dict[str, tuple[Any, Any, str]]) -> bool:
+    print("| work | Axonal, µs | target, µs | |\n" + "|---" * 4 + "|")
+    results = []
+
+    def report(work: str, own: float, target: float) -> None:
+        results.append(own <= target)
+        verdict = "met" if results[-1] else "MISSED"
+        print(f"| {work} | {own:,.0f} | {target:,.0f} | {verdict} |", flush=True)
+
+    for name, (ours, peer, kind) in lines.items():
+        if type(peer).__module__.startswith("sklearn"):
+            X, y = table(kind, "small")
+            own, theirs = (1e6 * seconds(partial(model.fit, X, y)) for model in (ours, peer))
+            report(f"{name}, fit on {len(X)} rows, against {type(peer).__name__}", own, theirs)
+        for size in SIZES if name in _ONE_ROW_MODELS else ():
+            X, y = table(kind, size)
+            own = 1e6 * seconds(partial(answering(ours.fit(X, y)), X[:1]))
+            report(f"{name}, one row of {X.shape[1]} columns", own, _ONE_ROW_MICROSECONDS)
+    return all(results)
+
+
+def main() -> None:
+    for name in _SLOWING:
+        os.environ.pop(name, None)
+    known = pairs()
+    parser = argparse.ArgumentParser("python -m benchmarks.survey", description=__doc__)
+    parser.add_argument("--lines", nargs="+", choices=known, default=list(known))
+    parser.add_argument("--targets", action="store_true", help="time only what has a target")
+    options = parser.parse_args()
+    lines = {name: known[name] for name in options.lines}
+    warnings.simplefilter("ignore")
+    if options.targets:
+        sys.exit(not meets_targets(lines))
+    survey(lines)
 
 
 if __name__ == "__main__":

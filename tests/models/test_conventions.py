@@ -279,3 +279,9 @@ def test_divergence_is_always_that_error_and_loses_nothing(name):
         with pytest.raises(DivergenceError):
             model.partial_fit(inputs, y)
     assert learnt(model) == before
+
+
+def test_a_value_that_passed_does_not_vouch_for_an_equal_one_of_another_type():
+    axonal.Perceptron(max_iter=1, tol=None).partial_fit(X, CLASS, classes=[0, 1, 2])
+    with pytest.raises(ValueError, match="'max_iter' parameter of Perceptron must be an int"):
+        axonal.Perceptron(max_iter=1.0).fit(X, CLASS)

@@ -40,16 +40,17 @@ def test_weights_follow_the_plain_rule_in_one_call_or_many(rule, shape):
         np.testing.assert_allclose(network.weights_, plain_weights(rule, patterns), atol=1e-12)
 
 
-def test_asynchronous_recall_follows_the_plain_rule():
-    patterns, probes = signs(6, 37), signs(20, 37, seed=1)
+@pytest.mark.parametrize(("count", "units", "sweeps"), [(6, 37, 2), (50, 201, 10)])
+def test_asynchronous_recall_follows_the_plain_rule(count, units, sweeps):
+    patterns, probes = signs(count, units), signs(20, units, seed=1)
     network = HopfieldNetwork(random_state=0).fit(patterns)
-    whole = patterns.T @ patterns - 6 * np.eye(37, dtype=int)  # Integers make ties exact.
+    whole = patterns.T @ patterns - count * np.eye(units, dtype=int)  # Integers make ties exact.
     states, random, steps = probes.copy(), np.random.default_rng(network.order_seed_), []
     while not steps or (states != steps[-1]).any():
         steps.append(states.copy())
-        for unit in random.permutation(37):
+        for unit in random.permutation(units):
             states[states[:, unit] * (states @ whole[unit]) < 0, unit] *= -1
-    assert len(steps) > 2
+    assert len(steps) > sweeps
     np.testing.assert_array_equal(network.trajectory(probes), steps)
     np.testing.assert_array_equal(network.recall(probes), states)
 

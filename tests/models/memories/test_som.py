@@ -105,6 +105,15 @@ def test_an_11_by_7_hexagonal_map_unfolds_over_a_far_rectangle(algorithm, init):
     assert som.topographic_error(rows) < 0.05
 
 
+def test_units_that_are_edited_in_place_take_effect():
+    rows = np.random.default_rng(0).random((40, 3))
+    som = SelfOrganizingMap((2, 2), random_state=0).fit(rows)
+    assert som.predict(rows[:1] + 9) == som.predict(rows + 9)[0]
+    for unit in (0, 3):
+        som.cluster_centers_[unit] = 5 + unit
+        assert som.predict(rows[:1] + 9) == unit
+
+
 def test_threads_do_not_change_a_batch_map():
     rows, _ = problem((1, 1), 200, np.float32, rows=3000)
     one, two = (SelfOrganizingMap(max_iter=2, random_state=0, n_jobs=n).fit(rows) for n in (1, 2))

@@ -12,6 +12,7 @@ from axonal.docstrings import Entry, complete, entries, hide_annotations, with_e
 from axonal.engine.buffers import Array
 from axonal.models.base import glossary
 from axonal.models.base.parameters import constraints, in_words
+from axonal.models.base.sklearn_private import check_parameters
 
 _Class = TypeVar("_Class", bound=type)
 _SELF = {"self": Entry("object", "This estimator.")}
@@ -128,6 +129,9 @@ class Estimator(BaseEstimator):
         with Transaction(self, afresh=True):
             self.__setstate__({OUTPUT_CONFIG if n == _OUTPUT else n: v for n, v in state.items()})
         return self
+
+    def _validate_params(self) -> None:
+        check_parameters(self)
 
     def _restored(self) -> None:
         """Checks a state that came from outside, and joins its arrays to the engine's."""

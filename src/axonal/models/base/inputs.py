@@ -24,13 +24,9 @@ def checked_matrix(
 
     Whether they are finite is checked later, where they are read anyway.
     """
-    if (
-        type(X) is np.ndarray
-        and X.shape[1:] == (width,)
-        and X.dtype in FLOATS
-        and len(X)
-        and "feature_names_in_" not in model.__dict__
-    ):
+    if type(X) is np.ndarray and _has_shape(model, X, width) and X.dtype in FLOATS:
+        if width is None:
+            model.n_features_in_ = X.shape[1]
         return X
     rows = validate_data(
         model, X, reset=width is None, accept_sparse="csr", dtype=dtype, ensure_all_finite=False
@@ -38,6 +34,28 @@ def checked_matrix(
     if width not in (None, rows.shape[1]):
         raise ValueError(f"X has {rows.shape[1]} features, but the weights expect {width}.")
     return rows
+
+
+def checked_dense(model: BaseEstimator, X: ArrayLike, finite: bool = True) -> Array:
+    """Dense rows for a fitted model, which keep their own type of number."""
+    if (
+        type(X) is np.ndarray
+        and _has_shape(model, X, model.n_features_in_)
+        and X.dtype.kind in "biuf"
+        and (not finite or np.count_nonzero(np.isfinite(X)) == X.size)
+    ):
+        return X
+    return validate_data(model, X, reset=False, ensure_all_finite=finite)
+
+
+def _has_shape(model: BaseEstimator, X: Array, width: int | None) -> bool:
+    """Such an array may skip `validate_data`, which takes longer than predicting one row."""
+    return (
+        X.ndim == 2
+        and X.size > 0
+        and width in (None, X.shape[1])
+        and "feature_names_in_" not in model.__dict__
+    )
 
 
 def required_targets(model: BaseEstimator, y: ArrayLike | None) -> ArrayLike:

@@ -187,7 +187,8 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
         rows = self._binarized(checked_matrix(self, X, None))
         self.random_state_ = random = np.random.RandomState(seeder.randint(2**31))
         chains = self._new_chains(rows.shape[1], float_type(self.precision, rows.dtype))
-        self._adopt(chains).initialize(random)
+        # One chain for each row of a batch. Adding them later would build the network again.
+        self._adopt(chains.repeat(min(self.batch_size, rows.shape[0]), axis=0)).initialize(random)
         self._start_biases(column_means(rows))
         self.optimizer_ = Optimizer(SGD(), 0.0, noise_seed=random.randint(NOISE_RANGE))
         return rows

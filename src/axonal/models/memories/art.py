@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from axonal.engine.buffers import Array, round_up
 from axonal.engine.cpu.online.art import Categories, MatchRule
 from axonal.models.base.estimator import Estimator, estimator, fitted
+from axonal.models.base.inputs import checked_dense
 from axonal.models.base.parameters import Count, Finite, Numbers, Positive, Share
 from axonal.models.base.sklearn_private import Interval
 from axonal.models.base.training import EpochControls, Fit, PartialFit
@@ -114,7 +115,7 @@ class _Resonance(ClusterMixin, EpochControls, Estimator, ABC):
         vigilance = self.vigilance if vigilance is None else vigilance
         if not (isinstance(vigilance, Real) and 0 <= float(vigilance) <= 1):
             raise ValueError(f"vigilance must be a number from 0 to 1, not {vigilance!r}.")
-        rows = validate_data(self, X, reset=False)
+        rows = checked_dense(self, X)
         rule = self._rule(float(vigilance) or -math.inf, rows.shape[1])._replace(rate=0)
         return present(self._categories(), rows, self._code, rule)
 

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
+from functools import lru_cache
+from itertools import islice, repeat
 from typing import Literal, Self
 
 import numpy as np
@@ -17,6 +19,7 @@ from axonal.engine.buffers import Array, require_memory
 from axonal.engine.cpu.online import hopfield
 from axonal.engine.cpu.runtime.threads import Team
 from axonal.models.base.estimator import Estimator, Transaction, estimator, fitted
+from axonal.models.base.inputs import checked_dense
 from axonal.models.base.parameters import BelowOne, Count, Jobs, Seed
 from axonal.models.memories.products import ProductSum, product_with, row_blocks
 from axonal.training.backend import thread_count
@@ -24,6 +27,8 @@ from axonal.training.predictor import Predictor
 
 # A block takes at most about this many multiplications a sweep, which bounds the wait for Ctrl-C.
 _UNITS_PER_VALUE = 512
+# Most recalls end within this many sweeps.
+_USUAL_SWEEPS = 8
 
 
 @estimator
@@ -201,24 +206,23 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
             )
 
     def _one_by_one(self, states: Array, fields_of: Predictor, weights: Array) -> Iterator[int]:
-        # All probes meet the same orders, so a result does not depend on the other rows.
-        random = np.random.default_rng(self.order_seed_)
-        fields, moving = fields_of(states, self.n_jobs), np.ones(len(states), bool)
+        """Yields, after each sweep, the number of probes that it changed."""
+        fields, moving = fields_of(states.astype(float), self.n_jobs), np.ones(len(states), bool)
+        blocks = [hopfield.Probes(states[b], fields[b], moving[b]) for b in self._blocks(states)]
         threads = thread_count(self.n_jobs, states.size * len(weights) / 8)
         team = Team(threads)
-        while True:
-            order = random.permutation(len(weights))
-            for block in self._blocks(states):
-                probes = hopfield.Probes(states[block], fields[block], moving[block])
+        # All probes meet the same orders, so a result does not depend on the other rows.
+        for order in _sweep_orders(self.order_seed_, len(weights)):
+            for probes in blocks:
                 hopfield.sweep(weights, order, probes, team, threads)
-            yield int(moving.sum())
+            yield int(np.count_nonzero(moving))
 
     def _at_once(self, states: Array, fields_of: Predictor) -> Iterator[int]:
         """A probe stops at a fixed point, or on its return to the state before the last."""
         moving, last_flips = np.arange(len(states)), np.zeros(states.shape, bool)
         while True:
             now = states[moving]
-            flips = now * fields_of(now, self.n_jobs) < -hopfield.TIE
+            flips = now * fields_of(now.astype(float), self.n_jobs) < -hopfield.TIE
             states[moving] = np.where(flips, -now, now)
             goes_on = flips.any(axis=1) & (flips != last_flips).any(axis=1)
             moving, last_flips = moving[goes_on], flips[goes_on]
@@ -248,7 +252,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _rows(self, X: ArrayLike) -> Array:
         self._require_fitted()
         self._validate_params()
-        return validate_data(self, X, reset=False)
+        return checked_dense(self, X)
 
     def _states(self, X: ArrayLike) -> Array:
         return self._signs(self._rows(X))
@@ -259,7 +263,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _signs(self, rows: Array) -> Array:
         if self.binarize is None:
             off = -1 if rows.min() < 0 else 0
-            if (wrong := (rows != 1) & (rows != off)).any():
+            if np.count_nonzero(wrong := (rows != 1) & (rows != off)):
                 raise ValueError(
                     "X must hold only -1 and 1, or only 0 and 1, but it has "
                     f"{rows.flat[wrong.argmax()]:g}{' and negative values' * (off < 0)}. "
@@ -274,3 +278,18 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _sweep_orders(seed: int, units: int) -> Iterator[Array]:
+    """The first ones are kept, since seeding a generator takes longer than a recall of one row."""
+    yield from _first_orders(seed, units)
+    yield from islice(_random_orders(seed, units), _USUAL_SWEEPS, None)
+
+
+@lru_cache(maxsize=16)
+def _first_orders(seed: int, units: int) -> list[Array]:
+    return list(islice(_random_orders(seed, units), _USUAL_SWEEPS))
+
+
+def _random_orders(seed: int, units: int) -> Iterator[Array]:
+    return map(np.random.default_rng(seed).permutation, repeat(units))

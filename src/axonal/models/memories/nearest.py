@@ -48,20 +48,25 @@ class UnitSearch:
         self._network = Network([_Closeness(len(units))], units.shape[1], units.dtype)
         self._n_jobs = n_jobs
         self._predictors: dict[object, Predictor] = {}
+        self._known_units = b""
         self.move(units)
 
     def move(self, units: Array) -> None:
+        """Comparing the units with the last ones is much quicker than preparing them again."""
+        if (given := units.tobytes()) == self._known_units:
+            return
         self.centre = units.mean(axis=0)
         centred = units - self.centre
         self._network.assign([self.centre, 2 * centred, np.square(centred).sum(axis=1)])
+        self._known_units = given
 
     def distances(self, rows: Array) -> Array:
         return self._run(_all_distances, rows)
 
     def nearest(self, rows: Array) -> tuple[Array, Array]:
         """Each row's nearest unit, and the distance to it."""
-        units, distances = self._run(_nearest, rows).T
-        return units.astype(np.intp), distances
+        found = self._run(_nearest, rows)
+        return found[:, 0].astype(np.intp), found[:, 1]
 
     def two_nearest(self, rows: Array) -> Array:
         return self._run(_two_nearest, rows).astype(np.intp)

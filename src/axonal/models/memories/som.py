@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from axonal.engine.buffers import Array, require_memory
 from axonal.formulas.tracing import Values
 from axonal.models.base.estimator import Estimator, estimator, fitted
-from axonal.models.base.inputs import FLOATS
+from axonal.models.base.inputs import FLOATS, checked_dense
 from axonal.models.base.parameters import Count, Jobs, Numbers, Positive, Seed, Share
 from axonal.models.base.training import EpochControls, Fit, PartialFit
 from axonal.models.memories.kohonen import BatchRule, Grid, OnlineRule
@@ -280,7 +280,7 @@ class SelfOrganizingMap(
         self._require_fitted()
         if self.weights_.shape[2:] != (self.n_features_in_,):
             raise ValueError("weights_ must have the shape (rows, columns, features).")
-        return validate_data(self, X, reset=False, ensure_all_finite=False)
+        return checked_dense(self, X, finite=False)
 
     def _start(self, X: ArrayLike, random: np.random.RandomState) -> Array:
         """Sets the first weights, and gives the rows."""

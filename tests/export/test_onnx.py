@@ -52,7 +52,7 @@ def test_multilabel(tmp_path):
     )
 
 
-@pytest.mark.parametrize("task", ["regression", "binary", "multiclass", "several"])
+@pytest.mark.parametrize("task", ["regression", "binary", "rare", "multiclass", "several"])
 def test_a_table_with_gaps_and_unseen_values(task, tmp_path):
     new, _ = shop(300, seed=1)
     (
@@ -75,6 +75,7 @@ def test_a_table_with_gaps_and_unseen_values(task, tmp_path):
         return
     y = {
         "binary": np.where(Y > 4, "big", "small"),
+        "rare": np.quantile(Y, 0.95) < Y,
         "multiclass": Y // 3,
         "several": np.c_[Y > 4, Y // 3],
     }[task]

@@ -34,6 +34,12 @@ class Examples(NamedTuple):
         """The weights as a vector."""
         return None if self.weights is None else self.weights[:, 0]
 
+    @property
+    def weights_or_ones(self) -> Array:
+        """Each row's weight as float64, also where none were given."""
+        weights = self.row_weights
+        return np.ones(len(self.targets)) if weights is None else weights.astype(float)
+
     def take(self, rows: Array) -> "Examples":
         weights = None if self.weights is None else self.weights[rows]
         return Examples(self.inputs[rows], self.targets[rows], weights)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import axonal
@@ -62,6 +63,28 @@ def test_rare_events_get_their_rate():
         return -np.mean(truth[8000:] * np.log(p) + (1 - truth[8000:]) * np.log1p(-p))
 
     assert expected_loss(found) < expected_loss(y[:8000].mean())
+
+
+def test_a_rare_class_that_is_learnt_by_heart_gets_its_rate_on_rows_that_were_held_out(
+    monkeypatch, tmp_path
+):
+    random, folds = np.random.default_rng(0), [np.arange(0, 600, 2), np.arange(1, 600, 2)]
+    monkeypatch.setattr("axonal.models.tabular.planning.held_out_rows", lambda *_: folds)
+    X = random.standard_normal((600, 12))
+    y = (X[:, :3] > 0.3).all(axis=1)
+    # A constraint rules out the linear model, which has trained on all rows.
+    model = TabularClassifier(**FAST, monotonic_cst={0: 1}).fit(X, y)
+    members = [clone(model).adopt(model.encoding_, [model.ensembles_[0].member(n)]) for n in (0, 1)]
+    each = [member.predict_proba(X)[:, 1] for member in members]
+    assert np.mean([p[fold] for p, fold in zip(each, folds, strict=True)]) == pytest.approx(
+        y.mean(), rel=0.02
+    )
+    axonal.save(model, tmp_path / "model.safetensors")
+    found = axonal.load(tmp_path / "model.safetensors").predict_proba(X)[:, 1]
+    np.testing.assert_allclose(found, np.mean(each, axis=0), rtol=1e-5)
+    step = 1e-6 * np.eye(12)[1]
+    rises = (model.predict_proba(X + step) - model.predict_proba(X - step)) / 2e-6
+    assert np.quantile(np.abs(model.jacobian(X)[..., 1] - rises), 0.99) < 1e-5
 
 
 def test_a_new_level_is_typical_though_those_seen_once_are_not():

@@ -43,7 +43,10 @@ _CLASSES = {
     "models.sequences.estimators": ("SequenceClassifier", "SequenceRegressor"),
     "models.memories.som": ("SelfOrganizingMap",),
     "models.tabular.image_features": ("PhotoLayer",),
-    "models.tabular.layers": ("Average", "Blend", "Linear", "Select", "TableInput", "WeightedSum"),
+    "models.tabular.layers": (
+        *("Average", "Blend", "Linear", "PooledSum"),
+        *("Select", "TableInput", "WeightedSum"),
+    ),
     "models.tabular.linear": ("LinearFeatures",),
     "models.tabular.losses": ("Family",),
     "models.tabular.monotone": ("Hide", "Monotone"),

@@ -8,7 +8,14 @@ import numpy as np
 
 from axonal.engine.buffers import Array
 from axonal.models.tabular.backtest import backtest
-from axonal.models.tabular.blending import Part, blended, linear_part, raw_outputs, shifted
+from axonal.models.tabular.blending import (
+    BALANCED_ROWS,
+    Part,
+    balanced,
+    blended,
+    linear_part,
+    raw_outputs,
+)
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.layers import Average
 from axonal.models.tabular.planning import Plan
@@ -24,9 +31,6 @@ from axonal.training.predictor import raw_predictor
 from axonal.training.rows import Examples
 from axonal.training.threads import one_blas_thread
 
-# The mean prediction is taken over at most this many rows.
-_BALANCED_ROWS = 100_000
-
 
 def assemble(trained: list[Trained], plan: Plan, block: Array | None = None) -> FittedEnsemble:
     """All that is learnt here is learnt from outputs on rows that a member did not train on.
@@ -34,7 +38,7 @@ def assemble(trained: list[Trained], plan: Plan, block: Array | None = None) -> 
     Of a streamed table, one shuffled `block` stands for all the rows that were trained on.
     """
     if block is not None:
-        sample = as_examples(block[:_BALANCED_ROWS], plan.ensemble.examples)
+        sample = as_examples(block[:BALANCED_ROWS], plan.ensemble.examples)
         plan = plan._replace(ensemble=plan.ensemble._replace(examples=sample))
     with one_blas_thread():
         return _assemble(trained, plan)
@@ -53,11 +57,7 @@ def _assemble(trained: list[Trained], plan: Plan) -> FittedEnsemble:
         parts += [linear] if linear else []
     blend = blended(parts, target, held_out, kinds)
     if target.needs_balance:
-        rows = np.random.default_rng(0).permutation(len(training.targets))[:_BALANCED_ROWS]
-        known = training.take(rows)
-        blend = shifted(
-            blend, target.balance(raw_outputs(blend.network, known.inputs), known.row_weights)
-        )
+        blend = balanced(blend, target, training, held_out, by_folds=rows is not None)
     fitted = FittedEnsemble(blend.network, target, [member.curve for member in trained])
     if not isinstance(target, QuantityTarget):
         return fitted

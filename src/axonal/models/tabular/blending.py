@@ -10,9 +10,9 @@ from axonal.data.columns.encoding import Encoding
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import SQUARED
 from axonal.models.base.targets import mean_loss
-from axonal.models.tabular.layers import WeightedSum
+from axonal.models.tabular.layers import PooledSum, WeightedSum
 from axonal.models.tabular.linear import Design, LinearFeatures, LinearFit
-from axonal.models.tabular.targets import Target
+from axonal.models.tabular.targets import ClassTarget, Target
 from axonal.nn.network import Network
 from axonal.training.predictor import raw_predictor
 from axonal.training.rows import Examples
@@ -29,6 +29,8 @@ _SCALE_SPREAD = 0.2
 # The shares have a Dirichlet prior, of this strength between kinds of network.
 _PRIOR_STRENGTH, _KIND_STRENGTH = 4, 8
 _WEIGHED_CELLS = 100_000
+BALANCED_ROWS = 100_000
+"""The mean prediction is taken over at most this many rows."""
 
 
 class Part(NamedTuple):
@@ -70,7 +72,7 @@ def linear_part(
     derivatives = target.derivatives
 
     def fitted(examples: Examples) -> list[LinearFit]:
-        design, weights = Design(features.matrix(examples.inputs)), _row_weights(examples)
+        design, weights = Design(features.matrix(examples.inputs)), examples.weights_or_ones
         return [
             design.fit(derivatives, y, weights / group_size, start, not target.is_class)
             for y, start in target.linear_targets(examples)
@@ -100,7 +102,7 @@ def blended(parts: Sequence[Part], target: Target, held_out: Examples, kinds: in
     some = held_out._replace(inputs=held_out.targets).take(
         np.arange(0, len(held_out.targets), step)
     )
-    rows, few = _row_weights(some).sum() * step, departures[:, ::step]
+    rows, few = some.weights_or_ones.sum() * step, departures[:, ::step]
 
     is_squared = target.loss is SQUARED
 
@@ -136,19 +138,28 @@ def blended(parts: Sequence[Part], target: Target, held_out: Examples, kinds: in
     return Part(network, constant + np.tensordot(weights, departures, 1))
 
 
-def shifted(part: Part, shift: Array) -> Part:
-    """A blend with `shift` added to its outputs."""
-    (layer,) = part.network.layers
+def balanced(
+    blend: Part, target: Target, training: Examples, held_out: Examples, by_folds: bool
+) -> Part:
+    """The blend, shifted so that its mean prediction is the mean of the training targets.
+
+    Members know the few rows of a rare class by heart, so only held-out rows show how much of it
+    they miss. If these are held out `by_folds`, each is scored by some members only, and what is
+    learnt from them holds for the mean of their probabilities, not for that of their log odds.
+    """
+    (layer,), kind = blend.network.layers, WeightedSum
     assert isinstance(layer, WeightedSum)
-    moved = WeightedSum(layer.parts, layer.weights, (layer.bias + shift).tolist())
-    return Part(part.network.rearranged([moved]), part.held_out + shift)
+    weights = target.stratified(held_out) if isinstance(target, ClassTarget) else None
+    if weights is not None and target.outputs == 1:
+        shift, kind = target.balance(blend.held_out, weights), PooledSum if by_folds else kind
+    else:
+        order = np.random.default_rng(0).permutation(len(training.targets))
+        known = training.take(order[:BALANCED_ROWS])
+        shift = target.balance(raw_outputs(blend.network, known.inputs), known.weights_or_ones)
+    moved = kind(layer.parts, layer.weights, (layer.bias + shift).tolist())
+    return Part(blend.network.rearranged([moved]), blend.held_out + shift)
 
 
 def raw_outputs(network: Network, inputs: Array) -> Array:
     """As float64."""
     return raw_predictor(network)(inputs).astype(float)
-
-
-def _row_weights(examples: Examples) -> Array:
-    weights = examples.row_weights
-    return np.ones(len(examples.targets)) if weights is None else weights.astype(float)

@@ -20,6 +20,8 @@ from axonal.nn.ops import Tensor
 
 _SCORE_BOUND = 3.5
 _LEVEL_WIDTHS = (2, 4, 8, 16)
+# Their probabilities stay far above the smallest float32.
+_LARGEST_LOG_ODDS = 60.0
 
 
 def _flattening(z: Values) -> Values:
@@ -191,6 +193,31 @@ class WeightedSum(Layer):
     def forward(self, x: Tensor) -> Tensor:
         terms = (apply(part, x) * w for part, w in zip(self.parts, self.weights, strict=True))
         return reduce(operator.add, terms) + ops.constant(x, self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class PooledSum(WeightedSum):
+    """The log odds of the mean probability of several such sums, which have one output.
+
+    The n-th sum has the n-th member of each part that is an `Average`, and all other parts.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        groups = (p[0].members if isinstance(p[0], Average) else [p] for p in self.parts)
+        terms = [
+            [apply(member, x) * weight for member in members]
+            for members, weight in zip(groups, self.weights, strict=True)
+        ]
+        bias, sums = ops.constant(x, self.bias), []
+        for index in range(max(map(len, terms))):
+            total = reduce(operator.add, (each[index % len(each)] for each in terms), bias)
+            sums.append(clipped(total, [-_LARGEST_LOG_ODDS], [_LARGEST_LOG_ODDS]))
+        yes, no = (
+            reduce(operator.add, (ops.activate(z * sign, ACTIVATIONS["logistic"]) for z in sums))
+            for sign in (1.0, -1.0)
+        )
+        slopes = [lambda a, b, y: 1 / a, lambda a, b, y: -1 / b]
+        return ops.elementwise(lambda a, b: np.log(a) - np.log(b), slopes, yes, no)
 
 
 def clipped(x: Tensor, lows: ArrayLike, highs: ArrayLike) -> Tensor:

@@ -111,11 +111,17 @@ class ClassTarget:
         """Whether the mean prediction is to be held to the mean of the targets."""
         return bool(len(self.classes) * self._shares.min() < _RARE)
 
-    def balance(self, outputs: Array, weights: Array | None) -> Array:
+    def stratified(self, examples: Examples) -> Array | None:
+        """Weights that give each class its share in training, unless a class has no rows."""
+        numbers, weights = examples.targets[:, 0].astype(int), examples.weights_or_ones
+        totals = np.bincount(numbers, weights, len(self.classes))
+        return weights * (self._shares / totals)[numbers] if totals.all() else None
+
+    def balance(self, outputs: Array, weights: Array) -> Array:
         """What to add to these raw outputs for that, by iterative scaling."""
         logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes) == 2 else outputs
         probabilities, factors = special.softmax(logits, axis=1), np.ones(len(self.classes))
-        rows = np.full(len(logits), 1 / len(logits)) if weights is None else weights / weights.sum()
+        rows = weights / weights.sum()
         for _ in range(_SCALINGS):
             means = (rows / (probabilities @ factors)) @ probabilities * factors
             factors *= self._shares / (means + 1e-300)
@@ -212,7 +218,7 @@ class QuantityTarget:
         """What the loss is divided by to make it a log-likelihood, at these raw outputs."""
         if self.derivatives is None:
             return mean_loss(self.loss, outputs, examples) / self.outputs + 1e-9
-        weights = np.ones((1, 1)) if examples.weights is None else examples.weights
+        weights = examples.weights_or_ones[:, None]
         return pearson(self.derivatives, outputs, examples.targets, weights)
 
     @property
@@ -229,7 +235,7 @@ class QuantityTarget:
         """Whether the mean prediction is to be held to the mean of the targets."""
         return bool(self.family.power)
 
-    def balance(self, outputs: Array, weights: Array | None) -> Array:
+    def balance(self, outputs: Array, weights: Array) -> Array:
         """What to add to these raw outputs for that."""
         means = np.average(np.exp(outputs.clip(*self.raw_bounds())), axis=0, weights=weights)
         return -np.log(means) * (self.lows < self.highs)

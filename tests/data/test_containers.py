@@ -94,7 +94,7 @@ def german(frame):
         "#N/A",
         lambda number: str(number).translate(SWAP_MARKS),
         price=lambda p: f"{p:,.2f}\xa0€".translate(SWAP_MARKS),
-        count=lambda n: f"{n:,} kg".replace(",", "\u202f"),
+        count=lambda n: f"{n:,} CHF".replace(",", "\u202f"),
         shop_id=lambda n: f"{n:,}".replace(",", "."),
         day="{:%d.%m.%Y}".format,
         seen=pd.Timestamp.isoformat,

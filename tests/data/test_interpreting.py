@@ -210,7 +210,7 @@ def test_a_last_row_is_left_out_only_if_it_is_the_sum(rows):
     longer = pd.concat([frame, pd.DataFrame({"year": ["Summe"], "x": [frame.x.mean()]})])
     model = TabularRegressor(preset="fast", time_limit=1e-9)
     assert warned(model, longer, [*y, y.sum().round()]) == [
-        "Left out the last row, which is the sum of the others."
+        "Left out the last row, which sums up the others."
     ]
     np.testing.assert_array_equal(model.predict(frame), expected.predict(frame))
     assert not warned(model, pd.concat([frame, frame[:1]]), [*y, 1.01 * y.sum()])

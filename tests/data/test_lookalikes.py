@@ -1,6 +1,7 @@
 """Rows and cells that look like a header, units, a total or a date, and those that are."""
 
 import datetime
+import json
 import warnings
 
 import numpy as np
@@ -52,6 +53,14 @@ def column(read):
         (["a,,"], None, 0),
         ([",,"], None, 0),
         (["Sales report,,", ",,"], None, 2),
+        (["Sales report,2024,", "kind,x,y"], 1, 2),
+        (["Printed by,Sales,", "Period,March,", ",,", "kind,x,y", "-,kg,m"], 3, 5),
+        (["c,x,", "a,refused,lost"], 0, 1),
+        (["c,x,y", "-,1,kPa"], 0, 2),
+        (["c,x,y", ",1000 t,100 g"], 0, 2),
+        (["c,x,y", "d,1,100"], 0, 1),
+        (["c,x,y", "d,10,refused"], 0, 1),
+        (["c,x,y", "d,1,100 g", "a,2,150 g"], 0, 1),
     ],
     ids=str,
 )
@@ -71,6 +80,74 @@ def test_totals(read):
     assert len(read("c,y", "a,1", "b,2", "a,1", "b,4")["y"]) == 4
     wide = [",".join([str(n)] * 30) for n in range(40)]
     assert len(read(*wide, "20," * 29 + "780", header_row=0)["30"]) == 40
+
+
+TOTAL, MEAN = f"Total,{X.sum()},{Y.sum()}", f",{X.mean():.1f},{Y.mean():.1f}"
+
+
+@pytest.mark.parametrize(
+    ("ending", "kept"),
+    [
+        ([TOTAL, "Average" + MEAN], 0),
+        ([TOTAL, "Mittelwert" + MEAN], 0),
+        (["Mean:" + MEAN, TOTAL, "Max,,89", "Count,40,40"], 0),
+        (["Average" + MEAN], 0),
+        (["d" + MEAN], 1),
+        (["Max,1,2"], 1),
+        (["Max,1,2", f"Total,{X.sum() + 1},{Y.sum() + 2}"], 1),
+        (["Average,1,2", "Average" + MEAN], 2),
+    ],
+    ids=str,
+)
+def test_rows_that_sum_up_the_others(ending, kept, read):
+    y = read("c,x,y", *BODY, *ending)["y"]
+    assert len(y) == 40 + kept and y[:40].tolist() == Y.tolist()
+
+
+def test_a_long_table_with_an_average_above_its_total(read):
+    table = read("c,x,y", *BODY * 60, "Average" + MEAN, f"Total,,{60 * Y.sum()}")
+    assert table["y"].tolist() == Y.tolist() * 60
+
+
+def test_the_power_of_a_unit_counts(column):
+    model = TabularRegressor(preset="fast", epochs=1).fit({"x": [f"{x} m3" for x in X]}, Y)
+    assert model.columns_ == {"x": "number, in m3"}
+    assert model.predict({"x": "12 m³"}) == model.predict({"x": 12})
+    with pytest.raises(ValueError, match="mixes units: 'm2', 'm3'"):
+        column([*map("{} m2".format, WHOLE), "3 m3"])
+
+
+@pytest.mark.parametrize("words", [[], ["refused"]])
+def test_a_model_of_plain_numbers_refuses_a_unit(words):
+    cells = [*words, *map(str, X[len(words) :])]
+    model = TabularRegressor(preset="fast", epochs=1).fit({"x": cells}, Y)
+    for cell in ("20 lb", "20k", "$20k"):
+        with pytest.raises(ValueError, match="holds numbers with no unit, but row 1 has"):
+            model.predict({"x": ["3", cell]})
+    assert model.predict({"x": "$20"}) == model.predict({"x": 20})
+
+
+@pytest.mark.parametrize("rows", [0, 25_000])
+@pytest.mark.parametrize("cell", [r'"a \"big\" one"', r'"5\", or so"', '"a "big" one"'])
+def test_a_quotation_mark_that_is_not_doubled_is_named(cell, rows, read):
+    with pytest.raises(ValueError, match=f"Line {rows + 2} has a quotation mark inside"):
+        read("c,x,y", *["a,1,2"] * rows, f"{cell},1,2", *BODY)
+
+
+@pytest.mark.parametrize("key", ["d.e'\"", "A", ""])
+def test_any_key_of_json_and_any_mixture_of_types(key, tmp_path):
+    rows = [{"a": -1.5, key: "x", "b": 2**60, "c": 7}, {"a": None, key: None, "b": 1, "c": "8"}]
+    (tmp_path / "table.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    a, words, b, c = read_table(tmp_path / "table.jsonl").values()
+    np.testing.assert_array_equal(a, [-1.5, np.nan])
+    assert (words.tolist(), b.tolist(), c.tolist()) == (["x", None], [2**60, 1], [7, 8])
+
+
+def test_polars_types_that_arrow_lacks():
+    long = pl.Series("long", [2**100, None, 3], pl.Int128)
+    frame = pl.DataFrame([long, pl.Series("any", ["a", 2, None], pl.Object)])
+    columns = {name: cells.tolist() for name, cells in as_table(frame).columns.items()}
+    assert columns == {"long": [2**100, None, 3], "any": ["a", 2, None]}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Any table that users hold in memory, as a `Table`. Each cell keeps its type, or stays text."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from axonal.engine.buffers import Array
 
 # Up to this many rows, one conversion of a whole pandas frame beats one for each column.
 _FEW_ROWS = 16
+# Arrow has no such types.
+_ONLY_IN_POLARS = re.compile("Int128|Object")
 
 
 def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
@@ -35,6 +38,8 @@ def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
         raise TypeError("This needs a table in memory, not a Dask DataFrame: call compute() first.")
     elif dependencies.is_polars_lazyframe(source):
         raise TypeError("This needs a table in memory, not a LazyFrame: call collect() first.")
+    elif dependencies.is_polars_dataframe(source):
+        table = _from_polars(source, wanted)
     elif hasattr(source, "__arrow_c_stream__") and not dependencies.is_into_series(source):
         table = _from_arrow_table(pa.table(source), wanted)
     else:
@@ -50,6 +55,8 @@ def as_column(values: Any) -> Array:
         column = _unmasked(values)
     elif dependencies.is_pandas_like_series(values) or dependencies.is_pandas_like_index(values):
         return _from_extension_array(values.array)
+    elif dependencies.is_polars_series(values) and _ONLY_IN_POLARS.search(str(values.dtype)):
+        return np.fromiter(values.to_list(), object, len(values))
     elif isinstance(values, pa.Array) or hasattr(values, "__arrow_c_stream__"):
         return from_arrow(pa.chunked_array([values] if isinstance(values, pa.Array) else values))
     else:
@@ -146,6 +153,14 @@ def _from_pandas(frame: Any, wanted: Collection[str] | None) -> Table:
         if wanted is None or name in wanted
     }
     marked = frozenset(name for name, each in series.items() if each.dtype == "category")
+    return Table({name: as_column(each) for name, each in series.items()}, len(frame), True, marked)
+
+
+def _from_polars(frame: Any, wanted: Collection[str] | None) -> Table:
+    series = {each.name: each for each in frame if wanted is None or each.name in wanted}
+    marked = frozenset(
+        name for name, each in series.items() if str(each.dtype).startswith(("Categorical", "Enum"))
+    )
     return Table({name: as_column(each) for name, each in series.items()}, len(frame), True, marked)
 
 

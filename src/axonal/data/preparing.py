@@ -16,7 +16,7 @@ from axonal.data.files.header import TOP_ROWS, is_units_row
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
 from axonal.data.table import as_objects, check_width
-from axonal.data.totals import total_row
+from axonal.data.totals import summary_rows
 from axonal.engine.buffers import Array
 
 _Profiles: TypeAlias = tuple[dict[str, Profile], dict[str, Profile], frozenset[str]]
@@ -48,7 +48,13 @@ class Preparation(NamedTuple):
     inputs: dict[str, Finding]
     targets: dict[str, Finding]
     has_units_row: bool
-    has_total_row: bool
+    summary_rows: int
+    """At the end, such as a total and an average."""
+
+    @property
+    def has_total_row(self) -> int:
+        """Another name for `summary_rows`."""
+        return self.summary_rows
 
     @property
     def drops_targets(self) -> bool:
@@ -58,7 +64,13 @@ class Preparation(NamedTuple):
     def notes(self, merged: bool = False) -> list[str]:
         """In sentences: one for each column or, if `merged`, one for the columns that agree."""
         lines = ["Left out the first row, which holds units."] * self.has_units_row
-        lines += ["Left out the last row, which is the sum of the others."] * self.has_total_row
+        if self.summary_rows:
+            which = (
+                "row, which sums"
+                if self.summary_rows == 1
+                else f"{self.summary_rows} rows, which sum"
+            )
+            lines.append(f"Left out the last {which} up the others.")
         for kind, findings in (("Column", self.inputs), ("Target", self.targets)):
             alike: dict[tuple[str, str], list[str]] = {}
             for name, finding in findings.items():
@@ -75,9 +87,10 @@ def prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Pr
     found = dataset.content
     try:
         if has_units := bool(dataset.ask_partition(0, _starts_with_units)):
-            dataset = dataset.map_numbered(partial(_without_row, 0, 0))
-        if total := total_row(dataset, guidance.options):
-            dataset = dataset.map_numbered(partial(_without_row, len(dataset.lengths) - 1, total))
+            dataset = dataset.map_numbered(partial(_without_rows, 0, [0]))
+        if summary := summary_rows(dataset, guidance.options):
+            last = len(dataset.lengths) - 1
+            dataset = dataset.map_numbered(partial(_without_rows, last, summary))
         examples = dataset if guidance.keeps_unlabelled else dataset.map(Rows.labelled)
         profiles = examples.ask(partial(_profiles, guidance), _merge)
         if profiles is None:
@@ -88,7 +101,7 @@ def prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Pr
         if isinstance(found, Rows):
             error.placed(found.table.columns | found.targets)
         raise
-    done = Preparation(inputs, targets, has_units, total is not None)
+    done = Preparation(inputs, targets, has_units, len(summary))
     return examples.map(Rows.labelled) if done.drops_targets else examples, done
 
 
@@ -103,15 +116,15 @@ def _target_names(rows: Rows) -> list[str]:
 
 def _starts_with_units(rows: Rows) -> bool:
     columns = [*rows.table.columns.values(), *rows.targets.values()]
-    if rows.table.rows < 3 or any(c.dtype != object and c[0] == c[0] for c in columns):
+    if rows.table.rows < 3 or all(cells.dtype != object for cells in columns):
         return False
     first, *below = zip(*(as_objects(cells[:TOP_ROWS]) for cells in columns), strict=True)
     return is_units_row(first, below)
 
 
-def _without_row(partition: int, row: int, rows: Rows, number: int) -> Rows:
+def _without_rows(partition: int, places: list[int], rows: Rows, number: int) -> Rows:
     kept = np.ones(rows.table.rows, bool)
-    kept[row] = number != partition
+    kept[places] = number != partition
     return rows.take(kept)
 
 

@@ -1,6 +1,5 @@
 """How many ways a perceptron can label a set of points: counted, and by Cover's formula."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -55,7 +54,11 @@ def cover_count(points: int, inputs: int) -> int:
     int
     """
     check_positive(points=points, inputs=inputs)
-    return 2 * sum(math.comb(points - 1, k) for k in range(inputs + 1))
+    total = binomial = 1
+    for k in range(1, min(inputs, points - 1) + 1):
+        binomial = binomial * (int(points) - k) // k  # Far quicker than `math.comb` for each k.
+        total += binomial
+    return 2 * total
 
 
 def shattering(X: ArrayLike, *, max_labellings: int = 20_000) -> Shattering:

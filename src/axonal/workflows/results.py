@@ -63,7 +63,7 @@ class Assessment:
         self.file, self.layout, self.rows = file.path, source.description, source.rows
         self.notes = ["Left out the row of units under the header."] * source.has_units_row
         if labelled is not None and preparation:
-            others = source.empty_rows + preparation.has_total_row + preparation.has_units_row
+            others = source.empty_rows + preparation.summary_rows + preparation.has_units_row
             self.rows, self.unlabelled_rows = labelled, source.rows - others - labelled
             self.empty_rows, self.notes = (
                 source.empty_rows,

@@ -32,10 +32,10 @@ _MEASURES = frozenset(
     re.findall(
         r"\S+",
         f"""% {CLOCK} mg g kg t lb oz mm cm m km in ft yd mi mile ml cl l gal ms s sec second min
-        minute h hr hour day week month year yr °c °f m2 sqft kb mb gb tb w kw kwh hp mph km/h k bn
+        minute h hr hour day week month year yr °c °f sqft kb mb gb tb w kw kwh hp mph km/h k bn
         kpa mpa pa psi bar mbar hpa hz khz mhz ghz nm rpm bpm ppm kcal kj mj mw mwh mv mah db cc
         mmhg mol mmol μg μm m/s mpg pound ounce gram inch inches foot feet meter metre litre liter
-        {_CODES} {" ".join(_SIGNS)}""",
+        m2 m3 cm2 cm3 km2 ft2 ft3 {_CODES} {" ".join(_SIGNS)}""",
     )
 )
 _UNIT = rf"%|‰|(?:[°#]|[{_SIGNS}]?/ ?)?[^\W\d_][\w°/]{{0,11}}\.?(?: [^\W\d_]{{1,6}}\.?)?|°"
@@ -164,8 +164,7 @@ def number_format(pattern: str, decimal: str) -> Numeral | Duration | Constant |
     if not (match := _number_expression(decimal).fullmatch(text)):
         return None
     signs = "".join(match.group("before", "sign", "after", "last"))
-    # Square metres have the only digit that a unit may have.
-    unit = re.sub("(?<=[mt])0$", "2", (match["unit"] or "").removesuffix("."))
+    unit = (match["unit"] or "").removesuffix(".")
     if signs not in ("", "+", "-", "()") or "0" in unit:
         return None
     unit = (match["currency"] or "").removesuffix(".") + unit

@@ -17,6 +17,10 @@ LONGEST_PATTERN = 64
 
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
+# The digit in m2 or ft3 belongs to the unit. As a superscript, it stays in the pattern.
+_POWER = re.compile(r"(?i)(?:m|ft)[23](?![.,]?\w)")
+_MAY_HAVE_POWER = re.compile(rb"(?i)(?:m|ft)0")
+_SUPERSCRIPTS = str.maketrans("23", "²³")
 _PLAIN_MARKS = str.maketrans("\u2212\u2013\u2019\u066b\u066c", "--'.,", "\u200b\u200e\u200f\ufeff")
 
 
@@ -31,7 +35,11 @@ class Group(NamedTuple):
 
 def pattern_of(cell: str) -> str:
     """The pattern of a single cell."""
-    return re.sub(r"\d", "0", cell[: LONGEST_PATTERN + 1])
+    return re.sub(r"\d", "0", _with_superscripts(cell[: LONGEST_PATTERN + 1]))
+
+
+def _with_superscripts(text: str) -> str:
+    return _POWER.sub(lambda unit: unit[0].translate(_SUPERSCRIPTS), text)
 
 
 def by_pattern(cells: list[str], most: float = np.inf) -> list[Group] | None:
@@ -48,6 +56,8 @@ def by_pattern(cells: list[str], most: float = np.inf) -> list[Group] | None:
     numbers = {pattern: number for number, pattern in enumerate(dict.fromkeys(patterns))}
     if len(numbers) > most:
         return None
+    if any(map(_MAY_HAVE_POWER.search, numbers)) and _POWER.search(text):
+        return by_pattern(_with_superscripts(text).split("\0"), most)
     owners = np.fromiter(map(numbers.__getitem__, patterns), np.min_scalar_type(len(numbers)))
     lengths = np.fromiter(map(len, numbers), np.int64)[owners] + 1
     starts, characters = lengths.cumsum() - lengths, np.frombuffer(encoded, np.uint8)

@@ -1,8 +1,8 @@
 """How one column writes its values, and the reading of its cells by that."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from axonal.data.columns.dates import NO_TIME, ORDERS, counted_dates, date_format, excel_days
 from axonal.data.columns.levels import as_text, level_of
-from axonal.data.columns.numerals import is_usual_unit, number_format, same_unit
+from axonal.data.columns.numerals import CLOCK, is_currency, is_usual_unit, number_format, same_unit
 from axonal.data.columns.patterns import by_pattern
 from axonal.data.table import (
     Kind,
@@ -38,6 +38,8 @@ _BOUND = re.compile(r"[<>≤≥~]=? ?\D?\d.*")
 # Cells are read this many at a time, which keeps the work in the cache.
 BLOCK_CELLS = 1 << 16
 USUAL_FIRST_YEAR = 1940
+# A spelling with this unit takes a number in any of the usual ones.
+_ANY_UNIT = "*"
 
 
 def is_bound(level: str) -> bool:
@@ -98,7 +100,8 @@ class Spelling:
     @cached_property
     def missing_numbers(self) -> Array:
         """The numbers among `missing`, such as -999."""
-        numbers = Spelling("number", self.decimal).parse(np.array(self.missing, object)).values
+        spelling = Spelling("number", self.decimal, unit=_ANY_UNIT)
+        numbers = spelling.parse(np.array(self.missing, object)).values
         return as_numbers(numbers)[~np.isnan(as_numbers(numbers))]
 
     def is_typed(self, cells: Array) -> bool:
@@ -118,23 +121,31 @@ class Spelling:
                 ". Mend it, or declare it with --missing (missing= in Python). For a last line, "
                 "there is --skip-footer."
             )
+            if held == "numbers" and self._has_measure(cell):
+                held, after = (
+                    "numbers with no unit",
+                    ". Write it as a plain number, in the unit of training.",
+                )
             raise CellError(name, cell, f"holds {held}, but {{place}} has {{cell}}", after)
         return values
 
-    def _refused(self, cells: list[object]) -> Iterator[object]:
+    def _has_measure(self, cell: object) -> bool:
+        return not len(replace(self, unit=_ANY_UNIT).parse(np.array([cell], object)).unread)
+
+    def _refused(self, cells: list[object]) -> list[object]:
         """A value in another notation or unit is no word, and must not pass for missing."""
         words = [c for c in cells if (w := level_of(c)) not in NO_NUMBER and w not in self.missing]
         if not (self.has_words and words):
-            return iter(words)
+            return words
         unread = set(range(len(words)))
         for other in self.alternatives():
             unread &= set(other.parse(np.fromiter(words, object)).unread.tolist())
-        return (word for row, word in enumerate(words) if row not in unread)
+        return [word for row, word in enumerate(words) if row not in unread]
 
     def alternatives(self) -> list["Spelling"]:
         """The plain spellings of this kind, one for each decimal mark or order of dates."""
         if self.kind == "number":
-            return [Spelling("number", decimal) for decimal in ".,"]
+            return [Spelling("number", decimal, unit=_ANY_UNIT) for decimal in ".,"]
         return [Spelling("time", date_order=o, first_year=self.first_year) for o in ORDERS]
 
     def parse(self, cells: Array) -> Reading:
@@ -203,4 +214,9 @@ class Spelling:
         return None
 
     def _takes(self, unit: str) -> bool:
-        return not unit or (same_unit(self.unit, unit) if self.unit else is_usual_unit(unit))
+        if not unit or self.unit == _ANY_UNIT:
+            return not unit or is_usual_unit(unit)
+        if self.unit:
+            return same_unit(self.unit, unit)
+        # A spreadsheet shows plain numbers in these forms. Any other unit may not be training's.
+        return unit in ("%", CLOCK) or is_currency(unit)

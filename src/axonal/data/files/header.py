@@ -18,6 +18,9 @@ _Look: TypeAlias = Literal["number", "time", "gap", "word"]
 TOP_ROWS = 100
 # Of a wider table, the first and last columns tell enough.
 _END_COLUMNS = 50
+_MOST_TITLES = 4
+# Among units, 1 stands for a pure number, and a power of ten for a scale, as in "1000 t".
+_SCALE = re.compile(r"(?:10*(?:[,.' ]000)*)(?: (?=\D)|$)")
 
 
 class Expected(NamedTuple):
@@ -54,6 +57,7 @@ def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected)
         filled = [sum(not is_missing(cell) for cell in row) for row in rows]
         # Excel pads a title with empty cells, so that it is as long as a row.
         full = next((n for n, count in enumerate(filled) if count > max(filled) / 2), 0)
+        full = _below_wide_titles(rows, filled, full)
         above = [n for n in range(full) if filled[n]]
         if _is_header(rows[full], rows[full + 1 :], expected.header):
             header = full
@@ -63,6 +67,21 @@ def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected)
             header = above[-1]
     has_units = header + 2 < len(rows) and is_units_row(rows[header + 1], rows[header + 2 :])
     return Layout(header, header + 1 + has_units, has_units)
+
+
+def _below_wide_titles(rows: Sequence[Row], filled: Sequence[int], start: int) -> int:
+    """A title may fill most cells of a narrow table, but the header under it reaches further."""
+    for number in range(start, len(rows)):
+        if not is_missing(rows[number][-1]):
+            row, below = rows[number], rows[number + 1 :]
+            if number == start or filled[number] <= max(filled[start:number]):
+                break
+            levels = zip(map(level_of, row), _columns(below, len(row)), strict=True)
+            is_new = not any(level in others for level, (_, others) in levels)
+            return number if is_new and _is_header(row, below, False) else start
+        if number > start + _MOST_TITLES:
+            break
+    return start
 
 
 def _first_without_header(rows: Sequence[Row], full: int) -> int:
@@ -145,6 +164,7 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
 
 def is_units_row(row: Row, below: Sequence[Row]) -> bool:
     """It has no value, and over columns of values it has words that stand nowhere below."""
+    given, row = row, list(map(_without_scale, row))
     if any(_look(cell) in ("number", "time") or is_bound(level_of(cell)) for cell in row):
         return False
     units: list[str] = []
@@ -152,9 +172,13 @@ def is_units_row(row: Row, below: Sequence[Row]) -> bool:
     columns = _columns(below, len(row))
     for cell, (usual, others) in zip(row, columns, strict=True):
         if _look(cell) == "word":
-            if level_of(cell) in others:
+            word = level_of(cell)
+            if word in others or (usual == "number" and any(f" {word}" in o for o in others)):
                 return False
-            (units if usual in ("number", "time") else texts).append(level_of(cell))
+            (units if usual in ("number", "time") else texts).append(word)
+    is_sure = any(is_usual_unit(unit) or unit[0] + unit[-1] in ("()", "[]") for unit in units)
+    if any(cell is not before for cell, before in zip(row, given, strict=True)):
+        return is_sure  # Without a known unit, its numbers are data.
     if not units and not texts:  # A dash for each column that has no unit.
         dashes = [
             (level_of(cell), others)
@@ -162,9 +186,13 @@ def is_units_row(row: Row, below: Sequence[Row]) -> bool:
             if not is_missing(cell)
         ]
         return len(dashes) > 1 and all(set(c) == {"-"} and c not in others for c, others in dashes)
-    is_sure = any(is_usual_unit(unit) or unit[0] + unit[-1] in ("()", "[]") for unit in units)
     # One word in several columns, such as "refused", or words further down, speak for data.
     has_words = any(
         _look(level) == "word" for usual, others in columns if usual != "word" for level in others
     )
     return is_sure or (len(set(units)) > max(1, len(texts)) and not has_words)
+
+
+def _without_scale(cell: object) -> object:
+    scale = _SCALE.match(text := level_of(cell))
+    return text[scale.end() :] if scale else cell

@@ -113,9 +113,27 @@ class TextFile(LoadedSource):
                 raise ValueError(problem or _SINGLE_COLUMN)
         return skipped
 
+    def _refuse_stray_quotes(self, separator: str) -> None:
+        """Once DuckDB has failed, this looks for a quotation mark that was not doubled."""
+        with self._copy.open(encoding="utf-8", newline="") as file:
+            # DuckDB allows spaces around a quoted cell, and Python's strict reader does not.
+            lines = (line.replace(" ", "") for line in file)
+            records = csv.reader(lines, delimiter=separator, strict=True)
+            try:
+                has_stray = any(map(_is_cut_at_backslash, records))
+            except csv.Error as error:
+                has_stray = "expected after" in str(error)
+        if has_stray:
+            raise ValueError(
+                f"Line {records.line_num} has a quotation mark inside a quoted cell. CSV needs "
+                'such a mark doubled: write "" in place of \\" or a single ".'
+            ) from None
+
     def _uneven_line(self, separator: str | None, top: str, skipped: int) -> str | None:
         """One line with too few or too many fields makes DuckDB see a single column, or none."""
-        with self._records(separator or max(_SEPARATORS, key=top.count)) as records:
+        separator = separator or max(_SEPARATORS, key=top.count)
+        self._refuse_stray_quotes(separator)
+        with self._records(separator) as records:
             rows = filter(None, islice(records, skipped, 100_000))
             widths = [(records.line_num, len(row)) for row in rows]
         usual = statistics.mode([width for _, width in widths] or [0])
@@ -139,7 +157,11 @@ class TextFile(LoadedSource):
         file = self._with_gaps_filled() if self._has_gaps and self.width > 1 else self._copy
         while True:
             converted = {n: column.sql(f"c{n}", has_point) for n, column in plain.items()}
-            self._fill_cells(file, {n: converted.get(n, f"c{n}") for n in columns})
+            try:
+                self._fill_cells(file, {n: converted.get(n, f"c{n}") for n in columns})
+            except duckdb.InvalidInputException:
+                self._refuse_stray_quotes(self.separator)
+                raise
             sizes = "".join(f", max(abs(c{n}))" for n in plain)
             _, *largest = self.database.query(f"SELECT count(*){sizes} FROM cells")[0]
             sound = [
@@ -190,3 +212,8 @@ def _only_separator(lines: list[str]) -> str | None:
     found = [mark for mark in _SEPARATORS if mark in lines[0]]
     counts = {line.count(found[0]) for line in lines if line.strip()} if found else set()
     return found[0] if len(counts) == 1 and (len(found) == 1 or found[0] != "|") else None
+
+
+def _is_cut_at_backslash(row: list[str]) -> bool:
+    """An escaped quotation mark before a separator ends its cell, and the real end comes later."""
+    return any(cell.endswith("\\") for cell in row) and any(cell.endswith('"') for cell in row)

@@ -108,6 +108,15 @@ def test_the_threads_change_nothing(model):
         )
 
 
+def test_threads_that_share_many_rows_keep_their_order_and_pass_on_errors(model, monkeypatch):
+    expected = model.predict(NEW)
+    monkeypatch.setattr("axonal.models.tabular.predicting._FEWEST_THREAD_ROWS", 100)
+    monkeypatch.setattr("axonal.models.tabular.predicting.thread_count", lambda _: 7)
+    np.testing.assert_array_equal(model.predict(NEW), expected)
+    with pytest.raises(ValueError, match="'income' contains infinity"):
+        model.predict(NEW.assign(income=NEW.income.mask(NEW.index == 1500, np.inf)))
+
+
 def test_a_sweep_is_no_identifier_and_offsets_and_outliers_survive():
     year = np.arange(1700, 2000)
     frame = pd.DataFrame(

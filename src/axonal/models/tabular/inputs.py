@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
 
+from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.interpreter import Role
 from axonal.data.columns.levels import as_texts
+from axonal.data.columns.specification import Ignored
 from axonal.data.dask_frames import frame_partitions
 from axonal.data.dataset import Dataset
 from axonal.data.files.header import Expected
@@ -60,6 +62,18 @@ class Opened(NamedTuple):
     most_rows: int
     """Before those with a word for a target were left out."""
     origin: Origin | None = None
+
+    def notes(self, encoding: Encoding) -> Iterator[str]:
+        """Sentences on what was left out or reinterpreted, for a user to check."""
+        dataset, done, most_rows, _ = self
+        yield from done.notes()
+        yield from encoding.notes()
+        for column in encoding.columns:
+            if isinstance(column, Ignored):
+                yield f"Column {column.name!r} is {column.describe()}."
+        if done.drops_targets:
+            count = most_rows - done.has_total_row - done.has_units_row - dataset.count()
+            yield from [f"Left out {count:,} rows with no target."] * bool(count)
 
 
 def is_path(X: TableLike) -> bool:

@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from functools import partial
 from itertools import cycle, islice
@@ -20,7 +20,6 @@ from sklearn.utils import Tags
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.photos import rows_beside_file
-from axonal.data.columns.specification import Ignored
 from axonal.data.dask_frames import map_rows
 from axonal.data.dataset import Dataset
 from axonal.data.options import ReadOptions
@@ -34,6 +33,7 @@ from axonal.models.base.inputs import has_validation, required_targets
 from axonal.models.base.parameters import BelowOne, Count, Device, Jobs, Positive, Seed, one_of
 from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
+from axonal.models.tabular import predicting
 from axonal.models.tabular.effects import feature_importances
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.explaining import Explanation, explain
@@ -43,7 +43,6 @@ from axonal.models.tabular.image_features import weights_by_column
 from axonal.models.tabular.inputs import (
     Beside,
     Column,
-    Opened,
     Reader,
     TableLike,
     is_path,
@@ -56,7 +55,6 @@ from axonal.models.tabular.tasks import Task
 from axonal.training.backend import Backend, thread_count
 from axonal.training.distributed.workers import Workers
 
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _NO_OPTIONS = ReadOptions()
 
 
@@ -221,20 +219,9 @@ class TabularModel(EpochControls, Estimator):
                 dataset = dataset.map(partial(rows_beside_file, X, photos))
             self.fit_dataset(dataset, began, validation)
             self.origin_ = opened.origin or self.origin_
-            for note in self._notes(opened):
+            for note in opened.notes(self.encoding_):
                 warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
-
-    def _notes(self, opened: Opened) -> Iterator[str]:
-        dataset, done, most_rows, _ = opened
-        yield from done.notes()
-        yield from self.encoding_.notes()
-        for column in self.encoding_.columns:
-            if isinstance(column, Ignored):
-                yield f"Column {column.name!r} is {column.describe()}."
-        if done.drops_targets:
-            count = most_rows - done.has_total_row - done.has_units_row - dataset.count()
-            yield from [f"Left out {count:,} rows with no target."] * bool(count)
 
     def fit_dataset(
         self,
@@ -353,22 +340,8 @@ class TabularModel(EpochControls, Estimator):
     def _on_table(self, method: Callable[[Table], Array], X: TableLike) -> Array:
         return method(self.encoding_.read(X, self.read_options(), type(self).__name__))
 
-    def _outputs(self, table: Table, slopes: bool = False) -> Array:
-        """Of all ensembles, side by side. The table is encoded once for all of them.
-
-        A float64 matrix is computed in float64, for finite differences; all else in float32.
-        """
-        encoding, blocks = self.encoding_, []
-        dtype = _FLOAT64 if slopes or table.is_precise else _FLOAT32
-        predictors = [each.predictor(dtype, self.device) for each in self.ensembles_]
-        for rows in encoding.blocks(table):
-            inputs = encoding.encode(table, dtype, rows)
-            if slopes:
-                parts = [encoding.pull_back(table, rows, p.jacobian(inputs)) for p in predictors]
-            else:
-                parts = [predictor(inputs, self.n_jobs) for predictor in predictors]
-            blocks.append(np.concatenate(parts, axis=1) if parts[1:] else parts[0])
-        return np.concatenate(blocks, dtype=np.float64)
+    def _outputs(self, table: Table) -> Array:
+        return predicting.outputs(self.encoding_, self.ensembles_, table, self.device, self.n_jobs)
 
     def prediction_network(self) -> PredictionNetwork:
         """The network that predicts from the encoded columns, for exporting it.
@@ -387,7 +360,8 @@ class TabularModel(EpochControls, Estimator):
 
     def _slopes(self, X: TableLike) -> Array:
         self._require_fitted()
-        return self._on_table(partial(self._outputs, slopes=True), X)
+        slopes = partial(predicting.slopes, self.encoding_, self.ensembles_, self.device)
+        return self._on_table(slopes, X)
 
     def explain(self, X: TableLike) -> Explanation | list[Explanation]:
         """Each column's contribution to each row's prediction, against a typical row.

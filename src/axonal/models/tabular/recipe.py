@@ -1,7 +1,7 @@
 """The networks and their training for a table. They depend on its size and column types only."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,12 @@ from axonal.engine.buffers import Array
 from axonal.formulas.updates import Adam
 from axonal.models.tabular.layers import Blend, Linear, Select, TableInput
 from axonal.models.tabular.monotone import Monotone
+from axonal.models.tabular.programs import SharedPrograms
 from axonal.models.tabular.targets import Target
 from axonal.nn.layers import Dropout, Layer
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
 from axonal.training.ensemble.member import Hyperparameters
-from axonal.training.predictor import raw_predictor
 
 
 class Style(NamedTuple):
@@ -85,6 +85,7 @@ class Recipe:
     encoding: Encoding
     target: Target
     monotone: Monotone | None = None
+    programs: SharedPrograms = field(default_factory=SharedPrograms)
 
     @property
     def _seen(self) -> tuple[list[int], list[int]]:
@@ -128,14 +129,10 @@ class Recipe:
             [layer for block in blocks for layer in block], inputs.shape[1], np.float32
         )
         network.initialize(random)
-        x, matrices = (
-            inputs[random.choice(rows, min(len(rows), _START_ROWS), replace=False)],
-            iter(network.weights),
-        )
+        x, used = inputs[random.choice(rows, min(len(rows), _START_ROWS), replace=False)], 0
         for block in blocks:
-            part = Network(block, x.shape[1], np.float32)
-            part = part.with_arrays([next(matrices) for _ in part.weights])
-            x = raw_predictor(part)(x)
+            x, count = self.programs.run(block, network.weights[used:], x)
+            used += count
             spread = x.std(axis=0, dtype=float)
             # With few different rows, some units barely vary by chance, and must not be magnified.
             spread = np.maximum(spread, np.sqrt(np.mean(spread**2)) / 3)
@@ -147,14 +144,12 @@ class Recipe:
                 center = (
                     mix * np.take_along_axis(x, random.randint(len(x), size=mix.shape), 0)
                 ).sum(0)
-            *_, weights, bias = part.weights
+            *_, weights, bias = network.weights[:used]
             weights /= spread
             bias[...] = -center / spread
             x = ((x - center) / spread).astype(np.float32)
-        if (
-            self.target.needs_balance and self.target.outputs == 1
-        ):  # Rare events start at their rate.
-            bias[0, : self.target.outputs] += self.target.constant()
+        if self.target.needs_balance and self.target.outputs == 1:
+            bias[0, :1] += self.target.constant()  # Rare events start at their rate.
         if self.monotone is None:
             return network
         layers, offsets = [replace(self.monotone, trunk=network.layers)], np.zeros(network.outputs)

@@ -11,6 +11,8 @@ import pytest
 from axonal import TabularRegressor, read_table
 from axonal.data.containers import as_table
 from axonal.data.files.header import Expected, find_layout
+from axonal.data.files.reading import open_table
+from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import random_keys
 from axonal.data.table import as_numbers
@@ -107,6 +109,16 @@ def test_rows_that_sum_up_the_others(ending, kept, read):
 def test_a_long_table_with_an_average_above_its_total(read):
     table = read("c,x,y", *BODY * 60, "Average" + MEAN, f"Total,,{60 * Y.sum()}")
     assert table["y"].tolist() == Y.tolist() * 60
+
+
+def test_a_title_together_with_a_footer_gets_the_advice_that_helps(tmp_path):
+    (path := tmp_path / "table.csv").write_text("\n".join(["Sales", "c,x,y", *BODY, "Source: us"]))
+    with (
+        open_table(path, ReadOptions()) as file,
+        pytest.raises(ValueError, match=r"no column 'y', only 'Sales'.*--skip-footer"),
+    ):
+        file.find("y")
+    assert list(read_table(path, skip_footer=1)) == ["c", "x", "y"]
 
 
 def test_the_power_of_a_unit_counts(column):

@@ -20,7 +20,7 @@ ImagesLike: TypeAlias = Union[ArrayLike, os.PathLike[str], "Image", Sequence[Pic
 
 KEPT_SHARE = 0.95
 """Of a photo's shorter side when it is cut to the middle, as when timm's weights were scored."""
-MISSING_EXTRA = 'This needs the "images" extra: pip install ".[images]"'
+MISSING_EXTRA = 'This needs the "images" extra: pip install "axonal[images]"'
 
 
 def as_images(X: object) -> Array:

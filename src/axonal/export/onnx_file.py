@@ -22,7 +22,7 @@ try:
     from axonal.export.sequences import add_marked_steps, of_any_length
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        'ONNX export needs the "onnx" extra: pip install ".[onnx]"'
+        'ONNX export needs the "onnx" extra: pip install "axonal[onnx]"'
     ) from error
 
 

@@ -141,8 +141,9 @@ def _template(
     reason = "as the options ask"
     if not (source or options.pretrained == "none" or options.size or options.architecture):
         are_photos = inputs.are_photos(list(paths))
-        reason = "for want of ImageNet's weights" if are_photos else "as these are no large photos"
+        reason = "as these images are small or are not photos"
         if are_photos:
+            reason = "as ImageNet's weights are not available"
             announce_download(PRESETS[options.preset].weights, options)
             source = inputs.if_available(PRESETS[options.preset].weights)
     elif source:
@@ -150,7 +151,7 @@ def _template(
         imagenet.weights_file(source)
     note = f"Trained from scratch, {reason}."
     if source:
-        note = f"Started from the ImageNet weights of {source}; --pretrained none would not."
+        note = f"Started from the ImageNet weights of {source}. --pretrained none turns that off."
     return model.set_params(pretrained=source or "none"), [note]
 
 
@@ -174,7 +175,7 @@ def _at_random(X: Array, classes: Array | None, seed: int) -> HeldOut:
     unseen = deal_folds(len(firsts), folds, random, strata)[copies] == 0
     if unseen.all() or not unseen.any():
         raise ValueError("No image can be held out: too few of them differ.")
-    return HeldOut("random", unseen)
+    return HeldOut("at random", unseen)
 
 
 def _forecasts(model: ImageModel, X: Array | Sequence[Path]) -> list[Forecast]:

@@ -17,19 +17,23 @@ _METRICS = {
 }
 
 
+def _counted(count: int, things: str) -> str:
+    return f"{count:,} {things.removesuffix('s' * (count == 1))}"
+
+
 def reading_lines(result: Assessment) -> Iterator[str]:
     if result.file:
         rows = result.rows + result.unlabelled_rows
-        yield f"Read {rows:,} {result.unit} from {result.file} ({result.layout})."
+        yield f"Read {_counted(rows, result.unit)} from {result.file} ({result.layout})."
     if result.strays:
         count, first = len(result.strays), result.strays[0]
         yield f"Left out {count:,} files that are no images, such as {first}."
     if result.empty_rows:
-        yield f"Left out {result.empty_rows:,} empty rows."
+        yield f"Left out {_counted(result.empty_rows, 'empty rows')}."
     amounts = [repr(name) for name in result.weighted_by]
     if result.unlabelled_rows:
         zero = f", or with 0 in {' or '.join(amounts)}" * bool(amounts)
-        yield f"Left out {result.unlabelled_rows:,} rows with no target{zero}."
+        yield f"Left out {_counted(result.unlabelled_rows, 'rows')} with no target{zero}."
     if amounts:
         yield f"Each row counts by {' times '.join(amounts)}, also in the scores."
     yield from result.notes
@@ -59,11 +63,10 @@ def advice_lines(result: Assessment) -> Iterator[str]:
 
 
 def _rows_of(test: dict[str, Any], unit: str) -> str:
-    unit = unit.removesuffix("s" * (test["rows"] == 1))
     if "held_out" not in test:
-        return f"{test['rows']:,} {unit}"
+        return _counted(test["rows"], unit)
     folds = f", in {test['folds']} folds" if "folds" in test else ""
-    return f"{test['rows']:,} held-out {unit} ({test['held_out']}{folds})"
+    return f"{_counted(test['rows'], 'held-out ' + unit)} ({test['held_out']}{folds})"
 
 
 def score_tables(result: Assessment) -> Iterator[tuple[str, list[list[str]]]]:

@@ -14,6 +14,7 @@ from axonal.data.options import ReadOptions
 _BLOCK = 1 << 22
 # The first that fits. Left to itself, the detector often takes one of these for another.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_USUAL_NAMES = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 
 
 def copy_text(path: Path, is_gzipped: bool, options: ReadOptions, copy: Path) -> tuple[str, bool]:
@@ -45,7 +46,7 @@ def _encoding(sample: bytes) -> str:
     sample = sample[: sample.rfind(b"\n")] if len(sample) == _BLOCK else sample
     matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
     if match := min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None):
-        return match.encoding
+        return _USUAL_NAMES[match.encoding]
     raise ValueError("The file is not text in UTF-8, UTF-16 or Windows-1252: set --encoding.")
 
 

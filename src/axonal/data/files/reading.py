@@ -146,10 +146,12 @@ class TableFile:
         if near := get_close_matches(key, known, 1):
             raise ValueError(f"The file has no column {wanted!r}. Did you mean {known[near[0]]!r}?")
         listed = ", ".join(map(repr, self.names[:_LISTED_NAMES]))
+        # Between a title and a footer of one cell each, the other lines pass for single cells too.
+        footer = ", and for a note under the last row, --skip-footer" * (len(self.names) == 1)
         raise ValueError(
             f"The file has no column {wanted!r}, only {listed}"
             f"{', ...' * (len(self.names) > _LISTED_NAMES)}. If that is not its header, set "
-            "--header-row or --separator."
+            f"--header-row or --separator{footer}."
         )
 
     def load(self, names: Sequence[str], verbatim: Collection[str] = ()) -> None:

@@ -36,7 +36,7 @@ def frame_partitions(client: Any, frame: Any, *beside: Any) -> Partitions:
         others.append(given)
     frame = frame.drop(columns=named)
     check_width(len(frame.columns))
-    # Optimised apart, they could come from two runs of one shuffle, in two orders.
+    # If Dask optimised them separately, a shuffle could run twice and order the rows differently.
     pieces = [
         [None] * frame.npartitions if each is None else each.to_delayed(optimize_graph=False)
         for each in (frame, *others)

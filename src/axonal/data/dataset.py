@@ -35,7 +35,10 @@ _Workers = TypeVar("_Workers", bound=PartitionWorkers)
 
 @dataclass(frozen=True)
 class Dataset(Generic[_Workers]):
-    """Rows in this process count as one partition, on which each step runs at once."""
+    """Rows in this process, or partitions that the workers read when they are needed.
+
+    A step on rows in this process runs at once, and they count as a single partition.
+    """
 
     workers: _Workers
     content: Rows | Partitions
@@ -60,7 +63,7 @@ class Dataset(Generic[_Workers]):
 
     @property
     def columns(self) -> int:
-        """About how many the table has."""
+        """Roughly the number of columns."""
         content = self.content
         return len(content.table.columns) if isinstance(content, Rows) else content.columns
 
@@ -69,7 +72,7 @@ class Dataset(Generic[_Workers]):
         return self.map_numbered(partial(_whatever_number, step))
 
     def map_numbered(self, step: Callable[[Rows, int], Rows]) -> Self:
-        """Likewise, for a step that also gets the partition's number."""
+        """As `map`, for a step that also gets the partition's number."""
         content = self.content
         is_here = isinstance(content, Rows)
         return replace(self, content=step(content, 0) if is_here else content.then(step))  # type: ignore[arg-type, union-attr]
@@ -98,7 +101,7 @@ class Dataset(Generic[_Workers]):
         return found if isinstance(self.content, Rows) else self.workers.fetch(found)
 
     def ask_partition(self, number: int, function: Callable[[Rows], _Result]) -> _Result | None:
-        """Reads only that one."""
+        """Applies `function` to one partition, and reads no other."""
         content = self.content
         if isinstance(content, Partitions):
             content = replace(content, only=number)
@@ -109,7 +112,7 @@ class Dataset(Generic[_Workers]):
         return self.fold(partial(_whatever_number, _same), Rows.join)
 
     def count(self) -> int:
-        """The rows that are left."""
+        """The number of rows that are left."""
         return self.ask(_count, sum) or 0
 
 

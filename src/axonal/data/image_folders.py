@@ -23,7 +23,7 @@ class Listing(NamedTuple):
 
 
 def list_images(folder: Path) -> Listing:
-    """At any depth. Hidden files, and what macOS adds to archives, do not count even as strays."""
+    """Finds the images at any depth. Hidden files and macOS's archive extras are ignored."""
     listing, visited, suffixes = Listing([], []), set[str](), SUFFIXES | _UNREADABLE
 
     def fail(error: OSError) -> None:

@@ -27,7 +27,7 @@ class Partitions:
     """The number of the one partition to read, if not all."""
 
     def then(self, step: Step) -> "Partitions":
-        """With one more step."""
+        """The same partitions, with one more step to apply."""
         return replace(self, steps=(*self.steps, step))
 
     def tasks(self, function: Callable[..., Any]) -> Iterator[tuple["PartitionCall", Any]]:

@@ -30,14 +30,14 @@ _LEAST_ENTROPY = 2.0
 
 
 def usual_shape(pictures: Pictures, longest_side: int | None = None) -> Shape:
-    """The images' median shape, scaled to `longest_side`: by default, only down, to 64."""
+    """The images' median shape, scaled to `longest_side`. By default it only shrinks, to 64."""
     *sides, channels = median_shape(pictures)
     factor = (longest_side or min(max(sides), _LONGEST_SIDE)) / max(sides)
     return *(max(1, round(side * factor)) for side in sides), channels
 
 
 def median_shape(pictures: Pictures) -> Shape:
-    """Of a sample, upright. It has 3 channels if any of them is in colour."""
+    """The median shape of a sample of the images, with 3 channels if any is in colour."""
     sizes, channels = [], 1
     for picture in pictures[:: 1 + len(pictures) // _SAMPLED_SIZES]:
         with _opened(picture) as image:
@@ -47,14 +47,17 @@ def median_shape(pictures: Pictures) -> Shape:
 
 
 def have_many_tones(pictures: Pictures) -> bool:
-    """As photos do, unlike drawings, diagrams and masks."""
+    """Whether they have many shades, as photos do, unlike drawings, diagrams and masks."""
     sample = read_images(pictures[:: 1 + len(pictures) // _SAMPLED_TONES], (128, 128, 1), False, 1)
     entropies = [Image.fromarray(pixels[..., 0]).entropy() for pixels in sample]
     return bool(np.median(entropies) > _LEAST_ENTROPY)
 
 
 def read_images(pictures: Pictures, shape: Shape, crop: bool, threads: int) -> Array:
-    """Upright, on white, in 8 bits, and of that shape: stretched, or else cut to the middle."""
+    """Reads images upright, in 8 bits, and with transparent parts on white.
+
+    Each is brought to that shape by stretching it, or else by cutting out its middle.
+    """
     require_memory(len(pictures) * int(np.prod(shape)), f"Reading {len(pictures):,} images")
     pixels = np.empty((len(pictures), *shape), np.uint8)
 

@@ -20,7 +20,7 @@ from axonal.data.totals import summary_rows
 from axonal.engine.buffers import Array
 
 _Profiles: TypeAlias = tuple[dict[str, Profile], dict[str, Profile], frozenset[str]]
-"""Of the inputs and of the targets, and the inputs that the source marks as categories."""
+"""The inputs' profiles, the targets' profiles, and the inputs that are marked as categories."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,14 @@ class Guidance:
 
     options: ReadOptions = field(default_factory=ReadOptions)
     roles: Mapping[str, Role] = field(default_factory=dict)
-    """Of the inputs that have a special one."""
+    """The role of each input that has a special one."""
     target: Role | None = None
     """With None, the targets are labels, and stay as they are."""
     keeps_unlabelled: bool = False
     """Whether rows with an empty target stay, for the caller to refuse."""
     usual_decimal: str | None = "."
     profiles: Mapping[str, Profile] = field(default_factory=dict)
-    """Of the text behind columns that a file has converted."""
+    """The profiles of the original text, for columns that a file has already made numbers."""
     trained: Mapping[str, Spelling] = field(default_factory=dict)
     reads_inputs: bool = True
     """False where a trained model reads them by its own rules."""
@@ -115,7 +115,7 @@ def _target_names(rows: Rows) -> list[str]:
 
 
 def _starts_with_units(rows: Rows) -> bool:
-    columns = [*rows.table.columns.values(), *rows.targets.values()]
+    columns = rows.columns
     if rows.table.rows < 3 or all(cells.dtype != object for cells in columns):
         return False
     first, *below = zip(*(as_objects(cells[:TOP_ROWS]) for cells in columns), strict=True)
@@ -189,7 +189,7 @@ def _read(
 
 
 def _values(name: str, cells: Array, finding: Finding, is_code: bool) -> Array:
-    """A category's cells stay as they are written, so that an ONNX file knows them too."""
+    """Reads a column's cells. A category's stay as written, so that ONNX can match them too."""
     spelling, words, _ = finding
     if spelling.kind != "text" and not is_code:
         return spelling.read(name, cells)

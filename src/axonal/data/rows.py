@@ -47,6 +47,12 @@ class Rows(NamedTuple):
         return Rows(table, targets, *beside, flat=values.ndim == 1)
 
     @property
+    def columns(self) -> list[Array]:
+        """The inputs and then the targets. Text comes as objects in both."""
+        targets = (y.astype(object) if y.dtype.kind == "U" else y for y in self.targets.values())
+        return [*self.table.columns.values(), *targets]
+
+    @property
     def y(self) -> Array:
         """The targets as one array."""
         columns = list(self.targets.values())

@@ -59,7 +59,7 @@ def joined(parts: Sequence[Array]) -> Array:
 
 
 def as_objects(values: Array) -> Array:
-    """As Python's own values. Left to itself, NumPy would make nanoseconds plain integers."""
+    """Converts to Python's own values. NumPy alone would turn nanoseconds into plain integers."""
     return (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).astype(object)
 
 
@@ -133,7 +133,7 @@ def as_number(value: object) -> float:
 
 
 def as_time(value: datetime.date | np.datetime64) -> np.datetime64:
-    """To the microsecond, and in UTC if it has a zone."""
+    """A date as datetime64 in microseconds, and in UTC if it has a time zone."""
     if isinstance(value, datetime.datetime) and value.tzinfo:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     return np.datetime64(value, "us")  # type: ignore[call-overload]

@@ -128,13 +128,8 @@ def _is_mean(values: Array, sums: _Sums) -> bool:
     return bool(fits.sum() > len(values) / 2)
 
 
-def _columns(rows: Rows) -> list[Array]:
-    targets = (y.astype(object) if y.dtype.kind == "U" else y for y in rows.targets.values())
-    return [*rows.table.columns.values(), *targets]
-
-
 def _ending(options: ReadOptions, rows: Rows) -> _Ending | None:
-    columns = [cells[-_GLANCE_ROWS:] for cells in _columns(rows)]
+    columns = [cells[-_GLANCE_ROWS:] for cells in rows.columns]
     ends = range(-min(rows.table.rows, _MOST_SUMMARY_ROWS + _MOST_NOTES), 0)
     places = [n for n in ends if any(_is_number(cells[n]) for cells in columns)]
     if not (places := places[-_MOST_SUMMARY_ROWS:]):
@@ -174,5 +169,5 @@ def _numbers(spelling: Spelling, cells: Array) -> Array:
 
 
 def _sums_above(ending: _Ending, last_partition: int, rows: Rows, number: int) -> _Sums:
-    columns, end = _columns(rows), ending.places[0] if number == last_partition else None
+    columns, end = rows.columns, ending.places[0] if number == last_partition else None
     return _Sums.of(_numbers(s, columns[n][:end]) for n, s in ending.spellings.items())

@@ -73,7 +73,10 @@ def _combination(builder: Builder, combination: Combination, numbers: list[str])
 
 
 def _statistics(builder: Builder, statistics: LevelStatistics, codes: list[str]) -> list[str]:
-    """No stored key has a code of 0 in it, so such levels are unknown without a check."""
+    """Looks up the statistics of levels.
+
+    An unknown level has the code 0, which is in no stored key, so it needs no check of its own.
+    """
     node, (keys, *others) = builder.node, codes
     for each in others:
         keys = node("Add", node("Mul", keys, np.int64(KEY_BASE)), each)

@@ -33,7 +33,7 @@ def add_resizing(builder: Builder, images: str, shape: Shape, crops: bool) -> st
 
 
 def _weights(builder: Builder, side: str, scale: str, count: int) -> str:
-    """Of (side, count), for new pixels that lie `scale` apart around the middle."""
+    """The filter's weights, of shape (side, count), for new pixels that lie `scale` apart."""
     node = builder.node
     offsets = node("Mul", np.arange(count, dtype=_f) + _f((1 - count) / 2), scale)
     centres = node("Add", offsets, node("Mul", side, _f(0.5)))

@@ -102,7 +102,7 @@ def _feature_maps(links: Sequence[_Link], axes: Axes) -> None:
 
 
 def _stack(axes: Axes, place: int, shape: Shape, largest: int, colour: str) -> None:
-    """More channels get more sheets, and more pixels larger ones, both less than in proportion."""
+    """Draws a stack of sheets. Their count and size grow slowly with the channels and pixels."""
     if len(shape) == 1:
         height, width, sheets = min(1, 0.1 + 0.09 * math.log2(shape[0])), 0.1, 1
     else:

@@ -28,7 +28,7 @@ def label(name: object, length: int = _LABEL_LENGTH) -> str:
 
 
 def space_ticks(axes: Axes, is_time: bool = False) -> Axes:
-    """Few enough along the bottom that long numbers and dates stay apart."""
+    """Puts few enough ticks on the x axis that long numbers and dates stay apart."""
     if is_time:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))

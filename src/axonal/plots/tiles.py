@@ -13,7 +13,7 @@ _GAP = "#c9d7ea"
 
 
 def as_pictures(rows: Array, shape: tuple[int, int] | None) -> Array:
-    """With no `shape`, they are as square as can be."""
+    """Reshapes each row as a picture. With no `shape`, the pictures are as square as can be."""
     size = rows.shape[1]
     if shape is None:
         height = max(n for n in range(1, math.isqrt(size) + 1) if size % n == 0)
@@ -26,7 +26,10 @@ def as_pictures(rows: Array, shape: tuple[int, int] | None) -> Array:
 def draw_tiles(
     pictures: Array, axes: Axes | None, columns: int | None = None, signed: bool = True
 ) -> Axes:
-    """`signed` ones each get their own scale around 0, and colour if they have an axis of three."""
+    """Draws the pictures in a grid.
+
+    Each `signed` picture gets its own scale around 0. One with three channels is in colour.
+    """
     count, height, width, *colours = pictures.shape
     if not count:
         raise ValueError("There is nothing to draw.")

@@ -17,7 +17,7 @@ from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
 from axonal.nn.layers import Layer
 from axonal.nn.losses import Loss
 
-# Each belongs to the running program, not to the model.
+# These parameters are not saved: they belong to the running program, and not to the model.
 _UNSAVED = ("callback", "checkpoint", "_metadata_request")
 _FROM_TEXT: dict[str, Callable[[str], object]] = {
     "date": date.fromisoformat,

@@ -86,7 +86,7 @@ class Target:
         return np.unique(np.where(pinned, points.round(), points), axis=0)
 
     def unscaled(self, weights: Array, bias: Array) -> tuple[Array, Array]:
-        """A first layer for the box, from one for the unit cube."""
+        """Converts a first layer that reads points in the unit cube to one that reads the box."""
         weights = weights / self.size[:, None]
         return weights, bias - self.low @ weights
 

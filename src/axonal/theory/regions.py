@@ -94,7 +94,7 @@ def linear_regions(
 
 
 def _whole(matrix: Array) -> Array:
-    """The matrix times the power of two that makes it whole."""
+    """Scales the matrix by a power of two until all entries are integers, for exact arithmetic."""
     if not np.isfinite(matrix).all():
         raise ValueError("The model's weights are not finite.")
     ratios = [value.as_integer_ratio() for value in matrix.ravel().tolist()]

@@ -113,7 +113,10 @@ def _separability(X: Array, y: Array) -> Separable | Inseparable:
 
 
 def separating_normal(centered: Array, signs: Array) -> tuple[Array | None, Array]:
-    """That of some plane between the rows of sign -1 and +1, if any, and the rows' multipliers."""
+    """The normal of a plane between the rows of sign -1 and +1, and the rows' dual weights.
+
+    The normal is None if no plane separates them.
+    """
     spread = np.where(np.ptp(centered, axis=0) > 0, np.ptp(centered, axis=0), 1)
     # The answer does not depend on the columns' units, so it is found where they are alike.
     plane, shares = _widest_plane(_signed_rows(centered / spread, signs, 1))

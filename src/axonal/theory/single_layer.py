@@ -61,7 +61,7 @@ def unit_targets(model: LinearModel, y: ArrayLike) -> Array:
 
 
 def respond(model: LinearModel, sums: Array, targets: Array) -> Response:
-    """The last axis of `sums` is the units."""
+    """What the units make of their summed inputs, whose last axis is the units."""
     if isinstance(model, Adaline):
         given = model.activation
         activation = ACTIVATIONS[given] if isinstance(given, str) else given

@@ -21,14 +21,14 @@ from axonal.workflows.forecasts import (
 
 
 class Extras(NamedTuple):
-    """What was asked for beside the predictions, by the names of the options."""
+    """The options of `predict` that ask for more than the predictions."""
 
     interval: float | None = None
     quantiles: Sequence[float] = ()
     explain: int = 0
 
     def check(self, model: Any) -> None:
-        """Raises if the model cannot give it."""
+        """Raises if the model cannot give what these options ask for."""
         if (self.interval is not None or self.quantiles) and is_classifier(model):
             option = "--quantiles" if self.quantiles else "--interval"
             raise ValueError(f"{option} is for a model that predicts a quantity, not a class.")
@@ -39,7 +39,7 @@ class Extras(NamedTuple):
 def answers(
     model: Any, targets: Sequence[str], table: Table, extras: Extras, exposure: str | None
 ) -> dict[str, Array]:
-    """By name, in the order in which they are written. `exposure` is a column of the table."""
+    """The output's columns, by name and in order. `exposure` names a column of the table."""
     found, columns, others = forecasts(model, table), dict[str, Array](), {}
     if exposure is not None:
         spans = table.columns[exposure]
@@ -65,7 +65,10 @@ def answers(
 def _reasons(
     model: Any, targets: Sequence[str], found: Sequence[Forecast], table: Table, count: int
 ) -> Iterator[tuple[str, Array]]:
-    """The largest contributions. Of over two classes, they are those to the predicted one."""
+    """The columns for each row's largest contributions.
+
+    With more than two classes, they are the contributions to the predicted class.
+    """
     explained, rows = explain(model, table), np.arange(table.rows)
     for index, (ending, forecast) in enumerate(zip(name_endings(targets), found, strict=True)):
         explanation = explained[index] if isinstance(explained, list) else explained

@@ -22,15 +22,17 @@ from axonal.workflows.scores import Evidence, Jackknife, best_guess, margin
 from axonal.workflows.splits import FOLDS, Split
 from axonal.workflows.templates import rarer_class, template_for
 
-# A fifth of fewer rows, or of fewer rows of a class, is too little to score on.
+# Up to this many rows, or with a class this small, a held-out fifth is too little for a score. Such
+# a table is cross-validated.
 _SMALL_TABLE, _SMALL_CLASS = 1500, 150
 _MOST_SCORED_FITS = 2 * FOLDS
-# The members of a model that is only scored. A small table needs more, to calibrate on.
+# A model that is trained only to be scored has this many members. A small table gets more, since
+# the members' validation rows also calibrate the model.
 _FEW_MEMBERS, _SMALL_TABLE_MEMBERS = 2, 4
 
 
 class _Trial(NamedTuple):
-    """One score that is to be had."""
+    """One score to compute: how rows are held out, in how many folds, and with how many members."""
 
     split: Split
     folds: int
@@ -47,7 +49,7 @@ class _HeldOut(NamedTuple):
 
 
 class _Fitter:
-    """Shares the time limit among the fits, by their members, and names their checkpoints."""
+    """Runs all the fits of `train`. It shares the time limit among them by their members."""
 
     def __init__(self, template: TabularModel, options: TrainOptions, began: float) -> None:
         self._template, self._options, self._began = template, options, began
@@ -55,7 +57,7 @@ class _Fitter:
         self.members_left, self._scored = self.all_members, 0
 
     def scored(self, dataset: Dataset[Workers], members: int) -> TabularModel:
-        """A model that only stands in for the one that is kept."""
+        """Fits a smaller model, whose score stands in for that of the saved one."""
         model = clone(self._template).set_params(n_members=members)
         self._scored += 1
         if is_classifier(model):  # A fold may lack a class, and the kept model decides anyway.
@@ -63,7 +65,7 @@ class _Fitter:
         return self._fitted(model, dataset, members, f".{self._scored}", None)
 
     def kept(self, dataset: Dataset[Workers], encoding: Encoding) -> TabularModel:
-        """The one that `fit` gives in Python."""
+        """Fits the model that is saved, which is the same one that `fit` gives in Python."""
         self.members_left = self.all_members
         model = self._fitted(clone(self._template), dataset, self.all_members, "", encoding)
         return model.set_params(
@@ -92,7 +94,7 @@ class _Fitter:
 
 
 def remove_checkpoints(options: TrainOptions, targets: int) -> None:
-    """Those of all the fits, once the model is saved."""
+    """Removes the checkpoints of all the fits, once the model is saved."""
     fits = ["", *(f".{number + 1}" for number in range(_MOST_SCORED_FITS))]
     for fit in fits if options.checkpoint else ():
         for target in ("", *(f".y{number + 1}" for number in range(targets))):
@@ -172,11 +174,12 @@ def _trials(table: TrainingTable, is_class: bool, all_members: int) -> list[_Tri
 
 
 def _understates(trial: _Trial, held_out: _HeldOut, all_members: int) -> bool:
-    """Whether all the members would lower the loss by more than its standard error.
+    """Whether a model with all members would score better by more than the standard error.
 
-    An average of m members loses V / m to their disagreement, and V shows in those that there are.
+    The loss of an average of m members has a part V / m that comes from their disagreement. V is
+    estimated from the members that were trained.
     """
-    # The scores of a table that needs folds are far less certain than that.
+    # A cross-validated table is small, so its scores are too uncertain for this gain to show.
     if (members := trial.members) == all_members or trial.folds > 1:
         return False
     ((model, rows),) = held_out.folds

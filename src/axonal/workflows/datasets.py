@@ -22,7 +22,7 @@ from axonal.workflows.targets import Counts, class_names, count_values, merge_co
 
 
 class Roles(NamedTuple):
-    """The columns that the user has named."""
+    """The columns to which the options give a special role. `moment` is the time column."""
 
     group: str | None = None
     moment: str | None = None
@@ -37,18 +37,18 @@ class Roles(NamedTuple):
 
     @property
     def left_out(self) -> dict[str, str]:
-        """Their entries among the columns."""
+        """The columns that are not inputs, each with its entry for the list of columns."""
         named = {self.group: "group", self.weight: "weight", self.exposure: "exposure"}
         entries = {name: f"left out: the {role}" for name, role in named.items() if name}
         return dict.fromkeys(self.dropped, "left out: dropped") | entries
 
     @property
     def amounts(self) -> list[str]:
-        """Those that weigh the rows."""
+        """The names of the weight and exposure columns, as far as they were given."""
         return [name for name in (self.weight, self.exposure) if name is not None]
 
     def weighed(self, rows: Rows) -> Rows:
-        """With weights, with rates as targets, and without the rows that count for nothing."""
+        """Sets the rows' weights, divides the targets by any exposure, and drops weights of 0."""
         if self.weight is not None:
             rows = rows._replace(weights=_amounts(rows, self.weight, "--weight"))
         if self.exposure is not None:
@@ -56,14 +56,14 @@ class Roles(NamedTuple):
         return rows if rows.weights is None else rows.take(rows.weights > 0)
 
     def no_rows(self, targets: Sequence[str]) -> ValueError:
-        """The error for a table of which none are left."""
+        """The error for a table in which no row is left to train on."""
         if not self.amounts:
             return no_targets(targets)
         amounts = " and ".join(map(repr, self.amounts))
         return ValueError(f"No row has both a target and more than 0 in {amounts}.")
 
     def for_fit(self, groups: str | None, rows: Rows) -> Rows:
-        """With only the inputs, and with that column as the groups."""
+        """Keeps only the input columns, and makes the column named `groups` the rows' groups."""
         table, left_out = rows.table, self.left_out
         inputs = {name: cells for name, cells in table.columns.items() if name not in left_out}
         owners = None if groups is None else table.columns[groups]
@@ -82,17 +82,21 @@ def _amounts(rows: Rows, name: str, option: str) -> Array:
 
 
 class Sides(NamedTuple):
-    """One way to hold rows out."""
+    """One split of the table into rows to train on and rows to score on."""
 
     dataset: Dataset[Workers]
-    """To fit on."""
+    """The rows to train on."""
     seen: Rows
-    """Its rows, or a sample of them."""
+    """Those rows in this process, or a sample of them."""
     unseen: Rows
 
 
 class TrainingTable:
-    """Of rows outside this process, only a sample and the rows to score on ever come here."""
+    """The labelled rows, wherever they are.
+
+    Of a table that is streamed or on a cluster, only a sample and the rows to score on are fetched
+    into this process.
+    """
 
     def __init__(self, dataset: Dataset[Workers], roles: Roles, targets: Sequence[str]) -> None:
         dataset = dataset.map(roles.weighed)
@@ -116,11 +120,11 @@ class TrainingTable:
         self.sample = content if isinstance(content, Rows) else _with_classes(names, self.sample)
 
     def whole(self) -> Dataset[Workers]:
-        """To fit on all rows."""
+        """All rows, ready for a fit."""
         return self._dataset.map(partial(self.roles.for_fit, self.roles.group))
 
     def sides(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
-        """For each of the first `folds`, unless it has no rows on one side."""
+        """Yields the split for each fold, and skips a fold that leaves one side empty."""
         is_here = isinstance(self._dataset.content, Rows)
         found = self._dealt if is_here else self._keyed
         for dataset, seen, unseen in found(split, seed, is_class, folds):

@@ -116,7 +116,7 @@ def evaluate(
 
 
 def _guesses_of_training(model: TabularModel) -> list[Array] | None:
-    """A file of version 1 has none."""
+    """Training's mean or class shares, which a model file of version 1 does not keep."""
     kept = [ensemble.target.guess for ensemble in model.ensembles_]
     if kept[0] is None:
         return None

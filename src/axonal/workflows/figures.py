@@ -69,7 +69,7 @@ def _errors(forecast: Forecast, y: Array, weights: Array) -> Iterator[Drawing]:
 
 
 def _over_time(model: Any, evidence: Evidence, both: list[Forecast], y: Array) -> Iterator[Drawing]:
-    """By the time column, or else by the first date."""
+    """The figure of the loss over the time column, or else over the first column of dates."""
     table = evidence.rows.table
     dates = [column.name for column in model.encoding_.quantities if column.is_time]
     if (name := evidence.moment or next(iter(dates), None)) is None:

@@ -41,7 +41,8 @@ def _files_behind(path: Path) -> list[Path]:
     try:
         return find_files(path)
     except FileNotFoundError:
-        return [path]  # Whoever opens it says so.
+        # The error comes later, from the code that opens the file.
+        return [path]
 
 
 def refuse_for_images(**options: object) -> None:
@@ -51,7 +52,7 @@ def refuse_for_images(**options: object) -> None:
 
 
 def load_for_files(path: PathLike) -> TabularModel | ImageModel:
-    """A model that the commands can use."""
+    """Loads a model, and refuses one that cannot read tables or images from files."""
     if imagenet.is_name(path):
         return ImageClassifier(pretrained=str(path)).fit()
     model = load(path)
@@ -66,7 +67,7 @@ def load_for_files(path: PathLike) -> TabularModel | ImageModel:
 def with_amounts(
     source: ModelInput, model: TabularModel, options: ReadOptions, names: Iterable[str]
 ) -> ModelInput:
-    """The same file, of which these columns are also read, as the model's own numbers are."""
+    """The same input, which also reads these columns, such as the exposure, as numbers."""
     columns, needed = model.encoding_.columns, model.encoding_.needed
     added = [
         Quantity(name, Spelling("number"), None, {}, False, -math.inf, math.inf)

@@ -22,16 +22,16 @@ class Forecast(NamedTuple):
     power: float = 0.0
     """Of the Tweedie deviance that a regressor has minimised. The squared error has 0."""
     quantile: float | None = None
-    """The one that the values are, if they are no means."""
+    """The quantile that the values estimate, or None if they estimate the mean."""
 
     def take(self, rows: Array) -> "Forecast":
-        """For those rows."""
+        """The forecast for only these rows."""
         probabilities = None if self.probabilities is None else self.probabilities[rows]
         return self._replace(values=self.values[rows], probabilities=probabilities)
 
 
 def forecasts(model: Any, table: Table) -> list[Forecast]:
-    """One for each target of a tabular model."""
+    """A tabular model's forecast for each of its targets."""
     if not is_classifier(model):
         power = model.tweedie_power if model.loss == "tweedie" else _POWERS.get(model.loss, 0.0)
         quantile = {"absolute": 0.5, "quantile": model.quantile}.get(model.loss)
@@ -48,7 +48,7 @@ def _decided(model: Any, probabilities: Array) -> Forecast:
 
 
 def pooled(model: Any, folds: Sequence[Sequence[Forecast]]) -> list[Forecast]:
-    """The folds' forecasts end to end, with the classes and the threshold of `model`."""
+    """Joins the folds' forecasts, and decides them by the classes and threshold of `model`."""
     if not is_classifier(model):
         return [
             each[0]._replace(values=np.concatenate([forecast.values for forecast in each]))
@@ -62,7 +62,7 @@ def pooled(model: Any, folds: Sequence[Sequence[Forecast]]) -> list[Forecast]:
 
 
 def _for_classes(classes: Array, forecast: Forecast) -> Array:
-    """A fold may have had no row of some class to learn from."""
+    """The probabilities of all `classes`, with 0 for any that this fold's model never saw."""
     assert forecast.classes is not None
     probabilities = np.zeros((len(forecast.values), len(classes)))
     probabilities[:, class_places(classes, forecast.classes)] = forecast.probabilities
@@ -70,19 +70,19 @@ def _for_classes(classes: Array, forecast: Forecast) -> Array:
 
 
 def class_places(classes: Array, y: Array) -> Array:
-    """-1 for a class that the model never saw."""
+    """The index of each label in `classes`, or -1 for a class that the model never saw."""
     places = {name: place for place, name in enumerate(classes.tolist())}
     return np.array([places.get(name, -1) for name in y.tolist()])
 
 
 def counts_something(classes: Sequence[object]) -> bool:
-    """Whether they are whole numbers with a mean. Of 0 and 1, that is only a probability."""
+    """Whether the classes are three or more whole numbers, so that their mean is useful."""
     is_whole = (type(name) in (int, float) and name % 1 == 0 for name in classes)  # type: ignore[operator]
     return len(classes) > 2 and all(is_whole)
 
 
 def name_endings(targets: Sequence[str]) -> list[str]:
-    """With several targets, the name of each column of results carries its target's."""
+    """The suffix for each target's output columns. It is empty if there is only one target."""
     return [f"_{target}" * (len(targets) > 1) for target in targets]
 
 

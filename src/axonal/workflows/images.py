@@ -43,7 +43,7 @@ class Labelled(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """A mask of the images to score on, and a number for those of them that are not independent."""
+    """The images to score on, as a mask. Those that are not independent share one of `blocks`."""
 
     how: str
     mask: Array
@@ -53,7 +53,7 @@ class HeldOut(NamedTuple):
 def train_images(
     folder: Path, output: PathLike | None, options: TrainOptions, report: PathLike | None = None
 ) -> Assessment:
-    """For a folder with a sub-folder for each class."""
+    """Runs `train` on a folder that has a sub-folder for each class."""
     output, listing = output or f"{folder.resolve().name or 'model'}.axonal", list_images(folder)
     protect([output, report, options.checkpoint], listing.images)
     y = folder_classes(folder, listing.images)
@@ -79,10 +79,10 @@ def fit_and_score(
     watch: bool,
     held_out: HeldOut | None = None,
 ) -> tuple[ImageModel, Assessment, ImageEvidence]:
-    """Scores a model on images that it never saw, and gives the model to keep.
+    """Scores a model on images that it never saw, and gives the model to save.
 
-    If few were held out for the number of images, that is the same one. Otherwise a second
-    learns from all images. With `watch`, the first is also scored after each epoch.
+    A second model then learns from all images, unless the held-out ones are too small a share to
+    matter. With `watch`, the first model is also scored after each epoch.
     """
     template, notes = _template(list(data.paths), is_class, options)
     is_pretrained = template.pretrained != "none"
@@ -117,21 +117,21 @@ def fit_and_score(
 
 
 def save_trained(model: ImageModel, output: PathLike, options: TrainOptions) -> None:
-    """The checkpoints are of no more use then."""
+    """Saves the model, and removes the checkpoints, which are then of no more use."""
     save(model, output)
     for path in filter(None, _checkpoints(options)):
         Path(path).unlink(missing_ok=True)
 
 
 def _checkpoints(options: TrainOptions) -> list[str | None]:
-    """For the model that is scored, and for the one that is kept."""
+    """The checkpoint's path for the model that is scored, and for the one that is saved."""
     return [f"{options.checkpoint}{end}" if options.checkpoint else None for end in (".1", "")]
 
 
 def _template(
     paths: list[Path], is_class: bool, options: TrainOptions
 ) -> tuple[ImageModel, list[str]]:
-    """With its weights settled, and a note that says how."""
+    """The unfitted estimator, and a note on whether it starts from pretrained weights."""
     kind = ImageClassifier if is_class else ImageRegressor
     model = kind(architecture=options.architecture, **options.shared_settings())
     check_parameters(model)
@@ -156,19 +156,22 @@ def _template(
 
 
 def announce_download(source: str, options: TrainOptions) -> None:
-    """Says so beforehand, if these weights are not on this computer yet."""
+    """Tells the user of the download, if these weights are not on this computer yet."""
     if options.progress and imagenet.needs_download(source):
         repository = imagenet.REPOSITORIES[source]
         print(f"Downloading {repository} from Hugging Face, this once.", file=sys.stderr)
 
 
 def protect(outputs: Sequence[PathLike | None], images: Sequence[Path]) -> None:
-    """Only a file that exists can be one of the images, and comparing with them all is slow."""
+    """Raises if an output would overwrite one of the images.
+
+    Comparing with every image is slow, so it is done only if an output exists already.
+    """
     check_outputs(outputs, images if any(o and Path(o).exists() for o in outputs) else [])
 
 
 def _at_random(X: Array, classes: Array | None, seed: int) -> HeldOut:
-    """Each class in proportion. Copies of an image stay on one side."""
+    """Holds out images of each class in proportion. Copies of an image stay on one side."""
     _, firsts, copies = np.unique(list(map(zlib.crc32, X)), return_index=True, return_inverse=True)
     folds, random = max(_FOLDS, len(X) // _MOST_HELD_OUT), np.random.RandomState(seed)
     strata = None if classes is None else numbered(classes)[firsts]
@@ -188,7 +191,7 @@ def _forecasts(model: ImageModel, X: Array | Sequence[Path]) -> list[Forecast]:
 def _scores(
     evidence: ImageEvidence, references: Sequence[Array], blocks: Array | None = None
 ) -> dict[str, object]:
-    """The guess is the best for each target's values in `references`."""
+    """The scores, beside those of always guessing from the targets in `references`."""
     jackknife = Jackknife.of(len(evidence.paths), blocks=blocks)
     each = zip(evidence.targets.items(), evidence.forecasts, references, strict=True)
     scores = {
@@ -199,7 +202,7 @@ def _scores(
 
 
 def described(model: ImageModel) -> Assessment:
-    """With its own names for the targets."""
+    """Describes an image model, with its targets' names and the size of its images."""
     result = describe_model(model)
     result.targets = result.targets or output_names("y", model.n_outputs_)
     height, width, channels = model.image_shape_
@@ -224,7 +227,7 @@ def in_batches(model: ImageModel, paths: Sequence[Path]) -> Iterator[tuple[slice
 def image_predictions(
     model: ImageModel, path: PathLike, source: Path, output: PathLike | None
 ) -> tuple[Assessment, Iterator[dict[str, Array]]]:
-    """For a folder or one file. The batches of columns are computed as they are taken."""
+    """Runs `predict` on a folder or on one image. Each batch is computed when it is needed."""
     listing = Listing([source], []) if source.is_file() else list_images(source)
     protect([output], listing.images)
     root, result = source.parent if source.is_file() else source, described(model)
@@ -253,7 +256,7 @@ def _ranked(forecast: Forecast, names: Array) -> dict[str, Array]:
 def evaluate_images(
     model: ImageModel, path: PathLike, folder: Path, report: PathLike | None = None
 ) -> Assessment:
-    """For a folder with a sub-folder for each class."""
+    """Runs `evaluate` on a folder that has a sub-folder for each class."""
     if not is_classifier(model):
         raise ValueError("A folder gives its images classes, but this model predicts quantities.")
     listing, result = list_images(folder), described(model)
@@ -281,7 +284,7 @@ def add_scores(
 
 
 def _pooled(batches: Sequence[Sequence[Forecast]]) -> list[Forecast]:
-    """For each target, the batches end to end."""
+    """Joins the batches into one forecast for each target."""
     found = []
     for parts in zip(*batches, strict=True):
         chances = [part.probabilities for part in parts if part.probabilities is not None]

@@ -39,7 +39,7 @@ class ImageEvidence(NamedTuple):
 
 
 def write_image_report(result: Assessment, evidence: ImageEvidence, path: PathLike) -> None:
-    """Beside the scores: those by class, figures, and the worst mistakes."""
+    """Writes the scores, the scores of each class, the figures and the worst mistakes."""
     write_page(result, [_STYLE, *_sections(evidence)], path)
 
 

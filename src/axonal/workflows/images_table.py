@@ -31,7 +31,10 @@ _OPTIONS = ("task", "drop", "group", "time_column")
 
 
 def suits_image_estimator(table: TrainingTable, options: TrainOptions) -> bool:
-    """Other inputs, several class targets and most options of tables need a tabular estimator."""
+    """Whether an image estimator will do.
+
+    Other input columns, several class targets and most options for tables need a tabular one.
+    """
     shared = (*_OPTIONS, *vars(options.reading))
     return not (
         table.encoding.needed.keys() - {table.roles.image, table.roles.moment}
@@ -41,7 +44,7 @@ def suits_image_estimator(table: TrainingTable, options: TrainOptions) -> bool:
 
 
 def image_features(column: str, options: TrainOptions) -> dict[str, str]:
-    """The tabular estimators' parameter."""
+    """The value of a tabular estimator's `image_features` for this column of photos."""
     if options.size or options.architecture or options.pretrained == "none":
         raise ValueError(
             "Beside other columns or options of tables, photos need a pretrained network, so "
@@ -61,7 +64,7 @@ def train_on_table(
     options: TrainOptions,
     report: PathLike | None,
 ) -> Assessment:
-    """With an image estimator, for the task that the targets call for."""
+    """Runs `train` with an image classifier or regressor, as the targets call for."""
     column = str(table.roles.image)
     if not images.FEWEST_IMAGES <= table.rows == table.sample.table.rows:
         raise ValueError(
@@ -96,7 +99,7 @@ def train_on_table(
 
 
 def is_table_for(model: ImageModel, file: Path) -> bool:
-    """Paths are read only from the column that was named in training."""
+    """Whether `file` is a table of paths, which only a model trained on such a table reads."""
     return "image_column_" in vars(model) and not (file.is_dir() or file.suffix.lower() in SUFFIXES)
 
 
@@ -107,7 +110,7 @@ def table_predictions(
     keep: Sequence[str],
     reading: ReadOptions,
 ) -> tuple[Assessment, Iterator[dict[str, Array]]]:
-    """The batches of columns are computed as they are taken."""
+    """Runs `predict` on a table of paths. Each batch is computed when it is needed."""
     result = images.described(model)
     with open_table(file, reading, Expected([model.image_column_])) as table:
         column = table.find(model.image_column_, by_position=False)
@@ -133,7 +136,7 @@ def evaluate_table(
     reading: ReadOptions,
     report: PathLike | None,
 ) -> Assessment:
-    """Rows without a target are left out."""
+    """Runs `evaluate` on a table of paths, and leaves out the rows that have no target."""
     result, columns = images.described(model), read_table(file, **vars(reading))
     names = target or result.targets
     if len(names) != len(result.targets):

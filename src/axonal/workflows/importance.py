@@ -19,14 +19,14 @@ _CELLS = 50_000_000
 
 
 class Rise(NamedTuple):
-    """In the main loss, with its 95% margin."""
+    """How much the main loss rises, and half the width of its 95% interval."""
 
     amount: float
     margin: float
 
 
 def permutation_importance(evidence: Evidence) -> list[dict[str, Rise]]:
-    """For each target, by column. A few rows are shuffled many times."""
+    """For each target, the rise for each column. A small table is shuffled several times."""
     names = list(dict.fromkeys(n for model, _ in evidence.folds for n in model.encoding_.needed))
     random, rows = np.random.default_rng(0), evidence.rows
     budget = max(_FEWEST_ROWS, min(_MOST_ROWS, _CELLS // len(names) ** 2))
@@ -57,11 +57,14 @@ def _losses(
     shuffles: int,
     random: np.random.Generator,
 ) -> Iterator[Array]:
-    """(targets, rows): first as they are, and then with each column from the `donors`."""
+    """Yields losses of shape (targets, rows): for the rows as they are, then for each column.
+
+    A column is shuffled by giving it the values of random rows of `donors`.
+    """
     count = shuffles * own.table.rows
     columns = {name: np.tile(own.table.columns[name], shuffles) for name in names}
     table = own.table._replace(columns=columns, rows=count)
-    # One draw for all columns, so that their rises differ by as little chance as can be.
+    # All columns use the same donors, so that chance hardly affects how they compare.
     drawn = np.resize(random.permutation(donors.table.rows), count)
     others = {name: donors.table.columns[name][drawn] for name in names}
     for copies, changed in chain([(1, table)], with_each_replaced(table, others)):

@@ -67,7 +67,7 @@ def _mean(values: Array, weights: Array) -> float:
 
 
 def metrics_of(forecast: Forecast, y: Array) -> dict[str, Metric]:
-    """All that suit the task, by name."""
+    """All the metrics that suit the task, by name."""
     main = {main_loss(forecast): mean_loss(main_loss(forecast), row_losses(forecast, y))}
     if forecast.classes is None or forecast.probabilities is None:
         squares = (forecast.values - y) ** 2
@@ -100,7 +100,7 @@ class Ranking:
         self._probabilities, self._positive = -lowered, positive
 
     def _totals(self, weights: Array) -> tuple[Array, Array]:
-        """Of the positive rows and of the others, at each distinct probability."""
+        """The weight of the positive rows, and of the others, at each distinct probability."""
         hits = np.bincount(self._ranks, weights * self._positive)
         return hits, np.bincount(self._ranks, weights * ~self._positive)
 
@@ -110,7 +110,7 @@ class Ranking:
         return _ratio((misses * (hits.cumsum() - hits / 2)).sum(), hits.sum() * misses.sum())
 
     def curve(self, weights: Array) -> tuple[Array, Array]:
-        """The precision and the recall of calling every row down to each probability positive."""
+        """The precision and the recall with each distinct probability as the threshold."""
         hits, misses = (totals.cumsum() for totals in self._totals(weights))
         return hits / np.where(hits > 0, hits + misses, 1), hits / (hits[-1] or np.nan)
 
@@ -120,13 +120,13 @@ class Ranking:
         return float((precisions * np.diff(recalls, prepend=0)).sum())
 
     def best_threshold(self, weights: Array) -> float:
-        """The one with the highest F1, or a half if there is no positive row."""
+        """The threshold with the highest F1, or 0.5 if there is no positive row."""
         precisions, recalls = self.curve(weights)
         if np.isnan(recalls[-1]):
             return 0.5
         best = np.argmax(precisions * recalls / np.where(recalls > 0, precisions + recalls, 1))
         high, low = np.r_[self._probabilities, 0][best : best + 2]
-        # The shortest number that is above the one and below the other.
+        # Any threshold between the two is as good, so take the one with the fewest digits.
         middle = min(max((high + low) / 2, _SMALLEST_PROBABILITY), 1 - _SMALLEST_PROBABILITY)
         rounded = (float(f"{middle:.{digits}g}") for digits in range(2, 8))
         return next((each for each in rounded if low < each < high), float(middle))

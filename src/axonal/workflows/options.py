@@ -33,7 +33,7 @@ class _TableOptions:
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def given_for_tables(self) -> dict[str, Any]:
-        """For each option that images lack, something true if it was given."""
+        """The options that apply only to tables. Those that the user has set have a true value."""
         own = vars(self)
         given = {
             name: bool(own[name]) if default == () else own[name] != default

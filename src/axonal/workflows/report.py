@@ -35,7 +35,7 @@ img { width: 100% }
 
 
 def write_report(result: Assessment, model: TabularModel, path: PathLike) -> None:
-    """For a model of tables."""
+    """Writes the report of a tabular model."""
     from axonal.workflows.figures import figures
 
     assert result.evidence is not None
@@ -48,7 +48,7 @@ def write_report(result: Assessment, model: TabularModel, path: PathLike) -> Non
 
 
 def write_page(result: Assessment, sections: Iterable[str], path: PathLike) -> None:
-    """What was read, the warnings and the scores, and then those `sections` of HTML."""
+    """Writes a page with what was read, the warnings, the scores, and then the `sections`."""
     lines = summary.reading_lines(result), summary.task_lines(result), summary.advice_lines(result)
     parts = [_HEAD, *(f"<p>{escape(line)}</p>" for line in chain(*lines))]
     parts += (f'<p class="warning">{escape(line)}</p>' for line in summary.warning_lines(result))

@@ -19,7 +19,7 @@ from axonal.workflows.scores import Evidence
 
 @dataclass
 class Assessment:
-    """A workflow fills in what it knows, and leaves the rest empty."""
+    """The result of any command. A workflow fills in what it knows, and leaves the rest empty."""
 
     estimator: str
     task: str
@@ -29,7 +29,7 @@ class Assessment:
     classes: dict[str, list[Any]] = field(default_factory=dict)
     positive: dict[str, Any] = field(default_factory=dict)
     threshold: float = 0.0
-    """If training has chosen it."""
+    """The threshold that `--threshold auto` chose, or else 0."""
     columns: dict[str, str] = field(default_factory=dict)
     model: str = ""
     file: str = ""
@@ -37,7 +37,7 @@ class Assessment:
     rows: int = 0
     unit: str = field(default="rows", repr=False)
     trained_rows: int = 0
-    """Of the saved model, if that may be fewer than all."""
+    """The number of rows that the saved model learnt from, where 0 means all."""
     strays: list[str] = field(default_factory=list)
     empty_rows: int = 0
     unlabelled_rows: int = 0
@@ -58,7 +58,7 @@ class Assessment:
         preparation: Preparation | None = None,
         amounts: Sequence[str] = (),
     ) -> None:
-        """With no count of `labelled` rows, every row was used, even an empty one."""
+        """Notes how the file was read. Without `labelled`, every row counts, even an empty one."""
         source, self.weighted_by = file.source, list(amounts)
         self.file, self.layout, self.rows = file.path, source.description, source.rows
         self.notes = ["Left out the row of units under the header."] * source.has_units_row
@@ -71,12 +71,12 @@ class Assessment:
             )
 
     def count_surprises(self, encoding: Encoding, table: Table) -> None:
-        """Adds the values of these rows that training never saw."""
+        """Counts the values in these rows that are unlike any in training."""
         for name, kind, rows in encoding.surprises(table):
             self.add_surprise(name, kind, int(rows.sum()))
 
     def add_surprise(self, column: str, kind: str, count: int) -> None:
-        """Adds that many, if there are any."""
+        """Adds `count` values of this kind, such as "unseen", to the column's surprises."""
         if count:
             counts = self.surprises.setdefault(column, {})
             counts[kind] = counts.get(kind, 0) + count

@@ -13,7 +13,7 @@ from axonal.workflows.forecasts import Forecast, class_places
 from axonal.workflows.metrics import LOSSES, Metric, Ranking, main_loss, metrics_of
 
 BLOCKS = 40
-"""The most that the rows are cut into, to be left out in turn."""
+"""The jackknife cuts the rows into at most this many blocks."""
 _THRESHOLD_FOLDS = 5
 
 TargetScores: TypeAlias = dict[str, dict[str, float]]
@@ -36,7 +36,7 @@ class Jackknife(NamedTuple):
         )
 
     def values(self, metric: Metric) -> Array:
-        """On all rows, and then without each block."""
+        """The metric on all rows, followed by the metric without each block."""
         without = (self.weights * (self.blocks != block) for block in np.unique(self.blocks))
         others = [metric(weights) for weights in without if weights.any()]
         return np.array([metric(self.weights), *others])
@@ -64,7 +64,7 @@ class Evidence(NamedTuple):
     """The column by which the latest rows were held out."""
 
     def scores(self) -> dict[str, TargetScores]:
-        """By target."""
+        """The scores of each target, by its name."""
         each = zip(self.rows.targets.items(), self.forecasts, self.guesses, strict=True)
         return {
             name: compared(forecast, y, guess, self.jackknife)
@@ -72,7 +72,10 @@ class Evidence(NamedTuple):
         }
 
     def with_best_threshold(self) -> tuple["Evidence", float]:
-        """The threshold for all rows. Each row is decided by one that was chosen on others."""
+        """This evidence decided by the best threshold, and that threshold.
+
+        To keep the scores honest, each row is decided by a threshold that was chosen on other rows.
+        """
         (forecast,), (y,) = self.forecasts, self.rows.targets.values()
         weights, blocks = self.jackknife
         classes, positive = forecast.classes, forecast.positive
@@ -107,7 +110,7 @@ def guessed(like: Forecast, guess: Array) -> Forecast:
 
 
 def compared(forecast: Forecast, y: Array, guess: Array, jackknife: Jackknife) -> TargetScores:
-    """Each metric that these rows define."""
+    """The model's score beside the guess's, for each metric that these rows define."""
     scores, of_guess = {}, metrics_of(guessed(forecast, guess), y)
     telling, counts = {main_loss(forecast), "accuracy", "roc_auc"}, _rows_behind(forecast, y)
     for name, metric in metrics_of(forecast, y).items():
@@ -115,7 +118,8 @@ def compared(forecast: Forecast, y: Array, guess: Array, jackknife: Jackknife) -
             continue
         scores[name] = found = {"model": float(ours[0]), "guess": of_guess[name](jackknife.weights)}
         if not np.isnan(width := margin(ours)):
-            # A share on which all rows agree is still uncertain, by the rule of three.
+            # The jackknife gives no margin if all n rows agree. The rule of three gives about 3 /
+            # n.
             found["margin"] = (
                 min(max(width, 3 / (3 + counts[name])), 1) if name in counts else width
             )
@@ -126,7 +130,7 @@ def compared(forecast: Forecast, y: Array, guess: Array, jackknife: Jackknife) -
 
 
 def _rows_behind(forecast: Forecast, y: Array) -> dict[str, int]:
-    """For each metric that is a share, how many rows it is a share of."""
+    """For each metric that is a proportion, the number of rows in its denominator."""
     if forecast.classes is None:
         return {}
     count = partial(_count_of_class, forecast.classes, forecast.positive)

@@ -20,12 +20,13 @@ from axonal.workflows.scores import BLOCKS
 
 FOLDS = 5
 _MOST_HELD_OUT = 50_000
-# With more copies of each row than this, they are a population's and not a mistake.
+# If the average row has more copies than this, they are natural, and need not stay together.
 _NATURAL_COPIES = 20
-# A chance that counts: that two rows have one target, or that a repeated input has another.
+# Smaller chances are ignored: that two random rows have the same target, and that two rows with the
+# same inputs have different ones.
 _NOTABLE_SHARE = 0.02
 _FEWEST_GROUPS, _MOST_REPEATS = 20, 50
-# Errors last for a while, so the latest rows count as only so many independent ones.
+# Errors at nearby times are correlated, so the latest rows count as this many independent blocks.
 _PERIODS = 10
 _GIVEAWAY_ERROR = 0.02
 _GIVEAWAY_ROWS = 100_000
@@ -45,7 +46,10 @@ class Split(NamedTuple):
     """Without either, rows that agree in these columns and in their targets stay together."""
 
     def folds(self, rows: Rows, seed: int, classes: Array | None, used: int) -> Array:
-        """For a whole table, each row's fold, with each class in proportion. The latest are 0."""
+        """Each row's fold, for a table in memory. Each class is spread evenly over the folds.
+
+        With a time column, the latest rows are fold 0, and no others are ever held out.
+        """
         if self.moment is not None:
             return np.where(latest_split(self.moment, rows.table.columns[self.moment]), 0, NEVER)
         count = used if used > 1 else max(FOLDS, rows.table.rows // _MOST_HELD_OUT)
@@ -59,13 +63,13 @@ class Split(NamedTuple):
         return deal_folds(owners.max() + 1, count, random, strata)[owners]
 
     def keys(self, seed: int) -> Keys:
-        """For a table in partitions: the rows to hold out get the lowest keys."""
+        """For a table in partitions, a function that gives the rows to hold out the lowest keys."""
         if self.moment is not None:
             return partial(_latest_first, self.moment)
         return partial(self._hashed if self.groups or self.alike else random_keys, seed)
 
     def blocks(self, rows: Rows) -> Array | None:
-        """A number for each held-out row, which is shared by those that are not independent."""
+        """Each held-out row's block for the jackknife. Rows that are not independent share one."""
         if self.moment is not None:
             ranks = rankdata(as_numbers(rows.table.columns[self.moment]), "min") - 1
             if (periods := ranks * _PERIODS // len(ranks)).any():
@@ -90,7 +94,7 @@ def _latest_first(name: str, rows: Rows, number: int) -> Array:
 
 
 def fold_keys(keys: Keys, fold: int, rows: Rows, number: int) -> Array:
-    """Evenly spread `keys` as 0 for the rows of that fold, and as infinity for all others."""
+    """Turns keys from 0 to 1 into 0 for the rows of this fold, and infinity for all others."""
     return np.where((keys(rows, number) * FOLDS).astype(int) == fold, 0, np.inf)
 
 
@@ -102,7 +106,7 @@ def choose_splits(
     moment: str | None,
     texts: Sequence[str],
 ) -> list[Split]:
-    """The one that the user has asked for, or else those that the table calls for."""
+    """The split that the user has asked for, or else those that suit the table."""
     if moment is not None:
         return [Split(f"the latest by {moment!r}", group, moment)]
     if group is not None:
@@ -126,17 +130,17 @@ def _has_copies(sample: Rows, inputs: Sequence[str], rows: int) -> bool:
     agreement = ((np.unique(targets, return_counts=True)[1] / count) ** 2).sum()
     if min(agreement, 1 - (count - distinct) / repeats) > _NOTABLE_SHARE:
         return False
-    # A row's copies are in a sample as seldom as any other rows.
+    # A sample holds only its share of each row's copies, so the count is scaled to the whole table.
     return distinct >= FOLDS and 1 + (count / distinct - 1) * rows / count <= _NATURAL_COPIES
 
 
 def held_out_count(rows: int) -> int:
-    """Of a table that is not cross-validated."""
+    """The number of rows to hold out of a table that is not cross-validated."""
     return min(rows // FOLDS, _MOST_HELD_OUT)
 
 
 def numbered(values: Array) -> Array:
-    """Equal values, and all missing ones, get one number. Numbers and times keep their order."""
+    """Numbers the distinct values from 0, in order for numbers and times. Gaps share a number."""
     if values.dtype != object:
         return np.unique(values, return_inverse=True)[1]
     items = values.tolist()
@@ -146,7 +150,10 @@ def numbered(values: Array) -> Array:
 
 
 def latest_split(name: str, times: Array) -> Array:
-    """About the last fifth. Rows of one moment stay together; rows without one are trained on."""
+    """A mask of about the latest fifth of the rows.
+
+    Rows with the same time stay together, and rows with no time are trained on.
+    """
     moments = as_numbers(times)
     distinct = np.unique(moments[~np.isnan(moments)])
     if len(distinct) < 2:
@@ -155,7 +162,7 @@ def latest_split(name: str, times: Array) -> Array:
 
 
 def repeating_identifier(encoding: Encoding, sample: Table, rows: int) -> str | None:
-    """A category with a few rows to each of many levels, as customers who are seen monthly."""
+    """Finds a category with many levels of a few rows each, like customers seen monthly."""
     for column in sorted(
         encoding.categories, key=lambda c: (not sounds_like_identifier(c.name), -len(c.levels))
     ):
@@ -169,7 +176,10 @@ def repeating_identifier(encoding: Encoding, sample: Table, rows: int) -> str | 
 
 
 def giveaways(encoding: Encoding, table: Table, y: Array, is_class: bool) -> list[str]:
-    """The columns by which, once rows are sorted, each row's neighbour has nearly its target."""
+    """The columns that alone give the target away, and may therefore be leaks.
+
+    With the rows sorted by such a column, each row has nearly the same target as the next.
+    """
     sample = np.random.default_rng(0).permutation(table.rows)[:_GIVEAWAY_ROWS]
     targets = numbered(y[sample]) if is_class else rankdata(y[sample])
 

@@ -86,12 +86,12 @@ def _score_row(metric: str, values: dict[str, float], positive: Any) -> list[str
 
 
 def metric_name(metric: str) -> str:
-    """In words."""
+    """The name of a metric as it is printed."""
     return _METRICS.get(metric, metric.replace("_", " "))
 
 
 def rounded(value: float, margin: float) -> str:
-    """To the margin's first digit, or to its second if the first is a 1 or a 2."""
+    """Rounds a value to its margin's first digit, or to the second if the first is 1 or 2."""
     if not margin:
         return f"{value:,.4g}"
     decimals = -math.floor(math.log10(margin / 3))

@@ -65,7 +65,10 @@ def is_classification(counts: Counts, rows: int, task: str | None) -> bool:
 
 
 def distinct_values(counts: Counts, rows: int, is_class: bool) -> dict[str, list[Any]]:
-    """Each class goes by its most frequent spelling."""
+    """Each target's distinct values, with a class under its most frequent spelling.
+
+    It raises if a target has only one value, or too many to be classes.
+    """
     found = {}
     for name, values in counts.items():
         found[name] = distinct = usual_names(values) if is_class else list(values)
@@ -104,7 +107,7 @@ def usual_names(counts: Counter[Any]) -> list[Any]:
 
 
 def class_names(values: Array, known: Iterable[Any] = ()) -> Array:
-    """Each class under one name: the known one, or else its most frequent spelling."""
+    """Gives all spellings of a class one name: the known one, or else the most frequent."""
     listed = values.tolist()
     counts = Counter(listed)
     by_level = {level_of(name): name for name in (*usual_names(counts), *known)}

@@ -16,7 +16,7 @@ _RARE_SHARE = 0.1
 
 
 def configured(model: TabularModel, options: TrainOptions) -> TabularModel:
-    """With the options that need no look at the table."""
+    """Sets the model's parameters from those options that do not depend on the table."""
     return model.set_params(
         memory_limit=options.memory_limit,
         missing=list(options.reading.missing) or None,
@@ -26,7 +26,7 @@ def configured(model: TabularModel, options: TrainOptions) -> TabularModel:
 
 
 def template_for(table: TrainingTable, options: TrainOptions) -> TabularModel:
-    """It also settles the names of the table's classes."""
+    """The unfitted estimator for this table. It also gives each of the table's classes one name."""
     if table.rows < _FEWEST_ROWS:
         raise ValueError(
             f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
@@ -56,7 +56,7 @@ def template_for(table: TrainingTable, options: TrainOptions) -> TabularModel:
 
 
 def rarer_class(counts: Counts) -> tuple[str, int] | None:
-    """Its level and its rows, if there is one target and it has two classes."""
+    """The rarer class and its number of rows, if there is one target with two classes."""
     by_level = Counter[str]()
     for value, rows in next(iter(counts.values())).items():
         by_level[level_of(value)] += rows

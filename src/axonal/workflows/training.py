@@ -102,7 +102,7 @@ def train(
 
 
 def _default_output(file: Path) -> Path:
-    """A pattern goes by its folder."""
+    """The file's name with the ending .axonal. A pattern gives its folder's name."""
     path = Path("model" if str(file) == STANDARD_INPUT else file).absolute()
     while not path.exists() and re.search(r"[*?\[]", str(path)):
         path = path.parent
@@ -157,7 +157,8 @@ def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Ite
         if roles.image:
             dataset = dataset.map(partial(rows_beside_file, path, [roles.image]))
         if isinstance(dataset.content, Rows):
-            stack.close()  # The file's cells need not wait for the fits.
+            # The rows are in memory, so DuckDB's copy can be freed before the fits.
+            stack.close()
         yield _Opened(TrainingTable(dataset, roles, targets), file, preparation)
 
 

@@ -121,7 +121,10 @@ def date_format(pattern: str, order: str) -> DateFormat | None:
 
 
 def counted_dates(numbers: Array, first_year: int) -> Array:
-    """Numbers as dates: Excel's days, 20240331, or Unix seconds or milliseconds. Else NaT."""
+    """Reads numbers as Excel's days, as dates like 20240331, or as Unix seconds or milliseconds.
+
+    A number that is none of these gives NaT.
+    """
     low, high = (
         np.datetime64(first_year + years - 1970, "Y")
         for years in (-_SLACK_YEARS, 100 + _SLACK_YEARS)

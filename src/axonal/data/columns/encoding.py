@@ -30,18 +30,19 @@ from axonal.data.table import Table, as_numbers, check_width
 from axonal.engine.buffers import Array, require_memory
 from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
 
-# The network flattens scores long before this, and their squares still fit float32.
+# Scores are clipped here. The network saturates long before, and the squares still fit float32.
 LARGEST_SCORE = 1e12
 _BLOCK_VALUES = 1 << 19
-# As it is, and with no rank.
+# The scale of a feature that enters unchanged, and gets no rank.
 _PLAIN = Scale(0.0, 1.0, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 class Feature(NamedTuple):
-    """A number for the members.
+    """One number that the networks get as input.
 
-    Of a quantity, its `part` is "value", "gap", or its phase in the cycle of that name. After all
-    those come "text", and then the derived ones: "statistic", and the names of operations.
+    For a quantity, `part` is "value", "gap", or the name of a cycle such as "week". The features of
+    all quantities come first. Then come those of "text", and last the derived ones, whose part is
+    "statistic" or the name of an operation.
     """
 
     column: int  # Among the quantities, or -1 for any other part.
@@ -99,7 +100,7 @@ class Encoding:
 
     @cached_property
     def all_categories(self) -> list[Category]:
-        """Also those of which the members see only statistics."""
+        """All categories, including those of which the networks see only statistics."""
         return [column for column in self.columns if isinstance(column, Category)]
 
     @cached_property
@@ -120,7 +121,7 @@ class Encoding:
 
     @cached_property
     def features(self) -> list[Feature]:
-        """In the order of the matrix's scores."""
+        """All features, in the order of the matrix's columns."""
         units = sum(len(layer.steps) for layer in self.texts.values())
         return [
             *self._own_features,

@@ -66,7 +66,7 @@ class Finding(NamedTuple):
 
 
 class _Candidates(NamedTuple):
-    """The spellings that a column's own cells allow."""
+    """The spellings that a column's own cells allow, and the readings that they give."""
 
     spellings: list[Spelling]
     notations: Notations | None = None
@@ -101,7 +101,7 @@ def interpret(
 
 
 def _shown(candidates: list[_Candidates], kind: str) -> str | None:
-    """A column that can be read in only one way speaks for the table, unless another differs."""
+    """The decimal mark or order of dates that the unambiguous columns show, if they all agree."""
     proofs = {
         getattr(spellings[0], _SETTINGS[kind])
         for spellings, notations in candidates
@@ -132,7 +132,7 @@ def _candidates(request: Request, declared: tuple[str, ...]) -> _Candidates:
 
 
 def _notations(request: Request, cells: Cells, base: Spelling) -> Notations | None:
-    """None for text."""
+    """The readings of the column as dates or numbers, or None if it is text."""
     name, _, role, _ = request
     if role != Role.NUMBER and not len(cells.values):
         return None
@@ -205,7 +205,7 @@ def _finding(request: Request, candidates: _Candidates, wishes: list[str]) -> Fi
 
 
 def _needs_order(cells: Cells, spelling: Spelling) -> bool:
-    """As for 01/01/2024, which is one date in either order."""
+    """Whether some date needs an order to be read at all, as 01/01/2024 does."""
     unordered = replace(spelling, date_order=None)
     return len(unordered.parse(cells.values).unread) > len(spelling.parse(cells.values).unread)
 
@@ -222,7 +222,10 @@ def _check_percentages(name: str, notations: Notations, spelling: Spelling) -> N
 
 
 def refuse_points(name: str, cells: Array, values: Array, largest: float) -> None:
-    """Among percentages of up to `largest`, a bare 22 is more likely 22% than 2200%."""
+    """Raises for a bare number that is too large to be a fraction.
+
+    In a column of percentages up to `largest`, a bare 22 more likely means 22% than 2200%.
+    """
     for cell in cells[np.abs(values) > max(LARGEST_FRACTION, 3 * largest)].tolist():
         if "%" not in str(cell):
             advice = ". Write a percentage as 22% or as 0.22."
@@ -244,7 +247,10 @@ def _remarks(spelling: Spelling, cells: Cells) -> list[str]:
 
 
 def _without_level_na(finding: Finding, request: Request, numbers_have_na: bool) -> Finding:
-    """`NA` may be North America: it is a level among such codes, or if gaps are left empty."""
+    """Keeps `NA` as a level, such as North America, where it is unlikely to mean missing.
+
+    That is so among other codes in capitals, and where missing cells are left empty.
+    """
     spelling, words, _ = finding
     is_category = spelling.kind == "text" or request.role == Role.CODES
     if not is_category or "na" in spelling.missing or "na" not in map(level_of, words):

@@ -41,7 +41,10 @@ _LARGEST_FRACTION = 2
 
 
 def sounds_like_identifier(name: str) -> bool:
-    """Values alone cannot tell a row number from a sweep or a year, so the name must say so."""
+    """Whether the name suggests an identifier.
+
+    Values alone cannot tell a row number from a real quantity, such as a year.
+    """
     return bool(_IDENTIFIER_NAME.search(name.strip()))
 
 
@@ -53,7 +56,10 @@ def learn_column(
     sample: Array | None = None,
     counts: Mapping[Any, int] | None = None,
 ) -> Column:
-    """With a `sample` and all rows' `counts`, `values` need only be a `Tally`'s witnesses."""
+    """Decides what kind of column this is, and learns its scale or its levels.
+
+    Given a `sample` and the `counts` of all rows, `values` need only be a `Tally`'s witnesses.
+    """
 
     def category() -> Column:
         return _learn_category(name, counts or Counter(items(values)), spelling)
@@ -93,7 +99,7 @@ def learn_column(
 
 
 def _for_range(spelling: Spelling, low: float, high: float) -> Spelling:
-    """Settles what later cells may need, though training had none: a century, a percent sign."""
+    """Settles from training's range how to read later two-digit years, dates and percent signs."""
     if spelling.kind == "time":
         first, last = (1970 + int(seconds // CYCLES["year"][0]) for seconds in (low, high))
         return replace(
@@ -112,7 +118,7 @@ def reject_infinity(name: str, numbers: Array) -> None:
 
 
 def unrepeated(name: str, cells: Iterable[object]) -> Column:
-    """For a column in which nearly all cells differ."""
+    """A column in which nearly all cells differ is free text, or else an identifier."""
     return Text(name) if has_words(cells) else Ignored(name, "identifier")
 
 

@@ -15,7 +15,7 @@ _TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
 def items(values: Array) -> list[object]:
-    """With None for NaN: no NaN is equal to another, so each would count as a value of its own."""
+    """The cells as a list, with None for NaN. In a set, each NaN would count as a new value."""
     if values.dtype.kind == "f":
         return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
     return (as_objects(values) if values.dtype.kind == "M" else values).tolist()

@@ -42,7 +42,7 @@ class Cells(NamedTuple):
 
     @staticmethod
     def of(profile: Profile, missing: frozenset[str]) -> "Cells":
-        """`missing` is spelt as by `level_of`."""
+        """The examples, less those in `missing`, which is spelt as by `level_of`."""
         found = [
             (cell, pattern, distinct / len(cells))
             for pattern, (distinct, cells) in profile.patterns.items()
@@ -81,7 +81,7 @@ class Cells(NamedTuple):
         return any(isinstance(cell, float) and cell % 1 for cell in self.values)
 
     def units(self) -> Counter[str]:
-        """The different numbers with each unit. Those with none are under ""."""
+        """Counts the distinct numbers that have each unit. Those with no unit are under ""."""
         counts: Counter[str] = Counter()
         for pattern, weight in zip(self.patterns, self.weights.tolist(), strict=True):
             form = number_format(pattern, ".") or number_format(pattern, ",")
@@ -100,7 +100,7 @@ class Notations(NamedTuple):
 
     @staticmethod
     def of(cells: Cells, base: Spelling) -> "Notations":
-        """They differ from `base` only in the mark or the order."""
+        """Reads the cells with each variant of `base`, by decimal mark or by order of dates."""
         setting = "decimal" if base.kind == "number" else "date_order"
         spellings = [replace(base, **{setting: getattr(s, setting)}) for s in base.alternatives()]
         return Notations(cells, {s: as_numbers(s.parse(cells.values).values) for s in spellings})
@@ -117,13 +117,13 @@ class Notations(NamedTuple):
 
     @property
     def has_many_values(self) -> bool:
-        """Whether they are too many to be the levels of a rating or the like."""
+        """Whether the values are too many to be the levels of a rating or the like."""
         distinct = self.cells.weights[self.is_value].sum()
         return bool(distinct >= (_MANY_FRACTIONS if self.cells.has_fractions else _MANY) - 1e-6)
 
     @property
     def is_quantity(self) -> bool:
-        """Whether all are values, or many are and the words are few."""
+        """Whether the column holds numbers or dates: all cells do, or many do and few are words."""
         fits, weights = self.is_value, self.cells.weights
         levels = list(map(level_of, self.words))
         # All bounds count as one word, and the usual words for a gap as none.
@@ -135,7 +135,7 @@ class Notations(NamedTuple):
         return bool(fits.all() or (self.has_many_values and words <= most))
 
     def consistent(self, name: str) -> list[Spelling]:
-        """Those that read every value. It is an error if none does."""
+        """The spellings that read every value. It is an error if none does."""
         fits = self.is_value
         misses = {s: fits & np.isnan(values) for s, values in self.readings.items()}
         if found := [spelling for spelling, missed in misses.items() if not missed.any()]:
@@ -151,7 +151,10 @@ class Notations(NamedTuple):
         )
 
     def _plausible(self, spellings: list[Spelling]) -> list[Spelling]:
-        """31/03/24 could be in 2031, but only if the last field varies as days do."""
+        """Drops year-first order if it is unlikely.
+
+        31/03/24 could be in 2031, but only if the last field varies as days do.
+        """
         *others, last = spellings
         if last.date_order != "ymd" or not others:
             return spellings
@@ -167,7 +170,7 @@ class Notations(NamedTuple):
         return self.cells.values[self.is_value & (values != values[0]).any(axis=0)].tolist()
 
     def _years(self, spelling: Spelling) -> set[int]:
-        """Those that are written with two digits, as they are written."""
+        """The years that are written with two digits, as those two digits."""
         forms = (date_format(p, spelling.date_order or "dmy") for p in self.cells.patterns)
         short = np.array([bool(form and form.has_short_year) for form in forms], bool)
         seconds = self.readings[spelling][short & ~np.isnan(self.readings[spelling])]
@@ -175,7 +178,10 @@ class Notations(NamedTuple):
         return set(((years.astype(int) + 1970) % _CENTURY).tolist())
 
     def first_year(self, spelling: Spelling) -> int | None:
-        """Two-digit years lie in the past, unless they run on from this year with no long gap."""
+        """The first of the hundred years for which two-digit years stand.
+
+        They lie in the past, unless they run on from this year with no long gap, as due dates do.
+        """
         if not (years := self._years(spelling)):
             return None
         last = today = datetime.date.today().year

@@ -13,7 +13,7 @@ from axonal.engine.buffers import Array
 
 
 class PhotoScores(Protocol):
-    """It needs a network, so the estimators provide it."""
+    """Turns paths to photos into scores. It needs a network, so the estimators implement it."""
 
     @property
     def steps(self) -> Array:
@@ -47,5 +47,5 @@ def beside_file(file: str | os.PathLike[str], columns: Iterable[str], table: Tab
 
 
 def rows_beside_file(file: str | os.PathLike[str], columns: Iterable[str], rows: Rows) -> Rows:
-    """As `beside_file`."""
+    """Applies `beside_file` to the table of these rows."""
     return rows._replace(table=beside_file(file, columns, rows.table))

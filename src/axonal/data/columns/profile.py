@@ -26,7 +26,7 @@ _DATE_NAME = re.compile(
 
 
 class Examples(NamedTuple):
-    """Of the cells with one pattern."""
+    """A few of the cells that have one pattern."""
 
     distinct: int
     """How many different ones there are. Over partitions, it is a lower bound."""
@@ -34,13 +34,16 @@ class Examples(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """The examples include any cell that rules out a notation, such as a 13th day."""
+    """Example cells of a column, by pattern.
+
+    They include any cell that rules out a notation, such as a date with a 13 in it.
+    """
 
     patterns: dict[str, Examples]
     """Cells that have a type are under its kind, after a null character."""
     has_blanks: bool = False
     is_text: bool = False
-    """If so, only some of its patterns are listed."""
+    """Whether the column is plainly text. Only some of its cells are then listed."""
 
     @staticmethod
     def of(name: str, cells: Array) -> "Profile":
@@ -134,7 +137,10 @@ def _is_word(group: Group) -> bool:
 
 
 def _telling_rows(group: Group, first: int) -> list[int]:
-    """The `first` ones, one with the lowest first digit, and one for each day, month and year."""
+    """Picks the examples of a pattern: the `first` rows, and those that may rule out a notation.
+
+    Those are one with the lowest first digit, and one for each distinct day, month and year.
+    """
     pattern, rows, digits = group
     if len(rows) <= first or not digits.size:
         return rows[:_EXAMPLES].tolist()

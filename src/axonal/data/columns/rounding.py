@@ -34,10 +34,11 @@ def rounded_range(values: Array) -> tuple[float, float]:
 
 
 def rounded_points(points: Array, distinct: Array, counts: Array) -> Array:
-    """Each point stays if it is a value of several rows, and else moves to between two values.
+    """Rounds points so that none gives away the value of a single row.
 
-    `distinct` is sorted, has two or more values, and spans the points. Between neighbouring
-    floats there is nowhere to move.
+    A point stays if several rows have its value, and otherwise moves to between two values, unless
+    those are neighbouring floats. `distinct` is sorted, has two or more values, and spans the
+    points.
     """
     above = np.searchsorted(distinct, points)
     is_shared = (distinct[above] == points) & (counts[above] > 1)

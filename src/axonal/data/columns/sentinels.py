@@ -25,7 +25,10 @@ def candidate_cells(numbers: Array, low: float, high: float) -> Array | None:
 
 
 def find_sentinels(numbers: Array) -> tuple[float, ...]:
-    """Those that repeat, and lie far from all the rest or are its only negative values."""
+    """Finds placeholders for a missing value, such as -999.
+
+    They must repeat, and either lie far from all other values or be the only negative ones.
+    """
     suspected = candidate_cells(numbers, numbers.min(), numbers.max())
     if suspected is None or suspected.all():
         return ()

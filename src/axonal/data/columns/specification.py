@@ -42,20 +42,23 @@ class Scale:
 
     @staticmethod
     def of(values: Array, bounds: tuple[float, float] | None = None) -> "Scale":
-        """From finite values, or a sample and the `rounded_range` of all, which are not all equal.
+        """Learns the scale from finite values that are not all equal.
 
-        It keeps no value that stood in only one row.
+        For a sample, `bounds` is the `rounded_range` of the whole column. For privacy, the scale
+        keeps no value that stood in only one row.
         """
         low, high = bounds or rounded_range(values)
         sample = np.sort(values[:: 1 + len(values) // _SAMPLE]) if len(values) else np.r_[low, high]
         distinct, counts = np.unique(np.r_[low, sample, high], return_counts=True)
         quartiles = np.quantile(sample, [0.25, 0.5, 0.75])
         first, center, third = rounded_points(quartiles, distinct, counts)
-        # Half by rows and half by distinct values, so that one frequent value leaves the rest room.
+        # A rank is half by rows and half by distinct values, so that one frequent value does not
+        # squeeze the others together.
         by_rows = np.cumsum(counts) - counts / 2
         ranks = (by_rows - by_rows[0]) / (by_rows[-1] - by_rows[0]) + np.linspace(0, 1, len(counts))
         kept = np.unique(np.searchsorted(ranks, np.linspace(0, 2, _KNOTS)).clip(max=len(ranks) - 1))
-        # A knot beside each row of a small table would still give its values away, nearly.
+        # Knots are thinned, since one beside each row of a small table would nearly give its values
+        # away.
         starts_run = np.diff(by_rows[kept] // _ROWS_PER_KNOT, prepend=0) > 0
         inner = rounded_points(distinct[kept[starts_run | (counts[kept] > 1)]], distinct, counts)
         is_binary = len(np.unique(sample)) <= 2
@@ -104,7 +107,7 @@ class Quantity:
     sentinels: tuple[float, ...] = ()
     """Numbers such as -999 that were found to stand for a missing value."""
     gap_share: float | None = None
-    """Of the training rows. Format version 1 has none."""
+    """The share of the training rows that had no value. Format version 1 has none."""
     levels: Array | None = None
     """If its numbers were found to be codes as well, those of two or more rows, sorted."""
 
@@ -125,7 +128,7 @@ class Quantity:
 
     @property
     def listed_sentinels(self) -> str:
-        """As one would type them."""
+        """The sentinels as text, for a message."""
         return ", ".join(map(as_text, self.sentinels))
 
     def numbers(self, values: Array) -> Array:
@@ -141,7 +144,10 @@ class Quantity:
         return places_among(self.levels, as_numbers(values))
 
     def read(self, cells: Array, options: ReadOptions, spelling: Spelling | None = None) -> Array:
-        """As float64. A `spelling` is given if a whole file, of which this is part, settled it."""
+        """Reads cells as float64.
+
+        `spelling` is given if it was settled for the cells' whole file.
+        """
         own = spelling or self.spelling
         is_plain = cells.dtype == object and _PLAIN_TYPES.issuperset(map(type, cells))
         values = cells.astype(np.float64) if is_plain else cells
@@ -185,7 +191,7 @@ class Category:
     name: str
     levels: list[str]
     rare: Sequence[str] = ()
-    """Those with code 0, which only a file of format version 1 lists."""
+    """The levels with code 0, which only a file of format version 1 lists."""
     spelling: Spelling = field(default_factory=Spelling)
     """If the levels are numbers or times, they are also known by their values."""
     unlisted: int = 0
@@ -193,7 +199,7 @@ class Category:
     written: Sequence[str] = ()
     """Other ways in which two or more rows wrote a level, for an ONNX file."""
     shares: Array | None = None
-    """Of the training rows, for each of `levels`. Format version 1 has none."""
+    """Each level's share of the training rows. Format version 1 has none."""
     text: TextLayer | None = None
     """Reads the levels' words too, so that a new one is near those that are spelt like it."""
     has_vectors: bool = True
@@ -218,7 +224,10 @@ class Category:
         return {v: n for v, n in zip(values, self._codes.values(), strict=True) if v is not None}
 
     def is_missing(self, level: str) -> bool:
-        """`NA` is not, if training took it for a level."""
+        """Whether this level means a missing value.
+
+        `NA` does not, if training took it for a level.
+        """
         return not level or (
             level not in self._codes and (level in MISSING or level in self.spelling.missing)
         )

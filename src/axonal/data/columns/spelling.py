@@ -133,7 +133,11 @@ class Spelling:
         return not len(replace(self, unit=_ANY_UNIT).parse(np.array([cell], object)).unread)
 
     def _refused(self, cells: list[object]) -> list[object]:
-        """A value in another notation or unit is no word, and must not pass for missing."""
+        """The unread cells that are errors, and not missing values.
+
+        Even where words count as missing, a value in another notation or unit must not pass for
+        one.
+        """
         words = [c for c in cells if (w := level_of(c)) not in NO_NUMBER and w not in self.missing]
         if not (self.has_words and words):
             return words
@@ -172,7 +176,7 @@ class Spelling:
         if self.kind == "time" and cells.dtype.kind != "M":
             values = counted_dates(as_numbers(cells), self.first_year or USUAL_FIRST_YEAR)
         elif self.kind == "number" and cells.dtype.kind == "M":
-            # Only a column with a century held what may be Excel's days.
+            # `first_year` is set only if training's numbers were in the range of Excel's dates.
             values = excel_days(as_numbers(cells)) + (0 if self.first_year else np.nan)
         return Reading(values, np.flatnonzero((values != values) & (cells == cells)))
 

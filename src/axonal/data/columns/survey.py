@@ -23,7 +23,7 @@ _SAMPLE_ROWS = 100_000
 
 
 def sample_mask(length: int, number: int, rows: int, columns: int) -> Array:
-    """The share of one partition, by its length and number, in a random sample of the table."""
+    """Which rows of this partition belong to a random sample of the whole table."""
     count = min(length, math.ceil(length * most_kept(_SAMPLE_ROWS, columns) / rows))
     mask = np.zeros(length, bool)
     mask[np.random.default_rng(number).choice(length, count, replace=False)] = True
@@ -31,9 +31,9 @@ def sample_mask(length: int, number: int, rows: int, columns: int) -> Array:
 
 
 class Tally(NamedTuple):
-    """All of one column: how often each value occurs, or else a few values that stand for all.
+    """A summary of one whole column: how often each value occurs, or else a few telling values.
 
-    Those are its extremes, any that may be sentinels, and a gap: each twice if it repeats.
+    Those are its extremes, any that may be sentinels, and a gap. One that repeats is kept twice.
     """
 
     counts: Counter[Any]
@@ -60,7 +60,7 @@ class Tally(NamedTuple):
 
     @property
     def witnesses(self) -> Array:
-        """Values that show the column's type, its range and its gaps."""
+        """A few values that show the column's type, its range and whether it has gaps."""
         if not self.counts:
             return self.extremes
         return np.array([*self.counts, *items(self.extremes)], object)

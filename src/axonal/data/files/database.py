@@ -43,7 +43,7 @@ class Database:
         return self.connection.execute(sql, parameters).fetchall()
 
     def make_room(self, columns: int, megabytes: int | None = None) -> None:
-        """Each thread needs buffers for every column, whatever can be moved to disk."""
+        """Sets DuckDB's memory and threads. Each thread needs buffers for every column."""
         check_width(columns)
         limit = 1000 + 4 * columns if columns > _NARROW_COLUMNS else megabytes or self._megabytes
         threads = max(1, min(self._threads, limit // (64 + 2 * columns)))

@@ -33,7 +33,7 @@ class Expected(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Rows, counted from 0."""
+    """The positions of the header and of the first row of data, counted from 0."""
 
     header: int | None
     first: int
@@ -47,7 +47,10 @@ def is_empty(row: Row) -> bool:
 
 
 def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected) -> Layout:
-    """`rows` are of one length. `header_row` is the user's, counted from 1, or 0 for none."""
+    """Finds the header and the first row of data among `rows`, which are of one length.
+
+    `header_row` is the user's option, counted from 1, or 0 for no header.
+    """
     if header_row == 0 or not rows:
         return Layout(None, 0)
     header = header_row - 1 if header_row else named_row(rows, expected.names)
@@ -85,7 +88,7 @@ def _below_wide_titles(rows: Sequence[Row], filled: Sequence[int], start: int) -
 
 
 def _first_without_header(rows: Sequence[Row], full: int) -> int:
-    """Before the first `full` row, only titles and the empty rows under them are no data."""
+    """The first row of data in a file with no header. Only titles and empty rows are skipped."""
     levels, first = {level_of(row[0]) for row in rows[full:]}, 0
     for row in rows[:full]:
         is_title = _look(row[0]) == "word" and level_of(row[0]) not in levels
@@ -96,7 +99,10 @@ def _first_without_header(rows: Sequence[Row], full: int) -> int:
 
 
 def named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
-    """The first with most of the names. One that is a number may be data, so then all must be."""
+    """The first row that has most of these names.
+
+    A name that is a number could be data, so it counts only if the row has all the names.
+    """
     wanted = set(map(folded, names))
     words = {name for name in wanted if _look(name) != "number"}
     for number, row in enumerate(rows) if wanted else ():
@@ -163,7 +169,7 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
 
 
 def is_units_row(row: Row, below: Sequence[Row]) -> bool:
-    """It has no value, and over columns of values it has words that stand nowhere below."""
+    """Whether the row holds units: it has no values, and has new words over columns of numbers."""
     given, row = row, list(map(_without_scale, row))
     if any(_look(cell) in ("number", "time") or is_bound(level_of(cell)) for cell in row):
         return False

@@ -11,7 +11,7 @@ from axonal.data.columns.spelling import MISSING
 from axonal.data.files.database import literal
 
 _LINES = re.compile(r"(?:(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)?\n)*+")
-# No mark for thousands could stand there.
+# Matches a point that must be a decimal point, since no mark for thousands could stand there.
 _POINT = re.compile(r"(?m)^-?0\.|\d{4}\.|\.(?:\d\d?|\d{4,})(?!\d)")
 _LONGEST_WORD = max(map(len, MISSING))
 
@@ -20,7 +20,7 @@ class PlainColumn(NamedTuple):
     """What the first cells of such a column show."""
 
     words: list[str]
-    """For a missing value."""
+    """The words in it that stand for a missing value."""
     has_point: bool
 
     @staticmethod
@@ -40,9 +40,10 @@ class PlainColumn(NamedTuple):
         return ["0.5" if self.has_point else "0", *self.words]
 
     def sql(self, column: str, file_has_point: bool) -> str:
-        """Its numbers, with infinity for a cell that is not plain."""
+        """SQL that converts the column to numbers, with infinity for a cell that is not plain."""
         odd = [f"contains({column}, '_')"]
-        if not self.has_point:  # A leading zero, space or plus, and maybe a point, is news.
+        # A leading zero, space or plus, or the file's first point, needs the interpreter.
+        if not self.has_point:
             odd.append(f"{column} < '-' OR ({column} >= '00' AND {column} < '0:')")
             odd += [f"contains({column}, '.')"] * (not file_has_point)
         gaps = [f"{column} IS NULL", *(f"{column} = {literal(word)}" for word in self.words)]

@@ -97,7 +97,7 @@ def _source(
 
 
 def _spooled(pipe: Path, scratch: Path) -> Path:
-    """A pipe can be read only once, and has no ending to tell its kind."""
+    """Copies a pipe to a file, whose ending tells its kind. A pipe can be read only once."""
     is_standard = str(pipe) == STANDARD_INPUT
     with (
         nullcontext(sys.stdin.buffer) if is_standard else pipe.open("rb") as source,
@@ -126,7 +126,7 @@ class TableFile:
 
     @property
     def usual_decimal(self) -> str | None:
-        """Where commas do not separate, 1.234 may well be over a thousand."""
+        """The decimal mark to assume. In a file that commas do not separate, none is safe."""
         return "." if self.source.separator in (",", "") else None
 
     @property
@@ -186,7 +186,7 @@ class TableFile:
 
 
 def _distinct(names: list[str], numbered: bool) -> list[str]:
-    """Without a header, columns are called by their position, from 1."""
+    """Makes the names unique. Without a header, columns are called by their position, from 1."""
     result: dict[str, str] = {}
     for position, given in enumerate(names, 1):
         stem = given.strip() or (str(position) if numbered else f"Unnamed: {position - 1}")

@@ -33,9 +33,9 @@ class Source(ABC):
     width: int
     description: str
     rows = 0
-    """Up to the last that is not empty."""
+    """The number of rows, up to the last one that is not empty."""
     empty_rows = 0
-    """Among those."""
+    """How many of those rows are empty."""
     has_units_row = False
     separator = ""
     needs_sharing = False
@@ -63,7 +63,7 @@ class Source(ABC):
         return None if row is None else f"row {row + 1}"
 
     def find(self, column: int, cell: object) -> int | None:
-        """Its row among the data, from 0."""
+        """The first row of data, from 0, that has this cell in this column."""
         for start in range(0, self.rows, FETCHED_CELLS):
             table = self.slice({"": column}, start, start + FETCHED_CELLS, True).read()
             if cell in (cells := items(table.columns[""])):
@@ -85,7 +85,7 @@ class Query:
         return Query, tuple(vars(replace(self, database=None)).values())
 
     def read(self) -> Table:
-        """A few columns at a time, so that DuckDB's copy of the result stays small."""
+        """Fetches a few columns at a time, so that DuckDB's copy of the result stays small."""
         if (database := self.database) is None:
             (database := Database()).make_room(len(self.columns))
         names, columns, rows = list(self.columns), dict[str, Array](), 0
@@ -103,7 +103,7 @@ class Query:
 
 
 def _from_json(cells: Array) -> Array:
-    """Objects and lists stay text."""
+    """Parses cells of JSON text. Objects and lists stay text."""
     listed = cells.tolist()
     values = {c: c if c is None or c[0] in "[{" else json.loads(c) for c in set(listed)}
     return np.fromiter(map(values.__getitem__, listed), object, len(listed))
@@ -125,7 +125,7 @@ class LoadedSource(Source):
         self.empty_rows = self.rows - filled
 
     def share(self, folder: Path) -> None:
-        """As a Parquet file."""
+        """Writes the cells to a Parquet file in `folder`."""
         self._shared = folder / "cells.parquet"
         self.database.query(f"COPY cells TO {literal(str(self._shared))}")
 

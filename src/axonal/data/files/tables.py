@@ -92,7 +92,7 @@ def _rows(targets: Sequence[str], flat: bool, piece: Slice, number: int) -> Rows
 
 
 def origin_of(file: TableFile, preparation: Preparation) -> Origin:
-    """For a model that is trained on `file`."""
+    """What a model that is trained on `file` remembers of that file."""
     targets = {name: finding.spelling for name, finding in preparation.targets.items()}
     return Origin(file.names, targets, file.source.separator, bool(file.source.names))
 
@@ -125,7 +125,10 @@ class ModelInput:
             file.find(name, by_position=False)
 
     def trained(self, spelling: Spelling) -> Spelling:
-        """A program that chose another separator may have chosen another decimal mark too."""
+        """Training's spelling, without its decimal mark if this file has another separator.
+
+        The program that chose another separator may have chosen another decimal mark too.
+        """
         is_alike = self.file.source.separator in (self._origin.separator, "")
         return spelling if is_alike else replace(spelling, decimal=None)
 
@@ -138,7 +141,7 @@ class ModelInput:
         self.file.load([*needed, *others], {*levels, *verbatim})
 
     def spellings(self) -> dict[str, Spelling]:
-        """Of the quantities. Any cell that cannot be read is an error now, before any output."""
+        """How this file spells each quantity. A bad cell is an error now, before any output."""
         file, columns = self.file, self._encoding.quantities
         profiles = {name: [profile] for name, profile in file.profiles.items()}
         names = [column.name for column in columns if column.name not in profiles]
@@ -152,7 +155,10 @@ class ModelInput:
         return {c.name: finding.spelling for c, finding in zip(columns, findings, strict=True)}
 
     def batches(self, copied: Sequence[str] = ()) -> Iterator[tuple[Table, Table]]:
-        """Every row, even an empty one: as values, and the `copied` columns as they are stored."""
+        """Yields each batch as values and as raw cells, which include the `copied` columns.
+
+        Empty rows are kept, so that the predictions line up with the file.
+        """
         self.load(copied, copied)
         names, spellings = (
             list({**self._encoding.needed, **dict.fromkeys(copied)}),
@@ -172,7 +178,7 @@ class ModelInput:
 def open_input(
     path: PathLike, encoding: Encoding, origin: Origin, options: ReadOptions, threads: int
 ) -> Iterator[ModelInput]:
-    """The header is the row with the model's names."""
+    """Opens a file for a trained model. Its header is the row that has the model's names."""
     has_names = encoding.named and origin.has_header
     expected = Expected(list(encoding.needed) if has_names else (), origin.has_header)
     with open_table(path, options, expected, threads, _CELL_MEGABYTES) as file:

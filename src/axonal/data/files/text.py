@@ -79,7 +79,10 @@ class TextFile(LoadedSource):
                 ) from None
 
     def _sniff(self, options: ReadOptions) -> int:
-        """Finds the separator and the width. Gives the lines before the first of that width."""
+        """Finds the separator and the width.
+
+        Returns the number of lines before the table starts.
+        """
         with self._copy.open(encoding="utf-8") as file:
             lines = [file.readline(_LONGEST_LINE) for _ in range(TOP_ROWS)]
         separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
@@ -130,7 +133,10 @@ class TextFile(LoadedSource):
             ) from None
 
     def _uneven_line(self, separator: str | None, top: str, skipped: int) -> str | None:
-        """One line with too few or too many fields makes DuckDB see a single column, or none."""
+        """Describes the first line with too few or too many fields, if there is one.
+
+        Such a line makes DuckDB see a single column, or fail.
+        """
         separator = separator or max(_SEPARATORS, key=top.count)
         self._refuse_stray_quotes(separator)
         with self._records(separator) as records:
@@ -186,7 +192,7 @@ class TextFile(LoadedSource):
         self.count_rows()
 
     def _with_gaps_filled(self) -> Path:
-        """DuckDB passes over an empty line, and the predictions below it would move up a row."""
+        """Fills empty lines with separators. DuckDB would skip them, and shift the predictions."""
         with self._records() as records:
             gaps = {records.line_num for row in records if not row}
         filled, row = self._copy.with_name("filled.csv"), self.separator * (self.width - 1) + "\n"
@@ -198,7 +204,7 @@ class TextFile(LoadedSource):
         return filled.replace(self._copy)
 
     def locate(self, column: int, cell: object) -> str | None:
-        """By its line."""
+        """The line of the file on which a cell first stands."""
         if (row := self.find(column, cell)) is None:
             return None
         with self._records() as records:
@@ -208,7 +214,10 @@ class TextFile(LoadedSource):
 
 
 def _only_separator(lines: list[str]) -> str | None:
-    """The first line's, if all lines have it as often. Decimal commas would mislead DuckDB."""
+    """The first line's separator, if all lines have it equally often.
+
+    Left to itself, DuckDB might take decimal commas for separators.
+    """
     found = [mark for mark in _SEPARATORS if mark in lines[0]]
     counts = {line.count(found[0]) for line in lines if line.strip()} if found else set()
     return found[0] if len(counts) == 1 and (len(found) == 1 or found[0] != "|") else None

@@ -18,7 +18,7 @@ def held_out_rows(
     strata: Array | None,
     groups: Array | None,
 ) -> list[Array]:
-    """Another fold for each member, or no rows where that would be too few or all."""
+    """Each member's validation rows: a fold of its own, or none if that is too few rows or all."""
     count = max(FEWEST_FOLDS, members, rows // MOST_HELD_OUT)
     if rows >= _FEWEST_SMALL_FOLDS * FEWEST_HELD_OUT:
         count = min(count, rows // FEWEST_HELD_OUT)

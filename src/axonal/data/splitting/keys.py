@@ -11,13 +11,13 @@ from axonal.data.rows import Rows
 from axonal.data.table import LONG_INTEGER, has_long_integers
 from axonal.engine.buffers import Array
 
-# What is held out stays in memory.
+# The held-out rows stay in memory, so their cells are limited.
 _MOST_CELLS = 10_000_000
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 def most_kept(rows: int, columns: int) -> int:
-    """Fewer rows of a wide table."""
+    """Limits a number of rows so that they fit in memory, however wide the table is."""
     return min(rows, _MOST_CELLS // max(1, columns))
 
 
@@ -30,7 +30,7 @@ class Lowest(NamedTuple):
 
     @staticmethod
     def of(rows: Rows, keys: Array, most: int) -> "Lowest":
-        """A row whose key is infinite is never among them."""
+        """Takes up to `most` rows. A row whose key is infinite is never taken."""
         kept = np.zeros(len(keys), bool)
         kept[np.argpartition(keys, min(most, len(keys)) - 1)[:most]] = True
         kept &= np.isfinite(keys)
@@ -46,7 +46,10 @@ class Lowest(NamedTuple):
         return float(self.keys.max(initial=-np.inf))
 
     def trimmed(self) -> "Lowest":
-        """Without the highest key, which may have more rows elsewhere, if that leaves enough."""
+        """Drops the rows with the highest key, unless too few would be left.
+
+        That key may stand for a group, of which further rows were not taken.
+        """
         below = self.keys < self.bound
         if len(below) < self.most or below.sum() < self.most / 4:
             return self
@@ -55,7 +58,7 @@ class Lowest(NamedTuple):
 
 def random_keys(seed: int, rows: Rows, number: int) -> Array:
     """Evenly spread between 0 and 1, and independent from row to row."""
-    # The seed's own stream would repeat a column of any table that was simulated from it.
+    # With the bare seed, the keys would equal a column of any table simulated from that seed.
     return np.random.default_rng([seed, number, _GOLDEN_RATIO]).random(rows.table.rows)
 
 
@@ -80,7 +83,7 @@ def hashed_keys(columns: Sequence[Array], seed: int) -> Array:
 
 
 def _hash(value: object) -> int:
-    """A number has the same in a partition where gaps have made its column one of objects."""
+    """Hashes a number as its float64 bits, so that it agrees between typed and object columns."""
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < LONG_INTEGER):
         return int(np.float64(value + 0.0).view(np.uint64))
     return int.from_bytes(blake2b(level_of(value).encode(), digest_size=8).digest())

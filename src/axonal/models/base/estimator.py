@@ -48,14 +48,14 @@ def estimator(cls: _Class) -> _Class:
 
 
 def _parameters(cls: Any) -> list[Field[Any]]:
-    """The positional ones, then the class's own, and last those that many estimators share."""
+    """Orders the parameters: the positional ones, the class's own, and last the shared ones."""
     declared = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
     found = (each for each in fields(cls) if each.init)
     return sorted(found, key=lambda each: 1 + declared.index(each.name) if each.kw_only else 0)
 
 
 def _class_docstring(cls: type, parameters: list[Field[Any]]) -> str:
-    """A parameter's type and default come from its field."""
+    """Completes the class's docstring. A parameter's type and default come from its field."""
     texts = _inherited(cls, "Parameters", glossary.PARAMETERS)
     for each in parameters:
         if each.name in texts:
@@ -76,7 +76,7 @@ def _inherited(cls: type, heading: str, shared: Mapping[str, Entry]) -> dict[str
 
 
 def state_names(cls: type) -> tuple[str, ...]:
-    """Those that the class and its bases annotate, and that end in one underscore."""
+    """The fitted attributes, which the class and its bases annotate with a trailing underscore."""
     names = (name for base in cls.__mro__ for name in inspect.get_annotations(base))
     return tuple(dict.fromkeys(n for n in names if n.endswith("_") and not n.startswith("_")))
 
@@ -153,7 +153,7 @@ class Estimator(BaseEstimator):
 
 
 def _is_ours(cls: type) -> bool:
-    """A user's subclass declares nothing, so all of its attributes are its state."""
+    """Whether it is Axonal's class. A user's subclass declares no state, so all of it is saved."""
     return cls.__module__.startswith("axonal.")
 
 

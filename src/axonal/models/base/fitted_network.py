@@ -41,7 +41,7 @@ class FittedNetwork:
         return self.predictor((function.__name__, backend), make)
 
     def trainer(self, optimizer: Optimizer, key: Hashable, make: Callable[[], _Made]) -> _Made:
-        """The trainers share one optimizer. Another one is bound first, and replaces them all."""
+        """The cached trainer for `key`. A new optimizer discards all trainers of the old one."""
         if optimizer is not self._optimizer:
             optimizer.bind(self.network)
             self._optimizer = optimizer

@@ -38,7 +38,7 @@ class DownloadError(OSError):
 
 
 def hub_file(repository: str, name: str, download: bool = True) -> Path | None:
-    """From the cache if it is there, so that only the first use needs a network."""
+    """A file from Hugging Face. The cache is tried first, so only the first use needs a network."""
     try:
         import huggingface_hub
     except ModuleNotFoundError as error:
@@ -54,7 +54,7 @@ def hub_file(repository: str, name: str, download: bool = True) -> Path | None:
 
 
 def is_name(model: PathLike) -> bool:
-    """Whether what a command got for a model file stands for ImageNet's weights."""
+    """Whether a command's model is the name of ImageNet weights, such as resnet18."""
     return str(model) in REPOSITORIES and not Path(model).exists()
 
 
@@ -128,7 +128,7 @@ def by_stage(features: Array) -> list[Array]:
 
 
 def embedding_network(source: PathLike) -> Network:
-    """All but the output layer."""
+    """The pretrained network without its output layer."""
     network = imagenet_network(source)
     return part_of(network, network.layers[:-1])
 

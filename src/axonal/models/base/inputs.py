@@ -20,9 +20,9 @@ FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 def checked_matrix(
     model: BaseEstimator, X: MatrixLike, width: int | None, dtype: Any = FLOATS
 ) -> Matrix:
-    """Dense or CSR rows of that width. With no `width`, they set the model's own.
+    """Checks that `X` is a dense or CSR matrix of that width. With None, it sets the model's.
 
-    Whether they are finite is checked later, where they are read anyway.
+    Whether the values are finite is checked later, where they are read anyway.
     """
     if type(X) is np.ndarray and _has_shape(model, X, width) and X.dtype in FLOATS:
         if width is None:
@@ -83,7 +83,7 @@ def checked_weights(
 
 
 def examples_of(X: Matrix, targets: Array, weights: Array | None, dtype: DTypeLike) -> Examples:
-    """Finite feeds of one type, from a matrix of targets and a vector of weights."""
+    """Converts inputs, targets and weights to `dtype`, and checks that they are finite."""
     if X.shape[0] != len(targets):
         check_consistent_length(X, targets)
     if weights is not None:

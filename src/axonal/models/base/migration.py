@@ -47,7 +47,7 @@ def built(saved_class: Callable[[str], type], kind: Any, fields: _Fields) -> obj
     """An object of a file, from fields of any version. `saved_class` finds a class by its name."""
     if kind is Quantity and "is_time" in fields:
         is_time = fields.pop("is_time")
-        # Then, 12% was 12, and two digits stood for 1969 to 2068.
+        # In version 1, 12% was read as 12, and two-digit years stood for 1969 to 2068.
         fields["spelling"] = (
             Spelling("time", first_year=1969) if is_time else Spelling("number", percent=0)
         )

@@ -18,7 +18,7 @@ from axonal.engine.buffers import Array
 
 MOST_ROWS = 2000
 """The cost grows with the cube of the rows."""
-# For features whose variances add up to 1.
+# The penalties to try, for features that are scaled so that their variances add up to 1.
 _PENALTIES = np.logspace(-3, 2, 11)
 # Scores near 0 and 1 become logits by a factor of about 10, unless many photos say otherwise.
 _USUAL_SHARPNESS = 10.0
@@ -36,21 +36,21 @@ class Head(NamedTuple):
 def fit_head(
     stages: Sequence[Array], targets: Array, row_weights: Array | None, folds: Array | None = None
 ) -> Head:
-    """Each stage has the shape (photos, cells, channels), and the head takes them side by side.
+    """Fits the layer on the features of all stages, each of shape (photos, cells, channels).
 
-    It has weights for each cell only if it matters where in the photo a feature is. Photos are left
-    out one at a time, or by their `folds`.
+    It tries weights for each cell, and weights for the mean over the cells, and keeps the better.
+    For that comparison, photos are left out one at a time, or by their `folds`.
     """
     heads = (_ridge(stages, targets, row_weights, folds, by_cell) for by_cell in (True, False))
     return min(heads, key=lambda head: head.error)
 
 
 def _left_out(features: Array, targets: Array, weights: Array | None, folds: Array | None) -> Array:
-    """Of (photos, outputs, penalties)."""
+    """The predictions for left-out photos, of shape (photos, outputs, penalties)."""
     if folds is None:
         ridge = RidgeCV(_PENALTIES, scoring="neg_mean_squared_error", store_cv_results=True)
         return ridge.fit(features, targets, weights).cv_results_.reshape(*targets.shape, -1)
-    # One fit takes a penalty for each of its targets.
+    # `Ridge` takes a penalty for each target, so one fit on repeated targets tries them all.
     ridge = Ridge(np.tile(_PENALTIES, targets.shape[1]), solver="svd")
     repeated, split = targets.repeat(len(_PENALTIES), axis=1), PredefinedSplit(folds)
     given = {} if weights is None else {"sample_weight": weights}
@@ -72,7 +72,8 @@ def _ridge(
     )
     center = features.mean(axis=0)
     features -= center
-    # Only the products of rows matter, and a square matrix that has the same is far quicker.
+    # Ridge regression depends only on the inner products of the rows. A square matrix with the same
+    # inner products is far quicker to fit.
     variances, axes = np.linalg.eigh(features @ features.T)
     results = _left_out(axes * np.sqrt(variances.clip(0)), targets, row_weights, folds)
     errors = np.average(((results - targets[..., None]) ** 2).mean(axis=1), 0, row_weights)
@@ -88,7 +89,7 @@ def _ridge(
 
 
 def sharpness(head: Head, numbers: Array, row_weights: Array | None) -> float:
-    """The factor that makes logits of a head that learnt 1 for each photo's class, and else 0."""
+    """The factor that turns the head's outputs, trained on one-hot targets, into logits."""
     # A photo that is alone in its class cannot be right when it is left out.
     counts = (np.bincount(numbers)[numbers] > 1) * (1 if row_weights is None else row_weights)
 

@@ -22,7 +22,7 @@ def checked_rows(rows: Rows) -> Rows:
 
 
 def check_some_weight(weights: Array) -> None:
-    """Raises if all are zero."""
+    """Raises if all weights are zero."""
     if not weights.any():
         raise ValueError("Every row has weight zero, so there is nothing to learn from.")
 

@@ -43,7 +43,7 @@ class Targets(Protocol):
 
     @property
     def outputs(self) -> int:
-        """How many the network's last layer needs."""
+        """The number of outputs that the network's last layer needs."""
 
     def encode(self, y: ArrayLike, weights: Array | None) -> tuple[Array, Array | None]:
         """Checks `y`, and gives a matrix to train on and the weight of each row."""
@@ -52,7 +52,7 @@ class Targets(Protocol):
         """From the last layer's output to the prediction."""
 
     def score(self, predictions: Array, examples: Examples) -> float:
-        """Of the head's results on held-out rows. Higher is better."""
+        """Scores the head's predictions on held-out rows. Higher is better."""
 
 
 class Classes(NamedTuple):
@@ -107,7 +107,7 @@ class Classes(NamedTuple):
 
 
 class Quantities(NamedTuple):
-    """That many columns of numbers, which the network learns less `centers` and over `spreads`."""
+    """Columns of numbers. The network learns them as `(y - centers) / spreads`."""
 
     columns: int
     loss: Loss = SQUARED

@@ -22,7 +22,7 @@ from axonal.models.generative.unsupervised import checked_units, log_odds
 from axonal.nn.energy import FullyConnected
 from axonal.training.rows import Matrix, MatrixLike, finite_feed
 
-# Each redrawing of a unit in a training step is part of the program.
+# The program of a training step has ops for each time that a unit is sampled, so this is limited.
 _MOST_DRAWS = 4096
 _MOST_ENUMERATED_UNITS = 22
 _ENUMERATED_BLOCK = 1 << 16

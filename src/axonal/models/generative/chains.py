@@ -23,9 +23,10 @@ def run_chains(
     backend: Backend,
     n_jobs: int | None,
 ) -> Array:
-    """What the first of `starts` becomes in a step for each temperature. A row is a chain.
+    """Runs one step for each temperature, and gives the final value of the first of `starts`.
 
-    `step` gets a tensor for each of `starts`, and may read the setting "temperature".
+    Each row is a chain. `step` gets a tensor for each of `starts`, and may read the setting
+    "temperature".
     """
     count, steps, dtype = len(starts[0]), len(temperatures), network.dtype
     size = -(-count // -(-count // _CHAINS))

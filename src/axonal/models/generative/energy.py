@@ -222,7 +222,10 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
         )
 
     def _train(self, fit: Fit, learner: InMemory, epochs: int, time_share: float = 1.0) -> None:
-        """The `fit` may be that of a belief network."""
+        """Runs the epochs.
+
+        The `fit` may be that of a belief network, of which this is one layer.
+        """
 
         def report(loop: Loop) -> None:
             number = len(self.loss_curve_) + 1

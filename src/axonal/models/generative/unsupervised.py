@@ -24,7 +24,7 @@ def check_unit_range(matrix: Matrix, user: str, alternative: str) -> None:
 
 
 def checked_units(X: ArrayLike, width: int, units: str) -> Array:
-    """The values of a model's own units, which have no feature names."""
+    """Checks values for a model's hidden units, which have no feature names."""
     values = check_array(X, input_name="X")
     if values.shape[1] != width:
         raise ValueError(f"X has {values.shape[1]} columns, for {width} {units}.")
@@ -32,7 +32,7 @@ def checked_units(X: ArrayLike, width: int, units: str) -> Array:
 
 
 def column_means(X: Matrix) -> Array:
-    """From a few thousand rows, which settle a starting bias well enough."""
+    """The means of a few thousand rows, which are good enough for a starting bias."""
     return np.asarray(X[:: 1 + X.shape[0] // 4096].mean(axis=0)).ravel()
 
 

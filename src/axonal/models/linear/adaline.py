@@ -203,7 +203,10 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
     def _prepare(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, resumes: bool
     ) -> tuple[Examples, Units]:
-        """It leaves `coef_` in the shape that suits `y`."""
+        """The checked examples and the starting units.
+
+        It gives `coef_` the shape that suits `y`.
+        """
         values, rows = checked_values(required_targets(self, y)), self._rows(X, reset=not resumes)
         count = values.size // len(values)
         examples = encoded_examples(rows, values, sample_weight, Quantities(count))
@@ -272,7 +275,7 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         epochs: int,
         held_out: Examples | None = None,
     ) -> bool:
-        """Says whether it has ended as it should: not for lack of epochs."""
+        """Trains by the delta rule. Returns False if the epochs ran out before the loss settled."""
         trainer, rows = self._trainer(fit, examples, units), len(examples.targets)
         size = trainer.batch_size
         learner = InMemory(
@@ -323,7 +326,7 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
 
 @cache
 def _slopes(activation: ActivationFunction) -> tuple[float, float]:
-    """The steepest near 0, and the one at 0."""
+    """The activation's steepest slope between -2 and 2, and its slope at 0."""
     points = np.arange(-20, 21) / 10
     slopes = abs(activation.derivative(points, activation.function(points)) + np.zeros(len(points)))
     if not slopes.max() > 0:

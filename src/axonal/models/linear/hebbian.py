@@ -24,7 +24,7 @@ from axonal.training.rows import Examples, MatrixLike
 
 # This is a share of the rate at which the longest row would overshoot.
 _SAFE_SHARE = 0.5
-# Under Hebb's rule a fit lengthens the weights by at most e to half this power.
+# Under Hebb's rule, a fit lengthens the weights by a factor of at most exp(this / 2).
 _HEBB_GROWTH = 20
 # In `partial_fit`, the rate falls as the root of the rows seen, counted in units of this many.
 _DECAY_ROWS = 100

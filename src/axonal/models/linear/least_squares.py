@@ -8,7 +8,7 @@ from sklearn.utils import gen_batches
 from axonal.engine.buffers import Array
 from axonal.training.rows import Examples
 
-# Sparse rows wider than this are solved by iteration, since a triangle of them would be dense.
+# Sparse rows wider than this are solved by iteration, since their QR factor would be dense.
 _MOST_FACTORED_FEATURES = 2000
 _BLOCK_ROWS, _BLOCK_ROWS_PER_COLUMN = 4096, 8
 _TOLERANCE, _ITERATIONS_PER_RANK = 1e-12, 10
@@ -37,7 +37,7 @@ def _factor(examples: Examples, shares: Array, bias: bool, l2: float) -> tuple[A
         block = np.hstack([np.ones((len(block), first)), block, targets[rows]])
         block *= np.sqrt(shares[rows, None])
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
-    # Past the column of ones, the triangle is that of the centred rows.
+    # Without the row and column for the ones, R is the factor of the centred data.
     left, values, right = linalg.svd(triangle[first:, first:end], full_matrices=False)
     noise = np.finfo(float).eps * max(inputs.shape) * abs(triangle[:, first:end]).max()
     gains = np.divide(values, values**2 + l2, out=np.zeros_like(values), where=values > noise)

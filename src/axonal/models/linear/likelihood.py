@@ -77,7 +77,10 @@ def _on_engine(rule: DescentRule, start: Units, examples: Examples, threads: int
 
 
 def _row_by_row(rule: DescentRule, start: Units, examples: Examples) -> _Problem:
-    """The engine would clear and add up a whole gradient for every thousand sparse rows."""
+    """The loss and its gradient for sparse rows, by the row kernel.
+
+    The engine would be slower: it clears and adds up a dense gradient for every thousand rows.
+    """
     trainer = RowTrainer(rule._replace(l2=0.0, kept="gradient"), start, examples, 0.0, n_jobs=1)
     units, features = trainer.units(), start.weights.shape[1]
     total = total_weight(examples)

@@ -17,14 +17,14 @@ from axonal.training.rows import Examples, Matrix
 
 # Python sees Ctrl-C only between slices. A row costs this many multiplications beside its own.
 _SLICE_MULTIPLICATIONS, _ROW_COST = 1 << 28, 100
-# With fewer weights in a thread's share of a row, fetching the row is most of the work.
+# A thread needs at least this many weights for each row, or fetching the row is most of its work.
 _THREAD_WEIGHTS = 1000
 
 
 def row_slices(
     examples: Examples, order: Array | None, rate: Values, weights: int, singly: bool = False
 ) -> Iterator[RowSlice]:
-    """An epoch in parts, for a layer in which a row touches that many weights."""
+    """Cuts an epoch into short slices, for a layer in which a row touches that many weights."""
     order = np.arange(len(examples.targets), dtype=np.int64) if order is None else order
     rates = np.array(rate, np.float64, ndmin=1, copy=None)
     length = 1 if singly else max(1, _SLICE_MULTIPLICATIONS // (weights + _ROW_COST))
@@ -81,14 +81,14 @@ class RowTrainer:
         ]
 
     def units(self) -> Units:
-        """They may be views of the ones that go on learning."""
+        """The present units. The arrays may be views of those that go on learning."""
         if len(self._shares) == 1:
             return self._shares[0].units
         fields = zip(*(layer.units for layer in self._shares), strict=True)
         return Units._make(None if parts[0] is None else np.concatenate(parts) for parts in fields)
 
     def keep(self, picked: Array) -> None:
-        """Goes on with only these units of a labelled rule."""
+        """Goes on with only the picked units, each of which has its own class label."""
         self._share_out(self.units().take(picked), self._shares[0].owed)
 
     def state(self) -> State:

@@ -22,7 +22,7 @@ from axonal.training.rows import Examples, Matrix, MatrixLike, finite_feed
 
 @estimator
 class SingleLayer(Estimator):
-    """It takes dense or sparse rows."""
+    """The base of the single-layer estimators, which take dense or sparse rows."""
 
     t_: int = fitted()
 
@@ -117,7 +117,7 @@ def encoded_examples(
 
 
 def summed_inputs(X: Matrix, weights: Array, biases: Array) -> Array:
-    """A column for each unit. NaN and infinity in X show in the sums, which saves a pass."""
+    """`X @ weights.T + biases`. NaN and infinity in X show in the sums, which saves a pass."""
     with np.errstate(over="ignore", invalid="ignore"):
         sums = X @ np.atleast_2d(weights).T + biases
     if not np.isfinite(sums).all():
@@ -148,7 +148,7 @@ def starting_units(
 
 
 def squared_lengths(inputs: Matrix) -> Array:
-    """Of the rows. A safe learning rate follows from them."""
+    """The squared length of each row, from which a safe learning rate follows."""
     lengths = row_norms(inputs, squared=True)
     if not np.isfinite(lengths.max()):
         raise ValueError(f"The squares of X overflow {inputs.dtype}: scale it down.")
@@ -156,7 +156,7 @@ def squared_lengths(inputs: Matrix) -> Array:
 
 
 def finite_copies(epoch: int, *arrays: Array) -> list[Array]:
-    """An overflow in the last step shows in no loss."""
+    """Copies the weights, and raises if the last step made them overflow, which no loss shows."""
     check_loss(0.0 if all(np.isfinite(array).all() for array in arrays) else np.nan, epoch)
     return [np.array(array) for array in arrays]
 

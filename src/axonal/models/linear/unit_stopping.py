@@ -14,7 +14,7 @@ from axonal.training.rows import Examples
 
 
 class Patience(NamedTuple):
-    """A unit stops after `epochs` in a row that gained less than `tolerance`."""
+    """A unit stops after `epochs` epochs in a row that each gained less than `tolerance`."""
 
     tolerance: float | None
     epochs: int
@@ -23,7 +23,11 @@ class Patience(NamedTuple):
 
 
 class UnitStopping(Callback):
-    """`lengths` has the epochs that each unit ran, and `clean` whether its last had no mistake."""
+    """Stops each unit by itself.
+
+    `lengths` has the number of epochs that each unit ran, and `clean` whether its last epoch had no
+    mistake.
+    """
 
     remembered = (
         *("updates", "lengths", "clean", "pocket", "_pocket_score"),
@@ -40,7 +44,7 @@ class UnitStopping(Callback):
         self.lengths, self.clean = np.zeros(count), np.zeros(count, bool)
         self.pocket: list[Array] = []
         self._pocket_score = -math.inf
-        # For each unit that the trainer holds.
+        # These have an entry for each unit that is still in the trainer.
         self._places: Array = np.arange(count)
         self._going: Array = np.ones(count, bool)
         self._best: Array = np.full(count, math.inf)
@@ -66,7 +70,7 @@ class UnitStopping(Callback):
             self._set_aside(ending)
             self._going = going = going & ~ending
             loop.stopped |= not going.any()
-            # Moving the weights costs more than a few idle units do.
+            # Repacking the weights is costly, so stopped units stay until they are half of all.
             if loop.remaining and 0 < 2 * going.sum() <= len(going):
                 self._trainer.keep(going)
                 self._places, self._going, self._best, self._stalls = (
@@ -109,7 +113,7 @@ class UnitStopping(Callback):
             self.offer(weights, biases)
 
     def offer(self, weights: Array, biases: Array) -> None:
-        """The ratchet: weights go in the pocket only if they are right on as many rows."""
+        """Puts the weights in the pocket, unless those in it are right on more rows."""
         examples = self._examples
         numbers = decide(summed_inputs(examples.inputs, weights, biases))
         score = float(_mean(numbers == examples.targets[:, 0], examples))

@@ -210,7 +210,7 @@ class ART1(_Resonance):
 
 
 def _range_of(rows: Array) -> tuple[Array, Array]:
-    """A constant feature has no scale of its own, and takes that of the widest."""
+    """Each feature's lowest and highest value. A constant feature gets the widest one's range."""
     low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
     widest = np.maximum((high - low).max() or 1, np.spacing(abs(low)))
     return low, np.where(high > low, high, low + widest)

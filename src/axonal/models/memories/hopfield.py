@@ -233,7 +233,10 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return row_blocks(rows, units * max(1, units // _UNITS_PER_VALUE))
 
     def _product(self, weights: Array) -> Predictor:
-        """Its program is kept from call to call. The weights are not: they may have changed."""
+        """The cached product with the weights.
+
+        They are copied in, since a user may have edited them.
+        """
         if (product := self._runtime.get(len(weights))) is None:
             product = self._runtime[len(weights)] = product_with(weights)
         else:
@@ -244,7 +247,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._runtime = {}
 
     def _weights(self) -> Array:
-        """Kernels trust the shape, and a user or a file may have replaced the array."""
+        """The weights, checked: kernels trust the shape, and a user may have replaced the array."""
         if np.shape(self.weights_) != (self.n_features_in_,) * 2:
             raise ValueError("weights_ needs a row and a column for each feature.")
         return np.ascontiguousarray(self.weights_, float)

@@ -36,7 +36,10 @@ class Grid(NamedTuple):
 
 
 class OnlineRule:
-    """Each row pulls its winner, and the units near it. Sigma is the loop's regularisation."""
+    """Each row pulls its nearest unit, and that unit's neighbours, towards itself.
+
+    The training loop hands the neighbourhood's width, sigma, over as `regularisation`.
+    """
 
     rate, batch_size = 1.0, 1
 

@@ -256,7 +256,7 @@ class SelfOrganizingMap(
         return Grid.of(self.weights_.shape[:2], self.topology_)
 
     def _search(self) -> UnitSearch:
-        """Its programs are kept from call to call. The units are not: they may have changed."""
+        """The cached search, with the present units, which a user may have edited."""
         units = self.cluster_centers_
         key = units.shape, units.dtype, self.n_jobs
         if (search := self._runtime.get(key)) is None:
@@ -276,7 +276,10 @@ class SelfOrganizingMap(
         return self.learning_rate + (self.final_learning_rate - self.learning_rate) * share
 
     def _rows(self, X: ArrayLike) -> Array:
-        """In their own type: they are converted a block at a time, and checked on the way."""
+        """The checked rows in their own type.
+
+        The search converts them, and checks that they are finite.
+        """
         self._require_fitted()
         if self.weights_.shape[2:] != (self.n_features_in_,):
             raise ValueError("weights_ must have the shape (rows, columns, features).")

@@ -34,7 +34,7 @@ class HiddenActivations(
     TransformerMixin,
     auto_wrap_output_keys=None,  # type: ignore[call-arg]
 ):
-    """For a `Backpropagation`, whose `_hidden_ends` says how many layers make each activation."""
+    """A mixin for a `Backpropagation`, whose `_hidden_ends` says where each hidden layer ends."""
 
     def transform(self, X: MatrixLike, layer: int = -1) -> Array:
         """The activations of a hidden layer, as in prediction.

@@ -68,7 +68,7 @@ class DenseLayers:
             raise ValueError("warm_start cannot go on with other hidden_layer_sizes.")
 
     def _hidden_ends(self) -> range:
-        """`_stack` makes three layers of each hidden one."""
+        """Where each hidden layer ends in the network, in which `_stack` gives it three layers."""
         return range(3, 3 * len(self.coefs_), 3)
 
     def _public_weights(self) -> list[Array]:

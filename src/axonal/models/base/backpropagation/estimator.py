@@ -313,7 +313,10 @@ class NextStep(NamedTuple):
 def next_step(
     model: Backpropagation, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None
 ) -> NextStep:
-    """The copy of an unfitted model has the weights that `fit` would start from."""
+    """Prepares a step on a copy of the model.
+
+    An unfitted one gets the starting weights of `fit`.
+    """
     twin = copy.deepcopy(model)
     twin._validate_params()
     twin.precision = "float64"
@@ -328,7 +331,7 @@ def next_step(
 
 
 def is_stochastic(model: SolverSettings) -> bool:
-    """For `available_if`."""
+    """The condition under which `partial_fit` exists, for scikit-learn's `available_if`."""
     if model.solver == "lbfgs":
         raise AttributeError(
             "partial_fit is only available for stochastic optimizers. lbfgs is not stochastic."

@@ -35,7 +35,7 @@ _SMALLEST_ADAPTIVE_RATE, _ADAPTIVE_DIVISOR = 1e-6, 5
 def minimize(
     model: "Backpropagation", network: Network, objective: Objective, examples: Examples
 ) -> str | None:
-    """By L-BFGS. Gives a warning's text if it did not converge."""
+    """Trains by L-BFGS. Returns the text of a warning if it did not converge."""
     threads = thread_count(model.n_jobs, len(examples.targets) * network.multiplications)
     problem = FullBatch(network, objective, examples, model._backend(), model.alpha, threads)
     result = problem.minimize(model.max_iter, model.max_fun, model.tol)
@@ -55,7 +55,7 @@ def descend(
     examples: Examples,
     held_out: Examples | None,
 ) -> str | None:
-    """By up to `max_iter` epochs of steps. Gives a warning's text if it did not converge."""
+    """Trains for up to `max_iter` epochs. Returns the text of a warning if it did not converge."""
     network, targets, rows = runtime.network, model._targets(), None
     if held_out is None and model.early_stopping:
         rows, held_out = _split(examples, model.validation_fraction, targets, fit.random)
@@ -93,7 +93,7 @@ def descend(
 def one_epoch(
     fit: Fit, model: "Backpropagation", runtime: FittedNetwork, examples: Examples
 ) -> None:
-    """Of `partial_fit`, which goes on with the optimizer and keeps its trainers."""
+    """Runs the epoch of `partial_fit`, which reuses the optimizer and the compiled trainers."""
     network, rows = runtime.network, len(examples.targets)
     if "optimizer_" not in model.__dict__:
         model.optimizer_ = model._new_optimizer(network)
@@ -150,7 +150,7 @@ def _batch_size(model: SolverSettings, rows: int) -> int:
 def _split(
     examples: Examples, fraction: float, targets: Targets, random: np.random.RandomState
 ) -> tuple[Array, Examples]:
-    """Only two classes are stratified, and only if each can be on both sides."""
+    """Holds out validation rows. Only two classes are stratified, if each can be on both sides."""
     count, strata = len(examples.targets), None
     held = math.ceil(count * fraction)
     if held < 2 or held == count:

@@ -16,8 +16,10 @@ class Sequences(NamedTuple):
 
     @staticmethod
     def of(X: Any) -> "Sequences":
-        """From (sequences, steps, features), or a list of (steps, features). One feature needs
-        no axis."""
+        """Takes an array of (sequences, steps, features), or a list of (steps, features).
+
+        With one feature, that axis may be left out.
+        """
         if is_ragged(X):
             parts = [np.asarray(part) for part in X]
             for number, part in enumerate(parts):
@@ -36,7 +38,7 @@ class Sequences(NamedTuple):
         return Sequences(steps, lengths)
 
     def buckets(self) -> Iterator["Bucket"]:
-        """Sequences whose lengths are within a factor of √2, so that little is padding."""
+        """Groups the sequences by length, within a factor of √2, so that little is padding."""
         grades = np.ceil(2 * np.log2(self.lengths))
         starts = np.cumsum(self.lengths) - self.lengths
         for grade in np.unique(grades):
@@ -59,15 +61,22 @@ class Bucket(NamedTuple):
         return int(self.lengths.max())
 
     def present(self) -> Array:
-        """(sequences, steps): whether that step is no padding."""
+        """A mask of shape (sequences, steps) that is true for real steps, and false for padding."""
         return np.arange(self.length) < self.lengths[:, None]
 
     def places(self) -> Array:
-        """The same shape: each step's row among all steps. Padding repeats the last."""
+        """For each of (sequences, steps), its row among all steps.
+
+        Padding repeats the last step.
+        """
         return self.starts[:, None] + np.minimum(np.arange(self.length), self.lengths[:, None] - 1)
 
     def inputs(self, steps: Array, dtype: Any) -> Array:
-        """A row for each sequence: each step's features, then the mark that `PaddedSteps` reads."""
+        """The padded input, with a row for each sequence.
+
+        Each step has its features and then a mark for `PaddedSteps`: 0 for padding, 2 for the last
+        real step, and 1 for any other.
+        """
         padded = np.zeros((len(self.rows), self.length, steps.shape[1] + 1), dtype)
         whole = len(steps) == len(self.rows) * self.length == self.lengths.sum()
         padded[..., :-1] = steps.reshape(*padded.shape[:2], -1) if whole else steps[self.places()]

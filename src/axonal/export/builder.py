@@ -19,7 +19,10 @@ def element_type(dtype: DTypeLike) -> int:
 
 
 class Builder:
-    """A value is its name in the graph. Inner names start with a prefix that no input has."""
+    """Builds an ONNX graph, in which a value is known by its name.
+
+    The names of inner values start with a prefix that no input's name has.
+    """
 
     def __init__(self, input_names: Sequence[str]) -> None:
         self._prefix = "axonal/"
@@ -51,7 +54,10 @@ class Builder:
         return name
 
     def node(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
-        """An input that is no name becomes a constant of NumPy's type for it."""
+        """Adds a node and gives its output's name.
+
+        An input that is not a name becomes a constant.
+        """
         name = self._new_name(operator)
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         domain = "ai.onnx.ml" if operator == "LabelEncoder" else None
@@ -67,7 +73,10 @@ class Builder:
         step: Callable[[Sequence[str], Sequence[str]], Sequence[str]],
         dtype: DTypeLike,
     ) -> list[str]:
-        """`states = step(states, items)` along the first axis of `series`. Gives each history."""
+        """Loops `states = step(states, items)` over the first axis of `series`.
+
+        Returns, for each state, its values at all steps.
+        """
         states, items = ([self._new_name("step") for _ in part] for part in (starts, series))
         outer, self._nodes = self._nodes, []
         results = [self.node("Identity", state) for state in [*step(states, items)] * 2]

@@ -34,7 +34,7 @@ def add_grid_op(
         return node("ReduceMax", x, [2, 3])
 
     def single(value: str) -> str:
-        """ONNX Runtime has these operators for float32 alone."""
+        """Casts to float32, the only type for which ONNX Runtime has these operators."""
         return value if number is np.float32 else builder.cast(value, np.float32)
 
     window, x = op.window, single(x)

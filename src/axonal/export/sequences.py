@@ -5,7 +5,8 @@ import numpy as np
 from axonal.export.builder import Builder
 from axonal.nn.network import Network
 
-# The nodes hold no length. This one only keeps a window apart from a pool over all steps.
+# The exported graph takes any length. The network is traced at this unusual one, so that a pool
+# over all steps cannot be mistaken for a window.
 _TRACED_STEPS = 1009
 
 

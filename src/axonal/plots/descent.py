@@ -78,7 +78,7 @@ def boundary_history(
 
 
 def _threshold(model: LinearModel, classes: Array) -> float:
-    """The summed input at which the unit changes its mind. Adaline's is between its targets."""
+    """The summed input at which the predicted class changes. Adaline's is between its targets."""
     if hasattr(model, "classes_"):
         return 0.0
 

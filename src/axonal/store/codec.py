@@ -33,7 +33,7 @@ def _is_estimator(thing: object) -> bool:
 
 
 def is_listed(kind: type, homes: Mapping[str, str]) -> bool:
-    """`homes` gives the module of each class that a file may name."""
+    """Whether a file may name this class. `homes` gives the module of each one that it may."""
     return homes.get(kind.__name__) == kind.__module__
 
 

@@ -113,7 +113,7 @@ def trace(
 
 @dataclass
 class _Block:
-    """A layer with weights, which gives s, and the layers without any that turn s into ŷ."""
+    """A layer with weights, which gives s, and the weightless layers that turn s into ŷ."""
 
     s: Buffer
     output: Buffer
@@ -128,7 +128,11 @@ def _passes(
     optimizer: Optimizer,
     head: Callable[[Tensor], Tensor] | None,
 ) -> tuple[list[_Block], list[list[Array]], float]:
-    """The blocks; for each, s, ŷ, and the gradients of s, ŷ and the parameters; the mean loss."""
+    """Runs the forward and the backward pass.
+
+    Returns the blocks, their values, and the mean loss. A block's values are s, ŷ, and the
+    gradients of s, of ŷ and of each parameter.
+    """
     graph = Graph(training=True)
     graph.parameters.update(zip(network.weights_by_key(), network.parameters, strict=True))
     x = Tensor(graph, graph.read_feed(network.inputs))

@@ -46,7 +46,7 @@ def evaluate(
     """
     rows, first = len(feeds[0]), len(graph.ops)
     copies = [graph.columns(flat, 0, flat.shape[1]) for flat in map(graph.flatten, wanted)]
-    # The array executor keeps any buffer in the array that it is handed for it.
+    # Given an array for a buffer, the array executor leaves that buffer's values in it.
     arrays = {b: np.empty([rows if n == ROWS else n for n in b.shape]) for b in copies}
     lasting = {**network.arrays(), **graph.state}
     arrays |= {b: lasting[b].copy() for op in graph.ops for b in op.writes if b in lasting}

@@ -60,7 +60,10 @@ def _faces(vertices: Array) -> tuple[Array, Array]:
 
 
 def _sum_of_indicators(planes: tuple[Array, Array], sides: Array, values: Array) -> MLPRegressor:
-    """`sides[plane, cell]` is the sign that the plane's unit has inside the cell, or 0 for any."""
+    """A network that gives each cell's value inside that cell.
+
+    `sides[plane, cell]` is the sign of the plane's unit inside the cell, or 0 if it is free.
+    """
     all_agree = sides, 1 - abs(sides).sum(axis=0)
     return assemble([planes, all_agree, (values[:, None] / 2, values.sum() / 2)], "sign")
 
@@ -105,7 +108,7 @@ def sign_network(
         cells = max(2, min(int(max_cells), -(-3 * cells // 2)))
         rows = target.inside(max(DENSE_SAMPLE // 8, _ROWS_PER_CELL * cells), random)
         values = target(rows)
-        # The tree takes a small variance for none, and a large mean would hide it in rounding.
+        # The values are standardised, since the tree treats a tiny variance as none.
         mean, spread = values.mean(), values.std() or 1
         tree = DecisionTreeRegressor(max_leaf_nodes=cells, random_state=random)
         tree.fit(rows, (values - mean) / spread)

@@ -35,7 +35,7 @@ _WORDS = {
 
 
 class Response(NamedTuple):
-    """Each has the shape of the summed inputs."""
+    """The units' outputs, losses and deltas, each in the shape of the summed inputs."""
 
     output: Array
     loss: Array
@@ -52,7 +52,7 @@ def output_name(model: LinearModel) -> str:
 
 
 def unit_targets(model: LinearModel, y: ArrayLike) -> Array:
-    """A column for each unit of a fitted layer. A class is 1 for its own unit, and otherwise 0."""
+    """The targets, with a column for each unit. A class is 1 for its own unit, and else 0."""
     if isinstance(model, Adaline) or getattr(model, "multilabel_", False):
         values = np.asarray(y, float)
         return values.reshape(len(values), -1)
@@ -83,7 +83,7 @@ def trace_layer(
     weights: Sequence[ArrayLike] | None,
     classes: ArrayLike | None,
 ) -> Trace:
-    """A copy of the model learns these rows, and its history gives the weights at each."""
+    """Traces a single layer: a copy learns these rows, and its history gives each step."""
     rows = np.asarray(x.toarray() if sparse.issparse(x) else x, float)  # type: ignore[union-attr]
     twin = _after_steps(model, rows, y, weights, classes)
     assert twin.coef_history_ is not None and twin.intercept_history_ is not None

@@ -15,6 +15,7 @@ from axonal.data.splitting.folds import deal_folds
 from axonal.engine.buffers import Array
 from axonal.models.base import imagenet
 from axonal.models.base.persistence import save
+from axonal.models.base.row_values import group_numbers
 from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.images import inputs
 from axonal.models.images.estimators import ImageClassifier, ImageModel, ImageRegressor
@@ -27,7 +28,6 @@ from axonal.workflows.images_report import ImageEvidence, write_image_report
 from axonal.workflows.options import TrainOptions
 from axonal.workflows.results import Assessment, describe_model, output_names
 from axonal.workflows.scores import Jackknife, best_guess, compared
-from axonal.workflows.splits import numbered
 
 FEWEST_IMAGES = 10
 _FOLDS, _MOST_HELD_OUT = 5, 2000
@@ -174,7 +174,7 @@ def _at_random(X: Array, classes: Array | None, seed: int) -> HeldOut:
     """Holds out images of each class in proportion. Copies of an image stay on one side."""
     _, firsts, copies = np.unique(list(map(zlib.crc32, X)), return_index=True, return_inverse=True)
     folds, random = max(_FOLDS, len(X) // _MOST_HELD_OUT), np.random.RandomState(seed)
-    strata = None if classes is None else numbered(classes)[firsts]
+    strata = None if classes is None else group_numbers(classes)[firsts]
     unseen = deal_folds(len(firsts), folds, random, strata)[copies] == 0
     if unseen.all() or not unseen.any():
         raise ValueError("No image can be held out: too few of them differ.")

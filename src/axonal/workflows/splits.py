@@ -9,13 +9,13 @@ from scipy.stats import rankdata
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.learning import sounds_like_identifier
-from axonal.data.columns.levels import level_of
 from axonal.data.columns.specification import Category, Quantity
 from axonal.data.rows import Rows
 from axonal.data.splitting.folds import NEVER, deal_folds
 from axonal.data.splitting.keys import hashed_keys, random_keys
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
+from axonal.models.base.row_values import group_numbers
 from axonal.workflows.scores import BLOCKS
 
 FOLDS = 5
@@ -54,7 +54,7 @@ class Split(NamedTuple):
             return np.where(latest_split(self.moment, rows.table.columns[self.moment]), 0, NEVER)
         count = used if used > 1 else max(FOLDS, rows.table.rows // _MOST_HELD_OUT)
         random = np.random.RandomState(seed)
-        strata, owners = None if classes is None else numbered(classes), self._owners(rows)
+        strata, owners = None if classes is None else group_numbers(classes), self._owners(rows)
         if owners is None:
             return deal_folds(rows.table.rows, count, random, strata)
         if strata is not None:
@@ -78,8 +78,8 @@ class Split(NamedTuple):
 
     def _owners(self, rows: Rows) -> Array | None:
         if self.groups is not None:
-            return numbered(rows.table.columns[self.groups])
-        return numbered(self._hashed(0, rows, 0)) if self.alike else None
+            return group_numbers(rows.table.columns[self.groups])
+        return group_numbers(self._hashed(0, rows, 0)) if self.alike else None
 
     def _hashed(self, seed: int, rows: Rows, number: int) -> Array:
         if self.groups is not None:
@@ -139,16 +139,6 @@ def held_out_count(rows: int) -> int:
     return min(rows // FOLDS, _MOST_HELD_OUT)
 
 
-def numbered(values: Array) -> Array:
-    """Numbers the distinct values from 0, in order for numbers and times. Gaps share a number."""
-    if values.dtype != object:
-        return np.unique(values, return_inverse=True)[1]
-    items = values.tolist()
-    levels = {value: level_of(value) for value in set(items)}
-    numbers = {level: number for number, level in enumerate(sorted(set(levels.values())))}
-    return np.array([numbers[levels[value]] for value in items])
-
-
 def latest_split(name: str, times: Array) -> Array:
     """A mask of about the latest fifth of the rows.
 
@@ -169,7 +159,7 @@ def repeating_identifier(encoding: Encoding, sample: Table, rows: int) -> str | 
         levels = column.level_count
         fewest = 0 if sounds_like_identifier(column.name) else rows / _MOST_REPEATS
         if max(_FEWEST_GROUPS, fewest) <= levels <= rows / 1.5:
-            owners = numbered(sample.columns[column.name])
+            owners = group_numbers(sample.columns[column.name])
             if np.bincount(owners).max() <= sample.rows / FOLDS:
                 return column.name
     return None
@@ -181,7 +171,7 @@ def giveaways(encoding: Encoding, table: Table, y: Array, is_class: bool) -> lis
     With the rows sorted by such a column, each row has nearly the same target as the next.
     """
     sample = np.random.default_rng(0).permutation(table.rows)[:_GIVEAWAY_ROWS]
-    targets = numbered(y[sample]) if is_class else rankdata(y[sample])
+    targets = group_numbers(y[sample]) if is_class else rankdata(y[sample])
 
     def error(ordered: Array) -> float:
         steps = np.diff(ordered)
@@ -195,7 +185,7 @@ def giveaways(encoding: Encoding, table: Table, y: Array, is_class: bool) -> lis
     found = []
     for column in encoding.columns:
         if isinstance(column, Quantity | Category):
-            numbers = numbered(table.columns[column.name][sample])
+            numbers = group_numbers(table.columns[column.name][sample])
             order = np.argsort(numbers, kind="stable")
             ordered, ties = targets[order], np.diff(numbers[order]) == 0
             within = np.diff(ordered)[ties]

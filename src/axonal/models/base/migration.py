@@ -44,7 +44,10 @@ _RENAMED: dict[str, str | None] = {
 
 
 def built(saved_class: Callable[[str], type], kind: Any, fields: _Fields) -> object:
-    """An object of a file, from fields of any version. `saved_class` finds a class by its name."""
+    """Builds an object from a file's fields, of any version.
+
+    `saved_class` finds a class by name.
+    """
     if kind is Quantity and "is_time" in fields:
         is_time = fields.pop("is_time")
         # In version 1, 12% was read as 12, and two-digit years stood for 1969 to 2068.

@@ -12,7 +12,7 @@ from axonal.engine.buffers import Array
 
 
 def checked_rows(rows: Rows) -> Rows:
-    """Without those of weight zero."""
+    """Checks the targets and the weights, and drops the rows of weight zero."""
     _refuse_gaps(list(rows.targets.values()))
     if rows.weights is None:
         return rows
@@ -44,8 +44,11 @@ def _refuse_gaps(columns: list[Array]) -> None:
         )
 
 
-def group_numbers(groups: Array) -> Array:
-    """The same number, from 0, for the rows of each group."""
-    if groups.dtype.kind == "O":
-        groups = np.array(list(map(level_of, groups)))
-    return np.unique(groups, return_inverse=True)[1]
+def group_numbers(values: Array) -> Array:
+    """Numbers the distinct values from 0, in order for numbers and times. Gaps share a number."""
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)[1]
+    cells = values.tolist()
+    levels = {cell: level_of(cell) for cell in set(cells)}
+    numbers = {level: number for number, level in enumerate(sorted(set(levels.values())))}
+    return np.array([numbers[levels[cell]] for cell in cells])

@@ -69,7 +69,7 @@ class ScheduleSettings:
 def target_feeds(
     targets: Targets, y: Array, sample_weight: ArrayLike | None
 ) -> tuple[Array, Array | None]:
-    """In float32, and with a mean weight of 1."""
+    """The encoded targets and the weights in float32, with the weights scaled to a mean of 1."""
     encoded, weights = targets.encode(y, checked_weights(sample_weight, len(y)))
     if weights is not None:
         check_some_weight(weights)
@@ -78,7 +78,7 @@ def target_feeds(
 
 
 def validation_of(targets: Targets, outputs: Array, held_out: Examples) -> Validation:
-    """From the last layer's raw outputs, which are as good as the head's for these scores."""
+    """Scores the last layer's raw outputs, which give the same scores as the head's would."""
     return Validation(targets.score(outputs, held_out), mean_loss(targets.loss, outputs, held_out))
 
 

@@ -67,7 +67,7 @@ class _Resonance(ClusterMixin, EpochControls, Estimator, ABC):
 
     @abstractmethod
     def _code(self, rows: Array) -> tuple[Array, Array]:
-        """The kernel's form of the rows, and their norms."""
+        """The rows in the form that the kernel takes, and their norms."""
 
     @abstractmethod
     def _rule(self, vigilance: float, features: int) -> MatchRule: ...

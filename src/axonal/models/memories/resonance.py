@@ -16,7 +16,7 @@ _SEGMENT_ROWS = 1 << 14
 
 
 def present(categories: Categories, rows: Array, coder: Coder, rule: MatchRule) -> Array:
-    """Each row's category, or -1."""
+    """Presents the rows in order. Gives each one's category, or -1 if it matches none."""
     labels, start = np.empty(len(rows), np.int64), 0
     while start < len(rows):
         part = slice(start, min(len(rows), start + categories.slice_rows))
@@ -43,7 +43,7 @@ class Passes:
         return changed
 
     def changed_nothing(self, loop: Loop) -> bool:
-        """Asked after each pass. Prototypes only shrink, so any change shows in their sizes."""
+        """Whether the last pass changed no prototype. They only shrink, so their sizes tell."""
         before, self._sizes_before = self._sizes_before, self.categories.sizes
         return np.array_equal(before, self._sizes_before)
 

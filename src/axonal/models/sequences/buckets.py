@@ -11,12 +11,13 @@ from axonal.training.loop import State
 from axonal.training.rows import Examples, finite_feed
 from axonal.training.trainer import Trainer
 
-# A group takes only this many steps in a row, because its examples may be unlike the others.
+# A group gets at most this many training steps in a row, since its examples may be unlike the
+# others and would pull the weights their way.
 _RUN_STEPS = 4
 
 
 class BucketedTrainer:
-    """Rows count through the examples of the first trainer, then of the next."""
+    """Several trainers that act as one. Rows are numbered through one group after another."""
 
     def __init__(self, trainers: Sequence[Trainer], examples: Sequence[Examples]) -> None:
         self._groups = list(zip(trainers, examples, strict=True))
@@ -25,7 +26,7 @@ class BucketedTrainer:
         self.batch_size = max(trainer.batch_size for trainer in trainers)
 
     def state(self) -> State:
-        """All trainers share the weights and the optimizer."""
+        """The first trainer's state, since all of them share the weights and the optimizer."""
         return self._first.state()
 
     def restore(self, state: State) -> None:
@@ -62,7 +63,10 @@ class BucketedTrainer:
 def bucket_examples(
     sequences: Sequences, bucket: Bucket, targets: Array, weights: Array | None, per_step: bool
 ) -> Examples:
-    """The targets and weights have a row for each sequence or, `per_step`, for each step."""
+    """The padded examples of one bucket.
+
+    `targets` and `weights` have a row for each sequence or, with `per_step`, for each step.
+    """
     dtype = np.uint8 if sequences.steps.dtype == np.uint8 else np.float32
     inputs = finite_feed(bucket.inputs(sequences.steps, dtype), dtype, "X")
     if not per_step:

@@ -43,7 +43,8 @@ _BATCH, _RATE, _DECAY = 128, 0.01, 0.05
 _USUAL_ROWS, _USUAL_EPOCHS, _FEWEST_EPOCHS, _MOST_EPOCHS = 60_000, 15, 3, 300
 _SEGMENT_MULTIPLICATIONS = 2e10
 _SAMPLED_STEPS = 20_000
-# A nearly constant feature has a tiny spread, which would make its rare other values huge.
+# No standardised feature spans more than this. A nearly constant one has a tiny standard deviation,
+# which would make its rare other values huge.
 _LARGEST_SCALED = 20
 _KEPT_PROGRAMS = 32
 # With no schedule to bring it down, the rate of `partial_fit` must be lower throughout.
@@ -51,7 +52,7 @@ _PARTIAL_RATE = 0.3
 
 
 def _tokens(steps: PaddedSteps) -> TokenColumns:
-    """The features that reach an embedding, in layers that do not standardise them."""
+    """Finds the features that are token numbers, by tracing which ones reach an embedding."""
     graph = Graph(training=False)
     apply(steps, Tensor(graph, graph.read_feed(steps.features + 1)))
     return token_columns(graph)
@@ -193,7 +194,7 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
         return sequences
 
     def _flat_targets(self, y: Any, sequences: Sequences) -> Array:
-        """A row for each prediction."""
+        """The targets with a row for each prediction: for each sequence, or for each step."""
         if self.per_step and y is not None:
             if [np.shape(part)[:1] for part in y] != [(n,) for n in sequences.lengths]:
                 raise ValueError("With per_step, y needs a target for each step of each sequence.")

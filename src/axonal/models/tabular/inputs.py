@@ -72,7 +72,7 @@ class Opened(NamedTuple):
             if isinstance(column, Ignored):
                 yield f"Column {column.name!r} is {column.describe()}."
         if done.drops_targets:
-            count = most_rows - done.has_total_row - done.has_units_row - dataset.count()
+            count = most_rows - done.summary_rows - done.has_units_row - dataset.count()
             yield from [f"Left out {count:,} rows with no target."] * bool(count)
 
 

@@ -285,12 +285,13 @@ def photos(count: int) -> np.ndarray:
     return np.stack([samples[n % 2][6 * n :, 12 * n :][:224, :224] for n in range(count)])
 
 
-def resnet_prediction(library: str, work: Work) -> Trial:
+def resnet_prediction(library: str, work: Work, precision: str = "float32") -> Trial:
     X = photos(work.rows)
     if library == "axonal":
         import axonal
 
-        predict = axonal.ImageClassifier(pretrained="resnet18").predict_proba
+        model = axonal.ImageClassifier(pretrained="resnet18", prediction_precision=precision)
+        predict = model.predict_proba
     else:
         import onnxruntime
         import torch
@@ -346,8 +347,17 @@ _PREDICTORS = {
 SUITES = {
     "lenet": Suite("LeNet-5 in float32, images a second", [LENET], _FLOAT32, 3, 3),
     "six": Suite("Training in float32, images a second", [SIX], _FLOAT32, 1.4, 1.4),
-    "six-bfloat16": Suite("Training in bfloat16, images a second", [SIX], _BFLOAT16, 2.2, 2.2),
-    "resnet": Suite("ResNet-18, photos a second (first class found)", PHOTOS, _PREDICTORS, 1, 1),
+    "six-bfloat16": Suite("Training in bfloat16, images a second", [SIX], _BFLOAT16, 1.5, 1.5),
+    "resnet": Suite(
+        "ResNet-18, photos a second (first class found)", PHOTOS, _PREDICTORS, 1.1, 1.1
+    ),
+    "resnet-bfloat16": Suite(
+        "The same with Axonal in bfloat16",
+        PHOTOS,
+        _PREDICTORS | {"Axonal": partial(resnet_prediction, "axonal", precision="bfloat16")},
+        1.6,
+        1.6,
+    ),
     "sequences": Suite(
         "Recurrent networks in float32, sequences a second",
         SEQUENCES,

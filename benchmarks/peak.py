@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from axonal.engine.buffers import allocate_block
+from axonal.engine.buffers import NumberType, allocate_block
 from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import Records, call, read
 from axonal.engine.cpu.codegen.target import instruction_set
@@ -23,10 +23,11 @@ def _repeat(arguments: int, count: int) -> int:
 
 def flops_per_core(bfloat16: bool = False) -> float:
     target, records = instruction_set(), Records()
-    bfloat16 &= target.has_bfloat16
+    plain = target.tiles[NumberType.FLOAT]
+    kind = target.tiles.get(NumberType.BFLOAT16, plain) if bfloat16 else plain
     rows, row_bytes = (
-        target.tile_rows(target.tile_vectors),
-        target.tile_vectors * target.vector_bytes,
+        kind.rows(kind.vectors),
+        kind.vectors * target.vector_bytes,
     )
     arrays = allocate_block([(_DEPTH, row_bytes // 4)] * 3, np.float32)
     random = np.random.default_rng(0)
@@ -51,13 +52,11 @@ def flops_per_core(bfloat16: bool = False) -> float:
         inners=row_bytes // 4,
         depth=_DEPTH * _SEGMENTS,
     )
-    kernel = compiler.vector_kernel(
-        emit_broadcast_tile, np.dtype(np.float32), Walk.REGULAR, bfloat16
-    )
+    kernel = compiler.vector_kernel(emit_broadcast_tile, np.dtype(np.float32), Walk.REGULAR, kind)
     work = records.add(Call(kernel, records.add(sides), records.add(tile), 0, 0, 0))
     repeat, count, seconds = compiler.kernel(_repeat).ctypes, 1000, []
     for _ in range(9):
         start = time.perf_counter()
         repeat(work, count)
         seconds.append(time.perf_counter() - start)
-    return 2 * (1 + bfloat16) * rows * tile.inners * tile.depth * count / float(np.median(seconds))
+    return 2 * kind.packing * rows * tile.inners * tile.depth * count / float(np.median(seconds))

@@ -14,14 +14,16 @@ from support import (
     new_network,
     new_trainer,
     on_grid,
+    trained,
 )
 
 from axonal import nn
 from axonal.formulas.updates import Muon
 from axonal.nn.folding import folded
 from axonal.nn.grid_ops import site_sum
+from axonal.nn.pixel_pairs import with_pixel_pairs
 from axonal.nn.winograd import with_winograd
-from axonal.training.backend import Backend
+from axonal.training.backend import Backend, has_bfloat16
 from axonal.training.predictor import Predictor
 
 sides = st.integers(3, 9)
@@ -102,6 +104,47 @@ def test_winograd_changes_only_the_rounding(width):
     assert len(faster.weights) == len(network.weights) + 2 * 5
     for rows in (1, 5):
         np.testing.assert_allclose(predict(faster, inputs[:rows]), predict(network, inputs[:rows]))
+
+
+@pytest.mark.parametrize(("width", "rows"), [(10, 6 * 28), (11, 3 * 49)])
+def test_pairs_of_pixels_change_only_the_rounding(width, rows):
+    body = [nn.Standardize((1, 2, 3), (4, 5, 6)), nn.Conv(5, 7, 2)]
+    network = new_network(on_grid((9, width), body), 27 * width)
+    network.weights[1][...] = 0.5
+    faster, inputs = with_pixel_pairs(network), grid_examples(2, (9, width), 3).inputs
+    assert len(faster.weights[0]) == rows
+    np.testing.assert_allclose(predict(faster, inputs), predict(network, inputs))
+
+
+@pytest.mark.parametrize("name", ["max_pool", "average_pool", "residual"])
+@pytest.mark.parametrize("rows", [1, 70])
+def test_prediction_in_bfloat16_is_close_to_float32(name, rows):
+    layers = on_grid((7, 6), [nn.Conv(34), nn.Conv(20), *GRID_ARCHITECTURES[name](38)])
+    network = new_network(layers, 42 * 6, np.float32)
+    inputs = grid_examples(rows, (7, 6), 6, np.float32).inputs
+    exact = predict(network, inputs, "array")
+    rounding = Predictor(network, lambda z: z, Backend(bfloat16=True, fixed_weights=True))
+    for _ in range(2):
+        error = abs(rounding(inputs) - exact).max() / abs(exact).max()
+        assert (1e-5 if has_bfloat16() else 0) <= error < 0.02
+
+
+@pytest.mark.parametrize("name", ["average_pool", "batch_norm", "residual", "lstm", "dilated"])
+def test_training_in_bfloat16_with_odd_sizes_is_close_to_float32(name):
+    grid = (5, 1 if name in ON_SEQUENCES else 4)
+    layers = on_grid(
+        grid, [nn.Conv1D(35) if grid[1] == 1 else nn.Conv(35), *GRID_ARCHITECTURES[name](37)]
+    )
+    examples = grid_examples(70 + 33, grid, 18, np.float32)
+    found, wanted = (
+        trained(backend, layers, examples, 70)
+        for backend in (Backend(bfloat16=True), Backend("array"))
+    )
+    np.testing.assert_allclose(found[0], wanted[0], rtol=0.005)
+    for matrix, exact in zip(found[1:], wanted[1:], strict=True):
+        # A bias before a normalisation has no gradient but rounding errors.
+        if len(exact) > 1:
+            assert np.linalg.norm(matrix - exact) <= 0.05 * np.linalg.norm(exact)
 
 
 @pytest.mark.parametrize("filters", [5, 40])

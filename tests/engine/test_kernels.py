@@ -21,9 +21,9 @@ from support import (
 )
 
 from axonal import nn
-from axonal.engine.buffers import ROWS
-from axonal.engine.cpu.codegen.target import instruction_set
-from axonal.engine.cpu.planning.layout import Repacked
+from axonal.engine.buffers import ROWS, NumberType
+from axonal.engine.cpu.codegen.target import has_bfloat16
+from axonal.engine.cpu.planning.layout import paired_axis
 from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY
 from axonal.formulas.updates import SGD, Adam
 from axonal.training.backend import Backend
@@ -110,7 +110,7 @@ def test_bfloat16_is_close_to_float32(inputs, a, batch):
     exact, rounded = (
         trained(Backend(bfloat16=b), layers, examples, batch)[0] for b in (False, True)
     )
-    assert (exact != rounded) == instruction_set().has_bfloat16
+    assert (exact != rounded) == has_bfloat16()
 
 
 def test_bfloat16_weights_follow_their_updates():
@@ -124,11 +124,26 @@ def test_bfloat16_weights_follow_their_updates():
     assert losses[1] == pytest.approx(losses[0], rel=0.01)
 
 
+@pytest.mark.skipif(not has_bfloat16(), reason="needs a CPU with bfloat16")
+def test_activations_and_their_gradients_are_stored_only_in_bfloat16():
+    layers = [
+        nn.Dense(100),
+        nn.Activation("relu"),
+        nn.Dense(90),
+        nn.Activation("relu"),
+        nn.Dense(40),
+    ]
+    examples, network = random_examples(64, 50, 40, np.float32), new_network(layers, 50, np.float32)
+    plan = new_trainer(network, examples, 64, Backend(bfloat16=True)).executor.plan
+    hidden = [b for b in plan.memory.scratch if b.shape in ((ROWS, 100), (ROWS, 90))]
+    assert {buffer.number_type for buffer in hidden} == {NumberType.BFLOAT16}
+
+
 def logical_views(plan):
     """The part of each scratch array that belongs to its buffer."""
     for buffer, stored in plan.memory.scratch.items():
         axis = plan.layout.inner_axis(buffer)
-        halved = isinstance(buffer, Repacked) and buffer.paired_axis == axis
+        halved = paired_axis(buffer) == axis
         size = buffer.shape[axis]
         yield stored if size == ROWS else stored[..., : (size + halved) >> halved]
 

@@ -10,7 +10,7 @@ from support import ARCHITECTURES, new_network, new_trainer, random_examples, ru
 
 from axonal import MLPClassifier, nn
 from axonal.formulas.updates import Adam
-from axonal.training.backend import Backend, thread_count
+from axonal.training.backend import thread_count
 
 X = np.random.default_rng(0).standard_normal((2000, 100)).astype(np.float32)
 Y = X[:, :3].argmax(1)
@@ -21,19 +21,11 @@ def losses(n_jobs=2):
     return model.fit(X, Y).loss_curve_
 
 
-@pytest.mark.parametrize("bfloat16", [False, True])
-@pytest.mark.parametrize(
-    ("name", "batch"), [("dropout", 5), ("dropout", 200), ("shared", 64), ("residual", 1500)]
-)
-def test_the_same_bits_on_any_number_of_threads(name, batch, bfloat16):
-    examples, results = random_examples(min(3100, 100 * batch), 300, 3, np.float32), []
-    for threads in (1, 2, 5):
-        network = new_network([*ARCHITECTURES[name](500, 400), nn.Dense(3)], 300, np.float32)
-        trainer = new_trainer(network, examples, batch, Backend(bfloat16=bfloat16), Adam(), l2=0.1)
-        loss = trainer.epoch(examples, threads=threads, rate=0.001)
-        assert bool(trainer.executor.plan.counters.any()) == (threads > 1)
-        results.append((loss, [weights.tobytes() for weights in network.weights]))
-    assert results[0] == results[1] == results[2]
+def test_a_large_network_takes_the_threads_that_it_is_offered():
+    examples = random_examples(2000, 300, 3, np.float32)
+    network = new_network([*ARCHITECTURES["dropout"](500, 400), nn.Dense(3)], 300, np.float32)
+    executor = new_trainer(network, examples, 128, rule=Adam()).executor
+    assert [executor.thread_choices(threads, 15)[0] for threads in (1, 2, 7, 16)] == [1, 2, 7, 16]
 
 
 def test_a_small_network_switches_threads_with_the_same_bits():

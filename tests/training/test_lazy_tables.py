@@ -80,7 +80,7 @@ def test_no_step_holds_a_gradient_of_the_whole_table():
 
 def test_the_same_bits_on_any_number_of_threads():
     runs = [train(Vectors(9000), codes(9000, 9000), 256, threads=n, hidden=900) for n in (1, 2, 5)]
-    assert is_lazy(runs[0][0]) and runs[1][0].executor.plan.counters.any()
+    assert is_lazy(runs[0][0]) and 2 in runs[1][0].executor.plan.schedules
     assert len({b"".join(array.tobytes() for array in arrays) for _, arrays in runs}) == 1
 
 

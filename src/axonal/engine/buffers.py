@@ -28,18 +28,22 @@ class Role(Enum):
     PARAMETER = auto()
     STATE = auto()  # Lives as long as the parameters, as an optimiser's moments do.
     FEED = auto()  # The user's array: a batch is some of its rows.
-    BYTE_FEED = auto()  # The same in uint8, which can only be read.
     SPARSE_FEED = auto()  # The same in CSR form, as the left side of a product.
     SETTING = auto()  # One number a step, such as the learning rate.
     TOTAL = auto()  # Adds up all that is written to it during a run.
 
 
-_DENSE_FEEDS = (Role.FEED, Role.BYTE_FEED)
+class NumberType(Enum):
+    """How a buffer's numbers are stored. Ops compute in the program's type whatever this is."""
+
+    FLOAT = auto()  # The program's type.
+    BYTE = auto()  # For a feed that is only read.
+    BFLOAT16 = auto()  # For scratch, where an executor chooses it.
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Names an array of the program's type. An executor decides where it lives."""
+    """Names an array. An executor decides where it lives."""
 
     shape: Shape
     role: Role = Role.SCRATCH
@@ -47,6 +51,7 @@ class Buffer:
     """A constant's content, broadcast to its shape."""
     grid: Shape = ()
     """A height and a width. The buffer then has a matrix for each site: each pixel, or time."""
+    number_type: NumberType = NumberType.FLOAT
 
     @property
     def sites(self) -> int:
@@ -54,7 +59,7 @@ class Buffer:
 
     @property
     def is_feed(self) -> bool:
-        return self.role in _DENSE_FEEDS
+        return self.role is Role.FEED
 
     @property
     def batched(self) -> bool:

@@ -23,7 +23,9 @@ class Program:
     feeds: Sequence[Buffer]
     settings: Sequence[Buffer] = ()
     bfloat16: bool = False
-    """Whether an executor may round the two sides of a float32 product to bfloat16."""
+    """Whether an executor may round the sides of float32 products, and images, to bfloat16."""
+    fixed_weights: bool = False
+    """Whether the parameters never change, so that an executor need not round them again."""
 
 
 class Executor(ABC):

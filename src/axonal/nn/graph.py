@@ -15,6 +15,7 @@ from axonal.engine.buffers import (
     Array,
     Buffer,
     FloatType,
+    NumberType,
     Role,
     Shape,
     broadcast,
@@ -87,16 +88,18 @@ class Graph:
         self._learned: set[Buffer] = set()
         self._noise_counters = 0
 
-    def program(self, dtype: FloatType, batch_size: int, bfloat16: bool = False) -> Program:
+    def program(self, dtype: FloatType, batch_size: int, **options: bool) -> Program:
+        """The options are the last fields of `Program`."""
         sparse = {feed for feed in self.feeds if feed.role is Role.SPARSE_FEED}
         if any(sparse & {*op.reads[isinstance(op, MatMul) :]} for op in self.ops):
             raise ValueError("Sparse input can only go straight into a Dense layer.")
         settings = list(self.settings.values())
-        return Program(self.ops, dtype, batch_size, self.feeds, settings, bfloat16)
+        return Program(self.ops, dtype, batch_size, self.feeds, settings, **options)
 
     def read_feed(self, width: int, sparse: bool = False, in_bytes: bool = False) -> Buffer:
-        role = Role.SPARSE_FEED if sparse else Role.BYTE_FEED if in_bytes else Role.FEED
-        self.feeds.append(Buffer((ROWS, width), role))
+        role = Role.SPARSE_FEED if sparse else Role.FEED
+        number_type = NumberType.BYTE if in_bytes and not sparse else NumberType.FLOAT
+        self.feeds.append(Buffer((ROWS, width), role, number_type=number_type))
         return self.feeds[-1] if sparse else self.columns(self.feeds[-1], 0, width)
 
     def write_feed(self, source: Buffer) -> None:

@@ -10,6 +10,7 @@ import joblib
 
 from axonal.engine.array.executor import ArrayExecutor
 from axonal.engine.buffers import Array, Buffer
+from axonal.engine.cpu.codegen.target import has_bfloat16 as has_bfloat16
 from axonal.engine.cpu.runtime.executor import CpuExecutor
 from axonal.engine.gpu.device import find_device
 from axonal.engine.gpu.prediction import EitherDevice, is_worth_a_gpu
@@ -32,6 +33,7 @@ class Backend(NamedTuple):
     bfloat16: bool = False
     device: str = "cpu"
     """Training needs this device. Prediction uses it for large inputs, if it is present."""
+    fixed_weights: bool = False
 
     def require_device(self) -> None:
         """Raises now the error that the first training step would."""
@@ -49,7 +51,9 @@ class Backend(NamedTuple):
         batch_size: int,
         state: Mapping[Buffer, Array] | None = None,
     ) -> Executor:
-        program = graph.program(network.dtype, batch_size, self.bfloat16)
+        program = graph.program(
+            network.dtype, batch_size, bfloat16=self.bfloat16, fixed_weights=self.fixed_weights
+        )
         arrays = {**network.arrays(), **graph.state, **(state or {})}
         if self.device == "cuda" and graph.training:
             find_device()  # Its error says what to install, which the import's would not.

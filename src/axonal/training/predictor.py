@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from axonal.nn.ops import Tensor
 from axonal.training.backend import Backend, thread_count
 from axonal.training.loop import DivergenceError
 from axonal.training.rows import Matrix, as_feed, finite_feed
+from axonal.training.threads import map_in_threads
 
 # Up to this many rows are predicted one by one. For more, a batch uses the vectors better.
 _FEW_ROWS = 3
@@ -59,13 +59,15 @@ class Predictor:
         if (
             type(inputs) is np.ndarray
             and rows * self._size < _QUICK_MULTIPLICATIONS
-            and inputs.dtype == dtype
+            and inputs.size < _BLOCK_VALUES
             and inputs.shape[1] == self.network.inputs
-            and inputs.flags.carray
         ):
+            feed = inputs
+            if inputs.dtype != dtype or not inputs.flags.carray:
+                feed = np.array(as_feed(inputs, dtype), order="C")
             key = (1 if rows <= self._few_rows else self._batch), "dense"
             executor = self._borrow(key)
-            check = executor.transform(inputs, outputs)
+            check = executor.transform(feed, outputs)
             self._idle[key].append(executor)
         else:
             check = self._in_blocks(inputs, outputs, n_jobs)
@@ -83,28 +85,15 @@ class Predictor:
         key = (1 if rows <= self._few_rows else self._batch), "dense" if dense else "sparse"
         length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), key[0])
         inner_threads = threads if length >= rows else 1
-        starts = iter(range(0, rows, length))
 
-        def work() -> float:
-            executor, check = self._borrow(key), 0.0
-            for start in starts:
-                block = as_feed(inputs[start : start + length], self.network.dtype)
-                check += executor.run(
-                    (block, outputs[start : start + length]), threads=inner_threads
-                )
-                if not dense:
-                    check += not np.isfinite(block.data).all()
+        def predict_block(start: int) -> float:
+            executor = self._borrow(key)
+            block = as_feed(inputs[start : start + length], self.network.dtype)
+            check = executor.run((block, outputs[start : start + length]), threads=inner_threads)
             self._idle[key].append(executor)
-            return check
+            return check + (not dense and not np.isfinite(block.data).all())
 
-        if threads == 1 or length >= rows:
-            return work()
-        with ThreadPoolExecutor(threads - 1) as pool:
-            helpers = [pool.submit(work) for _ in range(threads - 1)]
-            try:
-                return work() + sum(helper.result() for helper in helpers)
-            finally:
-                list(starts)  # After an error or Ctrl-C, this leaves the helpers no more blocks.
+        return sum(map_in_threads(predict_block, range(0, rows, length), threads))
 
     def _borrow(self, key: tuple[int, str]) -> Executor:
         try:

@@ -1,13 +1,77 @@
-"""Holds NumPy's matrix products to one thread, so that their bits do not depend on the cores."""
+"""Shares the cores between jobs that run on Python threads."""
 
+import threading
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _controller = cache(ThreadpoolController)
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """Small products are also faster that way."""
+    """NumPy's products then give the same bits on any cores, and small ones are faster."""
     return _controller().limit(limits=1, user_api="blas")
+
+
+def map_in_threads(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int,
+    abort: Callable[[], object] = lambda: None,
+) -> list[Result]:
+    """After an error or Ctrl-C, no more items begin, and `abort` may end those that have."""
+    if min(threads, len(items)) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            return list(pool.map(function, items))
+        except BaseException:
+            abort()
+            raise
+
+
+def share_cores(cores: int, work_left: Mapping[int, float]) -> Counter[int]:
+    """The cores that each job should have, so that all end at about the same time.
+
+    No job gets a second core while another has none, since threads within a job lose some time.
+    """
+    shares = Counter(sorted(work_left, key=work_left.__getitem__, reverse=True)[:cores])
+    for _ in range(cores - len(shares)):
+        shares[max(work_left, key=lambda job: work_left[job] / shares[job])] += 1
+    return shares
+
+
+class CorePool:
+    """Jobs take their cores anew before each stretch of work, and so pick up idle ones."""
+
+    def __init__(self, cores: int) -> None:
+        self._cores, self._changed = cores, threading.Condition()
+        self._work_left: dict[int, float] = {}
+        self._held: Counter[int] = Counter()
+
+    def take(self, job: int, work_left: float) -> int:
+        """Gives back the job's cores, and waits until it may have at least one."""
+        with self._changed:
+            self._changed.notify_all()
+            return self._changed.wait_for(lambda: self.try_to_take(job, work_left))
+
+    def try_to_take(self, job: int, work_left: float) -> int:
+        """The same without waiting, so it may give 0. It takes no lock."""
+        self._work_left[job], self._held[job] = work_left, 0
+        free = self._cores - self._held.total()
+        self._held[job] = min(free, share_cores(self._cores, self._work_left)[job])
+        return self._held[job]
+
+    def leave(self, job: int) -> None:
+        with self._changed:
+            self._work_left.pop(job, None)
+            del self._held[job]
+            self._changed.notify_all()

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from axonal.engine.buffers import Array, Buffer, Role
+from axonal.engine.buffers import Array, Buffer, NumberType
 from axonal.engine.gpu.device import allocate, find_device, upload, upload_feed
 from axonal.engine.gpu.kernels import addressing
 from axonal.engine.gpu.plan import Plan
@@ -92,7 +92,11 @@ class Stack:
 
     def _on_device(self, buffer: Buffer, feed: Array, order: Array) -> torch.Tensor:
         """(members, rows, columns). Kernels trust the result, so this checks the feed's form."""
-        dtype = np.dtype(np.uint8) if buffer.role is Role.BYTE_FEED else self._plan.program.dtype
+        dtype = (
+            np.dtype(np.uint8)
+            if buffer.number_type is NumberType.BYTE
+            else self._plan.program.dtype
+        )
         if feed.dtype != dtype or feed.shape[1:] != buffer.shape[1:]:
             raise ValueError(f"Expected {buffer.shape[1]} columns of {dtype}.")
         if buffer in self._written:

@@ -9,7 +9,7 @@ import numpy as np
 import triton
 
 from axonal.engine import ops
-from axonal.engine.buffers import ROWS, Buffer, Role, Shape
+from axonal.engine.buffers import ROWS, Buffer, NumberType, Role, Shape
 from axonal.engine.fusion import Fused, fuse
 from axonal.engine.gpu.kernels import batches, grids, products
 from axonal.engine.gpu.kernels import rows as row_kernels
@@ -92,7 +92,9 @@ class Plan:
             case ops.Copy() if op.source.is_feed:
                 feed = self._feed(op.source, op.source_start)
                 given = (ROWS, op.width), feed, place(op.output), op.output_start
-                yield on_cells(batches.gather, *given, variant=(op.source.role is Role.BYTE_FEED,))
+                yield on_cells(
+                    batches.gather, *given, variant=(op.source.number_type is NumberType.BYTE,)
+                )
             case ops.Copy() if op.output.is_feed:
                 source, feed = place(op.source), self._feed(op.output, op.output_start)
                 yield on_cells(batches.write_feed, (ROWS, op.width), source, op.source_start, feed)

@@ -19,9 +19,10 @@ from axonal.nn.layers import Concatenate, Dense, Layer
 from axonal.nn.network import Network
 from axonal.nn.normalization import Standardize
 from axonal.nn.ops import Tensor
+from axonal.nn.pixel_pairs import with_pixel_pairs
 from axonal.nn.winograd import with_winograd
 from axonal.store.atomic import PathLike
-from axonal.training.backend import Backend
+from axonal.training.backend import Backend, has_bfloat16
 from axonal.training.predictor import Predictor, goes_one_by_one
 
 SHAPE = (224, 224, 3)
@@ -134,12 +135,18 @@ def embedding_network(source: PathLike) -> Network:
 
 
 def fast_predictor(
-    network: Network, device: str, head: Callable[[Tensor], Tensor] | None = None
+    network: Network,
+    device: str,
+    head: Callable[[Tensor], Tensor] | None = None,
+    bfloat16: bool = False,
 ) -> Predictor:
     """It may hold a copy of the weights, so it does not follow further training."""
-    # Winograd's form would magnify the rounding of a GPU's products.
-    fastest = with_winograd(network) if goes_one_by_one(network) and device == "cpu" else network
-    return Predictor(fastest, head or (lambda output: output), Backend(device=device))
+    backend = Backend(bfloat16=bfloat16, device=device, fixed_weights=True)
+    if goes_one_by_one(network) and device == "cpu":
+        network = with_pixel_pairs(network)
+        # Winograd's form would magnify the rounding of bfloat16, or of a GPU's products.
+        network = network if bfloat16 and has_bfloat16() else with_winograd(network)
+    return Predictor(network, head or (lambda output: output), backend)
 
 
 def _with_tensors(tensors: dict[str, Array]) -> Network:

@@ -41,7 +41,7 @@ class ScheduleSettings:
         The examples in a step. None is 128.
     precision
         Of the large products in training. "bfloat16" needs a CPU that has it, and is otherwise
-        float32. Prediction is in float32.
+        float32.
 
     Attributes
     ----------

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +24,8 @@ from axonal.models.images import inputs, recipe
 from axonal.models.images.training import ImageSettings, ImageTraining, held_out_rows
 from axonal.models.images.transfer import Transfer, embedding_layers, tuning_epochs
 from axonal.nn.layers import Layer
+from axonal.nn.network import Network
+from axonal.nn.ops import Tensor
 from axonal.training.predictor import Predictor, raw_predictor
 from axonal.training.rows import Examples, finite_feed
 
@@ -56,6 +58,8 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
     learning_rate
         The rate at its peak. None is 0.005 from scratch. In fine-tuning it is 0.004, and a share of
         each layer's typical weight.
+    prediction_precision
+        "bfloat16" predicts faster on a CPU that has that type, and rounds to about three digits.
 
     Attributes
     ----------
@@ -85,6 +89,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
     architecture: Annotated[str, one_of(recipe.ARCHITECTURES)] | Sequence[Layer] | None = None
     augment: Sequence[Layer] | None = None
     pretrained: FilePath | None = "auto"
+    prediction_precision: Literal["float32", "bfloat16"] = "float32"
 
     pretrained_: str | None = fitted()
     image_shape_: Shape = fitted()
@@ -169,9 +174,9 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
             pixels = inputs.Framing(imagenet.SHAPE, True).pixels(gathered(X), self.n_jobs)
             rows, key = pixels.reshape(len(pixels), -1), source
             network = partial(imagenet.embedding_network, source)
-        return self._predictor(
-            key, "embedding", lambda: imagenet.fast_predictor(network(), self.device)
-        )(rows, self.n_jobs)
+        return self._predictor(key, "embedding", lambda: self._fast_predictor(network()))(
+            rows, self.n_jobs
+        )
 
     def image_rows(self, X: ImagesLike) -> Array:
         """The images as `network_` takes them, checked against those of training.
@@ -306,15 +311,22 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
 
     def _predictor(self, source: object, kind: str, make: Callable[[], Predictor]) -> Predictor:
         """`source` is the network, or the name of the weights for a model that is not fitted."""
-        if "_runtime" not in self.__dict__ or self._runtime[0] != (source, self.device):
-            self._runtime: tuple[object, dict[str, Predictor]] = (source, self.device), {}
+        key = source, self.device, self.prediction_precision
+        if "_runtime" not in self.__dict__ or self._runtime[0] != key:
+            self._runtime: tuple[object, dict[str, Predictor]] = key, {}
         known = self._runtime[1]
         return known.get(kind) or known.setdefault(kind, make())
+
+    def _fast_predictor(
+        self, network: Network, head: Callable[[Tensor], Tensor] | None = None
+    ) -> Predictor:
+        bfloat16 = self.prediction_precision == "bfloat16"
+        return imagenet.fast_predictor(network, self.device, head, bfloat16)
 
     def _outputs(self, X: ImagesLike, raw: bool = False) -> Array:
         self._require_fitted()
         head = None if raw else self._targets().head
-        make = partial(imagenet.fast_predictor, self.network_, self.device, head)
+        make = partial(self._fast_predictor, self.network_, head)
         return self._predictor(self.network_, f"{raw=}", make)(self.image_rows(X), self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:

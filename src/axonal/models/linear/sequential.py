@@ -67,7 +67,7 @@ class RowTrainer:
         self._values = values_per_row(examples.inputs)
         work = examples.inputs.size * len(units.labels)
         self._threads = 1 if rule.loss.link == "softmax" else thread_count(n_jobs, work)
-        self._team = Team(self._threads)
+        self._team = Team()
         self._share_out(units, 0.0)
 
     def _share_out(self, units: Units, owed: float) -> None:

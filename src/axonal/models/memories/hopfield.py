@@ -210,7 +210,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
         fields, moving = fields_of(states.astype(float), self.n_jobs), np.ones(len(states), bool)
         blocks = [hopfield.Probes(states[b], fields[b], moving[b]) for b in self._blocks(states)]
         threads = thread_count(self.n_jobs, states.size * len(weights) / 8)
-        team = Team(threads)
+        team = Team()
         # All probes meet the same orders, so a result does not depend on the other rows.
         for order in _sweep_orders(self.order_seed_, len(weights)):
             for probes in blocks:

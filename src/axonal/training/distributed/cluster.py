@@ -131,6 +131,7 @@ class Cluster(Workers):
                 lambda index: AveragedRun(self.call, tasks, index, workers, shuffled.read),
                 max(options.members, min(threads.values())),
                 options,
+                on_cluster=True,
             )
         free = SimpleQueue[str]()
         for place in range(max(threads.values())):
@@ -140,6 +141,7 @@ class Cluster(Workers):
             lambda index: WorkerRun(self.call, ensemble, index, free),
             min(free.qsize(), options.members * min(threads.values())),
             options,
+            on_cluster=True,
         )
 
 

@@ -101,6 +101,7 @@ class LocalRun(Run):
         rows = np.delete(np.arange(len(examples.targets)), member.held_out)
         self.network = network = member.start(examples.inputs, rows, random)
         segments, segment_rows = self._divide_epoch(len(rows))
+        self.segment_work = segment_rows * network.multiplications
         # Equal batches, since a small last one would take a noisy step.
         steps = math.ceil(segment_rows / hyperparameters.batch)
         batching = Batching.of(examples, round_up(math.ceil(segment_rows / steps), WIDEST_VECTOR))

@@ -1,9 +1,9 @@
 """Trains the members of an ensemble: each on a thread of its own, or together on a GPU."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from typing import NamedTuple, cast
 
@@ -12,9 +12,10 @@ import numpy as np
 from axonal.engine.buffers import Array
 from axonal.training.callbacks import Checkpointing, Progress
 from axonal.training.checkpoint import Checkpoint
-from axonal.training.ensemble.member import Run, Trained
+from axonal.training.ensemble.member import LocalRun, Run, Trained
 from axonal.training.loop import Callback, Loop
 from axonal.training.progress import progress_bar
+from axonal.training.threads import CorePool, map_in_threads
 
 
 class FitOptions(NamedTuple):
@@ -60,42 +61,61 @@ class _Reporting(Callback):
         loop.stopped |= self._callback.wants_stop
 
 
-def train_members(start: Callable[[int], Run], threads: int, options: FitOptions) -> list[Trained]:
+class _DrawingOnPool(Callback):
+    """Gives a run its threads for each segment."""
+
+    def __init__(self, pool: CorePool, index: int) -> None:
+        self._pool, self._index = pool, index
+
+    def before_segment(self, loop: Loop) -> None:
+        run = cast(LocalRun, loop)
+        run.learner.threads = self._pool.take(self._index, run.remaining * run.segment_work)
+
+
+def members_at_once(members: int, cores: int) -> int:
+    """A last small wave would leave cores idle, so a few more members take turns on them."""
+    return math.ceil(members / max(1, members // cores))
+
+
+def train_members(
+    start: Callable[[int], Run], threads: int, options: FitOptions, on_cluster: bool = False
+) -> list[Trained]:
     """`start` gives the run of the member with that number.
 
     If the callback stops training, the result has only the first members: those that had begun.
     """
     count, deadline = options.members, options.deadline
-    workers, callback = min(threads, count), _SharedCallback(options.callback)
-    failed = threading.Event()
+    workers = min(threads, count) if on_cluster else members_at_once(count, threads)
+    callback, pool, failed = _SharedCallback(options.callback), CorePool(threads), threading.Event()
 
-    def prepared(index: int, own_deadline: float) -> Run:
+    def prepared(index: int, own_deadline: float, *first: Callback) -> Run:
         run = start(index)
         saving = [Checkpointing(options.checkpoint, index)] if options.checkpoint else []
         # The callback's stop comes after the checkpoint, so that a later fit can go on from there.
-        callbacks = [Progress(advance), *saving, _Reporting(index, callback)]
-        run.prepare(own_deadline, threads // workers, callbacks)
+        callbacks = [*first, Progress(advance), *saving, _Reporting(index, callback)]
+        run.prepare(own_deadline, max(1, threads // workers), callbacks)
         return run
 
     def train(index: int) -> Trained | None:
         if failed.is_set() or (callback.wants_stop and index >= workers):
             return None
         now, waves_left = time.monotonic(), -(-(count - index) // workers)
-        run = prepared(index, now + (deadline - now) / waves_left)
-        for _ in run:
-            if failed.is_set():
-                return None
-        return run.result()
-
-    with progress_bar(count, options.progress) as advance, ThreadPoolExecutor(workers) as pool:
+        drawing = [] if on_cluster else [_DrawingOnPool(pool, index)]
         try:
-            if options.device == "cpu":
-                results = list(pool.map(train, range(count)))
-                return list(filter(None, takewhile(bool, results)))
-            from axonal.training.ensemble.stacked import train_stacked
-
-            runs = [prepared(index, deadline) for index in range(count)]
-            train_stacked(runs)
-            return [run.result() for run in runs]
+            run = prepared(index, now + (deadline - now) / waves_left, *drawing)
+            for _ in run:
+                if failed.is_set():
+                    return None
+            return run.result()
         finally:
-            failed.set()  # After an error or Ctrl-C, this ends the other members.
+            pool.leave(index)
+
+    with progress_bar(count, options.progress) as advance:
+        if options.device == "cpu":
+            results = map_in_threads(train, range(count), workers, abort=failed.set)
+            return list(filter(None, takewhile(bool, results)))
+        from axonal.training.ensemble.stacked import train_stacked
+
+        runs = [prepared(index, deadline) for index in range(count)]
+        train_stacked(runs)
+        return [run.result() for run in runs]

@@ -1,10 +1,11 @@
-"""Kernels that move numbers: gathering a batch, transposing, and rounding to bfloat16 pairs."""
+"""Kernels that move numbers: gathering a batch, and transposing."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from llvmlite import ir
 
+from axonal.engine.buffers import NumberType
 from axonal.engine.cpu.codegen.emitter import Emitter, Variable
 from axonal.engine.cpu.codegen.records import (
     WORD,
@@ -16,7 +17,6 @@ from axonal.engine.cpu.codegen.records import (
     site_offset,
 )
 from axonal.engine.cpu.codegen.values import Value
-from axonal.engine.cpu.kernels.elementwise import origin
 
 
 class Transfer(NamedTuple):
@@ -35,10 +35,13 @@ _NARROW = 2
 _BYTE = ir.IntType(8)
 
 
-def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value, from_bytes: bool) -> None:
+def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value, kind: NumberType) -> None:
+    """`kind` is the source's. Pairs of bfloat16 must lie along its rows, and move as one number."""
     op, frame = emitter.read(Transfer, arguments), emitter.read(Frame, frame_address)
     source, output = emitter.read(Feed, op.source), emitter.read(Feed, op.output)
-    size = emitter.size
+    if kind is NumberType.BFLOAT16:
+        frame = frame._replace(inner=frame.inner >> 1, inners=(frame.inners + 1) >> 1)
+    size, from_bytes = emitter.size, kind is NumberType.BYTE
     source_size = 1 if from_bytes else size
     source_offset, output_offset = (
         operand.address + site_offset(operand, frame)
@@ -58,8 +61,8 @@ def emit_copy(emitter: Emitter, arguments: Value, frame_address: Value, from_byt
         """`offset` is as in a row of the program's type."""
         if not from_bytes:
             return emitter.load(row + offset, mask)
-        kind = ir.VectorType(_BYTE, emitter.lanes)
-        return emitter.load(row + offset // size, mask, kind).convert("uitofp", emitter.vector)
+        values = emitter.load(row + offset // size, mask, ir.VectorType(_BYTE, emitter.lanes))
+        return values.convert("uitofp", emitter.vector)
 
     corner = output.address.pointer() + output_offset
     stride = output.row_stride
@@ -122,37 +125,3 @@ def _transposed(rows: list[Value]) -> list[Value]:
         ]
         side *= 2
     return rows
-
-
-def emit_pairs(emitter: Emitter, arguments: Value, frame_address: Value, along_inner: bool) -> None:
-    """Rounds float32 to bfloat16 and puts neighbours in one word. An odd last one pairs with 0."""
-    frame = emitter.read(Frame, frame_address)
-    source, output = (emitter.read(Operand, arguments, index) for index in range(2))
-    first, lanes = origin(emitter, source, frame), emitter.lanes
-
-    def paired(low: Value, high: Value) -> Value:
-        low, high = (number.convert("bitcast", emitter.bits) + 0x8000 for number in (low, high))
-        return (low >> 16) | (high & -0x10000)
-
-    if along_inner:
-        words = origin(emitter, output, frame._replace(inner=frame.inner >> 1))
-        for outer in emitter.range(0, frame.outers):
-            row = first + outer * source.outer_stride
-            for inner in emitter.range(0, frame.inners, 2 * lanes):
-                a, b = (
-                    emitter.load(row + start * 4, emitter.first_lanes(frame.inners - start))
-                    for start in (inner, inner + lanes)
-                )
-                pairs = paired(*(a.shuffle(b, range(n, 2 * lanes, 2)) for n in range(2)))
-                filled = emitter.first_lanes((frame.inners - inner + 1) >> 1)
-                emitter.store(words + outer * output.outer_stride + inner * 2, pairs, filled)
-    else:
-        words = origin(emitter, output, frame._replace(outer=frame.outer >> 1))
-        for outer in emitter.range(0, frame.outers, 2):
-            has_partner = outer + 1 < frame.outers
-            row = first + outer * source.outer_stride
-            partner = has_partner.choose(row + source.outer_stride, row)
-            for offset, mask in emitter.vectors(frame.inners):
-                high = has_partner.choose(emitter.load(partner + offset, mask), 0)
-                pairs = paired(emitter.load(row + offset, mask), high)
-                emitter.store(words + (outer >> 1) * output.outer_stride + offset, pairs, mask)

@@ -1,8 +1,7 @@
 """The kernel of a fused formula, alone or as the epilogue of a product, and the row reductions."""
 
 import operator
-from collections.abc import Iterator, Sequence
-from enum import StrEnum, auto
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -15,19 +14,11 @@ from axonal.engine.cpu.codegen.records import (
     EmittedRecord,
     Frame,
     Operand,
-    site_offset,
 )
 from axonal.engine.cpu.codegen.values import Value
+from axonal.engine.cpu.kernels.rows import Access, Rows, each_row, origin
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.tracing import Formula
-
-
-class Access(StrEnum):
-    VECTOR = auto()
-    SPLAT = auto()  # One number for the whole inner axis.
-    SETTING = auto()  # Its address is an offset into the step's settings.
-    PRODUCT = auto()
-    TOTAL = auto()
 
 
 class Elementwise(NamedTuple):
@@ -40,14 +31,6 @@ _SHORT_FORMULA = 24
 _UNROLL = 4
 # Listed rows lie far apart, so each is fetched this many turns before it is needed.
 ROWS_AHEAD = 12
-
-
-def origin(
-    emitter: Emitter, operand: EmittedRecord, frame: EmittedRecord, along_inner: bool = True
-) -> Value:
-    """A pointer to the first corner of the frame's rectangle."""
-    offset = site_offset(operand, frame) + frame.outer * operand.outer_stride
-    return operand.address.pointer() + (offset + frame.inner * emitter.size * along_inner)
 
 
 def emit_elementwise(
@@ -81,56 +64,57 @@ def emit_formula(
         elif access is Access.PRODUCT:
             starts[index], strides[index] = frame.product.pointer(), frame.product_stride
         elif access is not Access.TOTAL:
-            starts[index] = origin(emitter, operand, frame, access is Access.VECTOR)
+            starts[index] = origin(emitter, operand, frame, access)
             strides[index] = operand.outer_stride
 
     input_count = len(accesses) - len(formula.results)
     functions = primitives(emitter)
     formula, total_factor = _factor_total(formula, accesses)
-    unroll = _UNROLL if formula_cost(formula) <= _SHORT_FORMULA else 1
+    row_count = 1 + (Access.PAIRS_ACROSS in accesses)
+    unroll = _UNROLL // row_count if formula_cost(formula) <= _SHORT_FORMULA else 1
     sums = [Variable(emitter.constant(0)) for _ in range(unroll)]
-
-    rows: dict[int, Value] = {}
+    rows: dict[int, Rows] = {}
 
     def compute(offsets: Sequence[Value | int], mask: Value | None) -> None:
         # All loads come first: a load behind a store waits if their addresses look alike.
         loaded = [
             [
-                fixed[index] if index in fixed else emitter.load(rows[index] + offset, mask)
+                [fixed[index]] * row_count if index in fixed else rows[index].load(offset, mask)
                 for index in range(input_count)
             ]
             for offset in offsets
         ]
         for offset, inputs, total in zip(offsets, loaded, sums, strict=False):
-            results = formula.evaluate(inputs, constants, functions)
-            for index, result in enumerate(results, input_count):
-                if accesses[index] is Access.TOTAL:
-                    total.value += result if mask is None else mask.choose(result, 0)
-                elif accesses[index] is Access.SPLAT:
-                    emitter.store(rows[index], result.shuffle(result, [0]))
-                else:
-                    emitter.store(rows[index] + offset, result, mask)
+            by_row = [
+                formula.evaluate([each[row] for each in inputs], constants, functions)
+                for row in range(row_count)
+            ]
+            for index, results in enumerate(zip(*by_row, strict=True), input_count):
+                if accesses[index] is not Access.TOTAL:
+                    rows[index].store(offset, results, mask)
+                    continue
+                term = results[0]
+                if has_second is not None:
+                    term += has_second.choose(results[1], 0)
+                total.value += term if mask is None else mask.choose(term, 0)
 
-    def each_row() -> Iterator[None]:
-        for outer in emitter.range(0, frame.outers):
-            for index, start in starts.items():
-                row = outer
-                if listed is not None and accesses[index] is not Access.PRODUCT:
-                    row, later = (
-                        emitter.load_one(listed + (outer + n) * WORD_BYTES, WORD)
-                        for n in (0, ROWS_AHEAD)
-                    )
-                    if index >= input_count:
-                        (start + later * strides[index]).prefetch(to_write=True)
-                rows[index] = start + row * strides[index]
-                if accesses[index] is Access.SPLAT:
-                    fixed[index] = emitter.splat(emitter.load_one(rows[index]))
-            yield
+    def move_to(outer: Value) -> None:
+        for index, start in starts.items():
+            row, stride = outer, strides[index]
+            if listed is not None and accesses[index] is not Access.PRODUCT:
+                row, later = (
+                    emitter.load_one(listed + (outer + n) * WORD_BYTES, WORD)
+                    for n in (0, ROWS_AHEAD)
+                )
+                if index >= input_count:
+                    (start + later * stride).prefetch(to_write=True)
+            rows[index] = Rows(emitter, accesses[index], start + row * stride, stride, has_second)
 
     # Rows of a few whole vectors, as in a chunk, need no loop of their own.
     short_rows = [vectors * emitter.lanes for vectors in range(2, unroll + 1)]
     for inners in emitter.cases(frame.inners, short_rows, otherwise=0):
-        for _ in each_row():
+        for outer, has_second in each_row(emitter, frame.outers, accesses):  # noqa: B007
+            move_to(outer)
             if inners:
                 compute(range(0, inners * emitter.size, emitter.vector_bytes), None)
                 continue

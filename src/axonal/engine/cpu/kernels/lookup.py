@@ -8,7 +8,8 @@ from llvmlite import ir
 from axonal.engine.cpu.codegen.emitter import INT32, Emitter, Variable
 from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord, Frame
 from axonal.engine.cpu.codegen.values import Value
-from axonal.engine.cpu.kernels.elementwise import Access, emit_formula
+from axonal.engine.cpu.kernels.elementwise import emit_formula
+from axonal.engine.cpu.kernels.rows import Access
 from axonal.formulas.tracing import Formula
 
 SLOT_BYTES = 4

@@ -6,53 +6,70 @@ from typing import NamedTuple
 from axonal.engine.cpu.codegen.emitter import INT32, Emitter, Variable
 from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, Frame, Operand
 from axonal.engine.cpu.codegen.values import Value
-from axonal.engine.cpu.kernels.elementwise import origin
+from axonal.engine.cpu.kernels.rows import Access, Rows, each_row, origin
 
 
 class Pooling(NamedTuple):
-    """A site is one run of whole vectors, its padding included."""
-
     operands: int  # The output, then the source and the winners, which is the source if unused.
-    site_bytes: int
     taps: int  # For each site: a count, then that many `Tap` records.
     taps_stride: int
 
 
 class Tap(NamedTuple):
-    offset: int
+    source_offset: int
+    winners_offset: int
     number: int
 
 
-def emit_pooling(emitter: Emitter, arguments: Value, frame_address: Value, mode: str) -> None:
-    """`mode` is "sum", "drain" (which zeroes what it has added), "max", "winners" or "unpool"."""
+_OUTPUT, _SOURCE, _WINNERS = range(3)
+
+
+def emit_pooling(
+    emitter: Emitter, arguments: Value, frame_address: Value, mode: str, *accesses: Access
+) -> None:
+    """`mode` is "sum", "drain" (which zeroes what it has added), "max", "winners" or "unpool".
+
+    It reads and writes whole vectors, padding included.
+    """
     op, frame = emitter.read(Pooling, arguments), emitter.read(Frame, frame_address)
-    output, source, winners = (
-        origin(emitter, emitter.read(Operand, op.operands, index), frame) for index in range(3)
-    )
+    operands = [emitter.read(Operand, op.operands, index) for index in range(len(accesses))]
+    starts = [origin(emitter, each, frame, a) for each, a in zip(operands, accesses, strict=True)]
     listed = op.taps + frame.site * op.taps_stride
     tap_bytes = len(Tap._fields) * WORD_BYTES
     end = listed + emitter.load_one(listed.pointer(), WORD) * tap_bytes
-    takes_maximum = mode in ("max", "winners")
-    for offset in emitter.range(0, op.site_bytes, emitter.vector_bytes):
-        result = Variable(emitter.constant(-math.inf if takes_maximum else 0))
-        winner = Variable(emitter.constant(0))
+    takes_maximum, zero = mode in ("max", "winners"), emitter.constant(0)
+
+    def pool(outer: Value, has_second: Value | None, offset: Value) -> None:
+        def rows(index: int, moved: Value | int = 0) -> Rows:
+            stride = operands[index].outer_stride
+            start = starts[index] + outer * stride + moved
+            return Rows(emitter, accesses[index], start, stride, has_second)
+
+        each = range(1 + (has_second is not None))
+        results = [Variable(emitter.constant(-math.inf) if takes_maximum else zero) for _ in each]
+        winners = [Variable(zero) for _ in each]
         for entry in emitter.range(listed + WORD_BYTES, end, tap_bytes):
             tap = emitter.read(Tap, entry)
-            value = emitter.load(source + tap.offset + offset)
+            source = rows(_SOURCE, tap.source_offset)
+            values = source.load(offset, None)
             number = emitter.splat(tap.number.convert("sitofp", emitter.number))
-            if takes_maximum:
+            if mode == "unpool":
+                won = rows(_WINNERS, tap.winners_offset).load(offset, None)
+                values = [(won[n] == number).choose(values[n], 0) for n in each]
+            for value, result, winner in zip(values, results, winners, strict=True):
                 winner.value = (value > result.value).choose(number, winner.value)
-                result.value = result.value.maximum(value)
-            elif mode == "unpool":
-                won = emitter.load(winners + tap.offset + offset) == number
-                result.value += won.choose(value, 0)
-            else:
-                result.value += value
+                result.value = (
+                    result.value.maximum(value) if takes_maximum else result.value + value
+                )
             if mode == "drain":
-                emitter.store(source + tap.offset + offset, emitter.constant(0))
-        emitter.store(output + offset, result.value)
+                source.store(offset, [zero], None)
+        rows(_OUTPUT).store(offset, [result.value for result in results], None)
         if mode == "winners":
-            emitter.store(winners + offset, winner.value)
+            rows(_WINNERS).store(offset, [winner.value for winner in winners], None)
+
+    for outer, has_second in each_row(emitter, frame.outers, accesses):
+        for offset in emitter.range(0, frame.inners * emitter.size, emitter.vector_bytes):
+            pool(outer, has_second, offset)
 
 
 class Warping(NamedTuple):

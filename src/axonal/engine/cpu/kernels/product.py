@@ -12,7 +12,7 @@ from axonal.engine.cpu.codegen.records import (
     site_offset,
     stack_bytes,
 )
-from axonal.engine.cpu.codegen.target import instruction_set
+from axonal.engine.cpu.codegen.target import TileKind, instruction_set
 from axonal.engine.cpu.kernels.tiles import DOT_ROWS, Sides, Tile
 
 BLOCK_BYTES = 16384
@@ -54,6 +54,7 @@ class Blocking(NamedTuple):
 
 
 def choose_blocking(
+    kind: TileKind,
     outers: int,
     inners: int,
     depth: int,
@@ -62,20 +63,20 @@ def choose_blocking(
     one_row: bool = False,
     one_panel: bool = False,
 ) -> Blocking:
-    target = instruction_set()
-    lanes = target.vector_bytes // itemsize
+    vector_bytes = instruction_set().vector_bytes
+    lanes = vector_bytes // itemsize
     if dot:
         tile_outers = min(outers, DOT_ROWS)
         tile_inners = min(inners, _DOT_INNERS)
     else:
         # Few rows leave registers for a wider tile. Equal widths avoid a slow, narrow last one.
-        widths = range(target.tile_vectors, target.widest_tile + 1)
-        widest = max((w for w in widths if target.tile_rows(w) >= outers), default=widths[0])
-        if one_panel and depth * widest * target.vector_bytes > _PANEL_BYTES:
+        widths = range(kind.vectors, kind.widest + 1)
+        widest = max((w for w in widths if kind.rows(w) >= outers), default=widths[0])
+        if one_panel and depth * widest * vector_bytes > _PANEL_BYTES:
             widest = max(2, widest // 2)
         vectors = -(-inners // lanes)
         width = -(-vectors // -(-vectors // widest))
-        tile_outers, tile_inners = 1 if one_row else target.tile_rows(width), width * lanes
+        tile_outers, tile_inners = 1 if one_row else kind.rows(width), width * lanes
     block_inners = min(
         round_up(inners, tile_inners), _ROW_BYTES // itemsize // tile_inners * tile_inners
     )
@@ -83,6 +84,8 @@ def choose_blocking(
         block_inners = tile_inners  # A deep right side fits the cache only one tile wide.
     stride = round_up(block_inners * itemsize, LINE_BYTES) + 2 * LINE_BYTES * dot
     tiles = min(BLOCK_BYTES // stride // tile_outers, -(-_BLOCK_DEPTH // depth))
+    if tiles * tile_outers % 2:
+        tiles = max(2, tiles - 1)  # No block may split the two rows of a bfloat16 pair.
     return Blocking(tile_outers, tile_inners, tiles * tile_outers, block_inners, stride)
 
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from llvmlite import binding, ir
 
-from axonal.engine.buffers import LINE_BYTES
+from axonal.engine.buffers import LINE_BYTES, NumberType
 from axonal.engine.cpu.codegen.emitter import Emitter, Variable
 from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord
-from axonal.engine.cpu.codegen.target import instruction_set
+from axonal.engine.cpu.codegen.target import TileKind, instruction_set
 from axonal.engine.cpu.codegen.values import Value
 
 
@@ -67,7 +67,8 @@ DOT_ROWS = 4
 
 def _dot_columns(rows: int) -> int:
     """Half of the registers hold sums, and eight addresses fit the integer registers."""
-    return min(8, instruction_set().registers // 2 >> (rows - 1).bit_length())
+    registers = instruction_set().tiles[NumberType.FLOAT].registers
+    return min(8, registers // 2 >> (rows - 1).bit_length())
 
 
 def _segments(
@@ -103,19 +104,17 @@ def _segments(
 
 
 def emit_broadcast_tile(
-    emitter: Emitter, sides_address: Value, tile_address: Value, walk: Walk, bfloat16: bool
+    emitter: Emitter, sides_address: Value, tile_address: Value, walk: Walk, kind: TileKind
 ) -> None:
     """For a right side that is contiguous along `inner`. The left may have any strides.
 
     It reads and writes whole vectors: both the right side and the output are padded.
     """
     sides, tile = emitter.read(Sides, sides_address), emitter.read(Tile, tile_address)
-    target = instruction_set()
-    widths = range(1, target.widest_tile + 1)
-    shapes = [(rows, width) for width in widths for rows in range(1, target.tile_rows(width) + 1)]
+    widths = range(1, kind.widest + 1)
+    shapes = [(rows, width) for width in widths for rows in range(1, kind.rows(width) + 1)]
     vectors = (tile.inners + (emitter.lanes - 1)) >> (emitter.lanes.bit_length() - 1)
     keys = {rows * len(widths) + width: (rows, width) for rows, width in shapes}
-    add_product = _add_pair_products if bfloat16 else lambda total, a, b: total + a * b
     for key in emitter.cases(tile.outers * len(widths) + vectors, list(keys)):
         rows, width = keys[key]
         offsets = [n * emitter.vector_bytes for n in range(width)]
@@ -139,7 +138,7 @@ def emit_broadcast_tile(
                 for start, totals in zip(lefts, sums, strict=True):
                     factor = emitter.splat(emitter.load_one(start + k * sides.left_depth_stride))
                     for total, column in zip(totals, columns, strict=True):
-                        total.value = add_product(total.value, factor, column)
+                        total.value = _add_product(kind, total.value, factor, column)
         for row, totals in enumerate(sums):
             for offset, total in zip(offsets, totals, strict=True):
                 emitter.store(
@@ -147,12 +146,14 @@ def emit_broadcast_tile(
                 )
 
 
-def _add_pair_products(total: Value, a: Value, b: Value) -> Value:
-    """Each lane of `a` and `b` holds two bfloat16 numbers, a type that llvmlite cannot spell."""
+def _add_product(kind: TileKind, total: Value, a: Value, b: Value) -> Value:
+    if not kind.instruction:
+        return total + a * b
+    # It is assembly because llvmlite cannot spell types such as bfloat16.
     binding.initialize_native_asmparser()
     signature = ir.FunctionType(total.type, [total.type] * 3)
     arguments = [total.raw, a.raw, b.raw]
-    raw = total.builder.asm(signature, "vdpbf16ps $3, $2, $0", "=v,0,v,v", arguments, False)
+    raw = total.builder.asm(signature, kind.instruction, "=v,0,v,v", arguments, False)
     return Value(total.builder, raw)
 
 

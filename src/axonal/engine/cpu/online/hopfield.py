@@ -3,6 +3,8 @@
 States are int8 of -1 and 1. Weights are symmetric float64, with zeros on the diagonal.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numba
@@ -28,8 +30,9 @@ class Probes(NamedTuple):
 
 def sweep(weights: Array, order: Array, probes: Probes, team: Team, threads: int) -> None:
     """Updates each unit in turn, in the probes that are `moving`, and clears those that stayed."""
-    signature = numba.void(_READ_MATRIX, numba.int64[::1], _STATES, _MATRIX, numba.bool_[::1])
-    compiled = compiler.entry_point(_sweep, signature)
+    compiled = _compiled_sweep()
+    if threads == 1:
+        return compiled(weights, order, *probes)
     length = -(-len(probes.states) // threads)
     starts = iter(range(0, len(probes.states), length))
 
@@ -38,6 +41,13 @@ def sweep(weights: Array, order: Array, probes: Probes, team: Team, threads: int
             compiled(weights, order, *(part[start : start + length] for part in probes))
 
     team.run(work, threads)
+
+
+@cache
+def _compiled_sweep() -> Callable[..., None]:
+    """Building the signature takes longer than a sweep of one probe."""
+    signature = numba.void(_READ_MATRIX, numba.int64[::1], _STATES, _MATRIX, numba.bool_[::1])
+    return compiler.entry_point(_sweep, signature)
 
 
 def _sweep(weights: Array, order: Array, states: Array, fields: Array, moving: Array) -> None:

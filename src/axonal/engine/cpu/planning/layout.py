@@ -18,6 +18,7 @@ from axonal.engine.buffers import (
     Array,
     Buffer,
     FloatType,
+    NumberType,
     Role,
     Shape,
     allocate_block,
@@ -26,6 +27,7 @@ from axonal.engine.buffers import (
     round_up,
 )
 from axonal.engine.cpu.codegen.records import Operand
+from axonal.engine.cpu.kernels.rows import Access
 
 # Beyond this many rows a batch takes several passes, so that one pass's activations stay cached.
 _PASS_ROWS = 1024
@@ -38,10 +40,17 @@ _FEWEST_BAND_SITES = 4
 
 @dataclass(frozen=True, eq=False)
 class Repacked(Buffer):
-    """A copy in the form that a product wants. Along `paired_axis`, two bfloat16 share a word."""
+    """A copy in the form that a product wants."""
 
     inner_axis: int = 1
-    paired_axis: int | None = None
+    paired_axis: int = 1
+
+
+def paired_axis(buffer: Buffer) -> int | None:
+    """Along which two bfloat16 numbers share a word. Unless a copy says otherwise, the columns."""
+    if buffer.number_type is not NumberType.BFLOAT16:
+        return None
+    return buffer.paired_axis if isinstance(buffer, Repacked) else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +81,7 @@ class Layout:
         one_pass: bool = False,
         feature_major: bool = False,
     ) -> None:
-        self.dtype = dtype
+        self.batch_size, self.dtype = batch_size, dtype
         self.passes_per_batch = 1 if one_pass else -(-batch_size // _PASS_ROWS)
         rows = -(-batch_size // self.passes_per_batch)
         step = _CHUNK_BYTES // 4 // dtype.itemsize
@@ -96,11 +105,17 @@ class Layout:
             item = item.shape
         return int(not self.feature_major) if ROWS in item else contiguous_axis(item)
 
+    def access(self, buffer: Buffer) -> Access:
+        """How a kernel reaches whole vectors of it."""
+        if (paired := paired_axis(buffer)) is None:
+            return Access.VECTOR
+        return Access.PAIRS_ALONG if paired == self.inner_axis(buffer) else Access.PAIRS_ACROSS
+
     def stored_shape(self, buffer: Buffer, bands: int = 0) -> Shape:
         """(chunks, sites or bands, outer, inner with its padding)"""
         sizes = list(map(self.sized, buffer.shape))
-        if isinstance(buffer, Repacked) and buffer.paired_axis is not None:
-            sizes[buffer.paired_axis] = (sizes[buffer.paired_axis] + 1) // 2
+        if (paired := paired_axis(buffer)) is not None:
+            sizes[paired] = (sizes[paired] + 1) // 2
         axis = self.inner_axis(buffer)
         inner = sizes[axis] if buffer.shape[axis] == ROWS else padded(sizes[axis])
         matrices = buffer.bands if isinstance(buffer, PerChunk) else bands or buffer.sites
@@ -128,8 +143,9 @@ class Placement(NamedTuple):
     site_stride: int
     band_stride: int
 
-    def operand(self, inner_axis: int) -> Operand:
-        return Operand(self.address, self.strides[1 - inner_axis], *self[2:])
+    def operand(self, inner_axis: int, access: Access = Access.VECTOR) -> Operand:
+        stride = self.strides[1 - inner_axis] >> (access is Access.PAIRS_ACROSS)
+        return Operand(self.address, stride, *self[2:])
 
 
 class Memory:

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role, Shape, round_up
+from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, NumberType, Role, Shape, round_up
 from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import NOWHERE, WORD_BYTES, Feed, Operand, Records
-from axonal.engine.cpu.kernels.copying import Transfer, emit_copy, emit_pairs
+from axonal.engine.cpu.kernels.copying import Transfer, emit_copy
 from axonal.engine.cpu.kernels.elementwise import (
     ROWS_AHEAD,
-    Access,
     Elementwise,
     emit_elementwise,
     emit_reduce,
@@ -25,11 +24,12 @@ from axonal.engine.cpu.kernels.lookup import (
     emit_lookup,
     emit_row_update,
 )
+from axonal.engine.cpu.kernels.rows import Access
 from axonal.engine.cpu.kernels.sparse import SparseProduct, emit_sparse_product
-from axonal.engine.cpu.planning.layout import Layout, Memory, Repacked
+from axonal.engine.cpu.planning.layout import Layout, Memory, PerChunk
 from axonal.engine.cpu.planning.lowering_grids import GridLowering
 from axonal.engine.cpu.planning.lowering_products import ProductLowering
-from axonal.engine.cpu.planning.rewrites import ChunkSum, Pair, orient
+from axonal.engine.cpu.planning.rewrites import ChunkSum, orient
 from axonal.engine.cpu.planning.sweeps import (
     Band,
     Body,
@@ -57,16 +57,20 @@ from axonal.engine.ops import (
 from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
 
 _CALL_COST = 50
+# Of reading or writing a vector that is in no nearby cache.
+_COLD_VECTOR_COST = 12
 
 
 class Work(NamedTuple):
     """A call on an op's whole rectangle, and what the scheduler needs in order to cut it up."""
 
+    op: Op
     call: Call
     cost: float  # Vector instructions for each vector of the rectangle.
     depth: int = 0  # Of its product, if any.
     divisible: bool = True
     bands: Sequence[Band] = ()  # Of a sweep, whose cost is then that of one site of one chunk.
+    body: Sequence["Work"] = ()  # What a sweep does at each site.
 
     def total_cost(self, rows: int) -> float:
         outers, inners = (rows if n == ROWS else n for n in (self.call.outers, self.call.inners))
@@ -96,13 +100,14 @@ class Lowering:
             case Fused():
                 return self._fused(op)
             case Compound():
-                return self._sweep(op)
+                body = list(map(self.lower, op.body))
+                return sweep_work(op, body, bands_of(op, self.layout), self.layout, self.records)
             case Pool():
-                return Work(self.grids.pool(op), 4 * op.window.taps)
-            case SiteSum():
-                return Work(self.grids.drain(op), 16)
+                return Work(op, self.grids.pool(op), 4 * op.window.taps)
+            case SiteSum(source=PerChunk(bands=bands)):
+                return Work(op, self.grids.drain(op), _COLD_VECTOR_COST * bands)
             case Warp():
-                return Work(self.grids.warp(op), 200 if op.smooth else 50)
+                return Work(op, self.grids.warp(op), 200 if op.smooth else 50)
             case Copy() | Reshape():
                 return self._copy(op)
             case MatMul():
@@ -114,34 +119,21 @@ class Lowering:
             case Reduce():
                 axis = self.layout.inner_axis(op.source)
                 kernel = compiler.vector_kernel(emit_reduce, self.dtype, op.kind, bool(axis))
-                return self._on_source(kernel, op, axis)._replace(divisible=False)
-            case Pair(output=Repacked() as output):
-                along_inner = output.paired_axis == output.inner_axis
-                kernel = compiler.vector_kernel(emit_pairs, self.dtype, along_inner)
-                return self._on_source(kernel, op, output.inner_axis)
+                operands = self._operand(op.source, axis), self._operand(op.output, axis)
+                call = _call(kernel, self.records.add(*operands), op.source.shape, axis)
+                return Work(op, call, _COLD_VECTOR_COST, divisible=bool(axis))
             case RowNumbers():
                 kernel = compiler.vector_kernel(emit_row_numbers, self.dtype)
                 arguments = self.records.add(self._operand(op.output, 1))
-                return Work(_call(kernel, arguments, op.output.shape, 1), 1)
+                return Work(op, _call(kernel, arguments, op.output.shape, 1), 1)
         raise TypeError(f"Unknown op {op!r}.")
-
-    def _sweep(self, op: Compound) -> Work:
-        works = list(map(self.lower, op.body))
-        body = Body(self.records.add(*(work.call for work in works)), len(works))
-        cost = sum(work.total_cost(self.layout.chunk_rows) + _CALL_COST for work in works)
-        call = Call(compiler.kernel(sweep).address, self.records.add(body), 0, 0, 0, 0)
-        return Work(call, cost, bands=bands_of(op, self.layout))
 
     def _operand(self, buffer: Buffer, inner_axis: int, by_sites: bool = False) -> Operand:
         """`by_sites` makes the sites the outer axis."""
         place = self.places[buffer]
-        return (
-            Operand(place.address, place.site_stride, 0) if by_sites else place.operand(inner_axis)
-        )
-
-    def _on_source(self, kernel: int, op: Reduce | Pair, axis: int) -> Work:
-        arguments = self.records.add(self._operand(op.source, axis), self._operand(op.output, axis))
-        return Work(_call(kernel, arguments, op.source.shape, axis), 4)
+        if by_sites:
+            return Operand(place.address, place.site_stride, 0)
+        return place.operand(inner_axis, self.layout.access(buffer))
 
     def _copy(self, op: Copy | Reshape) -> Work:
         by_sites = as_matrix(op, self.layout)
@@ -150,7 +142,7 @@ class Lowering:
 
         def side(buffer: Buffer, start: int) -> tuple[int, Operand]:
             if buffer.is_feed:
-                size = 1 if buffer.role is Role.BYTE_FEED else self.dtype.itemsize
+                size = 1 if buffer.number_type is NumberType.BYTE else self.dtype.itemsize
                 return self.feeds[buffer], Operand(start * size, 0, 0)
             place = self.places[buffer]
             if isinstance(op, Reshape) and not buffer.grid:
@@ -170,9 +162,9 @@ class Lowering:
             self.records.add(*offsets),
             axis != self.layout.inner_axis(op.output),
         )
-        kernel = compiler.vector_kernel(emit_copy, self.dtype, op.source.role is Role.BYTE_FEED)
+        kernel = compiler.vector_kernel(emit_copy, self.dtype, op.source.number_type)
         rows = math.prod(op.grid) if by_sites else op.source.shape[0]
-        return Work(_call(kernel, self.records.add(transfer), (rows, width), axis), 8)
+        return Work(op, _call(kernel, self.records.add(transfer), (rows, width), axis), 8)
 
     def _sparse(self, op: MatMul) -> Work:
         batch, matrix = (op.right, op.output) if op.transpose_left else (op.output, op.right)
@@ -187,8 +179,8 @@ class Lowering:
         )
         kernel = compiler.vector_kernel(emit_sparse_product, self.dtype, op.transpose_left)
         # Each piece of a gradient reads the whole batch, so a low cost keeps the pieces few.
-        cost = 0.25 if op.transpose_left else 200
-        return Work(Call(kernel, self.records.add(product), 0, rows, 0, width), cost)
+        cost = 0.0625 if op.transpose_left else 200
+        return Work(op, Call(kernel, self.records.add(product), 0, rows, 0, width), cost)
 
     def _lookup(self, op: Lookup) -> Work:
         gradient = op.mode == "gradient"
@@ -196,7 +188,9 @@ class Lowering:
         kernel = compiler.vector_kernel(emit_lookup, self.dtype, op.width, op.mode)
         access = self._table_access(op, batch, table)
         rows = self.layout.pass_rows if gradient else ROWS
-        return Work(Call(kernel, access, 0, rows, 0, op.positions.shape[1]), 150, divisible=False)
+        return Work(
+            op, Call(kernel, access, 0, rows, 0, op.positions.shape[1]), 150, divisible=False
+        )
 
     def _update_rows(self, op: UpdateRows) -> Work:
         lookup, (update,) = op.gradient, fuse([op.update])
@@ -216,7 +210,7 @@ class Lowering:
         call = Call(
             kernel, self.records.add(row_update), 0, self.layout.pass_rows * columns, 0, width
         )
-        return Work(call, formula_cost(update.formula) + len(records), divisible=False)
+        return Work(op, call, formula_cost(update.formula) + len(records), divisible=False)
 
     def _table_access(self, op: Lookup, batch: Buffer, table: Buffer) -> int:
         positions = self.places[op.positions]
@@ -258,16 +252,18 @@ class Lowering:
         epilogue = _call(kernel, self._elementwise(constants, records), (rows, op.shape[1]), axis)
         cost = formula_cost(formula) + len(operands)
         if product is None:
-            return Work(epilogue, cost)
-        stored = [
-            record for access, record in operands[len(op.inputs) :] if access is Access.VECTOR
-        ]
+            is_cold = ROWS not in (rows, op.shape[1])
+            return Work(op, epilogue, cost + is_cold * _COLD_VECTOR_COST * len(op.outputs))
+        whole = [each for each in operands if each[0] in (Access.VECTOR, Access.PAIRS_ACROSS)]
+        stored = [each for each in whole if each in operands[len(op.inputs) :]]
         if op.grid:
             # Images overflow the caches, so what the epilogue reads is as cold as what it writes.
-            vectors = (record for access, record in operands if access is Access.VECTOR)
-            stored = [record for record in vectors if record.site_stride] or stored
-        call, steps = self.products.lower(product, epilogue, stored), self.products.steps(product)
-        return Work(call, cost + steps, 0 if isinstance(product, ChunkSum) else steps)
+            stored = [each for each in whole if each[1].site_stride] or stored
+        rows_per_line = 1 + any(access is Access.PAIRS_ACROSS for access, _ in stored[:1])
+        ahead = list(dict.fromkeys(record for _, record in stored))
+        call = self.products.lower(product, epilogue, ahead, rows_per_line)
+        steps = self.products.steps(product)
+        return Work(op, call, cost + steps, 0 if isinstance(product, ChunkSum) else steps)
 
     def _elementwise(self, constants: Sequence[float], operands: Sequence[Operand]) -> int:
         add = self.records.add
@@ -287,7 +283,16 @@ class Lowering:
             return Access.TOTAL, NOWHERE
         spans = buffer.shape[axis] == op.shape[axis]
         operand = self._operand(buffer, axis, as_matrix(op, self.layout))
-        return Access.VECTOR if spans else Access.SPLAT, operand
+        return self.layout.access(buffer) if spans else Access.SPLAT, operand
+
+
+def sweep_work(
+    op: Op, body: Sequence[Work], bands: Sequence[Band], layout: Layout, records: Records
+) -> Work:
+    arguments = records.add(Body(records.add(*(work.call for work in body)), len(body)))
+    cost = sum(work.total_cost(layout.chunk_rows) + _CALL_COST for work in body)
+    call = Call(compiler.kernel(sweep).address, arguments, 0, 0, 0, 0)
+    return Work(op, call, cost, bands=bands, body=body)
 
 
 def _call(kernel: int, arguments: int, shape: Shape, inner_axis: int) -> Call:

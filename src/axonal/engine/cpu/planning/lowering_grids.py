@@ -18,40 +18,38 @@ class GridLowering:
         self.layout, self.places, self.records = layout, places, records
 
     def _here(self, buffer: Buffer) -> Operand:
-        return self.places[buffer].operand(self.layout.inner_axis(buffer))
+        return self.places[buffer].operand(
+            self.layout.inner_axis(buffer), self.layout.access(buffer)
+        )
 
     def _first_site(self, buffer: Buffer) -> Operand:
         return self._here(buffer)._replace(site_stride=0, band_stride=0)
 
     def pool(self, op: Pool) -> Call:
         sites = op.window.readers if op.backward else op.window.sources
-        mode, winners = str(op.kind), self._first_site(op.source)
-        if op.winners and op.backward:
-            mode, winners = "unpool", self._first_site(op.winners)
-        elif op.winners:
-            mode, winners = "winners", self._here(op.winners)
-        return self._pooling(op, mode, sites, self.places[op.source].site_stride, winners)
+        mode = str(op.kind) if op.winners is None else "unpool" if op.backward else "winners"
+        return self._pooling(op, mode, sites, op.winners or op.source)
 
     def drain(self, op: SiteSum) -> Call:
         assert isinstance(op.source, PerChunk)
-        bands, stride = np.arange(op.source.bands)[None], self.places[op.source].band_stride
-        return self._pooling(op, "drain", bands, stride, self._first_site(op.source))
+        return self._pooling(op, "drain", np.arange(op.source.bands)[None], op.source)
 
-    def _pooling(
-        self, op: Pool | SiteSum, mode: str, sites: Array, stride: int, winners: Operand
-    ) -> Call:
+    def _pooling(self, op: Pool | SiteSum, mode: str, sites: Array, winners: Buffer) -> Call:
         present = sites >= 0
         numbers = np.argsort(~present, axis=1, kind="stable")[:, : present.sum(1).max()]
-        taps = np.stack([np.take_along_axis(sites, numbers, 1) * stride, numbers], axis=2)
+        tapped = np.take_along_axis(sites, numbers, 1)
+        places = self.places[op.source], self.places[winners]
+        strides = (place.band_stride if mode == "drain" else place.site_stride for place in places)
+        taps = np.stack([*(tapped * stride for stride in strides), numbers], axis=2)
         table = np.c_[present.sum(1), taps.reshape(len(sites), -1)]
-        *_, outer, inner = self.layout.stored_shape(op.output)
-        pooling = Pooling(
-            self.records.add(self._here(op.output), self._first_site(op.source), winners),
-            outer * inner * self.layout.dtype.itemsize,
-            *self.records.add_table(table),
-        )
-        kernel = compiler.vector_kernel(emit_pooling, self.layout.dtype, mode)
-        return Call(kernel, self.records.add(pooling), 0, op.output.shape[1], 0, ROWS)
+        at_winners = self._here(winners) if mode == "winners" else self._first_site(winners)
+        operands = self.records.add(self._here(op.output), self._first_site(op.source), at_winners)
+        arguments = self.records.add(Pooling(operands, *self.records.add_table(table)))
+        accesses = map(self.layout.access, (op.output, op.source, winners))
+        kernel = compiler.vector_kernel(emit_pooling, self.layout.dtype, mode, *accesses)
+        rectangle = (0, op.output.shape[1]), (0, ROWS)
+        outer, inner = rectangle if self.layout.feature_major else rectangle[::-1]
+        return Call(kernel, arguments, *outer, *inner)
 
     def warp(self, op: Warp) -> Call:
         coordinates = self._here(op.down), self._here(op.across)

@@ -7,6 +7,7 @@ import numpy as np
 from axonal.engine.buffers import LINE_BYTES, ROWS, Array, Buffer
 from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import NOWHERE, Operand, Records
+from axonal.engine.cpu.codegen.target import TileKind, instruction_set
 from axonal.engine.cpu.kernels.product import Blocking, Product, choose_blocking, multiply
 from axonal.engine.cpu.kernels.tiles import (
     TARGET_LINES,
@@ -15,10 +16,13 @@ from axonal.engine.cpu.kernels.tiles import (
     emit_broadcast_tile,
     emit_dot_tile,
 )
-from axonal.engine.cpu.planning.layout import Layout, PerChunk, Placement, Repacked
+from axonal.engine.cpu.planning.layout import Layout, PerChunk, Placement
 from axonal.engine.cpu.planning.rewrites import ChunkSum, Side, orient
 from axonal.engine.cpu.runtime.runner import Call
 from axonal.engine.ops import Convolution, MatMul
+
+# A share of a sum over chunks mostly comes from another core.
+_SHARE_COST = 12
 
 
 class ProductLowering:
@@ -30,28 +34,31 @@ class ProductLowering:
         """The multiply-adds for each vector of the result."""
         depth = self.layout.sized(op.depth)
         if isinstance(op, ChunkSum):
-            return 2 * self.layout.chunks * op.shares.bands
+            return _SHARE_COST * self.layout.chunks * op.shares.bands
         if isinstance(op, Convolution):
             is_gradient = isinstance(op.output, PerChunk)
             depth *= -(-op.right.sites // _bands(op)) if is_gradient else op.window.taps
         elif op.depth == ROWS and not op.output.batched:
             depth = self.layout.pass_rows
-        return depth >> _is_paired(op)
+        return depth // _tile_kind(op).packing
 
-    def lower(self, op: MatMul, epilogue: Call, outputs: Sequence[Operand]) -> Call:
+    def lower(
+        self, op: MatMul, epilogue: Call, outputs: Sequence[Operand], rows_per_line: int
+    ) -> Call:
+        """The tiles fetch `outputs` into the cache, ahead of the epilogue."""
         if isinstance(op, ChunkSum):
             return self._chunk_sum(op, epilogue)
         orientation = orient(op, self.layout)
         left, right = (self._place(op, side) for side in (orientation.left, orientation.right))
         left_axis, right_axis = orientation.left.depth_axis, orientation.right.depth_axis
-        paired, is_dot = _is_paired(op), orientation.right_along_depth
+        kind, is_dot = _tile_kind(op), orientation.right_along_depth
         outers, inners = map(self.layout.sized, (epilogue.outers, epilogue.inners))
-        depth = self.steps(op) << paired
+        depth = self.steps(op) * kind.packing
         is_convolution = isinstance(op, Convolution)
         blocking = choose_blocking(
-            outers, inners, depth, self.dtype.itemsize, is_dot, one_panel=is_convolution
+            kind, outers, inners, depth, self.dtype.itemsize, is_dot, one_panel=is_convolution
         )
-        segment = (self.layout.sized(op.depth) + paired) >> paired
+        segment = -(-self.layout.sized(op.depth) // kind.packing)
         # The next tile's rows or, if a line holds several rows, the next line.
         ahead, pace = LINE_BYTES, left.strides[left_axis]
         if orientation.left_along_depth:
@@ -67,15 +74,15 @@ class ProductLowering:
             segment,
             ahead,
             pace,
-            self._target_lines(outputs, blocking),
+            self._target_lines(outputs, blocking, rows_per_line),
         )
         walk, start, terms, lists = Walk.REGULAR, left.address, op.depth, NOWHERE
         if isinstance(op, Convolution) and self.layout.feature_major:
-            segments = self._segments(op, paired, swapped=orientation.left.field != "left")
+            segments = self._segments(op, swapped=orientation.left.field != "left")
             walk, sides = Walk.LISTED, sides._replace(segment=segments.shape[2])
             address, stride = self.records.add_table(segments.reshape(-1, segments[0, 0].size))
             lists = Operand(address, 0, 0, stride, stride * segments.shape[1] * (len(segments) > 1))
-            terms = ROWS if op.depth == ROWS else depth + paired
+            terms = ROWS if op.depth == ROWS else depth + kind.packing - 1
         elif isinstance(op, Convolution):
             zeros = self.records.add([0] * op.depth)
             sites = op.window.sources
@@ -88,9 +95,9 @@ class ProductLowering:
                 prefetch_offset=blocking.tile_inners * self.dtype.itemsize,
                 prefetch_stride=sides.right_depth_stride,
             )
-        tile = self._tile(walk, is_dot, paired)
+        tile = self._tile(kind, walk, is_dot)
         operands = self.records.add(outputs[0] if outputs else NOWHERE, lists)
-        product = start, right.address, self.records.add(sides), terms, 1 + paired, 1, 0
+        product = start, right.address, self.records.add(sides), terms, kind.packing, 1, 0
         return self._multiply(product, tile, blocking, epilogue, operands)
 
     def _place(self, op: MatMul, side: Side) -> Placement:
@@ -100,10 +107,11 @@ class ProductLowering:
             return place._replace(strides=(place.strides[0], place.site_stride))
         return place
 
-    def _segments(self, op: Convolution, paired: bool, swapped: bool) -> Array:
+    def _segments(self, op: Convolution, swapped: bool) -> Array:
         """(bands, sites, segments, 3): an offset into each side, and how many steps follow it."""
         window, left, right = op.window, self.places[op.left], self.places[op.right]
         channels = (op.output if op.transpose_right else op.left).shape[1]
+        packing = _tile_kind(op).packing
         if isinstance(op.output, PerChunk):
             # A site of the result is a group of taps, and it sums over the sites of a band.
             sites = np.arange(op.right.sites + -op.right.sites % _bands(op))
@@ -113,7 +121,7 @@ class ProductLowering:
             steps = (sources >= 0) * self.layout.chunk_rows
             columns = sources * left.site_stride, sites[:, None] * right.site_stride, steps
         elif op.transpose_right:
-            steps = (window.readers >= 0) * ((op.depth + paired) >> paired)
+            steps = (window.readers >= 0) * -(-op.depth // packing)
             weights = np.arange(window.taps) * channels * right.strides[0]
             columns = window.readers * left.site_stride, weights, steps
         else:
@@ -122,19 +130,21 @@ class ProductLowering:
             skipped = (rows >= 0).argmax(2)
             firsts = np.take_along_axis(rows, skipped[..., None], 2)[..., 0]
             taps = np.arange(window.size[0]) * window.size[1] + skipped
-            weights = taps * (channels >> paired) * right.strides[0]
-            columns = firsts * left.site_stride, weights, (rows >= 0).sum(2) * (channels >> paired)
+            weights = taps * (channels // packing) * right.strides[0]
+            columns = firsts * left.site_stride, weights, (rows >= 0).sum(2) * (channels // packing)
         segments = np.stack(np.broadcast_arrays(*columns), 2)[..., [swapped, 1 - swapped, 2]]
         if isinstance(op.output, PerChunk):
             return segments.reshape(_bands(op), -1, *segments.shape[1:]).swapaxes(1, 2)
         return segments[None]
 
-    def _target_lines(self, outputs: Sequence[Operand], blocking: Blocking) -> int:
+    def _target_lines(
+        self, outputs: Sequence[Operand], blocking: Blocking, rows_per_line: int = 1
+    ) -> int:
         lines = [
             output.address - outputs[0].address + row * output.outer_stride + column
             for output in outputs
-            if output[2:] == outputs[0][2:]
-            for row in range(blocking.tile_outers)
+            if output[1:] == outputs[0][1:]
+            for row in range(0, blocking.tile_outers, rows_per_line)
             for column in range(0, blocking.tile_inners * self.dtype.itemsize, LINE_BYTES)
         ]
         return self.records.add((lines + [0] * TARGET_LINES)[:TARGET_LINES])
@@ -142,21 +152,22 @@ class ProductLowering:
     def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
         one, shares, bands = self.places[op.left], self.places[op.right], op.shares.bands
         size, count = self.dtype.itemsize, self.layout.chunks * bands
-        blocking = choose_blocking(1, epilogue.inners, count, size, dot=False, one_row=True)
+        kind = _tile_kind(op)
+        blocking = choose_blocking(kind, 1, epilogue.inners, count, size, dot=False, one_row=True)
         no_lines = self._target_lines((), blocking)
         sides = Sides(0, 0, 0, size, shares.chunk_stride // bands, 0, count, 0, 0, no_lines)
         outer_stride = shares.strides[1 - self.layout.inner_axis(op.right)]
         addresses = one.address, shares.address, self.records.add(sides)
         product = *addresses, ROWS, self.layout.chunk_rows, bands, outer_stride
         operands = self.records.add(NOWHERE, NOWHERE)
-        return self._multiply(product, self._tile(Walk.REGULAR), blocking, epilogue, operands)
+        return self._multiply(product, self._tile(kind, Walk.REGULAR), blocking, epilogue, operands)
 
-    def _tile(self, walk: Walk, is_dot: bool = False, paired: bool = False) -> int:
+    def _tile(self, kind: TileKind, walk: Walk, is_dot: bool = False) -> int:
         if is_dot or walk is Walk.REGULAR:
             # Also where it is not needed, so that a network of other widths finds it compiled.
             dot = compiler.vector_kernel(emit_dot_tile, self.dtype, walk)
         return (
-            dot if is_dot else compiler.vector_kernel(emit_broadcast_tile, self.dtype, walk, paired)
+            dot if is_dot else compiler.vector_kernel(emit_broadcast_tile, self.dtype, walk, kind)
         )
 
     def _multiply(
@@ -172,5 +183,5 @@ def _bands(op: Convolution) -> int:
     return op.output.bands if isinstance(op.output, PerChunk) else 1
 
 
-def _is_paired(op: MatMul) -> bool:
-    return isinstance(op.left, Repacked) and op.left.paired_axis is not None
+def _tile_kind(op: MatMul) -> TileKind:
+    return instruction_set().tiles[op.left.number_type]

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, Role
+from axonal.engine.buffers import ROWS, WIDEST_VECTOR, Buffer, NumberType, Role
 from axonal.engine.cpu.planning.layout import Layout, PerChunk, Repacked
+from axonal.engine.cpu.planning.rounding import Rounding
 from axonal.engine.ops import (
     Convolution,
     Copy,
     Lookup,
     Map,
     MatMul,
-    OneOutputOp,
     Op,
     Pool,
     Repeat,
@@ -29,17 +29,6 @@ _BFLOAT16_SIZE = 32
 _SMALL_GRADIENT = 40
 # A band of a convolution's gradient, one tile wide, stays in the second-level cache.
 _BAND_BYTES, _TILE_COLUMNS = 400_000, 64
-
-
-@dataclass(frozen=True, eq=False)
-class Pair(OneOutputOp):
-    """Rounds to bfloat16, into a `Repacked` buffer with a paired axis."""
-
-    source: Buffer
-
-    @property
-    def reads(self) -> tuple[Buffer, ...]:
-        return (self.source,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +96,12 @@ def accumulate_passes(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:
 
 def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool) -> list[Op]:
     products = [orient(op, layout) for op in ops if type(op) is MatMul]
-    wide = {
-        sides.right.buffer
-        for sides in products
-        if sides.right_along_depth and not _is_narrow(sides, layout)
-    }
-    repacker = _Repacker(layout, bfloat16, wide)
+    transposed = [sides for sides in products if sides.right_along_depth]
+    wide, rounded = (
+        {sides.right.buffer for sides in transposed if not _is_narrow(sides, layout, limit)}
+        for limit in (WIDEST_VECTOR, _BFLOAT16_SIZE)
+    )
+    repacker = _Repacker(layout, bfloat16, wide, rounded)
     return [new for op in ops for new in repacker.rewrite(op)]
 
 
@@ -121,10 +110,18 @@ def _is_narrow(sides: Orientation, layout: Layout, limit: int = WIDEST_VECTOR) -
 
 
 class _Repacker:
-    def __init__(self, layout: Layout, bfloat16: bool, wide: set[Buffer]) -> None:
+    """Each buffer in `wide` needs a transposed copy anyway: in bfloat16, if in `rounded`."""
+
+    def __init__(
+        self, layout: Layout, bfloat16: bool, wide: set[Buffer], rounded: set[Buffer]
+    ) -> None:
         self.layout = layout
-        self.bfloat16 = bfloat16 and layout.feature_major and layout.chunk_rows >= _BFLOAT16_SIZE
-        self.wide = wide
+        self.rounds_dense = (
+            bfloat16 and layout.feature_major and layout.chunk_rows >= _BFLOAT16_SIZE
+        )
+        # A single image has its sites in the place of the rows.
+        self.rounds_convolutions = self.rounds_dense or (bfloat16 and not layout.feature_major)
+        self.wide, self.rounded = wide, rounded
         self.copies: dict[tuple[Buffer, int | None], Repacked] = {}
         self.pending: list[Op] = []
 
@@ -132,7 +129,7 @@ class _Repacker:
         if isinstance(op, Lookup) or (isinstance(op, MatMul) and op.left.role is Role.SPARSE_FEED):
             op = self._by_rows(op) if self.layout.feature_major else op
         elif isinstance(op, UpdateRows) and self.layout.feature_major:
-            source = self._repacked(op.gradient.source)
+            source = self._transposed(op.gradient.source)
             op = replace(op, gradient=replace(op.gradient, source=source))
         elif isinstance(op, Convolution):
             op = self._convolution(op)
@@ -161,9 +158,9 @@ class _Repacker:
     def _by_rows(self, op: MatMul | Lookup) -> Op:
         """These kernels take one row at a time, so their batch is row-major."""
         if isinstance(op, MatMul) and _sums_over_rows(op):
-            return replace(op, right=self._repacked(op.right))
+            return replace(op, right=self._transposed(op.right))
         if isinstance(op, Lookup) and _sums_over_rows(op):
-            return replace(op, source=self._repacked(op.source))
+            return replace(op, source=self._transposed(op.source))
         by_rows = Repacked(op.output.shape)
         self.pending.append(replace(op, output=by_rows))
         return Copy(op.output, by_rows)
@@ -173,10 +170,12 @@ class _Repacker:
         left, right, left_along_depth, right_along_depth = sides = orient(op, layout)
         # Dot products save a transposition, but end each sum with a fold across the lanes.
         dots_pay = not layout.feature_major or right.buffer not in self.wide
-        if right_along_depth and not (left_along_depth and dots_pay):
-            right = right._replace(buffer=self._repacked(right.buffer))
-        small = _is_narrow(sides, layout, _BFLOAT16_SIZE) or 0 < op.depth < _BFLOAT16_SIZE
-        op = self._with_sides(op, left, right, self.bfloat16 and not small)
+        transposed = right_along_depth and not (left_along_depth and dots_pay)
+        # A bias's gradient is narrow, but reads the copy that the weights' gradient needs.
+        is_large = not _is_narrow(sides, layout, _BFLOAT16_SIZE)
+        is_large |= transposed and right.buffer in self.rounded
+        paired = self.rounds_dense and is_large and not 0 < op.depth < _BFLOAT16_SIZE
+        op = self._with_sides(op, left, right, paired, transposed)
         if op.depth == ROWS and layout.chunks > 1 and _is_narrow(sides, layout, _SMALL_GRADIENT):
             return self._in_shares(op, PerChunk(op.output.shape))
         return op
@@ -190,14 +189,17 @@ class _Repacker:
             (op.output if op.transpose_right else op.left).shape[1],
             op.right.shape[1],
         )
-        narrow = min(channels, filters) < WIDEST_VECTOR
+        # With few weights, the gradient takes dot products, which need no transposed copy.
+        least_rows = WIDEST_VECTOR if self.rounds_convolutions else _SMALL_GRADIENT
+        narrow = filters < WIDEST_VECTOR or op.window.taps * channels < least_rows
         if op.transpose_left and channels < WIDEST_VECTOR and any(op.window.padding[1]):
             op = self._on_padded_source(op)
         left, right, _, right_along_depth = orient(op, self.layout)
-        if right_along_depth and not (narrow and op.transpose_left):
-            right = right._replace(buffer=self._repacked(right.buffer))
-        paired = self.bfloat16 and not narrow and channels % 2 == 0
-        op = self._with_sides(op, left, right, paired)
+        transposed = right_along_depth and not (narrow and op.transpose_left)
+        paired = (
+            self.rounds_convolutions and not narrow and (op.transpose_left or channels % 2 == 0)
+        )
+        op = self._with_sides(op, left, right, paired, transposed)
         if not op.transpose_left:
             return op
         site_bytes = (
@@ -218,24 +220,33 @@ class _Repacker:
         window = replace(op.window, source=border.grid, padding=((0, 0), (0, 0)), mirrored=False)
         return replace(op, left=source, window=window)
 
-    def _with_sides(self, op: _Product, left: Side, right: Side, paired: bool) -> _Product:
-        buffers = {
-            side.field: self._repacked(side.buffer, side.depth_axis) if paired else side.buffer
-            for side in (left, right)
-        }
+    def _with_sides(
+        self, op: _Product, left: Side, right: Side, paired: bool, transposed: bool
+    ) -> _Product:
+        buffers = {s.field: self._paired(s) if paired else s.buffer for s in (left, right)}
+        if transposed:
+            buffers[right.field] = self._transposed(buffers[right.field])
         return replace(op, left=buffers["left"], right=buffers["right"])
 
-    def _repacked(self, source: Buffer, paired_axis: int | None = None) -> Buffer:
-        """A copy with the other axis contiguous or, given an axis, with pairs along it."""
-        if (source, paired_axis) not in self.copies:
-            axis = self.layout.inner_axis(source)
-            if paired_axis is None:
-                copy = Repacked(source.shape, grid=source.grid, inner_axis=1 - axis)
-                self.pending.append(Copy(copy, source))
-            else:
-                copy = Repacked(
-                    source.shape, grid=source.grid, inner_axis=axis, paired_axis=paired_axis
-                )
-                self.pending.append(Pair(copy, source))
-            self.copies[source, paired_axis] = copy
-        return self.copies[source, paired_axis]
+    def _transposed(self, source: Buffer) -> Buffer:
+        """A copy with the other axis contiguous. Pairs of bfloat16 stay together."""
+        if (source, None) not in self.copies:
+            copy = self.copies[source, None] = _like(source, 1 - self.layout.inner_axis(source))
+            self.pending.append(Copy(copy, source))
+        return self.copies[source, None]
+
+    def _paired(self, side: Side) -> Buffer:
+        """A bfloat16 copy in which two terms of the product's sum share a word."""
+        source, key = side.buffer, (side.buffer, side.depth_axis)
+        if key not in self.copies:
+            like = _like(source, self.layout.inner_axis(source))
+            copy = replace(like, number_type=NumberType.BFLOAT16, paired_axis=side.depth_axis)
+            self.copies[key] = copy
+            self.pending.append(Rounding.of(source, copy))
+        return self.copies[key]
+
+
+def _like(source: Buffer, inner_axis: int) -> Repacked:
+    if isinstance(source, Repacked):
+        return replace(source, inner_axis=inner_axis)
+    return Repacked(source.shape, grid=source.grid, inner_axis=inner_axis)

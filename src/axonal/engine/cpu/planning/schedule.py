@@ -1,134 +1,50 @@
-"""Orders a pass's work into phases of independent tasks. The threads play no part in it."""
+"""The phases for one number of threads, written as the records that the runner reads."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import accumulate, count
 
-from axonal.engine.buffers import ROWS, Buffer, Role, round_up
+import numpy as np
+
+from axonal.engine.buffers import LINE_BYTES, Array, allocate_block
+from axonal.engine.cpu.codegen.records import WORD_BYTES, Records
 from axonal.engine.cpu.planning.layout import Layout
-from axonal.engine.cpu.planning.lowering import Work
-from axonal.engine.cpu.runtime.runner import ALL_CHUNKS, Call, When
-from axonal.engine.ops import Op
-
-# In vector instructions, about 10 µs: taking a task is then free, and threads finish together.
-_TASK_COST = 80_000
-# A multiple of every tile's height, and even for the sake of bfloat16 pairs.
-_OUTER_STEP = 24
-_INNER_STEP = 64
-# The right side of a product stays in the second-level cache while the left goes by.
-_PANEL_BYTES = 256 * 1024
+from axonal.engine.cpu.planning.phases import Shares
+from axonal.engine.cpu.runtime.runner import Phase, Plan, Share, Task
 
 
-class Stage(NamedTuple):
-    """Ops on one rectangle. The later ones follow the first, piece by piece."""
-
-    ops: Sequence[Op]
-    when: When
+def on_own_lines(size: int, dtype: type) -> Array:
+    """Zeros that each have a cache line, so that threads do not fight over them."""
+    return allocate_block([(max(1, size), LINE_BYTES // WORD_BYTES)], dtype)[0][:, 0]
 
 
-class PlannedTask(NamedTuple):
-    calls: Sequence[Call]
-    chunk: int
-    when: When
-    cost: float
+class Schedule:
+    """Owns the `Plan` record at `address`. Only the first pass of a run takes the `opening`."""
 
-
-def schedule(
-    stages: Sequence[Stage],
-    lower: Callable[[Op], Work],
-    layout: Layout,
-    homes: Mapping[Buffer, Buffer],
-) -> list[list[PlannedTask]]:
-    """Work on a chunk's rows forms one task until something needs all chunks, or a whole matrix."""
-    chains: defaultdict[int, list[Work]] = defaultdict(list)
-    pieces: defaultdict[int, list[PlannedTask]] = defaultdict(list)
-    # For each buffer, the first phase open to chained work, and to other work, that depends on it.
-    after_write: dict[Buffer, tuple[int, int]] = {}
-    after_use: dict[Buffer, tuple[int, int]] = {}
-    for ops, when in stages:
-        works = list(map(lower, ops))
-        work = works[0]._replace(cost=sum(each.cost for each in works))
-        reads = [homes.get(b, b) for op in ops for b in op.reads]
-        writes = [homes.get(b, b) for op in ops for b in op.writes if b.role is not Role.TOTAL]
-        chained = ROWS in (work.call.outers, work.call.inners) or any(b.batched for b in writes)
-        if (
-            layout.chunks == 1
-            and work.depth
-            and work.total_cost(layout.chunk_rows) > 2 * _TASK_COST
-        ):
-            chained = False  # With no other chunk to give them, threads share the product.
-        chained &= not (work.bands or ops[0].grid)
-        bounds = [after_write.get(b) for b in reads] + [after_use.get(b) for b in writes]
-        phase = max((bound[not chained] for bound in bounds if bound), default=0)
-        opens = (phase if chained else phase + 1, phase + 1)
-        for buffer in reads + writes:
-            after_use[buffer] = max(opens, after_use.get(buffer, opens))
-        after_write.update(dict.fromkeys(writes, opens))
-        if chained:
-            chains[phase] += works
-        elif work.bands:
-            pieces[phase] += _band_tasks(
-                work, layout.chunks if any(b.batched for b in reads + writes) else 1
-            )
-        else:
-            for call in _cut(work, layout):
-                cost = work._replace(call=call).total_cost(layout.pass_rows) * (
-                    when != When.RUN_OPENS
-                )
-                calls = [Call(each.call.kernel, each.call.arguments, *call[2:]) for each in works]
-                pieces[phase].append(PlannedTask(calls, ALL_CHUNKS, when, cost))
-    # In the order of the chunks, so that each stays with one thread from phase to phase.
-    return [
-        _chunk_tasks(chains[n], layout) + sorted(pieces[n], key=attrgetter("chunk"))
-        for n in sorted({*chains, *pieces})
-    ]
-
-
-def _band_tasks(work: Work, chunks: int) -> list[PlannedTask]:
-    kernel, arguments = work.call[:2]
-    return [
-        PlannedTask(
-            [Call(kernel, arguments, *band)], chunk, When.EVERY_PASS, work.cost * band.sites
+    def __init__(self, opening: Sequence[Shares], phases: Sequence[Shares], layout: Layout) -> None:
+        self.opening, self.phases, self._records = opening, phases, Records()
+        add = self._records.add
+        tasks = [[task for share in shares for task in share] for shares in (*opening, *phases)]
+        self._counts_per_pass = np.array(
+            [n for each in tasks for n in (*[1] * len(each), len(each))]
         )
-        for chunk in range(chunks)
-        for band in work.bands
-    ]
+        self._counters = on_own_lines(len(self._counts_per_pass), np.int64)
+        counters, written = count(self._counters.ctypes.data, LINE_BYTES), []
+        for shares, each in zip((*opening, *phases), tasks, strict=True):
+            records = [
+                Task(add(*(work.call for work in works)), len(works), chunk, when, next(counters))
+                for works, chunk, when, _ in each
+            ]
+            sizes = list(map(len, shares))
+            own = map(Share, accumulate(sizes, initial=0), sizes)
+            written.append(Phase(add(*records), len(records), add(*own), next(counters)))
+        rows = layout.batch_size, layout.pass_rows, layout.passes_per_batch, layout.chunk_rows
+        self.address = add(Plan(add(*written), len(written), len(opening), *rows))
 
+        costs = [[task.cost for task in each] for each in tasks[len(opening) :]]
+        self.spare_cost = sum(sum(each) - max(each) for each in costs) / max(1, len(phases))
+        """What helpers could take off the thread with the longest task, in an average phase."""
+        self.widest_phase = max(map(len, costs), default=0)
 
-def _chunk_tasks(chain: Sequence[Work], layout: Layout) -> list[PlannedTask]:
-    calls = [work.call for work in chain]
-    cost = sum(work.total_cost(layout.chunk_rows) for work in chain) / layout.chunk_rows
-    return [
-        PlannedTask(
-            calls, chunk, When.EVERY_PASS, cost * min(layout.chunk_rows, layout.pass_rows - start)
-        )
-        for chunk, start in enumerate(range(0, layout.pass_rows, layout.chunk_rows))
-        if chain
-    ]
-
-
-def _cut(work: Work, layout: Layout) -> Iterator[Call]:
-    call = work.call
-    count = work.total_cost(layout.pass_rows) / _TASK_COST
-    if not work.divisible or count < 2:
-        yield call
-        return
-    columns = work.depth * call.inners * layout.dtype.itemsize / _PANEL_BYTES
-    if call.outers < _OUTER_STEP and work.depth:
-        columns = count
-    inner_ranges = _ranges(call.inners, columns, _INNER_STEP)
-    for inner, inners in inner_ranges:
-        for outer, outers in _ranges(call.outers, count / len(inner_ranges), _OUTER_STEP):
-            yield Call(call.kernel, call.arguments, outer, outers, inner, inners)
-
-
-def _ranges(size: int, count: float, step: int) -> list[tuple[int, int]]:
-    """About `count` starts and lengths that cover `size`."""
-    if size == ROWS or count <= 1:
-        return [(0, size)]
-    length = round_up(int(size / count) or 1, step)
-    # A sliver at the end would cost as much of the other side as a whole range.
-    starts = range(0, max(1, size - step // 4), length)
-    return [(start, end - start) for start, end in pairwise([*starts, size])]
+    def count_from(self, first_pass: int) -> None:
+        """Sets the counters as if this schedule had run all passes before that one."""
+        self._counters[:] = first_pass * self._counts_per_pass

@@ -109,6 +109,20 @@ def bands_of(op: Compound, layout: Layout) -> list[Band]:
     return [Band(starts[n], starts[n + 1] - starts[n], n) for n in range(count)]
 
 
+def band_sizes(op: Op, bands: Sequence[Band]) -> list[float]:
+    """In sites. One counts for less if some of its window's taps lie in the padding."""
+    first = op.body[0] if isinstance(op, Sweep) else None
+    product = first.product if isinstance(first, Fused) else None
+    if not isinstance(product, Convolution):
+        return [band.sites for band in bands]
+    taps = (product.window.readers if product.transpose_right else product.window.sources) >= 0
+    shares = taps.mean(1)
+    if isinstance(product.output, PerChunk):
+        groups = product.output.shape[0] // product.output.site_rows
+        shares = taps.mean(0).reshape(groups, -1).mean(1)
+    return [float(shares[band.first_site :][: band.sites].sum()) for band in bands]
+
+
 def _sites(grid: Shape) -> int:
     return grid[0] * grid[1]
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numba
 import numpy as np
 
-from axonal.engine.buffers import Array, Buffer, Role
+from axonal.engine.buffers import Array, Buffer, NumberType, Role
 from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import Feed, Records
 from axonal.engine.cpu.planning.plan import PreparedPlan
@@ -32,12 +32,14 @@ _NAP_SECONDS = 50e-6
 
 class CpuExecutor(Executor):
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
-        self._program = program
-        self.plan = plan = PreparedPlan(program, arrays)
-        self._useful_threads = min(plan.widest_phase, 1 + int(plan.spare_cost / _THREAD_COST))
+        self.program = program
+        self.plan = PreparedPlan(program, arrays)
         self._runner = compiler.kernel(runner.run_passes)
         self._run_passes = self._runner.ctypes
-        self._team, self._pacer = Team(self._useful_threads), Pacer()
+        self._team, self._pacer = Team(), Pacer()
+        if program.fixed_weights:
+            opening, one_pass = self.plan.opening_alone(), Slice(1, 0, 0, 0, 0, 1, 0, 1)
+            self._run_passes(opening.address, self.plan.records.add(one_pass))
 
     def run(
         self,
@@ -46,7 +48,7 @@ class CpuExecutor(Executor):
         settings: Array | None = None,
         threads: int = 1,
     ) -> float:
-        program = self._program
+        program = self.program
         rows = feeds[0].shape[0] if order is None else len(order)
         steps = -(-rows // program.batch_size)
         for record, buffer, feed in zip(self.plan.feeds, program.feeds, feeds, strict=True):
@@ -66,21 +68,34 @@ class CpuExecutor(Executor):
             array.fill(0)
         self.plan.memory.load_state()
         passes = steps * self.plan.layout.passes_per_batch
-        threads = min(
-            threads, self._useful_threads, int(passes * self.plan.pass_cost / _START_COST)
-        )
         # After a second Ctrl-C, a helper may still be reading these when this call is gone.
         self._in_use: object = feeds, order, settings
-        self._run_slices(Slice(rows, order_address, *settings_place, 0, passes, 0, max(1, threads)))
+        self._run_slices(Slice(rows, order_address, *settings_place, 0, passes, 0, threads))
         self._in_use = None
         self.plan.memory.store_state()
         total = float(np.add.reduce(self.plan.totals))
         self.plan.totals.fill(0)
         return total
 
+    def thread_choices(self, threads: int, passes: int) -> list[int]:
+        """The counts of threads that are worth trying on a run, from the highest down."""
+        cost = self.plan.pass_cost
+        threads = int(min(threads, passes * cost / _START_COST, 1 + cost / _THREAD_COST))
+        if threads < 2:
+            return [1]
+        schedule = self.plan.schedule(threads)
+        choices = [min(threads, schedule.widest_phase, 1 + int(schedule.spare_cost / _THREAD_COST))]
+        while self.plan.schedule(choices[-1]).spare_cost < (choices[-1] - 1) * _SURE_THREAD_COST:
+            choices.append(-(-choices[-1] // 2))
+        return choices
+
+    def slice_passes(self, threads: int, paced: bool) -> int:
+        cost = threads * (_PACED_SLICE_COST if paced else _SLICE_COST)
+        return math.ceil(cost / max(1, self.plan.pass_cost))
+
     def _describe(self, buffer: Buffer, feed: Matrix) -> Feed:
         """Kernels trust what this returns, so it checks the form of the user's array."""
-        dtype = np.dtype(np.uint8) if buffer.role is Role.BYTE_FEED else self._program.dtype
+        dtype = np.dtype(np.uint8) if buffer.number_type is NumberType.BYTE else self.program.dtype
         if feed.dtype != dtype or feed.shape[1:] != buffer.shape[1:]:
             raise ValueError(f"Expected {buffer.shape[1]} columns of {dtype}.")
         if buffer.role is Role.SPARSE_FEED:
@@ -97,31 +112,27 @@ class CpuExecutor(Executor):
         return Feed(feed.ctypes.data, feed.strides[0])
 
     def _run_slices(self, part: Slice) -> None:
-        passes = part.end_pass
-        if part.threads == 1 and passes * self.plan.pass_cost < _SLICE_COST:
-            return self._work(part, 0)
-        paced = part.threads > 1 and self.plan.spare_cost < (part.threads - 1) * _SURE_THREAD_COST
-        slices = math.ceil(
-            passes * self.plan.pass_cost / (_PACED_SLICE_COST if paced else _SLICE_COST)
-        )
-        length = -(-passes // max(1, slices))
-        for start in range(0, passes, length):
-            end = min(start + length, passes)
-            threads = 1 if paced and not self._pacer.wants_helpers() else part.threads
-            if threads > 1:
-                # A lone thread keeps no counts.
-                self.plan.counters[:] = start * self.plan.counts_per_pass
+        start, passes = 0, part.end_pass
+        choices = self.thread_choices(part.threads, passes)
+        if choices == [1] and passes * self.plan.pass_cost < _SLICE_COST:
+            return self._work(part._replace(threads=1), 0)
+        while start < passes:
+            threads = self._pacer.choose(choices)
+            slices_left = math.ceil((passes - start) / self.slice_passes(threads, len(choices) > 1))
+            end = start + math.ceil((passes - start) / slices_left)
+            self.plan.schedule(threads).count_from(start)
             began = time.perf_counter()
             shorter = part._replace(first_pass=start, end_pass=end, threads=threads)
             self._team.run(partial(self._work, shorter), threads)
-            self._pacer.record(threads > 1, (time.perf_counter() - began) / (end - start))
+            self._pacer.record(threads, (time.perf_counter() - began) / (end - start))
+            start = end
 
     def _work(self, part: Slice, thread: int) -> None:
         reached = part.first_pass
         while True:
             records = Records()
             address = records.add(part._replace(first_pass=reached, thread=thread))
-            reached = self._run_passes(self.plan.address, address)
+            reached = self._run_passes(self.plan.schedule(part.threads).address, address)
             if reached == part.end_pass:
                 return
             time.sleep(_NAP_SECONDS)
@@ -132,7 +143,7 @@ class CpuExecutor(Executor):
 
     @cached_property
     def _shortcut(self) -> tuple[Callable[[int, Array, Array], float], int]:
-        number = numba.from_dtype(self._program.dtype)
+        number = numba.from_dtype(self.program.dtype)
         source, output = (numba.types.Array(number, 2, "C", readonly=r) for r in (True, False))
         function = compiler.entry_point(
             runner.transform, numba.float64(numba.int64, source, output)
@@ -140,6 +151,6 @@ class CpuExecutor(Executor):
         totals = self.plan.totals.ctypes.data, len(self.plan.totals)
         source_feed, output_feed = self.plan.feed_addresses
         shortcut = Shortcut(
-            self._runner.address, self.plan.address, source_feed, output_feed, *totals
+            self._runner.address, self.plan.schedule(1).address, source_feed, output_feed, *totals
         )
         return function, self.plan.records.add(shortcut)

@@ -31,10 +31,9 @@ from axonal.engine.cpu.runtime.instructions import (
 )
 
 ALL_CHUNKS = -1
-PLACES = 1 << 16
 
-# About 100 µs: longer than a thread that is running keeps another waiting, in nearly all phases.
-_SPINS = 5000
+# About 300 µs: longer than a thread that is running keeps another waiting, in nearly all phases.
+_SPINS = 15_000
 _SPINS_BEFORE_HELPING = 150
 
 
@@ -53,6 +52,7 @@ class Call(NamedTuple):
     outers: int
     inner: int
     inners: int
+    total: int = 0  # Where it adds to the total: a cache line for each chunk.
 
 
 class Task(NamedTuple):
@@ -60,20 +60,27 @@ class Task(NamedTuple):
     call_count: int
     chunk: int
     when: int
-    place: int  # Out of `PLACES`: the share of its phase's cost that comes before its middle.
     claim: int  # A counter: the passes for which some thread has taken this task.
-    total: int
 
 
 class Phase(NamedTuple):
     tasks: int
     task_count: int
+    shares: int  # A `Share` for each thread.
     done: int  # A counter of the tasks finished in this run.
+
+
+class Share(NamedTuple):
+    """The tasks of a phase that a thread takes first."""
+
+    first: int
+    tasks: int
 
 
 class Plan(NamedTuple):
     phases: int
     phase_count: int
+    opening_phases: int  # The first ones, which only the first pass of a run takes.
     batch_size: int
     pass_rows: int
     passes_per_batch: int
@@ -105,18 +112,13 @@ def run_passes(plan_address: int, slice_address: int) -> int:
         first_row = step * plan.batch_size + pass_in_batch * plan.pass_rows
         batch_end = min((step + 1) * plan.batch_size, part.rows)
         pass_rows = min(plan.pass_rows, batch_end - first_row)
-        due = (True, first_row + pass_rows == batch_end, current == 0)  # In the order of `When`.
+        closes_batch = first_row + pass_rows == batch_end
         settings = part.settings + step * part.settings_stride
-        for phase_index in range(plan.phase_count):
+        for phase_index in range(plan.opening_phases if current else 0, plan.phase_count):
             phase = read(Phase, plan.phases, phase_index)
             count, goal = phase.task_count, (current + 1) * phase.task_count
-            own_start, own_count, finished = 0, count, 0
-            if part.threads > 1:
-                own_count = 0
-                for index in range(count):
-                    owner = read(Task, phase.tasks, index).place * part.threads // PLACES
-                    own_start += owner < part.thread
-                    own_count += owner == part.thread
+            own_start, own_count = read(Share, phase.shares, part.thread)
+            finished = 0
             for nth in range(count):
                 if nth == own_count:
                     # A look at the others' tasks takes lines from their caches, so wait a little.
@@ -136,7 +138,7 @@ def run_passes(plan_address: int, slice_address: int) -> int:
                 chunk, rows = max(task.chunk, 0), pass_rows
                 if task.chunk != ALL_CHUNKS:
                     rows = min(plan.chunk_rows, pass_rows - chunk * plan.chunk_rows)
-                if rows <= 0 or not due[task.when]:
+                if rows <= 0 or (task.when == When.BATCH_CLOSES and not closes_batch):
                     continue
                 for call_index in range(task.call_count):
                     work = read(Call, task.calls, call_index)
@@ -152,7 +154,7 @@ def run_passes(plan_address: int, slice_address: int) -> int:
                         0,
                         part.order,
                         settings,
-                        task.total,
+                        work.total + chunk * LINE_BYTES,
                         0,
                         0,
                     )

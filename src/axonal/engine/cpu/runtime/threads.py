@@ -1,18 +1,20 @@
-"""Helper threads, and the choice of whether a small network gains from them."""
+"""Helper threads, and the choice of how many a small network gains from."""
 
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 # Slices between two tries of the slower way: more, the slower it was, so that tries cost 2%.
 _FEWEST_SLICES, _MOST_SLICES, _SLICES_PER_SLOWDOWN = 12, 200, 50
+# A pool starts a thread only when it has no idle one.
+_MOST_THREADS = 1024
 
 
 class Team:
     """The threads end with this object. A forked child has none of them, and starts its own."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self) -> None:
         self._pools: dict[int, ThreadPoolExecutor] = {}
 
     def run(self, work: Callable[[int], None], threads: int) -> None:
@@ -20,7 +22,7 @@ class Team:
         if threads == 1:
             return work(0)
         if os.getpid() not in self._pools:
-            self._pools[os.getpid()] = ThreadPoolExecutor(self._most - 1, "axonal")
+            self._pools[os.getpid()] = ThreadPoolExecutor(_MOST_THREADS, "axonal")
         helpers = [self._pools[os.getpid()].submit(work, n) for n in range(1, threads)]
         try:
             work(0)
@@ -31,24 +33,26 @@ class Team:
 
 
 class Pacer:
-    """Uses one thread or all, whichever was faster, and now and then tries the other.
+    """Uses the number of threads that was fastest, and now and then tries the next one to it.
 
     For short steps the answer changes with the load, and with whether the cores share a cache.
     """
 
     def __init__(self) -> None:
-        self._seconds = {True: 0.0, False: 0.0}
-        self._since_try = 0
+        self._seconds: dict[int, float] = {}
+        self._unused_for: Counter[int] = Counter()
 
-    def wants_helpers(self) -> bool:
-        faster = self._seconds[True] <= self._seconds[False]
-        fast, slow = self._seconds[faster], self._seconds[not faster]
-        self._since_try += 1
-        patience = _SLICES_PER_SLOWDOWN * (slow / fast - 1) if fast else 0
-        if self._since_try < min(max(patience, _FEWEST_SLICES), _MOST_SLICES):
-            return faster
-        self._since_try = 0
-        return not faster
+    def choose(self, choices: Sequence[int]) -> int:
+        """The choices come in order. Each gets a first try."""
+        seconds = [self._seconds.get(threads, 0.0) for threads in choices]
+        best = seconds.index(fast := min(seconds))
+        for place in (best - 1, best + 1):
+            if fast and 0 <= place < len(choices):
+                self._unused_for[choices[place]] += 1
+                patience = max(_SLICES_PER_SLOWDOWN * (seconds[place] / fast - 1), _FEWEST_SLICES)
+                if self._unused_for[choices[place]] >= min(patience, _MOST_SLICES):
+                    return choices[place]
+        return choices[best]
 
-    def record(self, with_helpers: bool, seconds_per_pass: float) -> None:
-        self._seconds[with_helpers] = seconds_per_pass
+    def record(self, threads: int, seconds_per_pass: float) -> None:
+        self._seconds[threads], self._unused_for[threads] = seconds_per_pass, 0

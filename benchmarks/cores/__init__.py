@@ -1,0 +1,1 @@
+"""Projects how fast a fit would be on more cores than this machine has."""

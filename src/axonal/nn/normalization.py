@@ -47,19 +47,19 @@ class BatchNorm(Layer):
             factor = scale * Tensor(graph, graph.map(self._inverse_spread, kept[1]))
             return x * factor + (shift - factor * Tensor(graph, kept[0]))
 
-        # Subtracting the moving mean first keeps the sums from losing precision.
-        source, origin, present = x.buffer, kept[0], grid_ops.step_mask(x)
+        # Subtracting the moving mean first keeps precision, in the sums and in bfloat16.
+        origin, present = kept[0], grid_ops.step_mask(x)
+        source = graph.map(operator.sub, x.buffer, origin)
 
         def counted(values: Buffer) -> Buffer:
             return graph.map(grid_ops.where_present(0.0), values, present) if present else values
 
-        terms = (lambda x, origin: x - origin), (lambda x, origin: (x - origin) ** 2)
-        sums = [graph.sum_to(counted(graph.map(term, source, origin)), row) for term in terms]
+        sums = [graph.sum_to(counted(graph.map(f, source)), row) for f in (np.positive, np.square)]
         count = graph.sum_to(present or Buffer((ROWS, 1), Role.CONSTANT, 1.0), (1, 1))
         sites = 1 if present else source.sites
         share = graph.map(lambda count: 1 / (count * sites), count)
-        mean = graph.map(lambda origin, sum, share: origin + sum * share, origin, sums[0], share)
-        variance = graph.map(lambda a, b, n: np.maximum(b * n - (a * n) ** 2, 0), *sums, share)
+        mean = graph.map(operator.mul, sums[0], share)
+        variance = graph.map(lambda mean, b, n: np.maximum(b * n - mean**2, 0), mean, sums[1], share)
         inverse = graph.map(self._inverse_spread, variance)
         gain = graph.map(operator.mul, scale.buffer, inverse)
         offset = graph.map(lambda b, gain, mean: b - gain * mean, shift.buffer, gain, mean)
@@ -82,17 +82,20 @@ class BatchNorm(Layer):
             )
             return [counted(of_input), of_scale, of_shift]
 
-        graph.on_backward_together(output, (source, scale.buffer, shift.buffer), gradients)
+        graph.on_backward_together(output, (x.buffer, scale.buffer, shift.buffer), gradients)
         return Tensor(graph, output)
 
     def _inverse_spread(self, variance: Values) -> Values:
         return 1 / np.sqrt(variance + self.epsilon)
 
     def _averaged(self, mean: Values, variance: Values, seen: Values, *new: Values) -> Values:
-        """`seen` is the weight of all batches so far, so the starting values leave no trace."""
+        """`new` is the batch's mean, less the moving one, and its variance.
+
+        `seen` is the weight of all batches so far, so the starting values leave no trace.
+        """
         seen = seen + self.momentum * (1 - seen)
         share = self.momentum / seen
-        return mean + share * (new[0] - mean), variance + share * (new[1] - variance), seen
+        return mean + share * new[0], variance + share * (new[1] - variance), seen
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,8 @@ from axonal.engine.ops import Convolution, Map, MatMul, Op, Pool
 _Part = TypeVar("_Part")
 # bfloat16 holds each whole number up to this, such as that of a window's winning tap.
 _LARGEST_WHOLE_NUMBER = 256
+# An image of fewer numbers stays in the cache anyway, and has few sites to average out its rounding.
+_LARGE_IMAGE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,15 +47,18 @@ def store_in_bfloat16(ops: Sequence[Op], read_later: Collection[Buffer]) -> list
     Any that an op needs in float32 stays as it is, and so do coordinates, noise and the like.
     """
     roundings = [op for op in ops if isinstance(op, Rounding)]
+    if not roundings:
+        return list(ops)
     copies = {op.outputs[0]: op.inputs[0] for op in roundings if _pairs_columns(op.outputs[0])}
     convolved: set[Buffer] = set()
     for op in ops:
         if isinstance(op, Convolution) or not convolved.isdisjoint(op.reads):
             convolved.update(buffer for buffer in op.writes if buffer.grid)
+    images = {buffer for buffer in convolved if buffer.sites * buffer.shape[1] >= _LARGE_IMAGE}
     exact = {*read_later, *(buffer for op in ops for buffer in _needs_float32(op))}
     new: dict[Buffer, Buffer] = {
         buffer: replace(buffer, number_type=NumberType.BFLOAT16)
-        for buffer in convolved.union(copies.values()) - exact
+        for buffer in images.union(copies.values()) - exact
         if type(buffer) is Buffer
         and buffer.role is Role.SCRATCH
         and buffer.batched

@@ -151,7 +151,8 @@ def test_members_on_a_cluster_report_stop_and_resume(start, tmp_path, monkeypatc
             seen.append((number, len(curve)))
             return seen[-1] == stop_at
 
-        return train_members(start, 1, FitOptions(3, math.inf, False, checkpoint, "cpu", callback))
+        options = FitOptions(3, math.inf, False, checkpoint, "cpu", callback)
+        return train_members(start, 1, options, on_cluster=True)
 
     whole = fit(None, None)
     assert seen == [(n, count + 1) for n in range(3) for count in range(2 * STYLES[n][1])]

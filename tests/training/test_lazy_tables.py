@@ -45,7 +45,7 @@ def train(table, examples, batch, executor="cpu", threads=1, hidden=8, rate=0.01
 
 
 def is_lazy(trainer):
-    return any(isinstance(op, UpdateRows) for op in trainer.executor._program.ops)
+    return any(isinstance(op, UpdateRows) for op in trainer.executor.program.ops)
 
 
 @pytest.mark.parametrize(("batch", "columns"), [(1, 16), (5, 19), (100, 16), (1100, 40)])

@@ -59,7 +59,9 @@ class BatchNorm(Layer):
         sites = 1 if present else source.sites
         share = graph.map(lambda count: 1 / (count * sites), count)
         mean = graph.map(operator.mul, sums[0], share)
-        variance = graph.map(lambda mean, b, n: np.maximum(b * n - mean**2, 0), mean, sums[1], share)
+        variance = graph.map(
+            lambda mean, b, n: np.maximum(b * n - mean**2, 0), mean, sums[1], share
+        )
         inverse = graph.map(self._inverse_spread, variance)
         gain = graph.map(operator.mul, scale.buffer, inverse)
         offset = graph.map(lambda b, gain, mean: b - gain * mean, shift.buffer, gain, mean)

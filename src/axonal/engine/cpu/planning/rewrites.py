@@ -196,9 +196,9 @@ class _Repacker:
             op = self._on_padded_source(op)
         left, right, _, right_along_depth = orient(op, self.layout)
         transposed = right_along_depth and not (narrow and op.transpose_left)
-        paired = (
-            self.rounds_convolutions and not narrow and (op.transpose_left or channels % 2 == 0)
-        )
+        # A gradient of the filters pairs the batch's rows, and the others pair a site's channels.
+        can_pair = op.transpose_left or (channels % 2 == 0 and channels > 2)
+        paired = self.rounds_convolutions and can_pair and not narrow
         op = self._with_sides(op, left, right, paired, transposed)
         if not op.transpose_left:
             return op

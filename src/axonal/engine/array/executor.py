@@ -11,7 +11,7 @@ from axonal.engine.program import Executor, Matrix, Program
 
 class ArrayExecutor(Executor):
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
-        self._program = program
+        self.program = program
         self._arrays = {buffer: array[None] for buffer, array in arrays.items()}
 
     def run(
@@ -21,7 +21,7 @@ class ArrayExecutor(Executor):
         settings: Array | None = None,
         threads: int = 1,
     ) -> float:
-        program = self._program
+        program = self.program
         rows = feeds[0].shape[0] if order is None else len(order)
         total = 0.0
         for index, start in enumerate(range(0, rows, program.batch_size)):

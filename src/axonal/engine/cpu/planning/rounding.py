@@ -11,7 +11,7 @@ from axonal.engine.ops import Convolution, Map, MatMul, Op, Pool
 _Part = TypeVar("_Part")
 # bfloat16 holds each whole number up to this, such as that of a window's winning tap.
 _LARGEST_WHOLE_NUMBER = 256
-# An image of fewer numbers stays in the cache anyway, and has few sites to average out its rounding.
+# An image of fewer numbers stays in the cache anyway.
 _LARGE_IMAGE = 512
 
 

@@ -72,8 +72,8 @@ def suites(seed: int) -> dict[str, Suite]:
             "Training in bfloat16, rows a second",
             _LARGE,
             ours_bfloat16 | {"JAX": with_jax.training} | _BFLOAT16_PEERS,
-            2.5,
-            1.5,
+            2.6,
+            2,
             partial(_share_of_peak, bfloat16=True),
         ),
         "float64": Suite(
@@ -114,7 +114,7 @@ def suites(seed: int) -> dict[str, Suite]:
             "Random networks in float32, rows a second",
             random_workloads(20, seed),
             ours | eager_peers,
-            1,
-            1,
+            2.2,
+            1.4,
         ),
     }

@@ -9,7 +9,8 @@ from axonal.nn.objective import Objective
 from axonal.training.backend import Backend
 from axonal.training.rows import Examples
 
-_BATCH = 64
+# Four chunks, for as many threads.
+_BATCH = 256
 
 
 class LossMeter:
@@ -23,11 +24,11 @@ class LossMeter:
         graph.write_feed(graph.reduce("sum", objective.losses(output, target)))
         self._executor = backend.build(graph, network, _BATCH)
 
-    def measure(self) -> Array:
+    def measure(self, threads: int = 1) -> Array:
         """Each row's loss under the present weights, scaled so that their mean is weighted."""
         inputs, targets, weights = self._examples
         losses = np.empty((len(targets), 1), targets.dtype)
-        self._executor.run((inputs, targets, losses))
+        self._executor.run((inputs, targets, losses), threads=threads)
         return (losses if weights is None else losses * weights / weights.mean())[:, 0].astype(
             float
         )

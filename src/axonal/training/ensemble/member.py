@@ -144,8 +144,11 @@ class LocalRun(Run):
         return self._validation.curve
 
     def prepare(self, deadline: float, threads: int, callbacks: Sequence[Callback]) -> None:
-        self.learner.threads = threads
+        self.use_threads(threads)
         self.callbacks = [*self.callbacks, TimeLimit(deadline), *callbacks]
+
+    def use_threads(self, threads: int) -> None:
+        self.learner.threads = self._validation.threads = threads
 
     def settle(self) -> None:
         """Fixes the result, for a run that may have been stopped between two validations."""

@@ -69,7 +69,7 @@ class _DrawingOnPool(Callback):
 
     def before_segment(self, loop: Loop) -> None:
         run = cast(LocalRun, loop)
-        run.learner.threads = self._pool.take(self._index, run.remaining * run.segment_work)
+        run.use_threads(self._pool.take(self._index, run.remaining * run.segment_work))
 
 
 def members_at_once(members: int, cores: int) -> int:

@@ -27,6 +27,7 @@ class Validation(Callback):
         self.best: list[Array] = []
         self.lowest = np.array([math.inf])
         self.rises_in_a_row = 0
+        self.threads = 1
 
     def after_segment(self, loop: Loop) -> None:
         if (loop.total - loop.done) % max(1, loop.total // _VALIDATIONS) == 0 or not loop.remaining:
@@ -37,7 +38,7 @@ class Validation(Callback):
         epoch = loop.done / loop.segments_per_epoch
         if self.curve and self.curve[-1][0] == epoch:
             return
-        losses = self._meter.measure() if self._meter else np.array([math.nan])
+        losses = self._meter.measure(self.threads) if self._meter else np.array([math.nan])
         if losses.mean() < self.lowest.mean():
             self.lowest = losses
         rises = losses - self.lowest

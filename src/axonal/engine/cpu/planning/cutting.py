@@ -24,7 +24,7 @@ from axonal.engine.ops import Copy, Pool, SiteSum
 # Costs are in vector instructions, of which a core does about 8,000 in a microsecond.
 # Taking a task of 10 µs is free. Smaller ones let many threads finish an op together.
 LARGEST_TASK, _SMALLEST_TASK, _PIECES = 80_000, 20_000, 48
-_TASK_OVERHEAD, _BARRIER = 2_000, 20_000
+_TASK_OVERHEAD, _BARRIER, _BARRIER_PER_THREAD = 2_000, 8_000, 750
 # Fetching a vector from another core takes as long as this many multiply-adds.
 _FETCH_COST = 30
 # Each slice of a sweep reads its whole input, which costs as much as this many more units.
@@ -138,7 +138,7 @@ def chunk_slices(work: Work, layout: Layout, threads: int, weights_change: bool)
         fetched += (1 - taken / chunks) * width * weights_change
         fetching = fetched * _FETCH_COST / layout.chunk_rows if work.depth else 0
         computing = taken * (width * per_unit + _TASK_OVERHEAD)
-        return computing + fetching * per_unit + _BARRIER * (count > 1)
+        return computing + fetching * per_unit + (_BARRIER + _BARRIER_PER_THREAD * threads) * (count > 1)
 
     return _quickest(units, threads, duration)
 

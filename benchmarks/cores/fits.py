@@ -1,10 +1,11 @@
 """Records a real fit on one thread, and replays it with Python's lock on any number of cores."""
 
+import gc
 import heapq
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
@@ -25,10 +26,18 @@ class Python(NamedTuple):
 
 
 class Run(NamedTuple):
+    """A call of an executor, with its seconds on one thread."""
+
     seconds: float
     executor: CpuExecutor
     passes: int
     takes_all_threads: bool
+
+
+class Kernels(NamedTuple):
+    """A run, once its threads are known."""
+
+    seconds: float
 
 
 class Turn(NamedTuple):
@@ -38,6 +47,8 @@ class Turn(NamedTuple):
 
 
 class Fork(NamedTuple):
+    """A call of `map_in_threads`, with the events of each item."""
+
     branches: list[list[Any]]
 
 
@@ -87,6 +98,7 @@ class Recording:
             stack.enter_context(patch.object(CpuExecutor, "run", recorded_run))
             stack.enter_context(patch.object(CorePool, "take", recorded_take))
             stack.enter_context(patch.object(threads_module, "ThreadPoolExecutor", serial_pool))
+            gc.collect()  # Or the fit may pay for what the imports left behind.
             self._lap()
             fit()
             self._end_python()
@@ -113,29 +125,45 @@ class Projection:
     def __init__(self, recording: Recording, machine: Machine) -> None:
         self._recording, self._machine = recording, machine
         self._steps: dict[tuple[CpuExecutor, int], float] = {}
+        self._planning: dict[tuple[CpuExecutor, int], float] = {}
 
     def seconds(self, cores: int) -> float:
+        self._planned: set[tuple[CpuExecutor, int]] = set()
         return self._fork([self._recording.events], cores, alone=True)
 
     def _step(self, executor: CpuExecutor, threads: int) -> float:
         if (executor, threads) not in self._steps:
             arguments = self._recording.arguments[executor]
-            step = replay(executor, arguments, threads, self._machine)
-            self._steps[executor, threads] = step.seconds
+            self._steps[executor, threads] = replay(executor, arguments, threads, self._machine)
         return self._steps[executor, threads]
 
-    def _run(self, run: Run, threads: int) -> float:
+    def _plan(self, executor: CpuExecutor, threads: int) -> float:
+        """The seconds that it takes to make a schedule, unless this replay has made it already."""
+        key = executor, threads
+        if threads == 1 or key in self._planned:
+            return 0.0
+        if key not in self._planning:
+            executor.plan.schedules.pop(threads, None)
+            began = time.thread_time()
+            executor.plan.schedule(threads)
+            self._planning[key] = time.thread_time() - began
+        self._planned.add(key)
+        return self._planning[key]
+
+    def _run(self, run: Run, threads: int) -> list[Python | Kernels]:
         """Where the executor has a choice of thread counts, it times them and keeps the best."""
-        choices = run.executor.thread_choices(threads, run.passes) if run.takes_all_threads else [1]
+        executor = run.executor
+        choices = executor.thread_choices(threads, run.passes) if run.takes_all_threads else [1]
 
         def seconds(count: int) -> float:
             if count == 1:
                 return run.seconds
-            share = self._step(run.executor, count) / self._step(run.executor, 1)
-            slices = -(-run.passes // run.executor.slice_passes(count, len(choices) > 1))
+            share = self._step(executor, count) / self._step(executor, 1)
+            slices = -(-run.passes // executor.slice_passes(count, len(choices) > 1))
             return run.seconds * share + slices * count * self._machine.waking_per_thread
 
-        return min(map(seconds, choices))
+        planning = sum(self._plan(executor, count) for count in choices)
+        return [*[Python(planning)] * bool(planning), Kernels(min(map(seconds, choices)))]
 
     def _fork(self, branches: list[list[Any]], cores: int, alone: bool = False) -> float:
         """Plays the branches side by side, event by event, and gives the time of the last end."""
@@ -144,31 +172,31 @@ class Projection:
         pool, waiting, order = CorePool(cores), [], count()
         remaining = [list(reversed(events)) for events in branches]
         threads = [cores if alone else 1] * len(branches)
-        ready = [(0.0, next(order), job) for job in range(len(branches))[:workers]]
-        begun, now, lock_free = len(ready), 0.0, 0.0
+        unbegun = iter(range(len(branches)))
+        ready = [(0.0, next(order), job) for job in islice(unbegun, workers)]
+        now = lock_free = 0.0
         while ready:
             now, _, job = heapq.heappop(ready)
-            woken, end = [], now
+            woken, end = [job], now
             match event := remaining[job].pop() if remaining[job] else None:
                 case Python():
                     end = lock_free = max(now, lock_free) + event.seconds
+                case Kernels():
+                    end += event.seconds
                 case Run():
-                    end += self._run(event, threads[job])
+                    remaining[job] += reversed(self._run(event, threads[job]))
                 case Fork():
                     end += self._fork(event.branches, threads[job])
                 case Turn():
-                    waiting.insert(0, (job, event.work_left))
+                    woken, waiting = [], [(job, event.work_left), *waiting]
                 case None:
                     pool.leave(job)
-                    woken, begun = [begun] * (begun < len(branches)), begun + 1
-            if event is None or isinstance(event, Turn):
-                for other, work_left in waiting[:]:
-                    threads[other] = pool.try_to_take(other, work_left)
-                    if threads[other]:
-                        waiting.remove((other, work_left))
-                        woken.append(other)
-            else:
-                woken = [job]
+                    woken = list(islice(unbegun, 1))
+            for other, work_left in waiting[:] if isinstance(event, Turn | None) else ():
+                threads[other] = pool.try_to_take(other, work_left)
+                if threads[other]:
+                    waiting.remove((other, work_left))
+                    woken.append(other)
             for other in woken:
                 heapq.heappush(ready, (end, next(order), other))
         assert not waiting, "A member never got a core."

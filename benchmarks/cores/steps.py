@@ -10,6 +10,7 @@ import numpy as np
 
 from axonal.engine.cpu.codegen.records import call
 from axonal.engine.cpu.planning.lowering import Work
+from axonal.engine.cpu.planning.phases import Shares
 from axonal.engine.cpu.planning.schedule import Schedule
 from axonal.engine.cpu.runtime.executor import CpuExecutor
 from axonal.engine.cpu.runtime.runner import Call
@@ -31,14 +32,6 @@ class Machine(NamedTuple):
     barrier_per_thread: float
     waking_per_thread: float
     """Each time that Python starts the runner's threads."""
-
-
-class Step(NamedTuple):
-    """The seconds of one pass, and what they are spent on by the average thread."""
-
-    seconds: float
-    working: float
-    fetching: float
 
 
 @numba.cfunc("int64(int64, int64)")
@@ -74,28 +67,18 @@ def task_seconds(executor: CpuExecutor, arguments: tuple, threads: int) -> list[
     return np.split(np.median(samples, 0), np.cumsum([len(tasks) for tasks in phases])[:-1])
 
 
-def replay(
-    executor: CpuExecutor, arguments: tuple, threads: int, machine: Machine, log=None
-) -> Step:
-    phases = executor.plan.schedule(threads).phases
+def replay(executor: CpuExecutor, arguments: tuple, threads: int, machine: Machine) -> float:
+    """The seconds of one pass."""
     durations, caches = task_seconds(executor, arguments, threads), Caches(executor.plan)
-    working = sum(map(sum, durations)) / threads
     if threads == 1:
-        return Step(working, working, 0.0)
+        return sum(map(sum, durations))
+    phases = list(zip(executor.plan.schedule(threads).phases, durations, strict=True))
     for _ in range(2):  # The first pass only fills the caches.
-        seconds = fetching = 0.0
-        for shares, times in zip(phases, durations, strict=True):
-            length, fetched = _replay_phase(shares, times, caches, machine)
-            seconds += length + machine.barrier_per_thread * threads
-            fetching += fetched / threads
-            if log is not None and _:
-                log.append((shares, times, length, fetched / threads))
-    return Step(seconds, working, fetching)
+        seconds = sum(_replay_phase(shares, times, caches, machine) for shares, times in phases)
+    return seconds + len(phases) * threads * machine.barrier_per_thread
 
 
-def _replay_phase(
-    shares: list, times: np.ndarray, caches: Caches, machine: Machine
-) -> tuple[float, float]:
+def _replay_phase(shares: Shares, times: np.ndarray, caches: Caches, machine: Machine) -> float:
     """Each thread takes its own tasks in order, and then those before them, last first."""
     tasks = [task for share in shares for task in share]
     queues, start = [], 0
@@ -103,7 +86,7 @@ def _replay_phase(
         others = [(start - 1 - n) % len(tasks) for n in range(len(tasks) - len(share))]
         queues.append(iter([*range(start, start + len(share)), None, *others]))
         start += len(share)
-    ready, claimed, end, fetching = [(0.0, n) for n in range(len(shares))], set(), 0.0, 0.0
+    ready, claimed, end = [(0.0, n) for n in range(len(shares))], set(), 0.0
     while len(claimed) < len(tasks):
         now, thread = heapq.heappop(ready)
         index = next(n for n in queues[thread] if n not in claimed)
@@ -113,6 +96,6 @@ def _replay_phase(
             claimed.add(index)
             fetch = caches.fetched_bytes(tasks[index], thread) * machine.per_byte
             now += times[index] + fetch
-            end, fetching = max(end, now), fetching + fetch
+            end = max(end, now)
         heapq.heappush(ready, (now, thread))
-    return end, fetching
+    return end

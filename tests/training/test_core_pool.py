@@ -9,7 +9,7 @@ from axonal.training.threads import CorePool, map_in_threads, share_cores
 
 def test_spare_cores_go_to_the_jobs_with_most_work_left():
     assert share_cores(2, {0: 1.0, 1: 3.0, 2: 2.0}) == {1: 1, 2: 1}
-    assert share_cores(7, {0: 1.0, 1: 4.0, 2: 2.0}) == {0: 1, 1: 4, 2: 2}
+    assert share_cores(6, {0: 1.0, 1: 5.0, 2: 2.0}) == {0: 1, 1: 3, 2: 2}
 
 
 def test_no_last_wave_of_members_leaves_cores_idle():

@@ -1,8 +1,11 @@
 """Measures a network's loss on held-out rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from axonal.engine.buffers import Array
+from axonal.engine.program import Executor
 from axonal.nn.graph import Graph
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
@@ -17,12 +20,17 @@ class LossMeter:
     def __init__(
         self, network: Network, objective: Objective, examples: Examples, backend: Backend
     ) -> None:
-        self._examples = examples
-        graph = Graph(training=False)
-        output = network.forward(graph, graph.read_feed(network.inputs, examples.is_sparse))
+        self._network, self._objective = network, objective
+        self._examples, self._backend = examples, backend
+
+    @cached_property
+    def _executor(self) -> Executor:
+        """It is built at the first measurement, so that training can begin sooner."""
+        graph, network, objective = Graph(training=False), self._network, self._objective
+        output = network.forward(graph, graph.read_feed(network.inputs, self._examples.is_sparse))
         target = graph.read_feed(objective.target_width(output.width))
         graph.write_feed(graph.reduce("sum", objective.losses(output, target)))
-        self._executor = backend.build(graph, network, _BATCH)
+        return self._backend.build(graph, network, _BATCH)
 
     def measure(self, threads: int = 1) -> Array:
         """Each row's loss under the present weights, scaled so that their mean is weighted."""

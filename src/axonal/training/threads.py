@@ -41,11 +41,15 @@ def map_in_threads(
 def share_cores(cores: int, work_left: Mapping[int, float]) -> Counter[int]:
     """The cores that each job should have, so that all end at about the same time.
 
-    No job gets a second core while another has none, since threads within a job lose some time.
+    The jobs with most work left get one each. Any further core goes where it saves most time.
     """
     shares = Counter(sorted(work_left, key=work_left.__getitem__, reverse=True)[:cores])
+
+    def time_saved(job: int) -> float:
+        return work_left[job] / shares[job] - work_left[job] / (shares[job] + 1)
+
     for _ in range(cores - len(shares)):
-        shares[max(work_left, key=lambda job: work_left[job] / shares[job])] += 1
+        shares[max(work_left, key=time_saved)] += 1
     return shares
 
 

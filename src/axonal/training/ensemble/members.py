@@ -87,9 +87,12 @@ def train_members(
     count, deadline = options.members, options.deadline
     workers = min(threads, count) if on_cluster else members_at_once(count, threads)
     callback, pool, failed = _SharedCallback(options.callback), CorePool(threads), threading.Event()
+    starting = threading.Lock()
 
     def prepared(index: int, own_deadline: float, *first: Callback) -> Run:
-        run = start(index)
+        # Starting is mostly Python. One at a time, the first members can train while others start.
+        with starting:
+            run = start(index)
         saving = [Checkpointing(options.checkpoint, index)] if options.checkpoint else []
         # The callback's stop comes after the checkpoint, so that a later fit can go on from there.
         callbacks = [*first, Progress(advance), *saving, _Reporting(index, callback)]

@@ -138,7 +138,11 @@ def chunk_slices(work: Work, layout: Layout, threads: int, weights_change: bool)
         fetched += (1 - taken / chunks) * width * weights_change
         fetching = fetched * _FETCH_COST / layout.chunk_rows if work.depth else 0
         computing = taken * (width * per_unit + _TASK_OVERHEAD)
-        return computing + fetching * per_unit + (_BARRIER + _BARRIER_PER_THREAD * threads) * (count > 1)
+        return (
+            computing
+            + fetching * per_unit
+            + (_BARRIER + _BARRIER_PER_THREAD * threads) * (count > 1)
+        )
 
     return _quickest(units, threads, duration)
 

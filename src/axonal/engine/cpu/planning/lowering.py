@@ -164,7 +164,11 @@ class Lowering:
         )
         kernel = compiler.vector_kernel(emit_copy, self.dtype, op.source.number_type)
         rows = math.prod(op.grid) if by_sites else op.source.shape[0]
-        return Work(op, _call(kernel, self.records.add(transfer), (rows, width), axis), 8 + 2 * _COLD_VECTOR_COST * op.source.is_feed)
+        return Work(
+            op,
+            _call(kernel, self.records.add(transfer), (rows, width), axis),
+            8 + 2 * _COLD_VECTOR_COST * op.source.is_feed,
+        )
 
     def _sparse(self, op: MatMul) -> Work:
         batch, matrix = (op.right, op.output) if op.transpose_left else (op.output, op.right)

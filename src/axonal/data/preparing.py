@@ -52,11 +52,6 @@ class Preparation(NamedTuple):
     """At the end, such as a total and an average."""
 
     @property
-    def has_total_row(self) -> int:
-        """Another name for `summary_rows`."""
-        return self.summary_rows
-
-    @property
     def drops_targets(self) -> bool:
         """Whether some words among the targets stand for none, so that their rows are left out."""
         return any(each.words or each.spelling.missing for each in self.targets.values())

@@ -366,6 +366,13 @@ SUITES = {
         2,
     ),
     "lstm": Suite("An LSTM in float32, sequences a second", [LSTM], _UNCOMPILED, 2, 2),
+    "lstm-bfloat16": Suite(
+        "The same in bfloat16, which is the default",
+        [LSTM, TOKENS[0]],
+        {name: peer for name, peer in _BFLOAT16.items() if "compiled" not in name},
+        2,
+        2,
+    ),
     "embedding": Suite(
         "Embeddings of 64 numbers in float32, examples a second",
         TOKENS,

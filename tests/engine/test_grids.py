@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import signal
 from support import (
@@ -28,7 +28,7 @@ from axonal.training.predictor import Predictor
 
 sides = st.integers(3, 9)
 channels = st.one_of(st.integers(1, 6), st.integers(15, 40))
-batches = st.sampled_from([2, 7, 16, 40, 70, 130])
+batches = st.sampled_from([1, 2, 7, 16, 40, 70, 130])
 
 
 def predict(network, inputs, executor="cpu"):
@@ -39,9 +39,16 @@ def predict(network, inputs, executor="cpu"):
 @settings(max_examples=6)
 @given(height=sides, width=sides, inputs=channels, a=channels, batch=batches)
 def test_executors_agree(name, height, width, inputs, a, batch):
+    assume(batch > 1 or name != "batch_norm")  # One row normalises to 0, and leaves only rounding.
     grid = (height, 1 if name in ON_SEQUENCES else width)
     examples = grid_examples(batch + batch // 2 + 2, grid, inputs, weighted=True)
     assert_executors_agree(on_grid(grid, GRID_ARCHITECTURES[name](a)), examples, batch, None, 1e-8)
+
+
+@pytest.mark.parametrize("name", ["convolution", "average_pool", "residual", "gru", "dilated"])
+def test_a_batch_of_one_trains_as_the_oracle_does(name):
+    grid = (4, 1 if name in ON_SEQUENCES else 5)
+    assert_executors_agree(on_grid(grid, GRID_ARCHITECTURES[name](4)), grid_examples(3, grid, 3), 1)
 
 
 @pytest.mark.parametrize("name", GRID_ARCHITECTURES)

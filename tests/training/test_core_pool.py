@@ -38,15 +38,16 @@ def test_jobs_never_hold_more_cores_than_there_are_and_the_last_gets_all(cores):
     assert max(most) <= cores
 
 
-def test_an_error_ends_the_other_items():
+@pytest.mark.parametrize("failing", [0, 1])
+def test_an_error_ends_the_other_items(failing):
     aborted, begun = threading.Event(), []
 
     def work(item):
         begun.append(item)
-        if item == 0:
+        if item == failing:
             raise KeyError(item)
         assert aborted.wait(60)
 
     with pytest.raises(KeyError):
         map_in_threads(work, range(50), 2, abort=aborted.set)
-    assert len(begun) <= 3
+    assert aborted.is_set() and failing in begun

@@ -2,9 +2,9 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -27,15 +27,20 @@ def map_in_threads(
     threads: int,
     abort: Callable[[], object] = lambda: None,
 ) -> list[Result]:
-    """After an error or Ctrl-C, no more items begin, and `abort` may end those that have."""
+    """After an error or Ctrl-C, `abort` is called, which may tell the other items to end."""
     if min(threads, len(items)) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(threads) as pool:
+
+    @contextmanager
+    def aborting() -> Iterator[None]:
         try:
-            return list(pool.map(function, items))
+            yield
         except BaseException:
             abort()
             raise
+
+    with ThreadPoolExecutor(threads) as pool, aborting():
+        return list(pool.map(aborting()(function), items))
 
 
 def share_cores(cores: int, work_left: Mapping[int, float]) -> Counter[int]:

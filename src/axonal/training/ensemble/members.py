@@ -85,7 +85,9 @@ def train_members(
     If the callback stops training, the result has only the first members: those that had begun.
     """
     count, deadline = options.members, options.deadline
-    workers = min(threads, count) if on_cluster else members_at_once(count, threads)
+    # Under a time limit no member may wait for a core, or it would take itself to be slow.
+    takes_turns = not on_cluster and deadline == math.inf
+    workers = members_at_once(count, threads) if takes_turns else min(threads, count)
     callback, pool, failed = _SharedCallback(options.callback), CorePool(threads), threading.Event()
     starting = threading.Lock()
 

@@ -238,7 +238,8 @@ class Lowering:
         formula, constants = op.formula, op.constants
         product = op.product
         operands = self._operands(op, axis, product.output if product else None)
-        if type(product) is MatMul and product.depth == ROWS and self.layout.pass_rows == 1:
+        is_one_row = self.layout.pass_rows == 1 and not self.layout.feature_major
+        if type(product) is MatMul and product.depth == ROWS and is_one_row:
             # A sum of one term needs no tile: it is a factor in the formula.
             sides = orient(product, self.layout)
             left, right = (self.places[side.buffer] for side in (sides.left, sides.right))

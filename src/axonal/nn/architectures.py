@@ -92,5 +92,9 @@ def resnet(depth: int, small_images: bool = False) -> list[Layer]:
 
 
 def _normalized(filters: int, size: int, stride: int = 1, last: bool = False) -> list[Layer]:
-    """A block that starts out silent leaves even a very deep network easy to train."""
+    """A convolution with batch normalisation.
+
+    The `last` one of a residual block starts with a scale of 0. The block then starts as the
+    identity, which keeps even a very deep network easy to train.
+    """
     return [Conv(filters, size, stride, bias=False), BatchNorm(initial_scale=float(not last))]

@@ -14,7 +14,7 @@ from axonal.nn.graph import Initializer
 from axonal.nn.layers import Layer
 from axonal.nn.ops import Tensor
 
-# No real value loses to this in a maximum, and it is finite in float32.
+# The padding for a maximum: lower than any real value, but finite in float32.
 _LOWEST = -3e38
 
 Pair: TypeAlias = int | tuple[int, int]

@@ -75,7 +75,7 @@ def token_columns(graph: Graph) -> TokenColumns:
 
 
 def check_tokens(tokens: TokenColumns, inputs: Array) -> None:
-    """An embedding would otherwise read the nearest row, and give a wrong answer silently."""
+    """Raises for a token out of range. An embedding would silently read the nearest row."""
     for levels, columns in tokens.items():
         values = inputs[:, columns]
         valid = (values >= 0) & (values < levels) & (values == np.floor(values))

@@ -24,7 +24,7 @@ from axonal.nn.ops import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Machine(Layer):
-    """Outside training it passes its input on, for a caller to apply its other methods to."""
+    """In prediction, `forward` passes its input on, and the caller applies another method to it."""
 
     visible: int
     hidden: int
@@ -39,7 +39,7 @@ class Machine(Layer):
 
 
 def _fires(field: Values, uniform: Values) -> Values:
-    """1 with probability `expit(field)`, without its division."""
+    """1 with probability `expit(field)` and else 0, computed without a division."""
     return np.where(uniform * (1 + np.exp(-field)) < 1, 1.0, 0.0)
 
 
@@ -97,7 +97,8 @@ class Restricted(Machine):
             halves = ops.elementwise(lambda v, b: 0.5 * (v - b) ** 2, slopes, visible, bias)
             own = ops.row_sum(halves)
         elif visible.buffer.role is Role.SPARSE_FEED:
-            own = -(visible @ _as_column(bias))  # A sparse side must stay left in the gradient.
+            # The sparse factor must be the left one, in the gradient's product too.
+            own = -(visible @ _as_column(bias))
         else:
             own = -ops.matmul(visible, bias, transpose=True)
         softplus = ops.elementwise(
@@ -131,7 +132,7 @@ class FullyConnected(Machine):
     """Every two units have a link. A state, as in `chains`, has the visible units first."""
 
     temperatures: Sequence[float]
-    """Of the sweeps in which the hidden units settle beside a row of data."""
+    """The temperature of each sweep in which the hidden units settle, with the data clamped."""
     free_sweeps: int
 
     @property
@@ -183,7 +184,10 @@ class FullyConnected(Machine):
         return [x.graph.columns(weights, unit, 1) for unit in range(self.units)]
 
     def _thresholds(self, x: Tensor, temperature: Buffer) -> Buffer:
-        """A unit fires if its input passes logistic noise, which can be drawn for all at once."""
+        """A random threshold for each unit, drawn for all units at once.
+
+        An input exceeds logistic noise with just the probability that the logistic function gives.
+        """
 
         def threshold(uniform: Values, temperature: Values, bias: Values) -> Values:
             return temperature * np.log((uniform + 0.5 / NOISE_RANGE) / (1 - uniform)) - bias

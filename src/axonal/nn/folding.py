@@ -17,9 +17,10 @@ from axonal.nn.normalization import BatchNorm
 def rewritten(
     network: Network, rule: Callable[[list[Any], dict[ParameterKey, Array]], None]
 ) -> Network:
-    """`rule` sees each list of layers as it grows, and may change its end.
+    """A copy of the network in which `rule` has replaced some layers.
 
-    It adds the weights of new layers under their keys. Users' own layers are not looked into.
+    `rule` is called each time that a layer is appended to a list, and may change the list's end. It
+    adds the weights of new layers under their keys. Users' own layers are not looked into.
     """
     weights = network.weights_by_key()
 

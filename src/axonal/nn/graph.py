@@ -123,7 +123,7 @@ class Graph:
         return buffer
 
     def carried(self, rows: Array) -> Buffer:
-        """State with a row for each place in the batch. `rows` holds it from run to run."""
+        """A buffer of state for each row of the batch. Between runs, it is kept in `rows`."""
         buffer = Buffer((ROWS, rows.shape[1]), Role.STATE)
         self.state[buffer] = rows
         return buffer
@@ -229,7 +229,7 @@ class Graph:
         return output
 
     def sum_to(self, source: Buffer, shape: Shape, grid: Shape = ()) -> Buffer:
-        """Undoes broadcasting, for a gradient."""
+        """Sums a gradient down to the shape of a value that was broadcast."""
         if source.grid and not grid:
             self.ops.append(summed := SiteSum(Buffer(source.shape), source))
             source = summed.output
@@ -257,7 +257,7 @@ class Graph:
         return self.map(noise, self.setting("noise_key"), numbers)
 
     def on_backward(self, output: Buffer, source: Buffer, pull: Callable[[Buffer], Buffer]) -> None:
-        """`pull` turns the gradient of `output` into its share of the gradient of `source`."""
+        """Records how to go back: `pull` maps the gradient of `output` to one for `source`."""
         if source in self._learned:
             self._learned.add(output)
             self.tape.append((output, source, pull))
@@ -265,13 +265,13 @@ class Graph:
     def on_backward_together(
         self, output: Buffer, sources: Sequence[Buffer], pull: Callable[[Buffer], Sequence[Buffer]]
     ) -> None:
-        """For shares that have work in common: `pull` gives one for each source."""
+        """As `on_backward`, for gradients that share work. `pull` gives one for each source."""
         shares = cache(pull)
         for index, source in enumerate(sources):
             self.on_backward(output, source, partial(lambda n, g: shares(g)[n], index))
 
     def watch(self, buffer: Buffer) -> None:
-        """Asks for the gradient of something that is no parameter, before it is used."""
+        """Asks for the gradient of a buffer that is not a parameter. Call it before any use."""
         self._learned.add(buffer)
 
     def backward(
@@ -283,7 +283,7 @@ class Graph:
     def backward_from(
         self, gradients: Mapping[Buffer, Buffer], tape: Tape
     ) -> Callable[[Buffer], Buffer | None]:
-        """The same, from the gradients of several outputs."""
+        """As `backward`, from the gradients of several outputs."""
         shares = defaultdict(list, {output: [gradient] for output, gradient in gradients.items()})
 
         def gradient_of(buffer: Buffer) -> Buffer | None:

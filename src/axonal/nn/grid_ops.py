@@ -105,10 +105,10 @@ def fill_padding(x: Tensor, value: float = 0.0) -> Tensor:
 
 
 def scan(like: Tensor, widths: Sequence[int], step: Callable[..., Sequence[Tensor]]) -> Tensor:
-    """`states[t] = step(*states[t - 1])` down the grid of `like`, from zeros. Gives the first.
+    """Runs `states[t] = step(*states[t - 1])` over time, from zeros, and gives the first state.
 
-    Inside `step`, any tensor on that grid stands for its value at time t. The gradient is
-    backpropagation through time.
+    Time is the grid of `like`. Inside `step`, any tensor on that grid stands for its value at time
+    t. The gradient is backpropagation through time.
     """
     graph, grid = like.graph, like.grid
     one_later = Window(grid, padding=((1, -1), (0, 0)))
@@ -153,6 +153,9 @@ def require_sequences(x: Tensor) -> None:
 
 
 def _take_ops(graph: Graph, start: int) -> tuple[list[Op], list[Op]]:
-    """Removes the last ops, and gives those that run at each time, and the others."""
+    """Removes the ops from `start` on.
+
+    Gives those that run at each time, and those that run once.
+    """
     ops, graph.ops = graph.ops[start:], graph.ops[:start]
     return [op for op in ops if op.grid], [op for op in ops if not op.grid]

@@ -66,7 +66,7 @@ class Network:
 
     @property
     def multiplications(self) -> int:
-        """About as many as one row takes going forward."""
+        """Roughly the number of multiplications in one row's forward pass."""
         return max(1, self.size + self._site_products)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -79,7 +79,10 @@ class Network:
         return twin
 
     def rearranged(self, layers: Sequence[Layer], inputs: int | None = None) -> "Network":
-        """Other layers around those that own the weights, which the two networks then share."""
+        """A network of other layers that shares these weights.
+
+        Only weightless layers may differ.
+        """
         other, known = Network(layers, inputs or self.inputs, self.dtype), self.weights_by_key()
         if other._parameters_by_key.keys() != known.keys():
             raise ValueError("Only layers without weights can be added here.")

@@ -69,7 +69,7 @@ class BatchNorm(Layer):
         output = graph.map(lambda x, gain, offset: x * gain + offset, source, gain, offset)
 
         def gradients(gradient: Buffer) -> list[Buffer]:
-            """Of the input, the scale and the shift."""
+            """The gradients of the input, the scale and the shift."""
             moments = graph.map(lambda g, x, mean: g * (x - mean), gradient, source, mean)
             of_shift, moment = graph.sum_to(gradient, row), graph.sum_to(moments, row)
             of_scale = graph.map(operator.mul, moment, inverse)

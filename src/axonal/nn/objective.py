@@ -34,9 +34,10 @@ class Objective:
         return output.graph.map(self._value, *self._arguments(output, target))
 
     def attach(self, output: Tensor, target: Buffer, weight: Buffer | None) -> Buffer:
-        """Adds the batch's weighted loss, times the setting "report", to the total.
+        """Adds the loss to the program, and returns its gradient with respect to the output.
 
-        Returns the gradient of that sum, without the setting, in the output.
+        The batch's weighted loss goes to the total, times the setting "report". The gradient is
+        that of the plain weighted sum.
         """
         graph, loss, recorded = output.graph, self.loss, len(output.graph.tape)
         graph.watch(output.buffer)

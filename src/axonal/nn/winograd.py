@@ -42,7 +42,7 @@ def _mixed(matrix: Array, parts: Sequence[Tensor]) -> list[Tensor]:
 
 @dataclass(frozen=True, eq=False)
 class _WinogradConv(Layer):
-    """Four pixels of a row come from six products, each over three rows. It has no gradient."""
+    """A 3x3 convolution in which four pixels of a row take six products. It has no gradient."""
 
     filters: int
     bias: bool

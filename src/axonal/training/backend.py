@@ -24,7 +24,7 @@ EXECUTORS = {"cpu": CpuExecutor, "array": ArrayExecutor}
 
 # joblib sets these in its worker processes, to share the cores between them.
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
-# Below this many multiplications, a job is over before the cores are counted.
+# A job with fewer multiplications takes less time than counting the cores would.
 _SMALL_JOB = 10_000_000
 
 
@@ -56,7 +56,8 @@ class Backend(NamedTuple):
         )
         arrays = {**network.arrays(), **graph.state, **(state or {})}
         if self.device == "cuda" and graph.training:
-            find_device()  # Its error says what to install, which the import's would not.
+            # This raises an error that says what to install. The import below would not.
+            find_device()
             from axonal.engine.gpu.executor import GpuExecutor
 
             return GpuExecutor(program, arrays)

@@ -38,7 +38,7 @@ class TimeLimit(Callback):
 
 
 class Progress(Callback):
-    """Moves a bar by 1 in all: its own, or one that several runs share through `advance`."""
+    """Advances a progress bar by 1 over the run. Several runs can share a bar through `advance`."""
 
     def __init__(self, advance: Callable[[float], None] | None = None) -> None:
         self._advance, self._shown, self._own = advance, 0.0, ExitStack()

@@ -28,7 +28,7 @@ def fingerprint(parts: Iterable[object]) -> str:
 
 
 class Checkpoint:
-    """Each loop of a fit hands in its state, from any thread, and finds it again by its number."""
+    """A file with the state of each of a fit's loops, by its number. Any thread may update it."""
 
     def __init__(self, path: PathLike, identity: str) -> None:
         self._path, self._identity = path, identity

@@ -16,14 +16,14 @@ from axonal.formulas.tracing import Values
 from axonal.formulas.updates import Adam, Averaged, UpdateRule
 from axonal.nn.graph import Graph, Parameter
 
-# A smaller table stays in the cache with all of its state.
+# A smaller table fits in the cache with its optimizer state, so updating all of it is cheap.
 _FEWEST_ROWS = 4096
 # A touched row costs several times as much as one in a pass over the whole table.
 _ROWS_PER_POSITION = 4
 
 
 def large_lookup(graph: Graph, gradient: Buffer, batch_size: int) -> Lookup | None:
-    """The op that gives the gradient, if it is all of the gradient of a large shared table."""
+    """The op that makes `gradient`, if it is the only one and the table is large enough to gain."""
     if gradient.shape[0] >= _FEWEST_ROWS:
         for op in graph.ops:
             if isinstance(op, Lookup) and op.output is gradient and op.shared:
@@ -39,7 +39,10 @@ def can_coast(rule: UpdateRule) -> TypeGuard[Adam | Averaged]:
 
 
 class LazyTable:
-    """The setting "step" counts the steps of a run from 1."""
+    """A table whose rows are updated only when a batch reads them.
+
+    Each row remembers its last update by the setting "step", which counts a run's steps from 1.
+    """
 
     def __init__(
         self,
@@ -56,7 +59,10 @@ class LazyTable:
         """For each row, the step of its last update. They must be 0 when a run begins."""
 
     def on_touched_rows(self, graph: Graph, gradient: Lookup, update: Map) -> UpdateRows:
-        """`update` is the usual one. Its last inputs are the table and its state."""
+        """Turns the usual `update` into one that first makes up for each row's missed steps.
+
+        The last inputs of `update` must be the table and its state.
+        """
         count = len(self._changed)
 
         def lazy(step: Values, rate: Values, size: Values, last: Values, *inputs: Values) -> Values:
@@ -67,7 +73,7 @@ class LazyTable:
         return UpdateRows(gradient, Map(lazy, inputs, (*self._changed, self.updated_at)))
 
     def append_catching_up(self, graph: Graph) -> None:
-        """Brings every row to the step that the settings describe."""
+        """Adds the op that applies all missed steps to every row, at the end of a run."""
         graph.assign(self._changed, self._caught_up, *self._timing(graph), *self._changed)
 
     def _timing(self, graph: Graph) -> tuple[Buffer, ...]:

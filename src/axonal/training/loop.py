@@ -38,12 +38,15 @@ def check_loss(loss: float, epoch: int) -> float:
 
 
 def check_weights(network: Network, epoch: int) -> None:
-    """An overflow in the last step shows in no loss."""
+    """Raises if a weight is not finite. An overflow in the last step would show in no loss."""
     check_loss(0.0 if network.is_finite() else math.nan, epoch)
 
 
 class Segment(NamedTuple):
-    """`number` counts from 0. `start` and `length` are shares of the run, for the schedules."""
+    """An epoch, or a part of a long one. `number` counts from 0.
+
+    `start` and `length` are fractions of the whole run, at which the schedules are read.
+    """
 
     number: int
     start: float
@@ -74,13 +77,13 @@ class Callback:
         pass
 
     def after_epoch(self, loop: "Loop") -> None:
-        """Also after an epoch that a time limit has cut short."""
+        """Called after each epoch, including one that a time limit has cut short."""
 
     def after_segment(self, loop: "Loop") -> None:
         pass
 
     def end(self, loop: "Loop") -> None:
-        """Also after an error."""
+        """Called when the loop ends, even by an error."""
 
     def state(self) -> State:
         return {name: deepcopy(getattr(self, name)) for name in self.remembered}
@@ -108,23 +111,23 @@ class Loop:
         self.total = epochs * segments_per_epoch
         self.done, self.share_done, self.stopped = 0, 0.0, False
         self.remaining = self.total
-        """The segments over which the rest of the schedules spreads. A callback may lower it."""
+        """The segments that are left. A callback may lower this, which speeds up the schedules."""
         self.losses: list[float] = []
-        """Of the segments of the latest epoch."""
+        """The loss of each segment of the latest epoch."""
 
     @property
     def epoch(self) -> int:
-        """That of the latest segment, counted from 1."""
+        """The epoch of the latest segment, counted from 1."""
         return -(-self.done // self.segments_per_epoch)
 
     @property
     def loss(self) -> float:
-        """The mean over the latest epoch."""
+        """The mean loss over the latest epoch."""
         return sum(self.losses) / len(self.losses)
 
     @property
     def ran_out(self) -> bool:
-        """Whether it has taken all its segments, with nothing to stop it."""
+        """Whether it ran all its segments, and was not stopped early."""
         return self.done == self.total and not self.stopped
 
     def run(self) -> None:
@@ -143,7 +146,7 @@ class Loop:
                 callback.end(self)
 
     def next_segment(self) -> Segment | None:
-        """None once the run is over."""
+        """The next segment to train, or None once the run is over."""
         if self.stopped or not self.remaining:
             return None
         self.remaining = self.total - self.done
@@ -166,7 +169,7 @@ class Loop:
             callback.after_segment(self)
 
     def state(self) -> State:
-        """Of the loop, its learner and those callbacks that remember something."""
+        """The state of the loop, of its learner, and of the callbacks that have any."""
         return {
             "place": (self.done, self.share_done, self.stopped, list(self.losses)),
             "learner": self.learner.state(),
@@ -244,7 +247,7 @@ class InMemory:
         return {"shuffles": self._shuffles, "trainer": self.trainer.state()}
 
     def restore(self, state: State) -> None:
-        """Shuffling again from the same seed spares a checkpoint the order of the rows."""
+        """Repeats the shuffles from the same seed, so that a checkpoint need not hold the order."""
         self._shuffle_until(state["shuffles"])
         self.trainer.restore(state["trainer"])
 
@@ -275,7 +278,7 @@ def step_rates(
     schedule: Schedule | None,
     regularisation: Schedule | None,
 ) -> tuple[Values, Values]:
-    """The learning rate and the factor on regularisation. Each step reads them at its middle."""
+    """Each step's learning rate and factor on regularisation, read at the middle of the step."""
     rate, factor = trainer.rate, 1.0
     if schedule or regularisation:
         steps = -(-rows // trainer.batch_size)

@@ -12,7 +12,7 @@ from axonal.nn.objective import Objective
 from axonal.training.backend import Backend
 from axonal.training.rows import Examples
 
-# Four chunks, for as many threads.
+# This makes four chunks, so that four threads can share a batch.
 _BATCH = 256
 
 
@@ -33,7 +33,10 @@ class LossMeter:
         return self._backend.build(graph, network, _BATCH)
 
     def measure(self, threads: int = 1) -> Array:
-        """Each row's loss under the present weights, scaled so that their mean is weighted."""
+        """Each row's loss, times its weight over the mean weight.
+
+        Their mean is the weighted loss.
+        """
         inputs, targets, weights = self._examples
         losses = np.empty((len(targets), 1), targets.dtype)
         self._executor.run((inputs, targets, losses), threads=threads)

@@ -15,7 +15,7 @@ Matrix: TypeAlias = Any
 
 
 class Examples(NamedTuple):
-    """Feeds of one type. The targets and the weights are matrices too."""
+    """Inputs, targets and row weights, as matrices of one type that an executor can read."""
 
     inputs: Matrix
     targets: Array
@@ -46,7 +46,7 @@ class Examples(NamedTuple):
 
 
 def as_feed(matrix: Matrix, dtype: DTypeLike) -> Matrix:
-    """CSR, or an array with contiguous rows. It copies only a matrix that is neither."""
+    """Converts to CSR, or to an array with contiguous rows. It copies only if it must."""
     if isinstance(matrix, np.ndarray):
         if matrix.dtype == dtype and matrix.strides[1] == matrix.itemsize:
             return matrix

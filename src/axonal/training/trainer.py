@@ -74,7 +74,7 @@ class Trainer:
             matrix[...] = values
 
     def build(self, network: Network) -> None:
-        """Called again, it goes on with another arrangement of the same weights."""
+        """Builds the program. A later call goes on with other layers around the same weights."""
         objective, optimizer, batching = self._objective, self.optimizer, self.batching
         self.network = network
         graph = Graph(training=True)
@@ -126,7 +126,10 @@ class Trainer:
     def settings(
         self, examples: Examples, order: Array | None, rate: Values, regularisation: Values
     ) -> Array:
-        """The executor's table for these rows, whose steps the optimizer then counts as taken."""
+        """The table of each step's settings, such as its learning rate, for the executor.
+
+        The optimizer then counts those steps as taken.
+        """
         rows = len(examples.targets if order is None else order)
         size = self.batching.size
         steps = -(-rows // size)

@@ -30,7 +30,7 @@ class Optimizer:
     state: list[Array] = field(default_factory=list)
     """`rule.state_count` matrices for each parameter in turn."""
     clip: float = 0.0
-    """Unless it is 0: the greatest length of the gradient, over all parameters together."""
+    """The longest that the gradient of all parameters together may be, or 0 for no limit."""
 
     def bind(self, network: Network) -> None:
         """Moves the state to memory that suits the executors, or starts it at zero."""
@@ -50,10 +50,11 @@ def append_updates(
     l2: float,
     batch_size: int | None = None,
 ) -> list[LazyTable]:
-    """The gradients are sums over the batch, and the setting "mean" makes means of them.
+    """Adds the ops that update each parameter, and returns the tables that are updated lazily.
 
-    Given the batch size, tables that are far larger than a batch are updated lazily. They are
-    returned, since their other rows must catch up at the end of each run.
+    The gradients are sums over the batch, which the setting "mean" turns into means. Given the
+    batch size, a table that is far larger than a batch is updated lazily, and the caller must let
+    its untouched rows catch up at the end of each run.
     """
     lazy: list[LazyTable] = []
     matrices, clipping = iter(optimizer.state), None
@@ -83,7 +84,8 @@ def append_updates(
         if lookup and can_coast(optimizer.rule) and not l2 * parameter.penalty:
             decay = optimizer.decay * parameter.penalty
             lazy.append(LazyTable(parameter, tuple(slots), optimizer.rule, decay, network.dtype))
-            # The dense gradient stays in the program, and fusion drops it unless others read it.
+            # The op for the full gradient stays in the program. Fusion drops it if nothing reads
+            # it.
             graph.ops.append(lazy[-1].on_touched_rows(graph, lookup, update))
         else:
             graph.ops.append(update)
@@ -123,7 +125,10 @@ def _rule_update(
 
 
 def _append_muon(graph: Graph, weights: Buffer, gradient: Buffer, slot: Buffer, rule: Muon) -> None:
-    """A step with all singular values near 1, on filters that keep a mean squared length of 2."""
+    """Adds Muon's update, whose step is the momentum with all singular values made about 1.
+
+    The filters are first rescaled to a mean squared length of 2.
+    """
     rows, filters = weights.shape
     direction = Buffer(weights.shape)
     graph.assign((slot, direction), rule.direction, slot, gradient)

@@ -32,9 +32,9 @@ def predictions(model: Any, table: Table) -> Array:
 
 
 def with_each_replaced(table: Table, others: Mapping[str, Array]) -> Iterator[tuple[int, Table]]:
-    """Copies of the table, end to end, of which each has one column from `others`.
+    """Yields stacked copies of the table, each with one column taken from `others`.
 
-    They come a few at a time, each time with the count of the copies.
+    They come a few at a time, together with the number of copies in the stack.
     """
     names = list(others)
     length = max(1, BLOCK_CELLS // (table.rows * len(table.columns)))
@@ -68,7 +68,7 @@ def feature_importances(model: Any) -> Array:
 
 
 def _with_telling_texts(model: Any, table: Table) -> Any:
-    """A copy in which these made-up texts give standard scores, as real ones do in the model."""
+    """A copy of the model in which the made-up texts get scores that vary as real ones do."""
 
     def rescaled(column: Column) -> Column:
         if not isinstance(column, Text) or (layer := column.text) is None:
@@ -85,7 +85,7 @@ def _with_telling_texts(model: Any, table: Table) -> Any:
 
 
 def _drawn(column: Column, count: int, random: np.random.Generator) -> Array:
-    """Cells spread about as training's were."""
+    """Made-up cells with about the distribution that the column had in training."""
     places = (np.arange(count) + 0.5) / count
     if isinstance(column, Quantity):
         scale, gaps = column.scale, column.gap_share or _USUAL_GAPS * column.has_gaps
@@ -116,7 +116,10 @@ class Effect(NamedTuple):
 
 
 def effect(model: Any, table: Table, name: str) -> Effect:
-    """For a table from `read_rows`: over most of a quantity's range, or the commonest levels."""
+    """The effect over most of a quantity's range, or of a category's commonest levels.
+
+    `table` comes from `read_rows`.
+    """
     column, cells = model.encoding_.needed.get(name), table.columns.get(name, np.empty(0))
     if isinstance(column, Category):
         values = np.array(column.levels[:_EFFECT_LEVELS], object)

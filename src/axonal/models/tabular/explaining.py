@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from axonal.models.tabular.model import TabularModel
 
 BLOCK_CELLS = 1 << 20
-"""The most that are made up for one prediction."""
+"""The most cells that are made up for one call of the model."""
 # In float32, a probability's distance from 1 means nothing below this.
 _SMALLEST_PROBABILITY = 1e-7
 
@@ -72,7 +72,7 @@ def explain(model: "TabularModel", X: TableLike) -> Explanation | list[Explanati
 
 
 def read_rows(model: "TabularModel", X: TableLike) -> Table:
-    """The columns that the model uses, as float64 for quantities and as objects for all else."""
+    """Reads the columns that the model uses: quantities as float64, and all others as objects."""
     tables = []
 
     def keep(table: Table) -> Array:
@@ -100,7 +100,7 @@ def explained_outputs(model: Any, table: Table) -> Array:
 
 
 def typical_cell(column: Column) -> Array:
-    """An array of one: the median, the most frequent level, or no text."""
+    """A column's typical cell, as an array of one: its median, its commonest level, or no text."""
     if isinstance(column, Quantity):
         return np.array([column.scale.center if column.scale else np.nan])
     return np.array([column.levels[0] if isinstance(column, Category) else None], object)
@@ -116,7 +116,7 @@ def shown_cells(column: Column, cells: Array) -> Array:
 
 
 def explain_table(model: Any, table: Table) -> Explanation:
-    """For a table from `read_rows`, and a model with one ensemble."""
+    """Explains a table from `read_rows`, for a model with one ensemble."""
     needed, names = model.encoding_.needed, list(model.columns_)
     typical = {name: typical_cell(column) for name, column in needed.items()}
     base = explained_outputs(model, table._replace(columns=typical, rows=1))[0]
@@ -157,7 +157,7 @@ def _coalition_outputs(
     players: Array,
     plan: Design,
 ) -> Array:
-    """(rows, coalitions, outputs). Columns outside a coalition have their typical cell."""
+    """The outputs for each of (rows, coalitions), with typical cells outside the coalition."""
     is_own = np.zeros((len(typical), len(rows), len(plan.coalitions)), bool)
     is_own[players, np.arange(len(rows))[:, None]] = plan.coalitions.T
     columns = {

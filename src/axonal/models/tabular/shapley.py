@@ -9,7 +9,7 @@ import numpy as np
 
 from axonal.engine.buffers import Array
 
-# Of a coalition and its complement. They are all that there are for eight players.
+# Coalitions come in pairs with their complements. Eight players have just this many pairs.
 _PAIRS = 127
 _PAIRS_PER_PLAYER = 4
 
@@ -33,7 +33,7 @@ def design(players: int) -> Design:
     shares = halves.mean(axis=1)
     centered = halves - shares[:, None]
     weighted = centered.T * kernel
-    # The added constant settles the one direction that the sum of the values has fixed.
+    # The sum of the values is fixed, so the system is singular without the added constant.
     fit = np.linalg.solve(weighted @ centered + 1, weighted)
     gain = 1 / players - fit @ (shares - 0.5)
     ends = np.array([[True], [False]]).repeat(players, axis=1)

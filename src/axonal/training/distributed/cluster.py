@@ -70,7 +70,7 @@ class Cluster(Workers):
     def call(
         self, function: Callable[..., Any], *handles: Handle, worker: str | None = None
     ) -> Handle:
-        """The worker is a wish: if it dies, Dask runs the task, and all it needs, on another."""
+        """Submits a task, to `worker` if it is alive. Otherwise Dask runs it on another."""
         wish: dict[str, Any] = {"workers": [worker], "allow_other_workers": True} if worker else {}
         return self.client.submit(function, *handles, pure=False, **wish)
 
@@ -98,7 +98,11 @@ class Cluster(Workers):
     def shuffle(
         self, partitions: Partitions, encode: Callable[..., Array], handle: Handle, shape: Shape
     ) -> Iterator[ShuffledBlocks]:
-        """With its rows laid out one column a block, Dask's `rechunk` spreads a partition."""
+        """Deals the rows of all partitions into blocks.
+
+        Each partition becomes an array with a column for each block, and Dask's `rechunk` then
+        gathers each column from all of them.
+        """
         import dask.array
 
         rows, width = shape
@@ -115,7 +119,8 @@ class Cluster(Workers):
             self.call(_without_padding, future, worker=workers[number % len(workers)])
             for number, future in enumerate(self.client.compute(list(columns.to_delayed().flat)))
         ]
-        del laid_out, columns, future  # Or the workers would keep every row twice.
+        # Without this, the workers would keep every row twice.
+        del laid_out, columns, future
         sizes = self.client.gather([self.call(len, block) for block in blocks])
         yield ShuffledBlocks(Blocks(sizes, len(workers), in_rounds=True), blocks.__getitem__)
 

@@ -21,12 +21,12 @@ from axonal.training.ensemble.member import Ensemble, LocalRun, Run, Trained
 from axonal.training.ensemble.validation import Validation
 from axonal.training.loop import Callback, Segment, State
 
-# The client takes the state this often, which bounds the work lost with a worker.
+# The client copies the state this often, which limits the work that a dead worker takes with it.
 _SECONDS_BETWEEN_COPIES = 5.0
-# A mean of replicas moves only as far as one of them. Momentum from round to round makes up for
-# that with two, but at 1 - 1 / replicas it overshoots with eight.
+# The mean of several copies moves no further in a round than one copy does. Momentum between rounds
+# makes up for that. The usual 1 - 1 / replicas overshoots with eight, so it is fixed.
 _ROUND_MOMENTUM = 0.5
-# So that Ctrl-C is seen.
+# The client stops waiting this often, so that it sees Ctrl-C.
 _SECONDS_BETWEEN_YIELDS = 0.5
 
 
@@ -87,7 +87,7 @@ class _RemoteRun(Run):
 
 
 class WorkerRun(_RemoteRun):
-    """A whole member on one worker that holds all rows. It gets the bits of one machine.
+    """Trains a whole member on one worker, with exactly the result of a single machine.
 
     The worker runs the loop, and the callbacks here see it each time that its state arrives.
     """
@@ -172,7 +172,7 @@ class RoundTasks:
         self._idle[index].append(run)
 
     def start(self, index: int) -> tuple[State, int, int, int]:
-        """The first state, the epochs, and the rounds for an epoch and for a block."""
+        """The first state, the number of epochs, and the rounds in an epoch and in a block."""
         run = BlockRun(self._ensemble, index, self._blocks)
         velocities = [np.zeros_like(weights) for weights in run.network.weights]
         state = run.state() | {"velocities": velocities, "loss": 0.0, "stopped": False}
@@ -181,14 +181,14 @@ class RoundTasks:
     def train(
         self, state: State, block: Array, index: int, replica: int, segment: Segment, threads: int
     ) -> State:
-        """One replica's trainer after the round, and its loss."""
+        """Trains one copy for a round, and gives its trainer's state and its loss."""
         with self._borrowed(index) as run:
             run.learner.restore(state["learner"])
             loss = run.train_replica(block, segment, threads, replica)
             return run.learner.state() | {"loss": loss}
 
     def average(self, state: State, *replicas: State, index: int, segment: Segment) -> State:
-        """The weights, the optimiser's moments and the moving average alike."""
+        """Averages the copies' weights and optimizer state, and ends the round."""
         if state["stopped"]:
             return state
         each = zip(*(replica["matrices"] for replica in replicas), strict=True)
@@ -241,7 +241,7 @@ class AveragedRun(_RemoteRun):
         self._send(state)
 
     def _send(self, state: State) -> None:
-        """Goes on from a copy on the client, in a task that depends on no earlier round."""
+        """Sends the client's copy of the state, so that later tasks depend on no earlier round."""
         self._state, self._copied = state, time.monotonic()
         self._latest = self._call(partial(dict, state), worker=self._home)
 
@@ -251,9 +251,9 @@ class AveragedRun(_RemoteRun):
             yield
 
     def _train(self, segment: Segment) -> float:
-        """The next round is on its way before this one is waited for, so that no worker idles.
+        """Submits the next round before it waits for the last, so that no worker is idle.
 
-        The loss and the validations are therefore those of the round before, but for the last.
+        The loss and the validations therefore lag one round behind, except in the last round.
         """
         news = self._call(_news, self._latest, worker=self._home)
         self._latest = self._round(self._latest, segment)

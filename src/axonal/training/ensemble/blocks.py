@@ -21,9 +21,11 @@ from axonal.training.trainer import Trainer
 
 # Each thread that trains holds two blocks.
 _BLOCK_BYTES = 32 << 20
-# Replicas that train apart for much of the run drift too far to be averaged.
+# A run has at least this many rounds. Copies that train apart for longer drift too far from each
+# other to be averaged.
 FEWEST_ROUNDS = 100
-# In segments of one machine: a round must outlast the messages around it.
+# A round is at most this many times as long as a segment on one machine. Long rounds spend less of
+# their time on messages.
 LONGEST_ROUND = 4
 
 
@@ -32,12 +34,15 @@ def block_count(rows: int, width: int, replicas: int = 1) -> int:
 
 
 def mixed(examples: Examples, random: np.random.Generator) -> Array:
-    """The feeds side by side, with the rows in a random order."""
+    """One matrix of the inputs, targets and weights side by side, with the rows shuffled."""
     return np.hstack(examples.feeds).take(random.permutation(len(examples.targets)), axis=0)
 
 
 class Blocks(NamedTuple):
-    """`replicas` copies of a member take a block each, side by side."""
+    """The rows in each block.
+
+    On a cluster, `replicas` copies of a member each take one at a time.
+    """
 
     sizes: Sequence[int]
     replicas: int = 1
@@ -51,13 +56,13 @@ class Blocks(NamedTuple):
 
 
 def as_examples(block: Array, sample: Examples) -> Examples:
-    """Undoes `mixed`, for feeds as wide as the sample's."""
+    """Splits a block from `mixed` back into inputs, targets and weights like the sample's."""
     ends = np.cumsum([feed.shape[1] for feed in sample.feeds])
     return Examples(*np.split(block, ends[:-1], axis=1))
 
 
 class BlockReader(Callback):
-    """Holds one block, and reads the next meanwhile. Runs that keep in step may share it."""
+    """Holds one block, and reads the next in the background. Runs in lockstep may share it."""
 
     def __init__(self, read: Callable[[int], Array], count: int, sample: Examples) -> None:
         self._read, self._count, self._sample = read, count, sample
@@ -148,4 +153,5 @@ class BlockRun(LocalRun):
         try:
             return learner.train(segment)
         finally:
-            learner.examples = self._sample  # A run that is kept must not keep the block alive.
+            # Runs are cached, and must not keep the block in memory.
+            learner.examples = self._sample

@@ -29,7 +29,8 @@ class Hyperparameters(NamedTuple):
 
     epochs: int
     batch: int
-    round_rows: int  # The most in a segment.
+    # The most rows in a segment.
+    round_rows: int
     rule: Adam
     rate: float
     decay: float
@@ -71,26 +72,26 @@ class Run(Loop, ABC):
 
     @abstractmethod
     def prepare(self, deadline: float, threads: int, callbacks: Sequence[Callback]) -> None:
-        """Comes before the loop begins. The callbacks follow the run's own."""
+        """Called before the loop begins. The given callbacks run after the run's own."""
 
     @abstractmethod
     def result(self) -> Trained: ...
 
 
 class RowLearner(Learner, Protocol):
-    """A learner that can say which rows it would train on, for others to do it."""
+    """A learner that can list a segment's rows, so that a GPU can train many members at once."""
 
     threads: int
 
     @property
     def examples(self) -> Examples:
-        """Those that the latest `rows_of` refers to."""
+        """The examples to which the latest result of `rows_of` refers."""
 
     def rows_of(self, segment: Segment) -> Array | None: ...
 
 
 class LocalRun(Run):
-    """Trains on rows in memory. It keeps the moving average of the weights at its best."""
+    """Trains on rows in memory. The result is the weights' moving average at its best check."""
 
     learner: RowLearner
 
@@ -151,7 +152,7 @@ class LocalRun(Run):
         self.learner.threads = self._validation.threads = threads
 
     def settle(self) -> None:
-        """Fixes the result, for a run that may have been stopped between two validations."""
+        """Makes a last check, since a run may have been stopped between two of them."""
         self._validation.check(self)
 
     def result(self) -> Trained:

@@ -28,7 +28,7 @@ def train_stacked(runs: Sequence[Run]) -> None:
             alike[_executor(run).plan.signature, run.segments_per_epoch, run.done].append(run)
         groups = [_Group(members) for members in alike.values()]
         while groups:
-            # The group that is furthest behind, so that all need a streamed block at the same time.
+            # The group that is furthest behind goes next, so that all need the same streamed block.
             group = min(groups, key=attrgetter("epochs_done"))
             if not group.train_segment():
                 groups.remove(group)
@@ -39,7 +39,7 @@ def _executor(run: LocalRun) -> GpuExecutor:
 
 
 class _Group:
-    """Members with the same launches and segments. Their epochs and rows may differ."""
+    """Members that can share their kernel launches. Their epochs and rows may differ."""
 
     def __init__(self, runs: Sequence[LocalRun]) -> None:
         self._runs, self._stack = runs, Stack([_executor(run) for run in runs])
@@ -49,7 +49,7 @@ class _Group:
         return max(run.done for run in self._runs) / self._runs[0].segments_per_epoch
 
     def train_segment(self) -> bool:
-        """False once all of them have ended."""
+        """Trains each member for one segment. Returns False once all of them have ended."""
         segments = {run: segment for run in self._runs if (segment := run.next_segment())}
         if not segments:
             return False
@@ -57,11 +57,11 @@ class _Group:
         first, rows = next(iter(segments)), max(map(len, orders.values()))
         examples, settings = first.learner.examples, dict[LocalRun, Array]()
         for run, segment in segments.items():
-            # One that holds out more rows than another repeats a few.
+            # All need equally many rows, so a member that holds out more repeats a few.
             orders[run] = np.resize(orders[run], rows)
             rates = step_rates(run.trainer, rows, segment, RATE_SCHEDULE, REGULARISATION_SCHEDULE)
             settings[run] = run.trainer.settings(examples, orders[run], *rates)
-        # One that has ended keeps its place in the launches, once its result is safe.
+        # A member that has ended still runs in the shared launches, so its result is saved first.
         for run in self._runs:
             if run not in segments:
                 run.settle()

@@ -16,7 +16,10 @@ _PATIENCE, _CLEARLY = 5, 2.0
 
 
 class Validation(Callback):
-    """Watches `network`. With no meter, the held-out loss is NaN and the last weights win."""
+    """Checks `network` during a run.
+
+    With no meter, the loss is NaN and the last weights are kept.
+    """
 
     remembered = ("curve", "best", "lowest", "rises_in_a_row")
 
@@ -34,7 +37,11 @@ class Validation(Callback):
             self.check(loop)
 
     def check(self, loop: Loop) -> None:
-        """Later weights win unless they are worse by a standard error: averaging forgives them."""
+        """Measures the held-out loss, and keeps the weights unless they are clearly worse.
+
+        Later weights are preferred up to a standard error above the lowest loss, since averaging
+        the members makes up for slight overfitting.
+        """
         epoch = loop.done / loop.segments_per_epoch
         if self.curve and self.curve[-1][0] == epoch:
             return

@@ -17,6 +17,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import joblib
+
 import axonal
 from benchmarks import estimators, images, tables, with_jax, with_torch
 from benchmarks.harness import Suite, measure
@@ -93,6 +95,22 @@ def whole_fit(name: str, options: argparse.Namespace) -> bool:
     return met
 
 
+def on_cores(name: str, options: argparse.Namespace) -> None:
+    """The fit on this machine's CPU: real figures for what `benchmarks.cores` projects."""
+    fit, cores, seconds = FITS[name], joblib.cpu_count(), []
+    X, y = fit.data(options)
+    fit.model().fit(X[:2000], y[:2000])
+    for threads in (2, cores):
+        start = time.perf_counter()
+        fit.model().set_params(n_jobs=threads).fit(X, y)
+        seconds.append(time.perf_counter() - start)
+    print(
+        f"{name} on the CPU: {seconds[0]:.2f} s on 2 threads and {seconds[1]:.2f} s on {cores}, "
+        f"a gain of {seconds[0] / seconds[1]:.1f}",
+        flush=True,
+    )
+
+
 def main() -> None:
     import torch
 
@@ -100,12 +118,12 @@ def main() -> None:
     parser.add_argument("tables", type=Path)
     parser.add_argument("images", type=Path)
     parser.add_argument("--fits", nargs="*", choices=FITS, default=list(FITS))
-    parser.add_argument("--device", default="cuda", help='"cpu" times only the fits, to compare')
+    parser.add_argument("--device", default="cuda", help='"cpu" times only the fits on the CPU')
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     if options.device == "cpu":
         for name in options.fits:
-            whole_fit(name, options)
+            on_cores(name, options)
         return
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no CUDA GPU.")
@@ -119,6 +137,8 @@ def main() -> None:
         Suite("Against compiled peers, rows a second", _WORKLOADS, _OURS | _COMPILED, 1, 1),
     ]
     results += [measure(suite, options.rounds) for suite in suites]
+    for name in options.fits:
+        on_cores(name, options)
     sys.exit(not all(results))
 
 

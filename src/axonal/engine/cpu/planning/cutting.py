@@ -34,6 +34,8 @@ _OUTER_STEP, _INNER_STEP = 24, 64
 _UNIT_STEP, _MOST_BAND_SLICES = 8, 8
 # The right side of a product stays in the second-level cache while the left goes by.
 _PANEL_BYTES = 256 * 1024
+# A product with shorter sums waits for memory, and reads whole rows of its result fastest.
+_SHALLOW = 32
 
 Ranges = tuple[range, ...]
 
@@ -58,7 +60,7 @@ def pieces(work: Work, layout: Layout) -> list[list[Call]]:
     if not work.divisible or count < 2:
         return [[call]]
     columns = math.ceil(2 * _panels(work, layout))  # Narrow enough for the slices of 16 threads.
-    if work.depth:
+    if work.depth >= _SHALLOW or (work.depth and call.outers < _OUTER_STEP):
         columns = max(columns, round(count / max(1, call.outers / _OUTER_STEP)))
 
     def spans(size: int, count: float, step: int) -> list[tuple[int, int]]:

@@ -257,7 +257,7 @@ class Lowering:
         epilogue = _call(kernel, self._elementwise(constants, records), (rows, op.shape[1]), axis)
         cost = formula_cost(formula) + len(operands)
         if product is None:
-            is_cold = ROWS not in (rows, op.shape[1])
+            is_cold = op.product is None and ROWS not in (rows, op.shape[1])
             return Work(op, epilogue, cost + is_cold * _COLD_VECTOR_COST * len(op.outputs))
         whole = [each for each in operands if each[0] in (Access.VECTOR, Access.PAIRS_ACROSS)]
         stored = [each for each in whole if each in operands[len(op.inputs) :]]

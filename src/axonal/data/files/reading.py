@@ -146,7 +146,7 @@ class TableFile:
         if near := get_close_matches(key, known, 1):
             raise ValueError(f"The file has no column {wanted!r}. Did you mean {known[near[0]]!r}?")
         listed = ", ".join(map(repr, self.names[:_LISTED_NAMES]))
-        # Between a title and a footer of one cell each, the other lines pass for single cells too.
+        # A title and a footer can make a table of two columns pass for a single one.
         footer = ", and for a note under the last row, --skip-footer" * (len(self.names) == 1)
         raise ValueError(
             f"The file has no column {wanted!r}, only {listed}"

@@ -109,6 +109,8 @@ class TextFile(LoadedSource):
                 raise ValueError(problem) from None
             raise
         if self.width == 1:
+            # Between a title and a footer of one cell each, all lines pass for single cells.
+            skipped = skipped or (0 if separator else _header_under_title(lines))
             top = "".join(lines[skipped : skipped + 2])
             has_spaces = re.search(r"\d +\d", top) and not re.search(r"\d[-/.]\d+ \d+:", top)
             if re.match(r'[^"\n]*[,;\t|]', top) or (has_spaces and separator is None):
@@ -226,3 +228,12 @@ def _only_separator(lines: list[str]) -> str | None:
 def _is_cut_at_backslash(row: list[str]) -> bool:
     """An escaped quotation mark before a separator ends its cell, and the real end comes later."""
     return any(cell.endswith("\\") for cell in row) and any(cell.endswith('"') for cell in row)
+
+
+def _header_under_title(lines: Sequence[str]) -> int:
+    """The place of a line of three or more names, if the next lines have as many fields. Else 0."""
+    for place, line in enumerate(lines):
+        if found := re.match(r'[^"\d,;\t|][^"\n]*?([,;\t|])\S', line):
+            counts = [each.count(found[1]) for each in lines[place : place + 3]]
+            return place if counts[0] > 1 and counts == counts[:1] * 3 else 0
+    return 0

@@ -19,7 +19,7 @@ def _arithmetic(
         if isinstance(self.type, ir.PointerType):
             return Value(builder, builder.gep(sides[0], sides[1:]))
         if _is_float(self.type):
-            # Contraction alone, of the fast-math licences: NaN and infinity must come through.
+            # Allow fused multiply-adds, but no other fast maths: NaN and infinity must survive.
             return Value(builder, getattr(builder, on_floats)(*sides, flags=["contract"]))
         return Value(builder, getattr(builder, on_integers)(*sides))
 

@@ -140,7 +140,7 @@ def emit_formula(
 
 
 def _factor_total(formula: Formula, accesses: Sequence[Access]) -> tuple[Formula, int | None]:
-    """Takes out a last factor that all terms of the total share, and gives its step."""
+    """Moves a constant factor out of the total's sum, and gives the step that computes it."""
     shared: list[bool] = []
     for name, arguments in formula.steps:
         if name == "input":

@@ -56,7 +56,7 @@ def emit_lookup(
         below = table + (index * op.table_stride + column * op.table_column_stride)
         above = below + op.table_stride
         if mode == "value":
-            # A whole position then waits for one line of a large table, and not for two.
+            # A whole number needs only one row, so do not wait for the next to come from memory.
             above = (fraction > 0).choose(above, below)
         low, high = (emitter.load_one(entry, entry_type) for entry in (below, above))
         if mode == "gradient":

@@ -21,7 +21,7 @@ _ROW_BYTES = 1024
 _DOT_INNERS = 128
 # The most of the right side that stays in the second-level cache from tile to tile.
 _PANEL_BYTES = 700_000
-# Shallow tiles share a call of the epilogue, until their depths add up to this.
+# Tiles with short sums share a call of the epilogue, until their lengths add up to this.
 _BLOCK_DEPTH = 256
 
 

@@ -19,7 +19,7 @@ class Access(StrEnum):
     VECTOR = auto()
     SPLAT = auto()  # One number for the whole inner axis.
     PAIRS_ALONG = auto()  # Of bfloat16: a word holds two neighbours in a row.
-    PAIRS_ACROSS = auto()  # A word holds a number of each of two rows. Its stride counts for one.
+    PAIRS_ACROSS = auto()  # A word holds one number from each of two rows.
     SETTING = auto()  # Its address is an offset into the step's settings.
     PRODUCT = auto()
     TOTAL = auto()
@@ -46,7 +46,8 @@ def each_row(
 class Rows:
     """One row of an operand, or two. Offsets are in bytes, as in a row of the program's type.
 
-    A second row that does not exist lies on the first, and is stored before it.
+    If the second row does not exist, it gets the address of the first. It is stored first, so that
+    the real row overwrites it.
     """
 
     def __init__(

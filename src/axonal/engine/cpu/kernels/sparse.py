@@ -74,7 +74,7 @@ def _entries(
     """The column and value of each stored entry in a row of the batch."""
 
     def index_at(array: Value, position: Value) -> Value:
-        # In two halves, the second read again from the first where indices have 32 bits.
+        # Indices have 32 or 64 bits. Reading two halves serves both with one kernel.
         entry = array.pointer() + position * feed.index_bytes
         low, high = (
             emitter.load_one(half, INT32).convert("zext", WORD)

@@ -218,7 +218,7 @@ class _Descent:
                 _add(emitter, layer.kept_weights, offset, (new - old) * scales)
 
     def _settle(self) -> None:
-        """Makes the stored weights the true ones, and the kept sums whole."""
+        """Applies what is still pending to the stored weights and to the kept sums."""
         emitter, by_unit, layer = self.emitter, self.by_unit, self.layer
         for offset in emitter.range(0, layer.matrix_bytes, emitter.vector_bytes):
             weights = emitter.load(layer.weights.pointer() + offset)

@@ -100,7 +100,7 @@ def _learn_rows(
                 factor = falloff[0, np.uint64(abs(cells[unit, 0] - across))]
                 factor *= falloff[1, np.uint64(abs(cells[unit, 1] - down))]
                 factors[unit] = rate * factor if factor >= NEGLIGIBLE else 0.0
-        # Turning round each time meets the panels that are still in the cache first.
+        # Each pass goes the other way, to begin with the panels that are still in the cache.
         arguments = Sweep(
             numba.int64(panels.ctypes.data),
             len(panels),

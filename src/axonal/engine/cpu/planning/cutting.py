@@ -29,7 +29,7 @@ _TASK_OVERHEAD, _BARRIER, _BARRIER_PER_THREAD = 2_000, 8_000, 750
 _FETCH_COST = 30
 # Each slice of a sweep reads its whole input, which costs as much as this many more units.
 _REREADING = 1
-# A multiple of every tile's height, and even for the sake of bfloat16 pairs.
+# Pieces start at multiples of these, so that they split no tile and no bfloat16 pair.
 _OUTER_STEP, _INNER_STEP = 24, 64
 _UNIT_STEP, _MOST_BAND_SLICES = 8, 8
 # The right side of a product stays in the second-level cache while the left goes by.
@@ -109,7 +109,7 @@ def unit_count(work: Work, layout: Layout) -> int:
 
 
 def unsliced_buffers(work: Work) -> set[Buffer]:
-    """Those of which a slice of the work uses other units than its own."""
+    """The buffers that each slice uses beyond its own units, such as a product's input."""
     op = work.op
     if isinstance(op, Fused):
         return set(op.product.reads if op.product else ())
@@ -127,9 +127,10 @@ def _quickest(units: int, most: int, duration: Callable[[int, int], float]) -> R
 
 
 def chunk_slices(work: Work, layout: Layout, threads: int, weights_change: bool) -> Ranges:
-    """A thread takes one slice of several chunks, and fetches their inputs and its weights.
+    """The slices with which work on chunks ends soonest, or none if it is best left whole.
 
-    Wide layers gain even where each thread could have chunks of its own.
+    A thread takes one slice of several chunks, and must fetch their inputs and its weights from
+    other cores. Wide layers gain even where each thread could have chunks of its own.
     """
     units, chunks = unit_count(work, layout), layout.chunks
     per_unit = work.total_cost(layout.chunk_rows) / max(1, units)

@@ -32,7 +32,7 @@ from axonal.engine.cpu.kernels.rows import Access
 # Beyond this many rows a batch takes several passes, so that one pass's activations stay cached.
 _PASS_ROWS = 1024
 _CHUNK_BYTES = 256
-# When more lanes than this for each row would be computed, the units are the contiguous axis.
+# If padding would multiply the rows by more than this, the units go in the lanes instead.
 _MOST_PADDING = 1.3
 _NARROW_TILE_COST = 0.04
 _FEWEST_BAND_SITES = 4
@@ -69,10 +69,13 @@ class PerChunk(Buffer):
 
 
 class Layout:
-    """It depends on neither the threads nor the CPU, and so neither does the order of any sum."""
+    """How a batch is cut into passes and chunks, and which axis of each buffer is contiguous.
+
+    It depends on neither the threads nor the CPU, and so neither does the order of any sum.
+    """
 
     sweep_tasks = 16
-    """Enough for eight threads, and for two to finish close together."""
+    """How many tasks the bands of a sweep make. For more threads they are also sliced."""
 
     def __init__(
         self,
@@ -123,7 +126,7 @@ class Layout:
 
 
 def _even_chunk(rows: int, step: int) -> int:
-    """The widest of four, three or two steps that splits the rows about evenly in two."""
+    """A chunk's rows: 4, 3 or 2 times `step`, whichever lets two threads finish soonest."""
     if rows <= 4 * step:
         return round_up(rows, step)
 
@@ -151,8 +154,8 @@ class Placement(NamedTuple):
 class Memory:
     """The scratch block of a program, and the place of every buffer that has one.
 
-    A `passing` buffer has room for one site in each of that many bands. One in `homes` has the
-    memory of another.
+    A buffer in `passing` is used only within one sweep, so it needs room for just one site in each
+    of that many bands. A buffer in `homes` takes over the memory of another.
     """
 
     def __init__(

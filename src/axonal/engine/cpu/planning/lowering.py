@@ -1,4 +1,8 @@
-"""Turns each op into a kernel and its arguments."""
+"""Turns each op into a kernel and its arguments.
+
+A kernel works on a rectangle of its result. The inner axis is the contiguous one, along which
+vectors lie, and the outer axis is the other.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -57,7 +61,7 @@ from axonal.engine.ops import (
 from axonal.formulas.tracing import PRIMITIVES, Formula, Symbol, flatten
 
 _CALL_COST = 50
-# Of reading or writing a vector that is in no nearby cache.
+# The cost of reading or writing a vector that is in no nearby cache.
 _COLD_VECTOR_COST = 12
 
 
@@ -67,9 +71,9 @@ class Work(NamedTuple):
     op: Op
     call: Call
     cost: float  # Vector instructions for each vector of the rectangle.
-    depth: int = 0  # Of its product, if any.
+    depth: int = 0  # The steps in each sum of its product, or 0 if it has none.
     divisible: bool = True
-    bands: Sequence[Band] = ()  # Of a sweep, whose cost is then that of one site of one chunk.
+    bands: Sequence[Band] = ()  # A sweep's groups of sites. Its cost is then for one site.
     body: Sequence["Work"] = ()  # What a sweep does at each site.
 
     def total_cost(self, rows: int) -> float:
@@ -275,7 +279,7 @@ class Lowering:
         return add(Elementwise(add(constants, typecode=self.dtype.char), add(*operands)))
 
     def _operands(self, op: Fused, axis: int, product: Buffer | None) -> "_Operands":
-        """The inputs, then the outputs. The kernel is handed `product`, which has no place."""
+        """The inputs, then the outputs. `product` is never stored: the tiles pass it on."""
         return [
             (Access.PRODUCT, NOWHERE) if buffer is product else self._access(buffer, op, axis)
             for buffer in op.inputs

@@ -103,7 +103,7 @@ class ProductLowering:
     def _place(self, op: MatMul, side: Side) -> Placement:
         place = self.places[side.buffer]
         if isinstance(op, Convolution) and side.field == "left" and side.buffer.shape[1] == 1:
-            # After the only channel comes that of the next site.
+            # With one channel, the next tap of a row lies at the next site.
             return place._replace(strides=(place.strides[0], place.site_stride))
         return place
 
@@ -113,7 +113,7 @@ class ProductLowering:
         channels = (op.output if op.transpose_right else op.left).shape[1]
         packing = _tile_kind(op).packing
         if isinstance(op.output, PerChunk):
-            # A site of the result is a group of taps, and it sums over the sites of a band.
+            # The filters' gradient is computed for a group of taps at a time, over a band of sites.
             sites = np.arange(op.right.sites + -op.right.sites % _bands(op))
             sources = np.full((len(sites), window.taps), -1)
             sources[: op.right.sites] = window.sources
@@ -164,7 +164,7 @@ class ProductLowering:
 
     def _tile(self, kind: TileKind, walk: Walk, is_dot: bool = False) -> int:
         if is_dot or walk is Walk.REGULAR:
-            # Also where it is not needed, so that a network of other widths finds it compiled.
+            # It is compiled even if unused, so that a network of other widths need not wait.
             dot = compiler.vector_kernel(emit_dot_tile, self.dtype, walk)
         return (
             dot if is_dot else compiler.vector_kernel(emit_broadcast_tile, self.dtype, walk, kind)
@@ -173,7 +173,7 @@ class ProductLowering:
     def _multiply(
         self, sums: Sequence[int], tile: int, blocking: Blocking, epilogue: Call, operands: int
     ) -> Call:
-        """`sums` are the fields of `Product` before `itemsize`."""
+        """`sums` holds the first fields of the `Product` record, up to `itemsize`."""
         rest = self.dtype.itemsize, tile, *blocking, epilogue.kernel, epilogue.arguments, operands
         arguments = self.records.add(Product._make((*sums, *rest)))
         return epilogue._replace(kernel=compiler.kernel(multiply).address, arguments=arguments)

@@ -25,7 +25,7 @@ _Product = TypeVar("_Product", bound=MatMul)
 _LASTING = (Role.PARAMETER, Role.STATE)
 # Under this depth or width, rounding the sides costs more than bfloat16 saves.
 _BFLOAT16_SIZE = 32
-# A gradient narrower than this is less to hand to another thread than the batch it comes from.
+# A narrower gradient is smaller than its batch, so each chunk computes its own part of the sum.
 _SMALL_GRADIENT = 40
 # A band of a convolution's gradient, one tile wide, stays in the second-level cache.
 _BAND_BYTES, _TILE_COLUMNS = 400_000, 64
@@ -110,7 +110,11 @@ def _is_narrow(sides: Orientation, layout: Layout, limit: int = WIDEST_VECTOR) -
 
 
 class _Repacker:
-    """Each buffer in `wide` needs a transposed copy anyway: in bfloat16, if in `rounded`."""
+    """Rewrites ops one by one, and makes each copy only once.
+
+    Some wide product needs a transposed copy of each buffer in `wide`, so narrow products may use
+    that copy for free. For the buffers in `rounded`, the copy can be in bfloat16.
+    """
 
     def __init__(
         self, layout: Layout, bfloat16: bool, wide: set[Buffer], rounded: set[Buffer]
@@ -139,7 +143,7 @@ class _Repacker:
             sums = PerChunk(op.source.shape, Role.STATE, bands=bands)
             terms = op.source
             if not self.layout.feature_major:
-                # One image's products take all sites at once, so none may fuse into the sweep.
+                # For a single image a product takes all sites at once. The copy keeps it apart.
                 terms = Buffer(op.source.shape, grid=op.source.grid)
                 self.pending.append(Copy(terms, op.source))
             self.pending.append(Map(operator.add, (sums, terms), (sums,)))

@@ -25,7 +25,7 @@ class Rounding(Map):
 
 
 def weight_roundings(ops: Sequence[Op]) -> list[Op]:
-    """These need to run only when a run opens, and when the weights change."""
+    """The roundings of weights, which need to run only at the start and after each update."""
     return [op for op in ops if isinstance(op, Rounding) and op.inputs[0].role is Role.PARAMETER]
 
 

@@ -37,7 +37,7 @@ def gradient_shares(op: Op) -> PerChunk | None:
 
 
 def gather_sweeps(ops: Iterable[Op], layout: Layout) -> list[Op]:
-    """Each op joins the sweep that it waits for, if it reads only the present site of that."""
+    """Adds an op to the sweep that makes its inputs, unless it reads neighbouring sites."""
     gathered: list[Op] = []
     last_write: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
@@ -69,7 +69,7 @@ def _can_join(op: Op, host: Sweep) -> bool:
 
 
 def passing_buffers(ops: Sequence[Op], layout: Layout) -> dict[Buffer, int]:
-    """Buffers that one sweep keeps to itself need a site for each band only. Gives that count."""
+    """The buffers that only one sweep uses, each with that sweep's number of bands."""
     users = Counter(buffer for op in ops for buffer in {*op.reads, *op.writes})
     # A product finds its sides through lists of sites, which know no bands.
     steps = (step for op in ops if isinstance(op, Compound) for step in op.body)

@@ -33,7 +33,7 @@ def claim(typing: Context, address: types.Type, number: types.Type) -> Intrinsic
     ) -> ir.Value:
         counter, before = _counter(builder, arguments[0]), builder.sub(arguments[1], WORD(1))
         won = cgutils.alloca_once_value(builder, cgutils.false_bit)
-        # A look first leaves the line in its owner's cache.
+        # Reading first avoids a failed swap, which would take the line from its owner's cache.
         unclaimed = builder.icmp_signed("==", builder.load_atomic(counter, "monotonic", 8), before)
         with builder.if_then(unclaimed):
             swap = builder.cmpxchg(counter, before, arguments[1], "acq_rel", "monotonic")

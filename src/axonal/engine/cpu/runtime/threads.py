@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-# Slices between two tries of the slower way: more, the slower it was, so that tries cost 2%.
+# A slower number of threads is tried again after so many slices that the tries cost about 2%.
 _FEWEST_SLICES, _MOST_SLICES, _SLICES_PER_SLOWDOWN = 12, 200, 50
 # A pool starts a thread only when it has no idle one.
 _MOST_THREADS = 1024

@@ -433,10 +433,10 @@ def evaluate_command(rows: int) -> Work:
     return command("evaluate", model_file(), table_file(rows))
 
 
-def seconds(work: Work, is_warm: bool) -> float:
-    """The least of a few calls. The first one may compile, unless a smaller one came before."""
+def seconds(work: Work) -> float:
+    """The least of a few calls. The first one may compile."""
     times: list[float] = []
-    while len(times) < 2 - is_warm or (sum(times) < _LONG_SECONDS and len(times) < 100):
+    while len(times) < 2 or (sum(times) < _LONG_SECONDS and len(times) < 100):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
@@ -456,7 +456,7 @@ def main() -> None:
         cells = []
         for size in sizes[: 1 if options.small else 2]:
             works = prepare(size)
-            own, *theirs = (seconds(w, size != sizes[0]) for w in (works if peer else [works]))
+            own, *theirs = (seconds(w) for w in (works if peer else [works]))
             ratios = "".join(f" ({other / own:.2g})" for other in theirs)
             cells += [
                 f"{size:,} {unit}",

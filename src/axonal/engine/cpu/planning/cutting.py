@@ -64,9 +64,9 @@ def pieces(work: Work, layout: Layout) -> list[list[Call]]:
         columns = max(columns, round(count / max(1, call.outers / _OUTER_STEP)))
 
     def spans(size: int, count: float, step: int) -> list[tuple[int, int]]:
-        return (
-            [(0, ROWS)] if size == ROWS else [(r.start, len(r)) for r in ranges(size, count, step)]
-        )
+        if size == ROWS:
+            return [(0, ROWS)]
+        return [(part.start, len(part)) for part in ranges(size, count, step)]
 
     inners = spans(call.inners, columns, _INNER_STEP)
     outers = spans(call.outers, math.ceil(count / len(inners)), _OUTER_STEP)
@@ -134,6 +134,7 @@ def chunk_slices(work: Work, layout: Layout, threads: int, weights_change: bool)
     """
     units, chunks = unit_count(work, layout), layout.chunks
     per_unit = work.total_cost(layout.chunk_rows) / max(1, units)
+    barrier = _BARRIER + _BARRIER_PER_THREAD * threads
 
     def duration(count: int, width: int) -> float:
         taken = math.ceil(chunks * count / threads)
@@ -141,11 +142,7 @@ def chunk_slices(work: Work, layout: Layout, threads: int, weights_change: bool)
         fetched += (1 - taken / chunks) * width * weights_change
         fetching = fetched * _FETCH_COST / layout.chunk_rows if work.depth else 0
         computing = taken * (width * per_unit + _TASK_OVERHEAD)
-        return (
-            computing
-            + fetching * per_unit
-            + (_BARRIER + _BARRIER_PER_THREAD * threads) * (count > 1)
-        )
+        return computing + fetching * per_unit + barrier * (count > 1)
 
     return _quickest(units, threads, duration)
 
@@ -155,9 +152,8 @@ def band_slices(work: Work, layout: Layout, costs: Sequence[float], threads: int
     units = unit_count(work, layout) if threads > 1 else 0
 
     def duration(count: int, width: int) -> float:
-        each = (
-            np.repeat(costs, count) * (width + _REREADING) / (units + _REREADING) + _TASK_OVERHEAD
-        )
+        share = (width + _REREADING) / (units + _REREADING)
+        each = np.repeat(costs, count) * share + _TASK_OVERHEAD
         return np.bincount(spread(each, threads), each).max()
 
     return _quickest(units, min(threads, _MOST_BAND_SLICES), duration)

@@ -90,6 +90,7 @@ class CpuExecutor(Executor):
         return choices
 
     def slice_passes(self, threads: int, paced: bool) -> int:
+        """How many passes run before Python has control again. `paced` slices are being timed."""
         cost = threads * (_PACED_SLICE_COST if paced else _SLICE_COST)
         return math.ceil(cost / max(1, self.plan.pass_cost))
 

@@ -2,15 +2,15 @@
 
 import gc
 import heapq
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import count, islice
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from axonal.engine.cpu.runtime.executor import CpuExecutor
-from axonal.training import threads as threads_module
 from axonal.training.ensemble.members import members_at_once
 from axonal.training.threads import CorePool, one_blas_thread
 from benchmarks.cores.steps import Machine, replay
@@ -59,7 +59,7 @@ class Recording:
         self.events: list[Any] = []
         self.arguments: dict[CpuExecutor, tuple] = {}
         self._since = time.thread_time()
-        run, recording = CpuExecutor.run, self
+        run = CpuExecutor.run
 
         def recorded_run(executor, feeds, order=None, settings=None, threads=1):
             self._end_python()
@@ -76,28 +76,27 @@ class Recording:
             self.events.append(Turn(work_left))
             return _MANY
 
-        class SerialPool:
-            def map(self, function, items):
-                recording._end_python()
-                outer, branches, results = recording.events, [], []
-                for item in items:
-                    recording.events = []
-                    results.append(function(item))
-                    recording._end_python()
-                    branches.append(recording.events)
-                recording.events = [*outer, Fork(branches)]
-                return results
-
-        @contextmanager
-        def serial_pool(threads: int) -> Iterator[SerialPool]:
-            yield SerialPool()
+        def recorded_map(function, items, threads, abort=None):
+            if min(threads, len(items)) < 2:
+                return list(map(function, items))
+            self._end_python()
+            outer, branches, results = self.events, [], []
+            for item in items:
+                self.events = []
+                results.append(function(item))
+                self._end_python()
+                branches.append(self.events)
+            self.events = [*outer, Fork(branches)]
+            return results
 
         with ExitStack() as stack:
             stack.enter_context(one_blas_thread())
             stack.enter_context(patch("axonal.training.backend._core_count", lambda _: _MANY))
             stack.enter_context(patch.object(CpuExecutor, "run", recorded_run))
             stack.enter_context(patch.object(CorePool, "take", recorded_take))
-            stack.enter_context(patch.object(threads_module, "ThreadPoolExecutor", serial_pool))
+            for name, module in list(sys.modules.items()):
+                if name.startswith("axonal.") and "map_in_threads" in vars(module):
+                    stack.enter_context(patch.object(module, "map_in_threads", recorded_map))
             gc.collect()  # Or the fit may pay for what the imports left behind.
             self._lap()
             fit()

@@ -50,4 +50,4 @@ def test_an_error_ends_the_other_items(failing):
 
     with pytest.raises(KeyError):
         map_in_threads(work, range(50), 2, abort=aborted.set)
-    assert aborted.is_set() and failing in begun
+    assert failing in begun and len(begun) <= 2

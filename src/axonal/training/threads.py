@@ -3,12 +3,13 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from axonal.engine.cpu.runtime.threads import Team
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,20 +28,30 @@ def map_in_threads(
     threads: int,
     abort: Callable[[], object] = lambda: None,
 ) -> list[Result]:
-    """After an error or Ctrl-C, `abort` is called, which may tell the other items to end."""
+    """After an error or Ctrl-C, no more items begin, and `abort` may end those that have."""
     if min(threads, len(items)) < 2:
         return list(map(function, items))
+    results: dict[int, Result] = {}
+    waiting = iter(range(len(items)))
 
     @contextmanager
-    def aborting() -> Iterator[None]:
+    def ending_all_on_error() -> Iterator[None]:
         try:
             yield
         except BaseException:
+            list(waiting)
             abort()
             raise
 
-    with ThreadPoolExecutor(threads) as pool, aborting():
-        return list(pool.map(aborting()(function), items))
+    @ending_all_on_error()
+    def work(_: int) -> None:
+        for index in waiting:
+            results[index] = function(items[index])
+
+    # Ctrl-C may also come while this thread waits for the others.
+    with ending_all_on_error():
+        Team().run(work, min(threads, len(items)))
+    return [results[index] for index in range(len(items))]
 
 
 def share_cores(cores: int, work_left: Mapping[int, float]) -> Counter[int]:

@@ -114,9 +114,9 @@ class CpuExecutor(Executor):
 
     def _run_slices(self, part: Slice) -> None:
         start, passes = 0, part.end_pass
+        if part.threads == 1 and passes * self.plan.pass_cost < _SLICE_COST:
+            return self._work(part, 0)
         choices = self.thread_choices(part.threads, passes)
-        if choices == [1] and passes * self.plan.pass_cost < _SLICE_COST:
-            return self._work(part._replace(threads=1), 0)
         while start < passes:
             threads = self._pacer.choose(choices)
             slices_left = math.ceil((passes - start) / self.slice_passes(threads, len(choices) > 1))
@@ -129,13 +129,14 @@ class CpuExecutor(Executor):
             start = end
 
     def _work(self, part: Slice, thread: int) -> None:
-        reached = part.first_pass
+        schedule = self.plan.schedule(part.threads)
+        part = part._replace(thread=thread) if thread else part
         while True:
             records = Records()
-            address = records.add(part._replace(first_pass=reached, thread=thread))
-            reached = self._run_passes(self.plan.schedule(part.threads).address, address)
+            reached = self._run_passes(schedule.address, records.add(part))
             if reached == part.end_pass:
                 return
+            part = part._replace(first_pass=reached)
             time.sleep(_NAP_SECONDS)
 
     def transform(self, source: Array, output: Array) -> float:

@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 # A slower number of threads is tried again after so many slices that the tries cost about 2%.
 _FEWEST_SLICES, _MOST_SLICES, _SLICES_PER_SLOWDOWN = 12, 200, 50
-# A pool starts a thread only when it has no idle one.
-_MOST_THREADS = 1024
 
 
 class Team:
@@ -16,13 +14,15 @@ class Team:
 
     def __init__(self) -> None:
         self._pools: dict[int, ThreadPoolExecutor] = {}
+        self._size = 0
 
     def run(self, work: Callable[[int], None], threads: int) -> None:
         """Calls `work(0)` here and `work(n)` on each helper, unless the caller finishes first."""
         if threads == 1:
             return work(0)
-        if os.getpid() not in self._pools:
-            self._pools[os.getpid()] = ThreadPoolExecutor(_MOST_THREADS, "axonal")
+        if os.getpid() not in self._pools or threads > self._size:
+            self._size = max(threads, self._size)
+            self._pools[os.getpid()] = ThreadPoolExecutor(self._size - 1, "axonal")
         helpers = [self._pools[os.getpid()].submit(work, n) for n in range(1, threads)]
         try:
             work(0)

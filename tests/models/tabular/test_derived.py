@@ -139,3 +139,9 @@ def test_slopes_against_differences(operation):
     expected = [(output(X + step * axis) - output(X)) / step for axis in np.eye(2)]
     found = encoding.pull_back(as_table(X), slice(0, 200), np.tile(slopes, (200, 1, 1)))
     np.testing.assert_allclose(found[:, 0].T, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_columns_that_combine_in_no_way_get_no_derived_ones():
+    # Both cross 0, which rules out a ratio, and their spreads differ, which rules out a sum.
+    X = np.random.default_rng(0).standard_normal((600, 2)) * [1, 10]
+    assert not TabularRegressor(preset="fast", epochs=1).fit(X, X[:, 0]).encoding_.combinations

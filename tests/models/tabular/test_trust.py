@@ -16,6 +16,7 @@ from axonal.models.tabular.blending import raw_outputs
 from axonal.models.tabular.linear import Design
 from axonal.models.tabular.losses import Family
 from axonal.models.tabular.recipe import PRESETS, Style
+from axonal.training.ensemble.member import Member
 
 FAST = {"preset": "fast"}
 
@@ -85,6 +86,24 @@ def test_a_rare_class_that_is_learnt_by_heart_gets_its_rate_on_rows_that_were_he
     step = 1e-6 * np.eye(12)[1]
     rises = (model.predict_proba(X + step) - model.predict_proba(X - step)) / 2e-6
     assert np.quantile(np.abs(model.jacobian(X)[..., 1] - rises), 0.99) < 1e-5
+
+
+def test_classes_that_are_well_apart_get_surer_answers_than_their_smoothed_labels():
+    X = np.random.default_rng(0).standard_normal((3000, 2))
+    X[:, 0] += np.where(y := np.arange(3000) % 2, 6, -6)
+    model = TabularClassifier(n_members=4).fit(X, y)
+    assert model.predict_proba(X)[np.arange(3000), y].mean() > 0.995
+
+
+def test_many_members_share_twelve_folds_so_that_each_has_rows_to_stop_on(monkeypatch):
+    folds, X = [], np.random.default_rng(0).standard_normal((240, 2))
+    monkeypatch.setattr(
+        "axonal.models.tabular.planning.Member",
+        lambda *fields: folds.append(tuple(fields[-1])) or Member(*fields),
+    )
+    TabularRegressor(n_members=20, epochs=1).fit(X, X[:, 0])
+    assert len(folds) == 20 and sorted(np.concatenate(list(set(folds)))) == list(range(240))
+    assert set(map(len, folds)) == {20}
 
 
 def test_a_new_level_is_typical_though_those_seen_once_are_not():

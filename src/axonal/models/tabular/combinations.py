@@ -42,7 +42,8 @@ def learn_combinations(
     scores = [(numbers[n][:rows] - scale.center) / scale.spread for n, scale in scales.items()]
     strengths = _remove_steps(residuals, _sorting_orders(scores))
     strongest = [list(scales)[n] for n in np.argsort(-strengths, kind="stable")[:_MOST_PAIRED]]
-    candidates = list(_candidates({place: scales[place] for place in strongest}))
+    if not (candidates := list(_candidates({place: scales[place] for place in strongest}))):
+        return []
     values = [combine(op, numbers[a][:rows], numbers[b][:rows], c) for op, a, b, c in candidates]
     chosen = []
     for index in _choose(residuals, _sorting_orders(values)):

@@ -102,10 +102,10 @@ class TableInput(Layer):
         octaves = np.log2(numbers).astype(int)
         width = max(WIDEST_VECTOR, self.ranks * self.curves)
         waves = self.parameter(
-            ranks, "waves", (self.waves, width), _normal(0.35), rate_factor=0.035, penalty=1.5
+            ranks, "waves", (self.waves, width), _normal(0.5), rate_factor=0.035, penalty=1.5
         )
         gates = self.parameter(
-            ranks, "gates", (octaves[-1] + 1, width), 1.0, rate_factor=3, penalty=35
+            ranks, "gates", (octaves[-1] + 1, width), 1.0, rate_factor=3, penalty=18
         )
         gated = waves * (ops.constant(ranks, np.eye(octaves[-1] + 1)[octaves]) @ gates)
         return ops.look_up(

@@ -67,16 +67,16 @@ class TabularModel(EpochControls, Estimator):
     preset
         How many members the ensemble has, and how large they are.
     n_members
-        The number of networks, in place of the preset's 2, 8 or 20. On a GPU, "best" has 60.
+        The number of networks, in place of the preset's 2, 8 or 32. On a GPU, "best" has 64.
     hidden_layer_sizes
         The units in each hidden layer of every member, in place of the preset's.
     epochs
         The passes over the rows that each member makes. By default, fewer for a larger table.
     learning_rate
-        The highest rate of the schedule. By default 0.08 for classes, and 0.14 for quantities.
+        The highest rate of the schedule. By default 0.06 for classes, and 0.105 for quantities.
     dropout
         The share of hidden units that is zeroed in a step early in training.
-        By default 0.09, and in "best" it differs by member.
+        By default 0.06, and in "best" it differs by member.
     monotonic_cst
         For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
         only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two

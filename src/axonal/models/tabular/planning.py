@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from axonal.data.columns.encoding import Encoding
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
-from axonal.data.splitting.folds import FEWEST_HELD_OUT, held_out_rows
+from axonal.data.splitting.folds import FEWEST_FOLDS, FEWEST_HELD_OUT, held_out_rows
 from axonal.engine.buffers import Array
 from axonal.models.base.parameters import Seed
 from axonal.models.base.row_values import check_some_weight, group_numbers
@@ -133,8 +133,9 @@ def plan_whole(settings: Settings, rows: Rows | None) -> list[Plan]:
         examples = coder.examples(inputs, y, rows.weights)
         size = _kinds(settings.styles, count)
         strata, teams = plain.strata(examples.targets), -(-len(settings.styles) // size)
-        folds = held_out_rows(teams, count, random, strata, groups)
-        held_out = [folds[member // size] for member in range(len(settings.styles))]
+        folds = held_out_rows(min(teams, FEWEST_FOLDS), count, random, strata, groups)
+        # More folds would be too small to stop on, so further teams share their neighbour's.
+        held_out = [folds[n // size * len(folds) // teams] for n in range(len(settings.styles))]
         for member, out in enumerate(held_out):
             if given or (examples.weights is not None and not examples.weights[out].any()):
                 held_out[member] = out[:0]

@@ -27,7 +27,7 @@ class Style(NamedTuple):
     epochs: float  # For `_USUAL_ROWS` rows.
     sharp: bool = False  # Whether its curves can single out one value of a column.
     plain: bool = False  # Whether it goes without the ratios and products of columns.
-    dropout: float = 0.09
+    dropout: float = 0.06
     # What the user has chosen in place of the recipe's own.
     sizes: tuple[int, ...] | None = None
     exact_epochs: int | None = None
@@ -40,29 +40,29 @@ class Style(NamedTuple):
 
 
 PRESETS = {
-    "fast": [Style(96, 2, 28, plain=True), Style(96, 3, 24)],
+    "fast": [Style(96, 2, 20, plain=True), Style(96, 3, 20)],
     "default": [
-        Style(128, 3, 32),
-        Style(96, 2, 32, sharp=True, plain=True),
-        Style(128, 3, 32, plain=True),
-        Style(96, 2, 32, sharp=True),
+        Style(128, 3, 24),
+        Style(96, 2, 24, sharp=True, plain=True),
+        Style(128, 3, 24, plain=True),
+        Style(96, 2, 24, sharp=True),
     ]
     * 2,
     "best": [
-        Style(224, 3, 96),
-        Style(160, 2, 72, sharp=True, plain=True),
-        Style(160, 3, 48, plain=True, dropout=0.03),
-        Style(128, 3, 48, sharp=True, dropout=0.18),
+        Style(192, 3, 48),
+        Style(128, 2, 30, sharp=True, plain=True),
+        Style(160, 3, 30, plain=True, dropout=0.03),
+        Style(128, 3, 24, sharp=True, dropout=0.15),
     ]
-    * 5,
+    * 8,
 }
 
 # Members of one style step together on a GPU, where many cost little more than one.
-GPU_REPEATS = {"best": 3}
+GPU_REPEATS = {"best": 2}
 
-_USUAL_ROWS, _USUAL_EPOCHS = 10_000, 32
+_USUAL_ROWS, _USUAL_EPOCHS = 10_000, 25
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 300
-_BATCH, _LARGEST_BATCH = 128, 256
+_BATCH, _LARGEST_BATCH = 160, 256
 # A step updates every row of a table of moderate size, so many levels gain from a larger batch.
 _LEVELS_PER_ROW = 16
 # About a tenth of a second.
@@ -98,11 +98,11 @@ class Recipe:
 
     def hyperparameters(self, rows: int, device: str) -> Hyperparameters:
         rate, decay, small_power = (
-            (0.08, 0.007, 0.35) if self.target.is_class else (0.14, 0.004, 0.6)
+            (0.06, 0.007, 0.35) if self.target.is_class else (0.105, 0.004, 0.6)
         )
-        # A table that is four times as large gets twice the work.
+        # A table that is ten times as large gets four times the work.
         epochs = self.style.epochs * (_USUAL_ROWS / rows) ** (
-            small_power if rows < _USUAL_ROWS else 0.5
+            small_power if rows < _USUAL_ROWS else 0.4
         )
         # Longer training pays only where there are rows enough.
         epochs /= max(1, self.style.epochs / _USUAL_EPOCHS) ** max(0, 1 - 2 * rows / _USUAL_ROWS)

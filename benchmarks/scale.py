@@ -247,7 +247,7 @@ def rounds(options: argparse.Namespace) -> list[bool]:
             get_task_stream() as tasks,
         ):
             model = OneMember(memory_limit=NEVER_FITS).fit(rows, "y")
-    count, epochs = len(started), model.learning_curves_[0][-1, 0]
+    count, epochs = len(started), model.ensembles_[0].curves[0][-1, 0]
     busy = sum(
         span["stop"] - span["start"]
         for task in tasks.data
@@ -261,9 +261,9 @@ def rounds(options: argparse.Namespace) -> list[bool]:
         f"{seconds[0] / count:.3f} s each, of which {wait:.3f} s is not training. "
         f"A worker trains on {rate:,.0f} rows/s."
     )
-    hyperparameters = Recipe(PRESETS["default"][0], model.encoding_, CLASSES, True).hyperparameters(
-        1 << 40, "cpu"
-    )
+    hyperparameters = Recipe(
+        PRESETS["default"][0], model.encoding_, model.ensembles_[0].target
+    ).hyperparameters(1 << 40, "cpu")
     longest = blocks.LONGEST_ROUND * hyperparameters.round_rows / rate
     print(
         f"Projection, not measured, for {options.gigabits:g} Gbit/s. Longest round {longest:.2f} s."

@@ -139,6 +139,18 @@ def test_activations_and_their_gradients_are_stored_only_in_bfloat16():
     assert {buffer.number_type for buffer in hidden} == {NumberType.BFLOAT16}
 
 
+@pytest.mark.parametrize("fixed_weights", [False, True])
+def test_work_on_the_weights_alone_follows_them_unless_they_are_fixed(
+    fixed_weights,
+):
+    network = new_network([nn.BatchNorm()], 3)
+    backend, inputs = Backend(fixed_weights=fixed_weights), np.ones((200, 3))
+    predictor = Predictor(network, lambda z: z, backend)
+    np.testing.assert_allclose(predictor(inputs), 1, rtol=1e-4)
+    network.weights[0][...] = 2
+    np.testing.assert_allclose(predictor(inputs), 1 if fixed_weights else 2, rtol=1e-4)
+
+
 def logical_views(plan):
     """The part of each scratch array that belongs to its buffer."""
     for buffer, stored in plan.memory.scratch.items():

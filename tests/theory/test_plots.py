@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from support import run_python
 
+import axonal
 from axonal import MLPClassifier, MLPRegressor, NetworkRegressor, nn, plots, theory
 
 XOR = theory.threshold_network([0, 1, 1, 0])
@@ -51,6 +52,13 @@ def test_a_regressor_is_drawn_on_new_axes():
 def test_a_regressors_points_share_its_colour_scale(axes):
     plots.decision_regions(theory.folding_network(2, 2, 1), BITS, [0, 1, 2, 9], axes)
     assert axes.collections[0].get_clim() == axes.images[0].get_clim()
+
+
+def test_a_tables_learning_curves_show_each_member_by_epoch(axes):
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    model = axonal.TabularRegressor(n_members=3, epochs=2).fit(X, X[:, 0])
+    lines = plots.learning_curves(model, axes).lines
+    assert sum(line.get_xdata()[-1] == 2 and len(line.get_xdata()) > 1 for line in lines) == 2 * 3
 
 
 def test_learning_curves_mark_the_lowest_held_out_loss(axes):

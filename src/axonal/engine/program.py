@@ -25,7 +25,7 @@ class Program:
     bfloat16: bool = False
     """Whether an executor may round the sides of float32 products, and images, to bfloat16."""
     fixed_weights: bool = False
-    """Whether the parameters never change, so that an executor need not round them again."""
+    """Whether the parameters never change, so that work on them alone is done only once."""
 
 
 class Executor(ABC):

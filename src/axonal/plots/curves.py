@@ -19,8 +19,8 @@ def learning_curves(model: BaseEstimator, axes: Axes | None = None) -> Axes:
     model : estimator
         A fitted one that trains in epochs.
     """
-    if hasattr(model, "learning_curves_"):
-        return diagnostics.learning_curves(given_or_new(axes), model.learning_curves_)
+    if hasattr(model, "ensembles_"):
+        return diagnostics.learning_curves(given_or_new(axes), model.ensembles_[0].curves)
     if not len(training := getattr(model, "loss_curve_", ())):
         raise ValueError(
             f"This {type(model).__name__} has no loss_curve_: fit it first, with a solver that "

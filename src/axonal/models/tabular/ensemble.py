@@ -40,7 +40,12 @@ class FittedEnsemble:
         """From encoded rows to the target's head, with the same bits in any batch."""
         if (found := self._predictors.get((dtype, device))) is None:
             network = Network(self.network.layers, self.network.inputs, dtype, self.network.weights)
-            found = Predictor(network, self.target.head, Backend(device=device), same_bits=True)
+            found = Predictor(
+                network,
+                self.target.head,
+                Backend(device=device, fixed_weights=True),
+                same_bits=True,
+            )
             self._predictors[dtype, device] = found
         return found
 

@@ -11,7 +11,7 @@ from axonal.engine.cpu.planning.layout import Layout, Memory
 from axonal.engine.cpu.planning.lowering import Lowering
 from axonal.engine.cpu.planning.phases import Arrangement, Shares, Stage, total_lines
 from axonal.engine.cpu.planning.reuse import shared_homes
-from axonal.engine.cpu.planning.rewrites import accumulate_passes, repack
+from axonal.engine.cpu.planning.rewrites import accumulate_passes, repack, unchanging_ops
 from axonal.engine.cpu.planning.rounding import round_at_once, store_in_bfloat16, weight_roundings
 from axonal.engine.cpu.planning.schedule import Schedule, on_own_lines
 from axonal.engine.cpu.planning.sweeps import gather_sweeps, passing_buffers
@@ -58,7 +58,7 @@ class PreparedPlan:
         return self.schedules[threads]
 
     def opening_alone(self) -> Schedule:
-        """It rounds the weights. If they are fixed, the other schedules leave that out."""
+        """The work on the weights alone. If they are fixed, the other schedules leave it out."""
         return Schedule(self._phases(1, opening=True), [], self.layout)
 
     def _phases(self, threads: int, opening: bool = False) -> list[Shares]:
@@ -90,6 +90,8 @@ def _rewritten(program: Program, layout: Layout) -> dict[When, list[Op]]:
     if layout.passes_per_batch > 1:
         every_pass, closing = accumulate_passes(program.ops)
     every_pass, closing = repack(every_pass, layout, bfloat16), repack(closing, layout, False)
+    unchanging = unchanging_ops(every_pass, closing)
+    every_pass = [op for op in every_pass if op not in unchanging]
     if bfloat16:
         opening = weight_roundings(every_pass)
         every_pass = store_in_bfloat16(every_pass, [b for op in closing for b in op.reads])
@@ -98,7 +100,9 @@ def _rewritten(program: Program, layout: Layout) -> dict[When, list[Op]]:
     closing = fuse(closing, copies)
     every_pass = fuse(every_pass, [*copies, *(buffer for op in closing for buffer in op.reads)])
     return {
-        When.RUN_OPENS: fuse(opening, (buffer for op in every_pass for buffer in op.reads)),
+        When.RUN_OPENS: fuse(
+            unchanging + opening, (b for op in every_pass + closing for b in op.reads)
+        ),
         When.EVERY_PASS: gather_sweeps(every_pass, layout),
         When.BATCH_CLOSES: closing,
     }

@@ -1,6 +1,7 @@
 """Changes to a program, before fusion, that give each product operands the tiles can read."""
 
 import operator
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -92,6 +93,26 @@ def accumulate_passes(ops: Iterable[Op]) -> tuple[list[Op], list[Op]]:
         else:
             every_pass.append(op)
     return every_pass, closing
+
+
+def unchanging_ops(ops: Sequence[Op], others: Sequence[Op]) -> list[Op]:
+    """Those whose results depend only on weights that neither `ops` nor `others` ever change."""
+    writers = Counter(buffer for op in (*ops, *others) for buffer in op.writes)
+    found: list[Op] = []
+    results: set[Buffer] = set()
+
+    def is_known(buffer: Buffer) -> bool:
+        is_given = buffer.role in (Role.PARAMETER, Role.CONSTANT) and not writers[buffer]
+        return buffer in results or (is_given and not buffer.batched)
+
+    for op in ops:
+        if all(map(is_known, op.reads)) and all(
+            b.role is Role.SCRATCH and writers[b] == 1 and not (b.batched or b.grid)
+            for b in op.writes
+        ):
+            found.append(op)
+            results.update(op.writes)
+    return found
 
 
 def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool) -> list[Op]:

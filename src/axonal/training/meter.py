@@ -13,7 +13,7 @@ from axonal.training.backend import Backend
 from axonal.training.rows import Examples
 
 # This makes four chunks, so that four threads can share a batch.
-_BATCH = 256
+_BATCH = 128
 
 
 class LossMeter:

@@ -32,8 +32,8 @@ from axonal.engine.cpu.runtime.instructions import (
 
 ALL_CHUNKS = -1
 
-# About 300 µs: longer than a thread that is running keeps another waiting, in nearly all phases.
-_SPINS = 15_000
+# About 100 µs: longer than a thread that is running keeps another waiting, in nearly all phases.
+_SPINS = 5000
 _SPINS_BEFORE_HELPING = 150
 
 

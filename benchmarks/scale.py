@@ -216,13 +216,6 @@ def two_workers(options: argparse.Namespace) -> list[bool]:
     ]
 
 
-class OneMember(TabularClassifier):
-    """With others to train, a worker would hide the wait between two rounds."""
-
-    def _members(self, recipes: Any, rows: int, held_out: Any, random: Any) -> Any:
-        return super()._members(recipes[:1], rows, held_out[:1], random)
-
-
 def rounds(options: argparse.Namespace) -> list[bool]:
     from distributed import get_task_stream
 
@@ -246,7 +239,8 @@ def rounds(options: argparse.Namespace) -> list[bool]:
             timed(AveragedRun, "_round") as started,
             get_task_stream() as tasks,
         ):
-            model = OneMember(memory_limit=NEVER_FITS).fit(rows, "y")
+            # With others to train, a worker would hide the wait between two rounds.
+            model = TabularClassifier(n_members=1, memory_limit=NEVER_FITS).fit(rows, "y")
     count, epochs = len(started), model.ensembles_[0].curves[0][-1, 0]
     busy = sum(
         span["stop"] - span["start"]

@@ -1,7 +1,7 @@
 """Takes a table through the encoding and the ensembles, a block of rows at a time."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +11,7 @@ from axonal.data.table import Table
 from axonal.engine.buffers import Array, round_up
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.training.backend import thread_count
+from axonal.training.threads import map_in_threads
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Encoding has a fixed cost for each column of a block, during which other threads cannot encode.
@@ -43,9 +44,9 @@ def outputs(
     # While one thread encodes its block, the others run the networks on theirs.
     workers = min(threads, most)
     ends = np.linspace(0, table.rows, round_up(len(blocks), workers) + 1).astype(int).tolist()
-    with ThreadPoolExecutor(workers) as pool:
-        found = pool.map(lambda pair: of_block(slice(*pair), threads // workers), pairwise(ends))
-        return np.concatenate(list(found), dtype=np.float64)
+    blocks = [slice(*pair) for pair in pairwise(ends)]
+    found = map_in_threads(partial(of_block, jobs=threads // workers), blocks, workers)
+    return np.concatenate(found, dtype=np.float64)
 
 
 def slopes(

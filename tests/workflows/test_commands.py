@@ -10,6 +10,8 @@ import pytest
 from support import run, shop
 
 import axonal
+from axonal.workflows.training import TrainOptions
+from axonal.workflows.training import train as train_in_python
 
 FRAME, Y = shop(400)
 TABLE = FRAME.assign(size=np.where(Y > 4, "big", "small"))
@@ -87,6 +89,24 @@ def test_several_quantities_with_intervals():
     np.testing.assert_allclose(
         predictions[["lower_a", "lower_b", "upper_a", "upper_b"]], np.c_[low, high], rtol=1e-9
     )
+
+
+@pytest.mark.parametrize("output", ["run.1", "run.final"])
+def test_only_the_runs_own_checkpoints_are_removed(output):
+    TABLE.to_csv("run.3", index=False)
+    axonal.MLPRegressor(max_iter=1, checkpoint="run.y1").fit([[0], [1]], [0, 1])
+    options = "--target", "size", "--preset", "fast", "--checkpoint", "run"
+    run("train", "run.3", *options, "--output", output)
+    assert set(os.listdir()) == {"run.3", "run.y1", output}
+    assert list(axonal.load(output).classes_) == ["big", "small"]
+
+
+def test_a_foreign_checkpoint_is_refused_before_any_training():
+    TABLE.to_csv("data.csv", index=False)
+    axonal.MLPRegressor(max_iter=1, checkpoint="run").fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match="no checkpoint of this data"):
+        train_in_python("data.csv", "size", options=TrainOptions(checkpoint="run"))
+    assert set(os.listdir()) == {"data.csv", "run"}
 
 
 def test_a_file_is_read_by_the_models_types():

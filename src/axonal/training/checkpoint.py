@@ -3,7 +3,9 @@
 import hashlib
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from axonal.store.file import read_file, write_file
 _SECONDS_BETWEEN_WRITES = 1.0
 # Writing takes at most this share of the time.
 _WRITING_SHARE = 0.05
+_opened: ContextVar[list["Checkpoint"] | None] = ContextVar("checkpoints", default=None)
 
 
 def fingerprint(parts: Iterable[object]) -> str:
@@ -43,6 +46,8 @@ class Checkpoint:
                     "choose another file."
                 )
             self.states = Decoder({}, (), tensors).decode(document["states"])
+        if (opened := _opened.get()) is not None:
+            opened.append(self)
 
     def keep(self, number: int, state: object) -> None:
         with self._lock:
@@ -54,3 +59,22 @@ class Checkpoint:
                 write_file(self._path, document, encoder.tensors)
                 pause = max(_SECONDS_BETWEEN_WRITES, (time.monotonic() - began) / _WRITING_SHARE)
                 self._next_write = began + pause
+
+    def remove(self) -> None:
+        """Deletes the file, unless something else has been written in its place."""
+        with suppress(OSError, ValueError):
+            if read_file(self._path)[0].get("checkpoint") == self._identity:
+                Path(self._path).unlink()
+
+
+@contextmanager
+def removing_checkpoints() -> Iterator[None]:
+    """If the block succeeds, removes the checkpoints that this thread wrote or resumed in it."""
+    opened: list[Checkpoint] = []
+    token = _opened.set(opened)
+    try:
+        yield
+    finally:
+        _opened.reset(token)
+    for checkpoint in opened:
+        checkpoint.remove()

@@ -1,7 +1,6 @@
 """Trains the model that is kept, and others by which to tell how it will do on new rows."""
 
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,6 @@ from axonal.workflows.templates import rarer_class, template_for
 # Up to this many rows, or with a class this small, a held-out fifth is too little for a score. Such
 # a table is cross-validated.
 _SMALL_TABLE, _SMALL_CLASS = 1500, 150
-_MOST_SCORED_FITS = 2 * FOLDS
 # A model that is trained only to be scored has this many members. A small table gets more, since
 # the members' validation rows also calibrate the model.
 _FEW_MEMBERS, _SMALL_TABLE_MEMBERS = 2, 4
@@ -62,12 +60,14 @@ class _Fitter:
         self._scored += 1
         if is_classifier(model):  # A fold may lack a class, and the kept model decides anyway.
             model.set_params(positive=None, threshold=0.5)
-        return self._fitted(model, dataset, members, f".{self._scored}", None)
+        # The first fit has the user's own file, so a foreign one is refused before any training.
+        ending = f".{self._scored}" if self._scored > 1 else ""
+        return self._fitted(model, dataset, members, ending, None)
 
     def kept(self, dataset: Dataset[Workers], encoding: Encoding) -> TabularModel:
         """Fits the model that is saved, which is the same one that `fit` gives in Python."""
         self.members_left = self.all_members
-        model = self._fitted(clone(self._template), dataset, self.all_members, "", encoding)
+        model = self._fitted(clone(self._template), dataset, self.all_members, ".final", encoding)
         return model.set_params(
             checkpoint=None,
             progress=False,
@@ -91,14 +91,6 @@ class _Fitter:
             model.time_limit = max(1e-3, seconds * members / self.members_left)
         self.members_left -= members
         return model.fit_dataset(dataset, now, encoding=encoding)
-
-
-def remove_checkpoints(options: TrainOptions, targets: int) -> None:
-    """Removes the checkpoints of all the fits, once the model is saved."""
-    fits = ["", *(f".{number + 1}" for number in range(_MOST_SCORED_FITS))]
-    for fit in fits if options.checkpoint else ():
-        for target in ("", *(f".y{number + 1}" for number in range(targets))):
-            Path(f"{options.checkpoint}{fit}{target}").unlink(missing_ok=True)
 
 
 def fit_and_score(table: TrainingTable, options: TrainOptions) -> tuple[TabularModel, Assessment]:

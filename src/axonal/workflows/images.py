@@ -65,7 +65,7 @@ def train_images(
     model, result, evidence = fit_and_score(
         Labelled(listing.images, {CLASS: y}), True, options, bool(report)
     )
-    save_trained(model, output, options)
+    save(model, output)
     _record_folder(result, output, folder, listing)
     if report:
         write_image_report(result, evidence, report)
@@ -116,16 +116,9 @@ def fit_and_score(
     return model, result, evidence
 
 
-def save_trained(model: ImageModel, output: PathLike, options: TrainOptions) -> None:
-    """Saves the model, and removes the checkpoints, which are then of no more use."""
-    save(model, output)
-    for path in filter(None, _checkpoints(options)):
-        Path(path).unlink(missing_ok=True)
-
-
 def _checkpoints(options: TrainOptions) -> list[str | None]:
     """The checkpoint's path for the model that is scored, and for the one that is saved."""
-    return [f"{options.checkpoint}{end}" if options.checkpoint else None for end in (".1", "")]
+    return [f"{options.checkpoint}{end}" if options.checkpoint else None for end in ("", ".final")]
 
 
 def _template(

@@ -15,6 +15,7 @@ from axonal.data.options import ReadOptions
 from axonal.data.pictures import SUFFIXES
 from axonal.data.preparing import Preparation
 from axonal.engine.buffers import Array
+from axonal.models.base.persistence import save
 from axonal.models.images.estimators import ImageModel
 from axonal.models.images.recipe import PRESETS
 from axonal.store.atomic import PathLike
@@ -89,7 +90,7 @@ def train_on_table(
     model.image_column_ = column
     result.columns = {each.name: "left out" for each in table.encoding.columns}
     result.columns |= {column: "images", **table.roles.left_out}
-    images.save_trained(model, output, options)
+    save(model, output)
     notes, result.model = result.notes, str(output)
     result.record_reading(file, table.rows, preparation)
     result.notes, result.unit = [*result.notes, *notes], "rows"

@@ -22,9 +22,10 @@ from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.regressor import TabularRegressor
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
+from axonal.training.checkpoint import removing_checkpoints
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers, Workers
-from axonal.workflows.assessing import fit_and_score, remove_checkpoints
+from axonal.workflows.assessing import fit_and_score
 from axonal.workflows.datasets import Roles, TrainingTable
 from axonal.workflows.files import check_outputs, refuse_for_images
 from axonal.workflows.options import TrainOptions as TrainOptions
@@ -36,6 +37,7 @@ _TARGET_ROLES = {"regression": Role.NUMBER, "classification": Role.CLASS, None: 
 _STREAMED_MEGABYTES = 400
 
 
+@removing_checkpoints()
 def train(
     file: PathLike,
     target: str | Sequence[str] = (),
@@ -92,7 +94,6 @@ def train(
     origin, roles = tables.origin_of(opened.file, opened.preparation), opened.table.roles
     model.origin_ = replace(origin, weight=roles.weight, exposure=roles.exposure)
     save(model, output)
-    remove_checkpoints(options, model.n_outputs_)
     result.model = str(output)
     result.record_reading(opened.file, opened.table.rows, opened.preparation, roles.amounts)
     result.notes += model.encoding_.notes()

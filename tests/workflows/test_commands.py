@@ -170,10 +170,11 @@ def test_without_a_header_the_target_is_a_position():
 
 def test_copies_and_repeated_customers_do_not_flatter_the_score():
     random = np.random.default_rng(0)
+    # Of 400 people, 80 are held out. Chance gets 75% of them right once in 200,000 times.
     people = (
-        pd.DataFrame(random.standard_normal((150, 4)))
+        pd.DataFrame(random.standard_normal((400, 4)))
         .add_prefix("x")
-        .assign(size=random.choice(["a", "b"], 150))
+        .assign(size=random.choice(["a", "b"], 400))
     )
     copies = pd.concat([people] * 6)
 
@@ -181,12 +182,12 @@ def test_copies_and_repeated_customers_do_not_flatter_the_score():
         return [test["targets"]["size"]["accuracy"]["model"] for test in result["scores"]]
 
     assert max(accuracies(train(copies))) < 0.75
-    monthly = copies.assign(customer_id=copies.index, month=np.arange(900) // 150)
+    monthly = copies.assign(customer_id=copies.index, month=np.arange(2400) // 400)
     result = train(monthly)
     assert result["scores"][1]["held_out"] == "grouped by 'customer_id'"
     assert accuracies(result)[0] > 0.9 > 0.75 > accuracies(result)[1]
     assert max(accuracies(train(monthly, "--group", "customer_id"))) < 0.75
-    assert train(monthly, "--time-column", "month", "--drop", "x0")["scores"][0]["rows"] == 150
+    assert train(monthly, "--time-column", "month", "--drop", "x0")["scores"][0]["rows"] == 400
 
 
 def test_a_column_that_gives_the_target_away_is_named():

@@ -252,7 +252,9 @@ mechanism(
     "monotone_classes",
     Classifier,
     *(simple(300), np.where(y > 2, "high", "low"), NEW, "Monotone"),
-    **{"monotonic_cst": rules, "positive": "high", "threshold": 0.3},
+    monotonic_cst=rules,
+    positive="high",
+    threshold=0.3,
 )
 
 is_rare = a[:1500] + b[:1500] + noise[:1500] > 16

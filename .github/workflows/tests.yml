@@ -34,7 +34,7 @@ jobs:
         run: |
           python -m pip install .
           axonal demo
-      - run: python -m pip install ".[test]"
+      - run: python -m pip install ".[test,gpu]"
       # With no GPU, the tests run Triton's interpreter, which works with NumPy 2.4 from 3.9 on.
       - if: runner.os == 'Linux'
         run: python -m pip install --no-deps "triton>=3.9"
@@ -48,7 +48,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: python -m pip install ".[test,lint]"
+      - run: python -m pip install ".[test,lint,gpu]"
       - run: ruff check .
       - run: ruff format --check .
       - run: mypy

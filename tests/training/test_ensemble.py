@@ -6,12 +6,10 @@ from queue import SimpleQueue
 
 import numpy as np
 import pytest
-from gpu_support import GPU, ORACLE, assert_close
+from gpu_support import GPU, ORACLE, assert_close, needs_triton
 from support import random_examples
 
 from axonal import nn
-from axonal.engine.gpu import device
-from axonal.engine.gpu.executor import Stack
 from axonal.formulas.losses import SQUARED
 from axonal.formulas.updates import Adam
 from axonal.nn.network import Network
@@ -57,6 +55,8 @@ def results(trained):
 @pytest.fixture
 def stacked(monkeypatch):
     """For each training run on the device, its members and their rows."""
+    from axonal.engine.gpu.executor import Stack
+
     shapes, run = [], Stack.run
 
     def counting(stack, feeds, orders, settings):
@@ -67,18 +67,23 @@ def stacked(monkeypatch):
     return shapes
 
 
+@needs_triton
 def test_stacked_members_learn_what_they_would_alone(stacked):
     assert_close(results(train(GPU)), results(train(ORACLE)))
     assert sorted(stacked) == 4 * [(1, 16)] + 6 * [(2, 16)]
 
 
+@needs_triton
 def test_members_with_fewer_rows_repeat_some_to_stay_in_step(stacked):
     trained = train(GPU, held_out=(8, 8, 11), callback=lambda number, curve: len(curve) == 2)
     assert stacked == 2 * [(2, 16), (1, 16)]
     assert [member.curve[-1, 0] for member in trained] == [1, 1, 1]
 
 
+@needs_triton
 def test_a_block_is_read_and_uploaded_once_for_all_members(monkeypatch):
+    from axonal.engine.gpu import device
+
     read, uploaded, upload = [], [], device.upload
 
     def counting(array, where):
@@ -102,7 +107,9 @@ def test_the_callback_sees_each_validation(threads):
         np.testing.assert_array_equal(seen[number][-1], member.curve)
 
 
-@pytest.mark.parametrize("backend", [ORACLE, GPU], ids=["threads", "stacked"])
+@pytest.mark.parametrize(
+    "backend", [ORACLE, pytest.param(GPU, marks=needs_triton)], ids=["threads", "stacked"]
+)
 def test_a_fit_that_the_callback_stopped_resumes(backend, tmp_path, monkeypatch):
     monkeypatch.setattr("axonal.training.checkpoint._SECONDS_BETWEEN_WRITES", 0)
     monkeypatch.setattr("axonal.training.checkpoint._WRITING_SHARE", math.inf)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from gpu_support import GPU, HAS_GPU, ORACLE, TOLERANCE, assert_close, needs_gpu
 from scipy import sparse
 from scipy.special import erf
@@ -18,6 +17,11 @@ from support import (
     random_examples,
     run_python,
 )
+
+pytest.importorskip("torch")
+pytest.importorskip("triton")
+
+import torch
 
 import axonal
 from axonal import nn

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import torch
 from gpu_support import GPU, HAS_GPU, TOLERANCE
 from support import (
     ARCHITECTURES,
@@ -16,6 +15,11 @@ from support import (
     random_examples,
     run_python,
 )
+
+pytest.importorskip("torch")
+pytest.importorskip("triton")
+
+import torch
 
 from axonal import nn
 from axonal.engine.gpu import replay

@@ -29,49 +29,50 @@ PHOTOS = load_sample_images().images
 
 @pytest.fixture(scope="module")
 def resnet_folder(tmp_path_factory):
-    """A ResNet-18 with random weights under timm's names, and the same network in PyTorch."""
-    from torch import nn as tnn
+    """A ResNet-18 with random weights under timm's names, and its logits as PyTorch gives them."""
+    random, tensors = np.random.default_rng(0), {}
 
-    def block(inputs, width, stride):
-        parts = {
-            "conv1": tnn.Conv2d(inputs, width, 3, stride, 1, bias=False),
-            "bn1": tnn.BatchNorm2d(width),
-        }
-        parts |= {
-            "conv2": tnn.Conv2d(width, width, 3, 1, 1, bias=False),
-            "bn2": tnn.BatchNorm2d(width),
-        }
-        if stride > 1:
-            parts["downsample"] = tnn.Sequential(
-                tnn.Conv2d(inputs, width, 1, 2, bias=False), tnn.BatchNorm2d(width)
-            )
-        return tnn.ModuleDict(parts)
+    def add(convolution, norm, inputs, width, size):
+        shape = width, inputs, size, size
+        tensors[f"{convolution}.weight"] = random.uniform(-1, 1, shape) / (size * inputs**0.5)
+        for name in ("bias", "running_mean"):
+            tensors[f"{norm}.{name}"] = random.uniform(-0.2, 0.2, width)
+        for name in ("weight", "running_var"):
+            tensors[f"{norm}.{name}"] = random.uniform(0.5, 1.5, width)
 
-    import torch
-
-    torch.manual_seed(0)
-    net = tnn.ModuleDict(
-        {"conv1": tnn.Conv2d(3, 64, 7, 2, 3, bias=False), "bn1": tnn.BatchNorm2d(64)}
-    )
-    for n, width in enumerate((64, 128, 256, 512)):
-        net[f"layer{n + 1}"] = tnn.ModuleList(
-            [block(max(64, width // 2), width, 1 + bool(n)), block(width, width, 1)]
-        )
-    net["fc"] = tnn.Linear(512, 1000)
-    for name, tensor in net.eval().state_dict().items():
-        if tensor.ndim == 1:
-            tensor.uniform_(*((-0.2, 0.2) if name.endswith(("bias", "mean")) else (0.5, 1.5)))
+    add("conv1", "bn1", 3, 64, 7)
+    blocks, inputs = [f"layer{n}.{k}" for n in range(1, 5) for k in range(2)], 64
+    for block, width in zip(blocks, np.repeat([64, 128, 256, 512], 2), strict=True):
+        add(f"{block}.conv1", f"{block}.bn1", inputs, width, 3)
+        add(f"{block}.conv2", f"{block}.bn2", width, width, 3)
+        if width > inputs:
+            add(f"{block}.downsample.0", f"{block}.downsample.1", inputs, width, 1)
+        inputs = width
+    tensors["fc.weight"] = random.uniform(-0.04, 0.04, (1000, 512))
+    tensors["fc.bias"] = random.uniform(-0.2, 0.2, 1000)
+    tensors = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
 
     def logits(images):
+        torch = pytest.importorskip("torch")
+        F, own = torch.nn.functional, {name: torch.tensor(t) for name, t in tensors.items()}
+
+        def layer(x, convolution, norm, stride=1):
+            kernel, names = own[f"{convolution}.weight"], ("running_mean", "running_var")
+            x = F.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
+            return F.batch_norm(x, *(own[f"{norm}.{name}"] for name in (*names, "weight", "bias")))
+
         x = torch.tensor((images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
-        x = tnn.MaxPool2d(3, 2, 1)(net.bn1(net.conv1(x.permute(0, 3, 1, 2))).relu())
-        for b in (b for n in range(1, 5) for b in net[f"layer{n}"]):
-            y = b.bn2(b.conv2(b.bn1(b.conv1(x)).relu()))
-            x = (y + (b.downsample(x) if "downsample" in b else x)).relu()
-        return net.fc(x.mean((2, 3))).detach().numpy()
+        x = F.max_pool2d(layer(x.permute(0, 3, 1, 2), "conv1", "bn1", 2).relu(), 3, 2, 1)
+        for block in blocks:
+            stride = 2 if f"{block}.downsample.0.weight" in own else 1
+            y = layer(x, f"{block}.conv1", f"{block}.bn1", stride).relu()
+            if stride == 2:
+                x = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
+            x = (x + layer(y, f"{block}.conv2", f"{block}.bn2")).relu()
+        return F.linear(x.mean((2, 3)), own["fc.weight"], own["fc.bias"]).numpy()
 
     folder = tmp_path_factory.mktemp("resnet")
-    save_file({n: t.numpy() for n, t in net.state_dict().items()}, folder / "model.safetensors")
+    save_file(tensors, folder / "model.safetensors")
     return folder, logits
 
 

@@ -40,8 +40,7 @@ def remembering():
     [("GRU", ("reset_", "keep_", "")), ("LSTM", ("input_", "forget_", "", "output_"))],
 )
 def test_a_cell_is_pytorchs(cell, order):
-    import torch
-
+    torch = pytest.importorskip("torch")
     network = new_network([nn.Unflatten(6, 1), getattr(nn, cell)(5)], 18)
     named = {
         p.name.partition(".")[2]: torch.tensor(w)
@@ -58,8 +57,7 @@ def test_a_cell_is_pytorchs(cell, order):
 
 @pytest.mark.parametrize(("causal", "before"), [(True, 4), (False, 2)])
 def test_a_dilated_convolution_is_pytorchs(causal, before):
-    import torch
-
+    torch = pytest.importorskip("torch")
     network = new_network([nn.Unflatten(7, 1), nn.Conv1D(5, 3, 2, causal, bias=False)], 21)
     X = np.random.default_rng(0).standard_normal((4, 7, 3))
     padded = torch.tensor(np.pad(X, ((0, 0), (before, 4 - before), (0, 0)))).mT

@@ -183,7 +183,8 @@ def reading(_: Path) -> Figures:
 def interpreting(_: Path) -> Figures:
     """Of 30 columns, five hold words, one numbers as text with a unit, and one dates as text."""
     from axonal.data.dataset import Dataset
-    from axonal.data.preparing import Guidance, prepare
+    from axonal.data.options import ReadOptions
+    from axonal.data.preparing import prepare
     from axonal.data.rows import Rows
 
     random, rows = np.random.default_rng(0), 1_000_000
@@ -194,7 +195,7 @@ def interpreting(_: Path) -> Figures:
     frame["day"] = random.choice(pd.date_range("2015", "2025").strftime("%m/%d/%Y"), rows)
     y = frame.n0 + frame.n1 > 1
     jobs = (
-        lambda: prepare(Dataset(None, Rows.of(frame, y)), Guidance()),
+        lambda: prepare(Dataset(None, Rows.of(frame, y)), ReadOptions()),
         lambda: axonal.TabularClassifier().fit(frame, y),
     )
     own, whole = _median_seconds(*jobs, rounds=1)

@@ -14,8 +14,9 @@ from pyarrow import parquet
 
 from axonal import TabularRegressor
 from axonal.data.columns.encoding import Encoding
+from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
-from axonal.models.tabular.inputs import Beside, Reader, open_dataset
+from axonal.training.distributed.workers import LocalWorkers
 
 ROWS = 120
 CODES = ["size", "slot", "opened"]
@@ -166,7 +167,8 @@ def case(request):
 
 
 def learnt(X, y):
-    with open_dataset(Reader(ReadOptions(), CODES, False, 1, None), X, y, Beside()) as opened:
+    options = ReadOptions(column_types=dict.fromkeys(CODES, "category"))
+    with open_dataset(X, y, options, LocalWorkers(1), task="regression") as opened:
         rows = opened.dataset.whole()
     encoding = Encoding.learn(rows.table)
     assert len(encoding.needed) == 15

@@ -33,10 +33,24 @@ def _reading(
         list[str] | None,
         Option(metavar="WORD", help="A further word or number for a missing value. May repeat."),
     ] = None,
+    types: Annotated[
+        list[str] | None,
+        Option(
+            "--type",
+            metavar="COLUMN=TYPE",
+            help="Guess nothing about this column. TYPE is number, category, text, date, "
+            "duration or ignore. May repeat.",
+        ),
+    ] = None,
 ) -> ReadOptions:
-    return ReadOptions(
-        encoding, separator, header_row, skip_footer, decimal, date_order, sheet, missing or ()
-    )
+    declared = {}
+    for given in types or ():
+        name, sign, kind = given.rpartition("=")
+        if not sign:
+            raise ValueError(f"--type takes a column and a type, as in age=number, not {given!r}.")
+        declared[name] = kind
+    layout = encoding, separator, header_row, skip_footer
+    return ReadOptions(*layout, decimal, date_order, sheet, missing or (), declared)
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -46,10 +60,12 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def wrapped(**given: Any) -> None:
         with plain_messages():
-            reading = _reading(**{name: given.pop(name) for name in shared})
+            reading = _reading(**{name: given.pop(name) for name in shared if name in given})
         command(**given, reading=reading)
 
     parameters = [each for name, each in {**own, **shared}.items() if name != "reading"]
+    if command.__name__ != "train":  # A trained model has settled its columns' types.
+        parameters = [each for each in parameters if each.name != "types"]
     vars(wrapped)["__signature__"] = inspect.Signature(parameters)
     wrapped.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapped

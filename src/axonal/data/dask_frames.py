@@ -1,6 +1,6 @@
 """Dask DataFrames in and out. Only workers ever see their rows."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,18 +12,16 @@ from axonal.data.rows import Rows
 from axonal.data.table import Table, check_width
 from axonal.engine.buffers import Array
 
-_ROLES = ("y", "sample_weight", "groups", "exposure")
 
-
-def frame_partitions(client: Any, frame: Any, *beside: Any) -> Partitions:
-    """`beside` has the targets, weights, groups and exposure: Dask collections, names or None."""
+def frame_partitions(client: Any, frame: Any, y: Any, beside: Mapping[str, Any]) -> Partitions:
+    """The targets, and whatever is `beside` the rows, are Dask collections or names."""
     import dask.dataframe as dd
     from dask.delayed import delayed
 
     others: list[Any] = []
     named: list[Hashable] = []
-    for role, given in zip(_ROLES, beside, strict=True):
-        if given is not None and not isinstance(given, dd.Series | dd.DataFrame):
+    for role, given in {"y": y, **beside}.items():
+        if not isinstance(given, dd.Series | dd.DataFrame):
             names = given if isinstance(given, list) else [given]
             if not all(isinstance(name, Hashable) and name in frame.columns for name in names):
                 raise ValueError(
@@ -31,17 +29,15 @@ def frame_partitions(client: Any, frame: Any, *beside: Any) -> Partitions:
                     f"which are {list(frame.columns)[:20]}."
                 )
             given, named = frame[given], [*named, *names]
-        if given is not None and given.npartitions != frame.npartitions:
+        if given.npartitions != frame.npartitions:
             raise ValueError(f"X has {frame.npartitions} partitions, {role} {given.npartitions}.")
         others.append(given)
     frame = frame.drop(columns=named)
     check_width(len(frame.columns))
     # If Dask optimised them separately, a shuffle could run twice and order the rows differently.
-    pieces = [
-        [None] * frame.npartitions if each is None else each.to_delayed(optimize_graph=False)
-        for each in (frame, *others)
-    ]
-    parts = client.compute([delayed(_part)(*each) for each in zip(*pieces, strict=True)])
+    pieces = [each.to_delayed(optimize_graph=False) for each in (frame, *others)]
+    part = delayed(partial(_part, list(beside)))
+    parts = client.compute([part(*each) for each in zip(*pieces, strict=True)])
     lengths = client.gather(client.map(_length, parts))
     if not any(lengths):
         raise ValueError("The Dask DataFrame has no rows.")
@@ -52,13 +48,14 @@ def frame_partitions(client: Any, frame: Any, *beside: Any) -> Partitions:
     )
 
 
-def _part(frame: Any, *beside: Any) -> Rows | None:
-    for role, values in zip(_ROLES, beside, strict=True):
-        if values is not None and not values.index.equals(frame.index):
+def _part(roles: list[str], frame: Any, y: Any, *others: Any) -> Rows | None:
+    beside = dict(zip(roles, others, strict=True))
+    for role, values in {"y": y, **beside}.items():
+        if not values.index.equals(frame.index):
             raise ValueError(f"The partitions of X and {role} do not have the same index.")
     if not len(frame):
         return None
-    return Rows.of(frame, *beside)
+    return Rows.of(frame, y, **beside)
 
 
 def _length(part: Rows | None) -> int:

@@ -1,19 +1,22 @@
 """From cells as they were found to rows of values: the one path that every table takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.interpreter import Finding, Request, Role, interpret
-from axonal.data.columns.levels import level_of, without_levels
+from axonal.data.columns.levels import as_texts, level_of, without_levels
 from axonal.data.columns.profile import Profile
+from axonal.data.columns.specification import Ignored
 from axonal.data.columns.spelling import CellError, Spelling
 from axonal.data.dataset import Dataset
 from axonal.data.files.header import TOP_ROWS, is_units_row
-from axonal.data.options import ReadOptions
+from axonal.data.options import ReadOptions, find_column
+from axonal.data.origin import Origin
 from axonal.data.rows import Rows
 from axonal.data.table import as_objects, check_width
 from axonal.data.totals import summary_rows
@@ -56,8 +59,8 @@ class Preparation(NamedTuple):
         """Whether some words among the targets stand for none, so that their rows are left out."""
         return any(each.words or each.spelling.missing for each in self.targets.values())
 
-    def notes(self, merged: bool = False) -> list[str]:
-        """In sentences: one for each column or, if `merged`, one for the columns that agree."""
+    def notes(self) -> list[str]:
+        """In sentences, one for each column."""
         lines = ["Left out the first row, which holds units."] * self.has_units_row
         if self.summary_rows:
             which = (
@@ -70,13 +73,13 @@ class Preparation(NamedTuple):
             alike: dict[tuple[str, str], list[str]] = {}
             for name, finding in findings.items():
                 if note := "; ".join(finding.notes()):
-                    alike.setdefault((note, "" if merged else name), []).append(repr(name))
+                    alike.setdefault((note, ""), []).append(repr(name))
             for (note, _), names in alike.items():
                 lines.append(f"{kind}{'s' * (len(names) > 1)} {', '.join(names)}: {note}.")
         return lines
 
 
-def prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Preparation]:
+def _prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Preparation]:
     """Leaves out the rows that are no examples, and turns the others' cells into values."""
     check_width(dataset.columns)
     found = dataset.content
@@ -98,6 +101,99 @@ def prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Pr
         raise
     done = Preparation(inputs, targets, has_units, len(summary))
     return examples.map(Rows.labelled) if done.drops_targets else examples, done
+
+
+class Opened(NamedTuple):
+    """Rows of values, and what was found in reading them."""
+
+    dataset: Dataset[Any]
+    origin: Origin
+    notes: list[str]
+    """Sentences on the rows that were no data, and on the values that were reinterpreted."""
+    rows: int
+    """The rows of data, with or without a target."""
+    has_gaps: bool = False
+    """Whether rows may have been left out for lack of a target."""
+    layout: str = ""
+    """For a file, its kind and where its header is."""
+    empty_rows: int = 0
+
+    def warnings(self, encoding: Encoding) -> list[str]:
+        """All that was left out or reinterpreted, for a caller of `fit` to check."""
+        ignored = [c for c in encoding.columns if isinstance(c, Ignored)]
+        lines = [*self.notes, *encoding.notes()]
+        lines += [f"Column {column.name!r} is {column.describe()}." for column in ignored]
+        if self.has_gaps and (count := self.rows - self.dataset.count()):
+            lines.append(f"Left out {count:,} rows with no target.")
+        return lines
+
+    def find(self, wanted: str) -> str:
+        """The name of the column that a user means."""
+        return find_column(wanted, self.origin.names)
+
+
+_ROLES = {"category": Role.CODES, "text": Role.TEXT, "ignore": Role.TEXT, "date": Role.INPUT}
+
+
+def prepare(
+    dataset: Dataset[Any],
+    options: ReadOptions,
+    task: str | None = None,
+    drops_unlabelled: bool = False,
+    file: Any = None,
+    trained: Mapping[str, Spelling] | None = None,
+) -> Opened:
+    """Leaves out the rows that are no examples, and turns the others' cells into values."""
+    names = file.names if file else dataset.ask_partition(0, _names) or []
+    roles = dict.fromkeys(file.categorical if file else (), Role.CODES)
+    roles |= {
+        find_column(n, names): _ROLES.get(t, Role.NUMBER) for n, t in options.column_types.items()
+    }
+    target = Role.NUMBER if task == "regression" else None
+    if file and target is None:
+        target = {None: Role.TARGET, "labels": Role.LABEL}.get(task, Role.CLASS)
+    guidance = Guidance(
+        options,
+        roles,
+        target,
+        not drops_unlabelled,
+        trained=trained or {},
+        reads_inputs=trained is None,
+    )
+    if file:
+        guidance = replace(guidance, usual_decimal=file.usual_decimal, profiles=file.profiles)
+    count = sum(dataset.lengths)
+    dataset, done = _prepare(dataset, guidance)
+    left_out = done.summary_rows + done.has_units_row
+    if not file:
+        return Opened(
+            dataset, Origin(names, {}), done.notes(), count - left_out, done.drops_targets
+        )
+    if task == "classification":
+        dataset = dataset.map(_with_labels)
+    source = file.source
+    targets = {name: finding.spelling for name, finding in done.targets.items()}
+    origin = Origin(names, targets, source.separator, bool(source.names))
+    notes = ["Left out the row of units under the header."] * source.has_units_row + done.notes()
+    count = source.rows - source.empty_rows - left_out
+    return Opened(
+        dataset, origin, notes, count, done.drops_targets, source.description, source.empty_rows
+    )
+
+
+def _names(rows: Rows) -> list[str]:
+    return list(rows.table.columns)
+
+
+def _with_labels(rows: Rows) -> Rows:
+    return rows._replace(targets={name: _as_labels(y) for name, y in rows.targets.items()})
+
+
+def _as_labels(y: Array) -> Array:
+    """A file's whole numbers come as floats, and its other cells may be of several types."""
+    if y.dtype.kind == "f" and np.isfinite(y).all() and not (y % 1).any():
+        return y.astype(int)
+    return y if y.dtype.kind in "iu" else as_texts(y)
 
 
 def no_targets(names: Sequence[str]) -> ValueError:

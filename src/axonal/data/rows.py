@@ -1,8 +1,8 @@
 """A table with its targets, and whatever else goes along with each row."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from axonal.data.containers import as_table
 from axonal.data.table import Table, is_missing, joined, missing_cells
 from axonal.engine.buffers import Array
+
+_OWN_ROLES = ("weights", "groups", "exposure")
 
 
 class Rows(NamedTuple):
@@ -22,15 +24,11 @@ class Rows(NamedTuple):
     exposure: Array | None = None
     flat: bool = True
     """Whether a single target counts as a vector, and not as a matrix of one column."""
+    extras: Mapping[str, Array] = {}
+    """Any further values for each row, such as an "offset"."""
 
     @staticmethod
-    def of(
-        X: object,
-        y: ArrayLike,
-        weights: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        exposure: ArrayLike | None = None,
-    ) -> "Rows":
+    def of(X: object, y: ArrayLike, weights: Any = None, **beside: ArrayLike | None) -> "Rows":
         """From what a user hands to `fit`."""
         table = as_table(X)
         values = target_array(y, table.rows)
@@ -39,12 +37,24 @@ class Rows(NamedTuple):
         )
         if isinstance(weights, Real):
             weights = np.full(table.rows, weights)
-        beside = (
-            _for_each_row("sample_weight", weights, table.rows),
-            _for_each_row("groups", groups, table.rows),
-            _for_each_row("exposure", exposure, table.rows),
-        )
-        return Rows(table, targets, *beside, flat=values.ndim == 1)
+        arrays = {
+            role: _for_each_row("sample_weight" if role == "weights" else role, given, table.rows)
+            for role, given in {"weights": weights, **beside}.items()
+            if given is not None
+        }
+        return Rows(table, targets, flat=values.ndim == 1).with_beside(arrays)
+
+    @property
+    def beside(self) -> dict[str, Array]:
+        """The weights, groups, exposure and extras, as far as there are any."""
+        own = {role: getattr(self, role) for role in _OWN_ROLES}
+        return {role: v for role, v in {**own, **self.extras}.items() if v is not None}
+
+    def with_beside(self, values: Mapping[str, Array]) -> "Rows":
+        """With these in place of those entries of `beside`."""
+        extras = self.beside | dict(values)
+        own: dict[str, Any] = {role: extras.pop(role, None) for role in _OWN_ROLES}
+        return self._replace(**own, extras=extras)
 
     @property
     def columns(self) -> list[Array]:
@@ -62,11 +72,9 @@ class Rows(NamedTuple):
         """The rows for which `mask` is true."""
         if mask.all():
             return self
-        weights, groups, exposure = (
-            v if v is None else v[mask] for v in (self.weights, self.groups, self.exposure)
-        )
         targets = {name: y[mask] for name, y in self.targets.items()}
-        return Rows(self.table.take(mask), targets, weights, groups, exposure, self.flat)
+        taken = self._replace(table=self.table.take(mask), targets=targets)
+        return taken.with_beside({role: v[mask] for role, v in self.beside.items()})
 
     def labelled(self) -> "Rows":
         """Without the rows in which a target is missing."""
@@ -76,15 +84,10 @@ class Rows(NamedTuple):
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
         """The rows of all the parts, in order."""
-        tables, targets, weights, groups, exposure, flat = zip(*parts, strict=True)
-        return Rows(
-            Table.join(tables),
-            {name: joined([each[name] for each in targets]) for name in targets[0]},
-            None if weights[0] is None else joined(weights),
-            None if groups[0] is None else joined(groups),
-            None if exposure[0] is None else joined(exposure),
-            flat[0],
-        )
+        first, table = parts[0], Table.join([part.table for part in parts])
+        targets = {name: joined([part.targets[name] for part in parts]) for name in first.targets}
+        beside = {role: joined([part.beside[role] for part in parts]) for role in first.beside}
+        return first._replace(table=table, targets=targets).with_beside(beside)
 
 
 def target_array(y: ArrayLike, rows: int) -> Array:
@@ -100,9 +103,9 @@ def target_array(y: ArrayLike, rows: int) -> Array:
     return targets
 
 
-def _for_each_row(name: str, values: ArrayLike | None, rows: int) -> Array | None:
-    array = None if values is None else np.asarray(values)
-    if array is not None and array.shape != (rows,):
+def _for_each_row(name: str, values: ArrayLike, rows: int) -> Array:
+    array = np.asarray(values)
+    if array.shape != (rows,):
         raise ValueError(
             f"{name} needs one value for each of the {rows} rows, not the shape {array.shape}."
         )

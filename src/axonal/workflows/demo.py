@@ -3,7 +3,8 @@
 from sklearn.datasets import load_digits
 
 from axonal.data.dataset import Dataset
-from axonal.data.preparing import Guidance, prepare
+from axonal.data.options import ReadOptions
+from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.training.backend import thread_count
@@ -30,7 +31,7 @@ def demo(progress: bool = False) -> Assessment:
     digits = load_digits()
     table = Table(dict(zip(digits.feature_names, digits.data.T, strict=True)), len(digits.data))
     rows = Rows(table, {"digit": digits.target})
-    dataset, _ = prepare(Dataset(LocalWorkers(thread_count(None)), rows), Guidance())
+    dataset = prepare(Dataset(LocalWorkers(thread_count(None)), rows), ReadOptions()).dataset
     options = TrainOptions(preset="fast", progress=progress)
     _, result = fit_and_score(TrainingTable(dataset, Roles(), ["digit"]), options)
     result.file, result.layout, result.columns = "scikit-learn's digits", "8x8 images", {}

@@ -1,26 +1,18 @@
 """A saved model's scores on a labelled file."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from axonal.data.columns.interpreter import Role
-from axonal.data.columns.levels import level_of
-from axonal.data.columns.spelling import MISSING
-from axonal.data.dataset import Dataset
-from axonal.data.files.tables import ModelInput, guidance_for, open_input
+from axonal.data.files.tables import open_input
 from axonal.data.options import ReadOptions
-from axonal.data.preparing import Preparation, no_targets, prepare
-from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
-from axonal.training.distributed.workers import LocalWorkers
 from axonal.workflows import files
 from axonal.workflows.datasets import Roles
 from axonal.workflows.forecasts import forecasts
@@ -90,10 +82,15 @@ def evaluate(
             n and source.file.find(n) for n in (weight, exposure or origin.exposure)
         )
         roles = Roles(weight=weight, exposure=exposure)
-        source = files.with_amounts(source, loaded, options, roles.amounts)
-        rows, preparation = _labelled_rows(loaded, source, options, result, roles)
+        labels = [name for each in result.classes.values() for name in each]
+        opened = source.with_amounts(roles.amounts).examples(names, labels)
+    rows = opened.dataset.whole()
+    named = {n: class_names(rows.targets[n], each) for n, each in result.classes.items()}
+    rows = roles.weighed(rows._replace(targets=rows.targets | named))
+    if not rows.table.rows:
+        raise roles.no_rows(names)
     result.model = str(model)
-    result.record_reading(source.file, rows.table.rows, preparation, roles.amounts)
+    result.record_examples(str(file), opened, rows.table.rows, roles.amounts)
     found, guesses = forecasts(loaded, rows.table), _guesses_of_training(loaded)
     if guesses is None:
         result.notes.append("This model does not keep training's guess, so it is this file's own.")
@@ -121,30 +118,3 @@ def _guesses_of_training(model: TabularModel) -> list[Array] | None:
     if kept[0] is None:
         return None
     return [np.asarray(each) for each in (kept if is_classifier(model) else kept[0])]
-
-
-def _labelled_rows(
-    model: TabularModel, source: ModelInput, options: ReadOptions, result: Assessment, roles: Roles
-) -> tuple[Rows, Preparation]:
-    names, classes = result.targets, [name for each in result.classes.values() for name in each]
-    source.load(names, names if classes else ())
-    table = source.file.read([*model.encoding_.needed, *names, *roles.amounts])
-    rows = Rows(table, {name: table.columns.pop(name) for name in names})
-    trained = dict(zip(names, map(source.trained, model.origin_.targets.values()), strict=False))
-    missing = {word for spelling in trained.values() for word in spelling.missing}
-    role = Role.NUMBER
-    if is_classifier(model):
-        role = Role.LABEL if any(isinstance(name, str) for name in classes) else Role.CLASS
-        missing, trained = missing | (MISSING - set(map(level_of, classes))), {}
-    options = replace(options, missing=[*options.missing, *sorted(missing)])
-    guidance = guidance_for(source.file, options, target=role, trained=trained, reads_inputs=False)
-    dataset, preparation = prepare(Dataset(LocalWorkers(1), rows), guidance)
-    if (rows := dataset.whole()) is None:
-        raise no_targets(names)
-    targets = {
-        n: class_names(y, result.classes[n]) if classes else y for n, y in rows.targets.items()
-    }
-    rows = roles.weighed(Rows(source.read(rows.table, source.spellings()), targets))
-    if not rows.table.rows:
-        raise roles.no_rows(names)
-    return rows, preparation

@@ -1,16 +1,10 @@
 """Checks of the files that a command is given."""
 
-import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.specification import Quantity
-from axonal.data.columns.spelling import Spelling
 from axonal.data.files.parquet import find_files
-from axonal.data.files.tables import ModelInput
-from axonal.data.options import ReadOptions
 from axonal.models.base import imagenet
 from axonal.models.base.persistence import load
 from axonal.models.images.estimators import ImageClassifier, ImageModel
@@ -62,17 +56,3 @@ def load_for_files(path: PathLike) -> TabularModel | ImageModel:
             "in Python with axonal.load."
         )
     return model
-
-
-def with_amounts(
-    source: ModelInput, model: TabularModel, options: ReadOptions, names: Iterable[str]
-) -> ModelInput:
-    """The same input, which also reads these columns, such as the exposure, as numbers."""
-    columns, needed = model.encoding_.columns, model.encoding_.needed
-    added = [
-        Quantity(name, Spelling("number"), None, {}, False, -math.inf, math.inf)
-        for name in names
-        if name not in needed
-    ]
-    encoding = Encoding([*columns, *added], model.encoding_.named)
-    return ModelInput(source.file, encoding, model.origin_, options) if added else source

@@ -8,12 +8,12 @@ from sklearn.base import is_classifier
 
 from axonal.data.columns.levels import as_texts
 from axonal.data.files.header import Expected
-from axonal.data.files.reading import TableFile, open_table
+from axonal.data.files.reading import open_table
 from axonal.data.files.tables import read_table
 from axonal.data.image_folders import located
 from axonal.data.options import ReadOptions
 from axonal.data.pictures import SUFFIXES
-from axonal.data.preparing import Preparation
+from axonal.data.preparing import Opened
 from axonal.engine.buffers import Array
 from axonal.models.base.persistence import save
 from axonal.models.images.estimators import ImageModel
@@ -59,8 +59,8 @@ def image_features(column: str, options: TrainOptions) -> dict[str, str]:
 
 def train_on_table(
     table: TrainingTable,
-    file: TableFile,
-    preparation: Preparation,
+    file: Path,
+    opened: Opened,
     output: PathLike,
     options: TrainOptions,
     report: PathLike | None,
@@ -92,7 +92,7 @@ def train_on_table(
     result.columns |= {column: "images", **table.roles.left_out}
     save(model, output)
     notes, result.model = result.notes, str(output)
-    result.record_reading(file, table.rows, preparation)
+    result.record_examples(str(file), opened, table.rows)
     result.notes, result.unit = [*result.notes, *notes], "rows"
     if report:
         write_image_report(result, evidence, report)

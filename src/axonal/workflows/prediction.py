@@ -81,7 +81,7 @@ def predict(
     with open_input(file, loaded.encoding_, loaded.origin_, options, thread_count(jobs)) as source:
         kept = [source.file.find(name) for name in keep]
         exposure = loaded.origin_.exposure if loaded.origin_.exposure in source.file.names else None
-        source = files.with_amounts(source, loaded, options, filter(None, [exposure]))
+        source = source.with_amounts([exposure] if exposure else [])
 
         def batches() -> Iterator[dict[str, Array]]:
             for table, cells in source.batches(kept):

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.files.reading import TableFile
-from axonal.data.preparing import Preparation
+from axonal.data.preparing import Opened
 from axonal.data.table import Table
 from axonal.models.base.fitted_network import HasNetwork
 from axonal.models.base.persistence import load
@@ -51,24 +51,18 @@ class Assessment:
     evidence: Evidence | None = field(default=None, repr=False)
     """What the first of the scores rests on."""
 
-    def record_reading(
-        self,
-        file: TableFile,
-        labelled: int | None = None,
-        preparation: Preparation | None = None,
-        amounts: Sequence[str] = (),
+    def record_reading(self, file: TableFile) -> None:
+        """Notes how a file was read in which every row counts, even an empty one."""
+        self.file, self.layout, self.rows = file.path, file.source.description, file.source.rows
+        self.notes = ["Left out the row of units under the header."] * file.source.has_units_row
+
+    def record_examples(
+        self, file: str, opened: Opened, labelled: int, amounts: Sequence[str] = ()
     ) -> None:
-        """Notes how the file was read. Without `labelled`, every row counts, even an empty one."""
-        source, self.weighted_by = file.source, list(amounts)
-        self.file, self.layout, self.rows = file.path, source.description, source.rows
-        self.notes = ["Left out the row of units under the header."] * source.has_units_row
-        if labelled is not None and preparation:
-            others = source.empty_rows + preparation.summary_rows + preparation.has_units_row
-            self.rows, self.unlabelled_rows = labelled, source.rows - others - labelled
-            self.empty_rows, self.notes = (
-                source.empty_rows,
-                self.notes + preparation.notes(merged=True),
-            )
+        """Notes how a file was read of which only the rows with a target count."""
+        self.file, self.layout, self.weighted_by = file, opened.layout, list(amounts)
+        self.rows, self.unlabelled_rows = labelled, opened.rows - labelled
+        self.empty_rows, self.notes = opened.empty_rows, list(opened.notes)
 
     def count_surprises(self, encoding: Encoding, table: Table) -> None:
         """Counts the values in these rows that are unlike any in training."""

@@ -19,7 +19,7 @@ def configured(model: TabularModel, options: TrainOptions) -> TabularModel:
     """Sets the model's parameters from those options that do not depend on the table."""
     return model.set_params(
         memory_limit=options.memory_limit,
-        missing=list(options.reading.missing) or None,
+        **options.reading.parameters(),
         **options.shared_settings(),
         **options.loss_settings(),
     )

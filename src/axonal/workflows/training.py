@@ -2,21 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from axonal.data.columns.interpreter import Role
 from axonal.data.columns.photos import rows_beside_file
-from axonal.data.dataset import Dataset
-from axonal.data.files import tables
-from axonal.data.files.header import Expected
-from axonal.data.files.reading import STANDARD_INPUT, TableFile, open_table
-from axonal.data.files.scratch import scratch_folder
-from axonal.data.preparing import Preparation, prepare
-from axonal.data.rows import Rows
+from axonal.data.files.reading import STANDARD_INPUT
+from axonal.data.opening import open_dataset
+from axonal.data.preparing import Opened
 from axonal.models.base.persistence import save
 from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.regressor import TabularRegressor
@@ -24,7 +18,7 @@ from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
 from axonal.training.checkpoint import removing_checkpoints
 from axonal.training.distributed.cluster import Cluster
-from axonal.training.distributed.workers import LocalWorkers, Workers
+from axonal.training.distributed.workers import LocalWorkers
 from axonal.workflows.assessing import fit_and_score
 from axonal.workflows.datasets import Roles, TrainingTable
 from axonal.workflows.files import check_outputs, refuse_for_images
@@ -32,9 +26,6 @@ from axonal.workflows.options import TrainOptions as TrainOptions
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment
 from axonal.workflows.templates import configured
-
-_TARGET_ROLES = {"regression": Role.NUMBER, "classification": Role.CLASS, None: Role.TARGET}
-_STREAMED_MEGABYTES = 400
 
 
 @removing_checkpoints()
@@ -82,20 +73,23 @@ def train(
     check_outputs([output, report, options.checkpoint], [file])
     options = replace(options, task=options.implied_task())
     check_parameters(configured(TabularRegressor(), options))
-    with _open_table(
-        Path(file), [target] if isinstance(target, str) else target, options
-    ) as opened:
+    with _open_table(Path(file), [target] if isinstance(target, str) else target, options) as (
+        table,
+        opened,
+    ):
         if options.image:
             from axonal.workflows import images_table
 
-            if images_table.suits_image_estimator(opened.table, options):
-                return images_table.train_on_table(*opened, output, options, report)
-        model, result = fit_and_score(opened.table, options)
-    origin, roles = tables.origin_of(opened.file, opened.preparation), opened.table.roles
+            if images_table.suits_image_estimator(table, options):
+                return images_table.train_on_table(
+                    table, Path(file), opened, output, options, report
+                )
+        model, result = fit_and_score(table, options)
+    origin, roles = opened.origin, table.roles
     model.origin_ = replace(origin, weight=roles.weight, exposure=roles.exposure)
     save(model, output)
     result.model = str(output)
-    result.record_reading(opened.file, opened.table.rows, opened.preparation, roles.amounts)
+    result.record_examples(str(file), opened, table.rows, roles.amounts)
     result.notes += model.encoding_.notes()
     if report:
         write_report(result, model, report)
@@ -110,63 +104,50 @@ def _default_output(file: Path) -> Path:
     return Path(path.name.removesuffix(".gz") or "model").with_suffix(".axonal")
 
 
-class _Opened(NamedTuple):
-    table: TrainingTable
-    file: TableFile
-    preparation: Preparation
-
-
 @contextmanager
-def _open_table(path: Path, wanted: Sequence[str], options: TrainOptions) -> Iterator[_Opened]:
+def _open_table(
+    path: Path, wanted: Sequence[str], options: TrainOptions
+) -> Iterator[tuple[TrainingTable, Opened]]:
     threads = thread_count(options.jobs)
-    # A small number may be a position, and a larger one, such as a year, is a name.
-    expected = Expected([name for name in wanted if not (name.isdigit() and len(name) < 4)])
-    with ExitStack() as stack:
-        file = stack.enter_context(open_table(path, options.reading, expected, threads))
-        targets, roles, codes = _find_columns(file, wanted, options)
-        kept = (roles.group, roles.moment, *roles.amounts)
-        inputs = [
-            n for n in file.names if n not in targets and (n in kept or n not in roles.dropped)
-        ]
-        file.load(
-            [*inputs, *targets],
-            [*codes, *(roles.text or ()), *targets * (options.task == "classification")],
-        )
-        workers: Workers = LocalWorkers(threads)
-        if options.scheduler:
-            workers = stack.enter_context(Cluster.at(options.scheduler))
-            if file.source.needs_sharing:
-                file.source.share(stack.enter_context(scratch_folder(path.absolute().parent)))
-        dataset = Dataset.of(
-            workers, tables.partitions(file, inputs, targets), options.memory_limit
-        )
-        if dataset.streams:
-            file.database.make_room(len(inputs), _STREAMED_MEGABYTES)
-        guidance = tables.guidance_for(
-            file,
-            options.reading,
-            roles=dict.fromkeys(roles.text or (), Role.TEXT)
-            | dict.fromkeys(codes, Role.CODES)
-            | dict.fromkeys(roles.amounts, Role.NUMBER),
-            target=_TARGET_ROLES[options.task],
-        )
-        dataset, preparation = prepare(dataset, guidance)
-        if roles.moment and preparation.inputs[roles.moment].spelling.kind == "text":
+    types = {
+        **{name: "ignore" for name in options.drop if name != options.time_column},
+        **dict.fromkeys(options.text, "text"),
+        **dict.fromkeys([*options.categorical, options.image, options.group], "category"),
+        **dict.fromkeys([options.weight, options.exposure], "number"),
+        **options.reading.column_types,
+    }
+    reading = replace(options.reading, column_types={n: t for n, t in types.items() if n})
+    with (
+        Cluster.at(options.scheduler)
+        if options.scheduler
+        else nullcontext(LocalWorkers(threads)) as workers,
+        open_dataset(
+            path,
+            list(wanted) if len(wanted) > 1 else wanted[0],
+            reading,
+            workers,
+            task=options.task,
+            drops_unlabelled=True,
+            threads=threads,
+            memory_limit=options.memory_limit,
+        ) as opened,
+    ):
+        targets, roles = _find_columns(opened, wanted, options)
+        dataset = opened.dataset
+        if roles.image:
+            dataset = dataset.map(partial(rows_beside_file, path, [roles.image]))
+        table = TrainingTable(dataset, roles, targets)
+        if roles.moment and table.sample.table.columns[roles.moment].dtype == object:
             raise ValueError(
                 f"--time-column needs dates or numbers, and {roles.moment!r} has text."
             )
-        if roles.image:
-            dataset = dataset.map(partial(rows_beside_file, path, [roles.image]))
-        if isinstance(dataset.content, Rows):
-            # The rows are in memory, so DuckDB's copy can be freed before the fits.
-            stack.close()
-        yield _Opened(TrainingTable(dataset, roles, targets), file, preparation)
+        yield table, opened
 
 
 def _find_columns(
-    file: TableFile, target: Sequence[str], options: TrainOptions
-) -> tuple[list[str], Roles, list[str]]:
-    """The targets, the other columns that were named, and those that hold codes."""
+    file: Opened, target: Sequence[str], options: TrainOptions
+) -> tuple[list[str], Roles]:
+    """The targets, and the other columns that were named."""
 
     def find(wanted: Sequence[str | None]) -> list[str]:
         return list(dict.fromkeys(file.find(each) for each in wanted if each is not None))
@@ -191,4 +172,4 @@ def _find_columns(
     roles = roles._replace(image=options.image and file.find(options.image))
     if roles.image in (*targets, *roles.left_out, *filter(None, [moment])):
         raise ValueError(f"{roles.image!r} cannot be --image and have another role too.")
-    return targets, roles, find([*options.categorical, options.image, group])
+    return targets, roles

@@ -12,7 +12,8 @@ from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import Scale
 from axonal.data.containers import as_table
 from axonal.data.dataset import Dataset
-from axonal.data.preparing import Guidance, prepare
+from axonal.data.options import ReadOptions
+from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
 from axonal.models.tabular.features import FeatureSettings, learn_inputs
 
@@ -49,7 +50,7 @@ NEW, NEW_Y = orders(500, 1)
 
 
 def learnt(X, y, weights=None, **settings):
-    rows = prepare(Dataset(None, Rows(as_table(X), {"y": np.asarray(y)}, weights)), Guidance())
+    rows = prepare(Dataset(None, Rows(as_table(X), {"y": np.asarray(y)}, weights)), ReadOptions())
     return learn_inputs(FeatureSettings(False, 0, **settings), rows[0].whole())
 
 

@@ -17,8 +17,9 @@ from axonal.data.columns.encoding import Encoding
 from axonal.data.containers import as_table
 from axonal.data.dataset import Dataset
 from axonal.data.files import reading
+from axonal.data.options import ReadOptions
 from axonal.data.partitions import Partitions
-from axonal.data.preparing import Guidance, prepare
+from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
 from axonal.data.splitting import keys
 from axonal.models.tabular import recipe
@@ -119,7 +120,7 @@ def test_a_survey_finds_what_its_sample_misses(monkeypatch):
     monkeypatch.setattr(survey, "_KEPT_VALUES", 500)
     frame = FRAME.assign(flag=np.arange(4000) == 3999, late=1.0 + np.arange(4000) % 2)
     frame.loc[3998, ["late", "city", "income"]] = np.nan, "Oslo", 1e9
-    rows = prepare(Dataset(None, Rows(as_table(frame), {})), Guidance())[0].whole()
+    rows = prepare(Dataset(None, Rows(as_table(frame), {})), ReadOptions())[0].whole()
     pieces = (rows.take(np.arange(4000) // 500 == n) for n in range(8))
     merged = survey.Survey.merge(
         [survey.Survey.of(p, survey.sample_mask(500, n, 4000, 9)) for n, p in enumerate(pieces)]
@@ -205,7 +206,7 @@ def test_mistakes_are_named(monkeypatch):
     model, file = TabularRegressor(**STREAMED), stored(FRAME.assign(y=Y, zero=0))
     for arguments, message in [
         ((Y,), "y must name its columns"),
-        (("spending",), "y must name its columns"),
+        (("spending",), "no column .spending."),
         (("age",), "y is missing"),
         (("y", "zero"), "weight zero"),
     ]:

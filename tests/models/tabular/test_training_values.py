@@ -14,7 +14,8 @@ from axonal.data.columns.rounding import rounded_range
 from axonal.data.columns.specification import Scale
 from axonal.data.containers import as_table
 from axonal.data.dataset import Dataset
-from axonal.data.preparing import Guidance, prepare
+from axonal.data.options import ReadOptions
+from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
 
 RANDOM = np.random.default_rng(0)
@@ -23,7 +24,7 @@ TENTH = np.arange(600) % 10 == 0
 
 
 def prepared(columns):
-    return prepare(Dataset(None, Rows(as_table(columns), {})), Guidance())[0].whole()
+    return prepare(Dataset(None, Rows(as_table(columns), {})), ReadOptions())[0].whole()
 
 
 def surveyed(rows):

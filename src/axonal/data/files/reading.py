@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from difflib import get_close_matches
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
@@ -23,7 +22,7 @@ from axonal.data.files.json_lines import JsonFile
 from axonal.data.files.scratch import scratch_folder
 from axonal.data.files.source import FETCHED_CELLS, Slice, Source
 from axonal.data.files.text import TextFile
-from axonal.data.options import ReadOptions
+from axonal.data.options import ReadOptions, find_column
 from axonal.data.table import Table
 from axonal.store.atomic import PathLike
 
@@ -31,7 +30,6 @@ STANDARD_INPUT = "-"
 
 # As in the row groups that DuckDB writes.
 _SLICE_ROWS = 122_880
-_LISTED_NAMES = 20
 _JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 # What a pipe holds, by how it starts.
 _SIGNATURES = {
@@ -136,23 +134,7 @@ class TableFile:
 
     def find(self, wanted: str, by_position: bool = True) -> str:
         """Spaces and letter case do not count. A number that is no name is a position, from 1."""
-        # In an ASCII locale, the bytes of an argument arrive escaped.
-        wanted = wanted.encode(errors="surrogateescape").decode(errors="replace")
-        known, key = {folded(name): name for name in self.names}, folded(wanted)
-        if key in known:
-            return known[key]
-        if by_position and key.isdecimal() and 1 <= int(key) <= len(self.names):
-            return self.names[int(key) - 1]
-        if near := get_close_matches(key, known, 1):
-            raise ValueError(f"The file has no column {wanted!r}. Did you mean {known[near[0]]!r}?")
-        listed = ", ".join(map(repr, self.names[:_LISTED_NAMES]))
-        # A title and a footer can make a table of two columns pass for a single one.
-        footer = ", and for a note under the last row, --skip-footer" * (len(self.names) == 1)
-        raise ValueError(
-            f"The file has no column {wanted!r}, only {listed}"
-            f"{', ...' * (len(self.names) > _LISTED_NAMES)}. If that is not its header, set "
-            f"--header-row or --separator{footer}."
-        )
+        return find_column(wanted, self.names, by_position)
 
     def load(self, names: Sequence[str], verbatim: Collection[str] = ()) -> None:
         """Text in the `verbatim` columns is sure to come as it is written."""

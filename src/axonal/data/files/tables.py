@@ -4,26 +4,23 @@ import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.interpreter import Request, Role, interpret
-from axonal.data.columns.levels import folded
+from axonal.data.columns.interpreter import Request, interpret
+from axonal.data.columns.levels import folded, level_of
 from axonal.data.columns.photos import beside_file
 from axonal.data.columns.profile import Profile
 from axonal.data.columns.specification import Quantity
-from axonal.data.columns.spelling import Spelling
+from axonal.data.columns.spelling import MISSING, Spelling
 from axonal.data.dataset import Dataset
 from axonal.data.files.header import Expected
 from axonal.data.files.reading import TableFile, open_table
-from axonal.data.files.source import Slice
 from axonal.data.options import ReadOptions
 from axonal.data.origin import Origin
-from axonal.data.partitions import Partitions
-from axonal.data.preparing import Guidance, Preparation, prepare
+from axonal.data.preparing import Opened, no_targets, prepare
 from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
@@ -56,8 +53,8 @@ def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
     with open_table(path, reading, threads=cpu_count()) as file:
         file.load(file.names)
         found: Dataset[Any] = Dataset(None, Rows(file.read(file.names), {}))
-        dataset, preparation = prepare(found, guidance_for(file, reading))
-    for note in preparation.notes():
+        dataset, _, notes, *_ = prepare(found, reading, file=file)
+    for note in notes:
         warnings.warn(note, stacklevel=2)
     return {name: _trimmed(cells) for name, cells in dataset.whole().table.columns.items()}
 
@@ -68,33 +65,6 @@ def _trimmed(cells: Array) -> Array:
         c: c.strip() or None for c in set(listed) if isinstance(c, str) and c != (c.strip() or None)
     }
     return np.fromiter(map(changed.get, listed, listed), object, len(listed)) if changed else cells
-
-
-def guidance_for(file: TableFile, options: ReadOptions, **known: Any) -> Guidance:
-    """What the loaded file itself says about its columns, beside what is `known`."""
-    roles = dict.fromkeys(file.categorical, Role.CODES) | known.pop("roles", {})
-    return Guidance(
-        options, roles, usual_decimal=file.usual_decimal, profiles=file.profiles, **known
-    )
-
-
-def partitions(
-    file: TableFile, inputs: Sequence[str], targets: Sequence[str], flat: bool = True
-) -> Partitions:
-    """The rows that are not empty, once these columns are loaded."""
-    slices, lengths = zip(*file.slices([*inputs, *targets], keep_empty=False), strict=True)
-    return Partitions(slices, lengths, len(inputs) + len(targets), (partial(_rows, targets, flat),))
-
-
-def _rows(targets: Sequence[str], flat: bool, piece: Slice, number: int) -> Rows:
-    table = piece.read()
-    return Rows(table, {name: table.columns.pop(name) for name in targets}, flat=flat)
-
-
-def origin_of(file: TableFile, preparation: Preparation) -> Origin:
-    """What a model that is trained on `file` remembers of that file."""
-    targets = {name: finding.spelling for name, finding in preparation.targets.items()}
-    return Origin(file.names, targets, file.source.separator, bool(file.source.names))
 
 
 class ModelInput:
@@ -167,6 +137,35 @@ class ModelInput:
         for piece, _ in self.file.slices(names, keep_empty=True):
             cells = piece.read()
             yield self.read(cells, spellings), cells
+
+    def with_amounts(self, names: Sequence[str]) -> "ModelInput":
+        """The same input, which also reads these columns, such as the exposure, as numbers."""
+        columns, needed = self._encoding.columns, self._encoding.needed
+        added = [
+            Quantity(name, Spelling("number"), None, {}, False, -np.inf, np.inf)
+            for name in names
+            if name not in needed
+        ]
+        encoding = Encoding([*columns, *added], self._encoding.named)
+        return ModelInput(self.file, encoding, self._origin, self._options) if added else self
+
+    def examples(self, targets: Sequence[str], classes: Sequence[object] = ()) -> Opened:
+        """The rows that have these targets, in memory. `classes` are those of all targets."""
+        self.load(targets, targets if classes else ())
+        table = self.file.read([*self._encoding.needed, *targets])
+        rows = Rows(table, {name: table.columns.pop(name) for name in targets})
+        trained = dict(zip(targets, map(self.trained, self._origin.targets.values()), strict=False))
+        missing, task = {word for each in trained.values() for word in each.missing}, "regression"
+        if classes:
+            task = "labels" if any(isinstance(name, str) for name in classes) else "classification"
+            missing, trained = missing | (MISSING - set(map(level_of, classes))), {}
+        options = replace(self._options, missing=[*self._options.missing, *sorted(missing)])
+        dataset: Dataset[Any] = Dataset(None, rows)
+        opened = prepare(dataset, options, task, True, self.file, trained)
+        if (rows := opened.dataset.whole()) is None:
+            raise no_targets(targets)
+        rows = rows._replace(table=self.read(rows.table, self.spellings()))
+        return opened._replace(dataset=replace(dataset, content=rows))
 
     def read(self, cells: Table, spellings: Mapping[str, Spelling]) -> Table:
         """Some of its rows as values."""

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY
 from functools import partial
 from itertools import cycle, islice
 from numbers import Integral
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
@@ -22,8 +22,8 @@ from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.photos import rows_beside_file
 from axonal.data.dask_frames import map_rows
 from axonal.data.dataset import Dataset
-from axonal.data.options import ReadOptions
 from axonal.data.origin import Origin
+from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
@@ -43,10 +43,9 @@ from axonal.models.tabular.image_features import weights_by_column
 from axonal.models.tabular.inputs import (
     Beside,
     Column,
-    Reader,
+    ReadingParameters,
     TableLike,
     is_path,
-    open_dataset,
 )
 from axonal.models.tabular.planning import Settings
 from axonal.models.tabular.recipe import GPU_REPEATS, PRESETS, Style
@@ -55,11 +54,9 @@ from axonal.models.tabular.tasks import Task
 from axonal.training.backend import Backend, thread_count
 from axonal.training.distributed.workers import Workers
 
-_NO_OPTIONS = ReadOptions()
-
 
 @estimator
-class TabularModel(EpochControls, Estimator):
+class TabularModel(ReadingParameters, EpochControls, Estimator):
     """An ensemble of networks, with the reading and encoding of a table's columns.
 
     Parameters
@@ -81,23 +78,9 @@ class TabularModel(EpochControls, Estimator):
         For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
         only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two
         classes, it is about the probability of the positive one.
-    memory_limit
-        A file or Dask DataFrame that would need more gigabytes than this is streamed. By default,
-        half of the memory.
-    categorical_features
-        The names or positions of columns that hold codes, whatever their cells look like.
-    text_features
-        The names or positions of columns of free text. By default they are found from the data,
-        and with an empty list no column is read as text.
     image_features
         The names of columns of paths to photos, which a pretrained ResNet-50 looks at. A dict gives
         each name its own weights, as `pretrained` does in `ImageClassifier`.
-    missing
-        Further words or numbers that stand for a missing value, such as "refused" or -999.
-    decimal
-        The decimal mark, for text such as "1.234" that can be read in two ways.
-    date_order
-        The order of day, month and year, for text such as "01/02/03".
     callback
         Gets the estimator each time that a member has been validated, with that member's curves so
         far in `loss_curve_` and `validation_loss_curve_`. It stops training by returning True.
@@ -135,13 +118,7 @@ class TabularModel(EpochControls, Estimator):
     learning_rate: Positive | None = None
     dropout: BelowOne | None = None
     monotonic_cst: dict[Any, int] | Annotated[Sequence[int], "array-like"] | None = None
-    memory_limit: Positive | None = None
-    categorical_features: Annotated[Sequence[Any], "array-like"] | None = None
-    text_features: Annotated[Sequence[Any], "array-like"] | None = None
     image_features: dict[Any, Any] | Annotated[Sequence[Any], "array-like"] | None = None
-    missing: Annotated[Sequence[str | float], "array-like"] | str | float | int | None = None
-    decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     random_state: Seed = 0
     n_jobs: Jobs = None
     device: Device = "cpu"
@@ -190,7 +167,7 @@ class TabularModel(EpochControls, Estimator):
 
         It warns of each column that it leaves out, or whose values it reinterprets.
         """
-        return self._fit(X, y, Beside(sample_weight, groups), X_val, y_val)
+        return self._fit(X, y, {"weights": sample_weight, "groups": groups}, X_val, y_val)
 
     def _fit(
         self, X: TableLike, y: Column, beside: Beside, X_val: TableLike, y_val: ArrayLike | None
@@ -201,25 +178,15 @@ class TabularModel(EpochControls, Estimator):
             validation = checked_rows(Rows.of(X_val, required_targets(self, y_val)))
         if y is None and (is_path(X) or is_dask_dataframe(X)):
             raise ValueError(f"y must name the column that the {name} is to predict.")
-        threads, is_class = thread_count(self.n_jobs), is_classifier(self)
-        reader = Reader(
-            self.read_options(),
-            self.categorical_features,
-            is_class,
-            threads,
-            self.memory_limit,
-            self.text_features,
-        )
-        with (
-            Transaction(self),
-            open_dataset(reader, X, required_targets(self, y), beside) as opened,
-        ):
+        if not isinstance(X, Opened):
+            y = required_targets(self, y)
+        with Transaction(self), self._open(X, y, beside, thread_count(self.n_jobs)) as opened:
             dataset, photos = opened.dataset, list(weights_by_column(self.image_features))
             if photos and is_path(X):
                 dataset = dataset.map(partial(rows_beside_file, X, photos))
             self.fit_dataset(dataset, began, validation)
-            self.origin_ = opened.origin or self.origin_
-            for note in opened.notes(self.encoding_):
+            self.origin_ = opened.origin if opened.origin.targets else self.origin_
+            for note in () if isinstance(X, Opened) else opened.warnings(self.encoding_):
                 warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
 
@@ -308,18 +275,6 @@ class TabularModel(EpochControls, Estimator):
     def _report(self, member: int, curve: Array) -> object:
         self._record(curve)
         return self.callback and self.callback(self)
-
-    def read_options(self) -> ReadOptions:
-        """What the parameters say about reading cells.
-
-        Returns
-        -------
-        ReadOptions
-            With `missing`, `decimal` and `date_order`.
-        """
-        if self.missing is None and self.decimal is None and self.date_order is None:
-            return _NO_OPTIONS
-        return ReadOptions(decimal=self.decimal, date_order=self.date_order, missing=self.missing)  # type: ignore[arg-type]
 
     def _by_rows(
         self, method: Callable[[Table], Array], X: TableLike, labels: Callable[[], Any]

@@ -17,7 +17,7 @@ from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import InnerShare, one_of
 from axonal.models.base.sklearn_private import Interval
 from axonal.models.tabular.exposure import checked_exposure
-from axonal.models.tabular.inputs import Beside, Column, TableLike, is_lazy
+from axonal.models.tabular.inputs import Column, TableLike, is_lazy
 from axonal.models.tabular.losses import NAMES, Family
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.targets import QuantityTarget
@@ -81,7 +81,8 @@ class TabularRegressor(RegressorMixin, TabularModel):
             The time or amount at risk over which each target was counted, or the name of that
             column. The model then learns the rate for an exposure of 1, and `y_val` holds rates.
         """
-        return self._fit(X, y, Beside(sample_weight, groups, exposure), X_val, y_val)
+        beside = {"weights": sample_weight, "groups": groups, "exposure": exposure}
+        return self._fit(X, y, beside, X_val, y_val)
 
     def predict(self, X: TableLike, exposure: ArrayLike | None = None) -> Array:
         """The predictions. Unless they follow a trend over dates, they stay in the range of `y`.

@@ -1,0 +1,91 @@
+"""Opens whatever is to be learnt from, for the commands and for `fit` alike."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from narwhals.dependencies import is_dask_dataframe
+
+from axonal.data.dask_frames import frame_partitions
+from axonal.data.dataset import Dataset
+from axonal.data.files.header import Expected
+from axonal.data.files.scratch import scratch_folder
+from axonal.data.options import ReadOptions, find_column
+from axonal.data.partitions import Partitions
+from axonal.data.preparing import Opened, prepare
+from axonal.data.rows import Rows
+
+_STREAMED_MEGABYTES = 400
+
+
+def is_path(X: object) -> bool:
+    """Whether it names a file."""
+    return isinstance(X, str | os.PathLike)
+
+
+@contextmanager
+def open_dataset(
+    X: Any,
+    y: Any,
+    options: ReadOptions,
+    workers: Any,
+    *,
+    task: str | None = None,
+    beside: Mapping[str, Any] | None = None,
+    drops_unlabelled: bool = False,
+    threads: int = 1,
+    memory_limit: float | None = None,
+) -> Iterator[Opened]:
+    """A file, a table in memory or a Dask DataFrame, with its cells read as values.
+
+    `task` is "classification", "regression", or None for whichever the targets suggest. `beside`
+    has values for each row, under the names that `Rows.of` gives them. A file stays open for as
+    long as it may be streamed.
+    """
+    if not is_path(X):
+        if is_dask_dataframe(X):
+            parts = frame_partitions(workers.client, X, y, beside or {})
+            dataset = Dataset.of(workers, parts, memory_limit)
+        else:
+            dataset = Dataset(workers, Rows.of(X, y, **beside or {}))
+        yield prepare(dataset, options, task, drops_unlabelled)
+        return
+    from axonal.data.files.reading import open_table
+
+    wanted = y if isinstance(y, list) else [y]
+    if not all(isinstance(name, str) for name in wanted):
+        raise ValueError("With a file, y must name its columns.")
+    # A small number may be a position, and a larger one, such as a year, is a name.
+    expected = Expected([name for name in wanted if not (name.isdigit() and len(name) < 4)])
+    with ExitStack() as stack:
+        file = stack.enter_context(open_table(X, options, expected, threads))
+        targets = list(dict.fromkeys(map(file.find, wanted)))
+        inputs = [name for name in file.names if name not in targets]
+        types = {
+            file.find(name) if isinstance(name, str) else find_column(name, inputs): kind
+            for name, kind in options.column_types.items()
+        }
+        verbatim = [name for name, kind in types.items() if kind != "number"]
+        file.load(file.names, verbatim + targets if task == "classification" else verbatim)
+        if workers is not None and workers.keeps_rows and file.source.needs_sharing:
+            file.source.share(stack.enter_context(scratch_folder(Path(X).absolute().parent)))
+        slices, lengths = zip(*file.slices(file.names, keep_empty=False), strict=True)
+        step = partial(_with_targets, targets, not isinstance(y, list))
+        parts = Partitions(slices, lengths, len(file.names), (step,))
+        dataset = Dataset.of(workers, parts, memory_limit)
+        if dataset.streams:
+            file.database.make_room(len(inputs), _STREAMED_MEGABYTES)
+        options = replace(options, column_types=types)
+        opened = prepare(dataset, options, task, drops_unlabelled, file)
+        if isinstance(opened.dataset.content, Rows):
+            stack.close()  # Frees DuckDB's copy before the fit.
+        yield opened
+
+
+def _with_targets(targets: Sequence[str], flat: bool, piece: Any, number: int) -> Rows:
+    table = piece.read()
+    return Rows(table, {name: table.columns.pop(name) for name in targets}, flat=flat)

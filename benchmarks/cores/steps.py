@@ -13,6 +13,7 @@ from axonal.engine.cpu.planning.lowering import Work
 from axonal.engine.cpu.planning.phases import Shares
 from axonal.engine.cpu.planning.schedule import Schedule
 from axonal.engine.cpu.runtime.executor import CpuExecutor
+from axonal.engine.cpu.runtime.loading import LoadedSchedule
 from axonal.engine.cpu.runtime.runner import Call
 from axonal.engine.ops import Op
 from benchmarks.cores.traffic import Caches
@@ -56,14 +57,15 @@ def task_seconds(executor: CpuExecutor, arguments: tuple, threads: int) -> list[
     ]
     feeds, order, settings = arguments
     order = np.arange(len(feeds[0])) if order is None else order
-    samples, usual = [], plan.schedule(1)
-    plan.schedules[1] = Schedule((), stamped, plan.layout)
+    samples, loaded = [], executor.loaded
+    schedule = Schedule((), stamped, plan.layout, plan.schedule(threads).records)
+    loaded.schedules[1] = LoadedSchedule(schedule, loaded.addresses)
     for sample in range(_SAMPLES):
         stamps.fill(0)
         rows = np.take(order, np.arange(size) + sample * size, mode="wrap")
         executor.run(feeds, rows, None if settings is None else settings[:1])
         samples.append(np.diff(stamps @ [10**9, 1])[:, 0] * 1e-9)
-    plan.schedules[1] = usual
+    del loaded.schedules[1]
     return np.split(np.median(samples, 0), np.cumsum([len(tasks) for tasks in phases])[:-1])
 
 

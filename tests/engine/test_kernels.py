@@ -151,10 +151,10 @@ def test_work_on_the_weights_alone_follows_them_unless_they_are_fixed(
     np.testing.assert_allclose(predictor(inputs), 1 if fixed_weights else 2, rtol=1e-4)
 
 
-def logical_views(plan):
+def logical_views(executor):
     """The part of each scratch array that belongs to its buffer."""
-    for buffer, stored in plan.memory.scratch.items():
-        axis = plan.layout.inner_axis(buffer)
+    for buffer in executor.plan.memory.scratch:
+        stored, axis = executor.loaded.stored(buffer), executor.plan.layout.inner_axis(buffer)
         halved = paired_axis(buffer) == axis
         size = buffer.shape[axis]
         yield stored if size == ROWS else stored[..., : (size + halved) >> halved]
@@ -179,7 +179,7 @@ def assert_guards_hold(layers, inputs, batch, bfloat16):
     examples = random_examples(2 * batch + 1, inputs, 3, np.float32)
     network = new_network(layers, inputs, np.float32)
     trainer = new_trainer(network, examples, batch, Backend(bfloat16=bfloat16), Adam(), l2=0.1)
-    groups = [network.weights, trainer.optimizer.state, list(logical_views(trainer.executor.plan))]
+    groups = [network.weights, trainer.optimizer.state, list(logical_views(trainer.executor))]
     guard = np.uint32(0x7FC0BEEF)  # A NaN, which would spread to the loss.
     for views in groups:
         saved = [view.copy() for view in views]

@@ -16,6 +16,7 @@ from support import (
 from axonal import nn
 from axonal.engine.cpu.planning.cutting import ranges
 from axonal.engine.cpu.planning.schedule import Schedule
+from axonal.engine.cpu.runtime.loading import LoadedSchedule
 from axonal.engine.cpu.runtime.threads import Pacer
 from axonal.formulas.updates import Adam, Muon
 from axonal.training.backend import Backend
@@ -36,7 +37,8 @@ def bits_after_training(layers, examples, batch, bfloat16, rule, threads, real):
         executor.thread_choices = lambda *_: [threads]
     else:
         reordered = backwards(schedule.opening), backwards(schedule.phases)
-        plan.schedules[1] = Schedule(*reordered, plan.layout)
+        reordered = Schedule(*reordered, plan.layout, schedule.records)
+        executor.loaded.schedules[1] = LoadedSchedule(reordered, executor.loaded.addresses)
     loss = trainer.epoch(examples, threads=threads if real else 1, rate=0.001)
     return loss, [weights.tobytes() for weights in network.weights]
 

@@ -75,12 +75,12 @@ def test_two_tables_with_one_gradient_both_learn(executor):
 
 def test_no_step_holds_a_gradient_of_the_whole_table():
     trainer, _ = train(Vectors(9000), codes(40, 9000), 8)
-    assert max(array.size for array in trainer.executor.plan.memory.scratch.values()) < 9000
+    assert max(np.prod(shape) for _, shape in trainer.executor.plan.memory.scratch.values()) < 9000
 
 
 def test_the_same_bits_on_any_number_of_threads():
     runs = [train(Vectors(9000), codes(9000, 9000), 256, threads=n, hidden=900) for n in (1, 2, 5)]
-    assert is_lazy(runs[0][0]) and 2 in runs[1][0].executor.plan.schedules
+    assert is_lazy(runs[0][0]) and 2 in runs[1][0].executor.loaded.schedules
     assert len({b"".join(array.tobytes() for array in arrays) for _, arrays in runs}) == 1
 
 

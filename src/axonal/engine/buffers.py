@@ -103,20 +103,31 @@ def contiguous_axis(shape: Shape) -> int:
     return 0 if shape[1] < min(WIDEST_VECTOR, shape[0]) else 1
 
 
-def allocate_block(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:
-    """Zeroed C-ordered arrays in one block, each on a cache line, with guard zones between."""
+def block_spans(shapes: Sequence[Shape], dtype: DTypeLike) -> tuple[list[slice], int]:
+    """Where arrays lie in a block, each on a cache line after a guard zone, and its size."""
     line = LINE_BYTES // np.dtype(dtype).itemsize
     # Three lines also keep equal arrays from starting at one offset in their pages.
-    guard = 3 * line
-    spans = [round_up(math.prod(shape), line) + guard for shape in shapes]
-    require_memory(sum(spans) * np.dtype(dtype).itemsize, "The network")
-    block = np.zeros(sum(spans) + guard + line, dtype)
-    start = -block.ctypes.data % LINE_BYTES // block.itemsize + guard
-    arrays = []
-    for shape, span in zip(shapes, spans, strict=True):
-        arrays.append(block[start : start + math.prod(shape)].reshape(shape))
-        start += span
-    return arrays
+    start = guard = 3 * line
+    spans = []
+    for size in map(math.prod, shapes):
+        spans.append(slice(start, start + size))
+        start += round_up(size, line) + guard
+    return spans, start
+
+
+def aligned_zeros(size: int, dtype: DTypeLike) -> Array:
+    """They start on a cache line."""
+    itemsize = np.dtype(dtype).itemsize
+    require_memory(size * itemsize, "The network")
+    block = np.zeros(size + LINE_BYTES // itemsize, dtype)
+    return block[-block.ctypes.data % LINE_BYTES // itemsize :][:size]
+
+
+def allocate_block(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:
+    """Zeroed C-ordered arrays in one block."""
+    spans, size = block_spans(shapes, dtype)
+    block = aligned_zeros(size, dtype)
+    return [block[span].reshape(shape) for span, shape in zip(spans, shapes, strict=True)]
 
 
 def allocate_matrices(shapes: Sequence[Shape], dtype: DTypeLike) -> list[Array]:

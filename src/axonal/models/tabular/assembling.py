@@ -19,7 +19,6 @@ from axonal.models.tabular.blending import (
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.layers import Average
 from axonal.models.tabular.planning import Plan
-from axonal.models.tabular.programs import SharedPrograms
 from axonal.models.tabular.pruning import pruned
 from axonal.models.tabular.residuals import learn_residuals
 from axonal.models.tabular.targets import QuantityTarget
@@ -28,6 +27,7 @@ from axonal.models.tabular.trend import Trend
 from axonal.nn.network import Network
 from axonal.training.ensemble.blocks import as_examples
 from axonal.training.ensemble.member import Trained
+from axonal.training.predictor import raw_predictor
 from axonal.training.rows import Examples
 from axonal.training.threads import one_blas_thread
 
@@ -117,9 +117,8 @@ def _out_of_fold(
 ) -> tuple[Array, Array]:
     """The rows that any member held out, and the mean output of those that did."""
     rows, places, counts = np.unique(np.concatenate(folds), return_inverse=True, return_counts=True)
-    programs = SharedPrograms()
     each = [
-        programs.run(network.layers, network.weights, examples.inputs[fold])[0]
+        raw_predictor(network)(examples.inputs[fold])
         for network, fold in zip(networks, folds, strict=True)
     ]
     sums = np.zeros((len(rows), networks[0].outputs))

@@ -16,7 +16,6 @@ from axonal.models.base.row_values import check_some_weight, group_numbers
 from axonal.models.tabular.features import FeatureSettings, learn_inputs, learn_streamed
 from axonal.models.tabular.monotone import monotone_layer, named_signs
 from axonal.models.tabular.overview import Overview
-from axonal.models.tabular.programs import SharedPrograms
 from axonal.models.tabular.recipe import Recipe, Style
 from axonal.models.tabular.targets import ClassTarget, QuantityTarget, Target, as_matrix
 from axonal.models.tabular.tasks import Summary, Task
@@ -251,9 +250,9 @@ def _members(
     encoding, target, _ = coder
     if isinstance(target, ClassTarget) and settings.positive == target.classes.tolist()[0]:
         signs = {name: -sign for name, sign in signs.items()}
-    monotone, programs, members = monotone_layer(encoding, signs), SharedPrograms(), []
+    monotone, members = monotone_layer(encoding, signs), []
     for style, out in zip(settings.styles, held_out, strict=True):
-        recipe = Recipe(style, encoding, target, monotone, programs)
+        recipe = Recipe(style, encoding, target, monotone)
         hyperparameters = recipe.hyperparameters(rows, settings.device)
         members.append(Member(recipe.start_network, hyperparameters, random.randint(1 << 31), out))
     return members

@@ -1,7 +1,7 @@
 """The networks and their training for a table. They depend on its size and column types only."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,12 @@ from axonal.engine.buffers import Array
 from axonal.formulas.updates import Adam
 from axonal.models.tabular.layers import Blend, Linear, Select, TableInput
 from axonal.models.tabular.monotone import Monotone
-from axonal.models.tabular.programs import SharedPrograms
 from axonal.models.tabular.targets import Target
 from axonal.nn.layers import Dropout, Layer
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
 from axonal.training.ensemble.member import Hyperparameters
+from axonal.training.predictor import raw_predictor
 
 
 class Style(NamedTuple):
@@ -85,7 +85,6 @@ class Recipe:
     encoding: Encoding
     target: Target
     monotone: Monotone | None = None
-    programs: SharedPrograms = field(default_factory=SharedPrograms)
 
     @property
     def _seen(self) -> tuple[list[int], list[int]]:
@@ -131,8 +130,9 @@ class Recipe:
         network.initialize(random)
         x, used = inputs[random.choice(rows, min(len(rows), _START_ROWS), replace=False)], 0
         for block in blocks:
-            x, count = self.programs.run(block, network.weights[used:], x)
-            used += count
+            part = Network(block, x.shape[1], np.float32)
+            part.assign(network.weights[used : used + len(part.weights)])
+            x, used = raw_predictor(part)(x), used + len(part.weights)
             spread = x.std(axis=0, dtype=float)
             # With few different rows, some units barely vary by chance, and must not be magnified.
             spread = np.maximum(spread, np.sqrt(np.mean(spread**2)) / 3)

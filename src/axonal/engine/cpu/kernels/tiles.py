@@ -43,7 +43,7 @@ class Sides(NamedTuple):
     segment: int
     prefetch_offset: int  # From the left side, to what a later tile will read.
     prefetch_stride: int
-    target_lines: int  # `TARGET_LINES` offsets from a tile's target.
+    target_lines: int  # `TARGET_LINES` addresses where the epilogue stores the first tile.
 
 
 class Tile(NamedTuple):
@@ -54,7 +54,7 @@ class Tile(NamedTuple):
     outers: int
     inners: int
     depth: int
-    target: int  # Where the epilogue will store it.
+    target: int  # The offset from the first tile's `target_lines` to this one's.
     segments: int
 
 

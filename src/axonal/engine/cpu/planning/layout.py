@@ -9,7 +9,6 @@ wastes no lanes.
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import count
 from typing import NamedTuple
 
 from axonal.engine.buffers import (
@@ -21,13 +20,14 @@ from axonal.engine.buffers import (
     NumberType,
     Role,
     Shape,
-    allocate_block,
+    block_spans,
     contiguous_axis,
     padded,
     round_up,
 )
 from axonal.engine.cpu.codegen.records import Operand
 from axonal.engine.cpu.kernels.rows import Access
+from axonal.engine.cpu.planning.linking import Block, placeholder
 
 # Beyond this many rows a batch takes several passes, so that one pass's activations stay cached.
 _PASS_ROWS = 1024
@@ -152,7 +152,7 @@ class Placement(NamedTuple):
 
 
 class Memory:
-    """The scratch block of a program, and the place of every buffer that has one.
+    """The place of every buffer that has one: in the scratch block, or in a `given` array.
 
     A buffer in `passing` is used only within one sweep, so it needs room for just one site in each
     of that many bands. A buffer in `homes` takes over the memory of another.
@@ -166,7 +166,7 @@ class Memory:
         passing: Mapping[Buffer, int],
         homes: Mapping[Buffer, Buffer],
     ) -> None:
-        self._given = arrays
+        self.given: list[Buffer] = []
         self.places: dict[Buffer, Placement] = {}
         owned = []
         for buffer in buffers:
@@ -175,34 +175,21 @@ class Memory:
             elif buffer.role in (Role.SCRATCH, Role.CONSTANT, Role.STATE) and buffer not in homes:
                 owned.append(buffer)
         shapes = [layout.stored_shape(buffer, passing.get(buffer, 0)) for buffer in owned]
-        self.scratch = dict(zip(owned, allocate_block(shapes, layout.dtype), strict=True))
+        spans, self.size = block_spans(shapes, layout.dtype)
+        self.scratch = dict(zip(owned, zip(spans, shapes, strict=True), strict=True))
         for buffer, home in homes.items():
-            shape = layout.stored_shape(buffer)
-            self.scratch[buffer] = self.scratch[home].ravel()[: math.prod(shape)].reshape(shape)
-        self._carried: list[tuple[Array, Array]] = []
-        for buffer, stored in self.scratch.items():
-            by_rows = stored if layout.inner_axis(buffer) else stored.swapaxes(2, 3)
-            if buffer.role is Role.CONSTANT:
-                rows = None if buffer.batched else buffer.shape[0]
-                by_rows[:, :, :rows, : buffer.shape[1]] = buffer.values
-            if buffer in arrays:
-                for chunk, start in zip(by_rows[:, 0], count(0, layout.chunk_rows)):
-                    given = arrays[buffer][start : start + layout.chunk_rows]
-                    self._carried.append((given, chunk[: len(given), : given.shape[1]]))
-            chunk_stride, stride = stored.strides[0] * buffer.batched, stored.strides[1]
+            shape, start = layout.stored_shape(buffer), self.scratch[home][0].start
+            self.scratch[buffer] = slice(start, start + math.prod(shape)), shape
+        itemsize = layout.dtype.itemsize
+        for buffer, (span, (_, matrices, outers, inners)) in self.scratch.items():
+            line, matrix = inners * itemsize, outers * inners * itemsize
+            strides = (line, itemsize) if layout.inner_axis(buffer) else (itemsize, line)
             if isinstance(buffer, PerChunk):
-                between = buffer.site_rows * by_rows.strides[2], stride
+                between = buffer.site_rows * strides[0], matrix
             else:
-                between = (0, stride) if buffer in passing else (stride * bool(buffer.grid), 0)
-            self._place(buffer, by_rows[0, 0], (chunk_stride, *between))
-
-    def load_state(self) -> None:
-        for given, own in self._carried:
-            own[...] = given
-
-    def store_state(self) -> None:
-        for given, own in self._carried:
-            given[...] = own
+                between = (0, matrix) if buffer in passing else (matrix * bool(buffer.grid), 0)
+            address = placeholder(Block.SCRATCH) + span.start * itemsize
+            self._place(buffer, address, strides, (matrices * matrix * buffer.batched, *between))
 
     def _place_given(self, buffer: Buffer, array: Array, layout: Layout) -> None:
         axis = layout.inner_axis(buffer)
@@ -213,8 +200,9 @@ class Memory:
             or array.strides[1 - axis] < row_bytes
         ):
             raise ValueError("Parameters and state must be arrays from `allocate_matrices`.")
-        self._place(buffer, array, (0, 0, 0))
+        self._place(buffer, placeholder(Block.ARRAYS + len(self.given)), array.strides, (0, 0, 0))
+        self.given.append(buffer)
 
-    def _place(self, buffer: Buffer, array: Array, between: Shape) -> None:
-        rows, columns = (s * (n != 1) for s, n in zip(array.strides, buffer.shape, strict=True))
-        self.places[buffer] = Placement(array.ctypes.data, (rows, columns), *between)
+    def _place(self, buffer: Buffer, address: int, strides: Shape, between: Shape) -> None:
+        rows, columns = (s * (n != 1) for s, n in zip(strides, buffer.shape, strict=True))
+        self.places[buffer] = Placement(address, (rows, columns), *between)

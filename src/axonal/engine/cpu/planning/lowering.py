@@ -218,7 +218,9 @@ class Lowering:
         call = Call(
             kernel, self.records.add(row_update), 0, self.layout.pass_rows * columns, 0, width
         )
-        return Work(op, call, formula_cost(update.formula) + len(records), divisible=False)
+        # The op's own function refers to the optimiser's state, which a cached plan must not keep.
+        traced = Compound([lookup, update])
+        return Work(traced, call, formula_cost(update.formula) + len(records), divisible=False)
 
     def _table_access(self, op: Lookup, batch: Buffer, table: Buffer) -> int:
         positions = self.places[op.positions]

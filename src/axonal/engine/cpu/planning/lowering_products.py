@@ -96,7 +96,7 @@ class ProductLowering:
                 prefetch_stride=sides.right_depth_stride,
             )
         tile = self._tile(kind, walk, is_dot)
-        operands = self.records.add(outputs[0] if outputs else NOWHERE, lists)
+        operands = self.records.add(outputs[0]._replace(address=0) if outputs else NOWHERE, lists)
         product = start, right.address, self.records.add(sides), terms, kind.packing, 1, 0
         return self._multiply(product, tile, blocking, epilogue, operands)
 
@@ -141,13 +141,13 @@ class ProductLowering:
         self, outputs: Sequence[Operand], blocking: Blocking, rows_per_line: int = 1
     ) -> int:
         lines = [
-            output.address - outputs[0].address + row * output.outer_stride + column
+            output.address + row * output.outer_stride + column
             for output in outputs
             if output[1:] == outputs[0][1:]
             for row in range(0, blocking.tile_outers, rows_per_line)
             for column in range(0, blocking.tile_inners * self.dtype.itemsize, LINE_BYTES)
         ]
-        return self.records.add((lines + [0] * TARGET_LINES)[:TARGET_LINES])
+        return self.records.add((lines + (lines[:1] or [0]) * TARGET_LINES)[:TARGET_LINES])
 
     def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
         one, shares, bands = self.places[op.left], self.places[op.right], op.shares.bands

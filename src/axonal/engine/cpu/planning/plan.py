@@ -4,16 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from axonal.engine.buffers import LINE_BYTES, Array, Buffer, Role
-from axonal.engine.cpu.codegen.records import Feed, Records
+from axonal.engine.buffers import LINE_BYTES, Array, Buffer
+from axonal.engine.cpu.codegen.records import WORD_BYTES, Feed
 from axonal.engine.cpu.codegen.target import has_bfloat16
 from axonal.engine.cpu.planning.layout import Layout, Memory
+from axonal.engine.cpu.planning.linking import Block, RelocatableRecords, placeholder
 from axonal.engine.cpu.planning.lowering import Lowering
-from axonal.engine.cpu.planning.phases import Arrangement, Shares, Stage, total_lines
+from axonal.engine.cpu.planning.phases import Arrangement, Stage, total_lines
 from axonal.engine.cpu.planning.reuse import shared_homes
 from axonal.engine.cpu.planning.rewrites import accumulate_passes, repack, unchanging_ops
 from axonal.engine.cpu.planning.rounding import round_at_once, store_in_bfloat16, weight_roundings
-from axonal.engine.cpu.planning.schedule import Schedule, on_own_lines
+from axonal.engine.cpu.planning.schedule import Schedule
 from axonal.engine.cpu.planning.sweeps import gather_sweeps, passing_buffers
 from axonal.engine.cpu.runtime.runner import When
 from axonal.engine.fusion import fuse
@@ -22,7 +23,7 @@ from axonal.engine.program import Program
 
 
 class PreparedPlan:
-    """Owns all the memory that its schedules point into."""
+    """It holds no memory and no real address, so any number of executors can share it."""
 
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
         self.layout = layout = _layout(program, arrays)
@@ -32,17 +33,16 @@ class PreparedPlan:
         self._homes = shared_homes(ops, layout, passing)
         used = dict.fromkeys(buffer for op in ops for buffer in op.reads + op.writes)
         self.memory = Memory(layout, used, arrays, passing, self._homes)
-        self.partial_sums = [a for b, a in self.memory.scratch.items() if b.role is Role.STATE]
-        self.records = Records()
-        self.feeds = np.zeros((len(program.feeds), len(Feed._fields)), np.int64)
-        self.feed_addresses = [row.ctypes.data for row in self.feeds]
-        feeds = dict(zip(program.feeds, self.feed_addresses, strict=True))
+        self.records, feed_bytes = RelocatableRecords(Block.RECORDS), len(Feed._fields) * WORD_BYTES
+        feeds = {b: placeholder(Block.FEEDS) + n * feed_bytes for n, b in enumerate(program.feeds)}
         lowering = Lowering(layout, self.memory, self.records, feeds, program.settings)
         works = list(map(lowering.lower, ops))
         lines = [total_lines(work, layout) for work in works]
-        self.totals = on_own_lines(sum(lines), np.float64)
-        """The parts of the program's total. They are the same for any number of threads."""
-        self._stages, address = list[Stage](), self.totals.ctypes.data
+        self.total_lines = sum(lines)
+        self.nbytes = (
+            self.memory.size * program.dtype.itemsize + len(self.records.words) * WORD_BYTES
+        )
+        self._stages, address = list[Stage](), placeholder(Block.TOTALS)
         for work, count, (_, when) in zip(works, lines, timed_ops, strict=True):
             work = work._replace(call=work.call._replace(total=address)) if count else work
             self._stages.append(Stage(work, when))
@@ -53,17 +53,23 @@ class PreparedPlan:
 
     def schedule(self, threads: int) -> Schedule:
         if threads not in self.schedules:
-            opening = [] if self._fixed_weights else self._phases(threads, opening=True)
-            self.schedules[threads] = Schedule(opening, self._phases(threads), self.layout)
+            self.schedules[threads] = self._schedule(threads, opens=not self._fixed_weights)
         return self.schedules[threads]
 
     def opening_alone(self) -> Schedule:
         """The work on the weights alone. If they are fixed, the other schedules leave it out."""
-        return Schedule(self._phases(1, opening=True), [], self.layout)
+        return self._schedule(1, opens=True, passes=False)
 
-    def _phases(self, threads: int, opening: bool = False) -> list[Shares]:
-        stages = [stage for stage in self._stages if (stage.when is When.RUN_OPENS) == opening]
-        return Arrangement(stages, self.layout, self._homes, self.records, threads).phases()
+    def _schedule(self, threads: int, opens: bool, passes: bool = True) -> Schedule:
+        records = RelocatableRecords(Block.SCHEDULE)
+        opening, phases = (
+            Arrangement(stages, self.layout, self._homes, records, threads).phases()
+            for stages in (
+                [stage for stage in self._stages if opens and stage.when is When.RUN_OPENS],
+                [stage for stage in self._stages if passes and stage.when is not When.RUN_OPENS],
+            )
+        )
+        return Schedule(opening, phases, self.layout, records)
 
 
 def _layout(program: Program, arrays: Mapping[Buffer, Array]) -> Layout:

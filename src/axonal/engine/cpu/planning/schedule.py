@@ -5,38 +5,43 @@ from itertools import accumulate, count
 
 import numpy as np
 
-from axonal.engine.buffers import LINE_BYTES, Array, allocate_block
-from axonal.engine.cpu.codegen.records import WORD_BYTES, Records
+from axonal.engine.buffers import LINE_BYTES
+from axonal.engine.cpu.codegen.records import WORD_BYTES
 from axonal.engine.cpu.planning.layout import Layout
+from axonal.engine.cpu.planning.linking import RelocatableRecords
 from axonal.engine.cpu.planning.phases import Shares
 from axonal.engine.cpu.runtime.runner import Phase, Plan, Share, Task
 
-
-def on_own_lines(size: int, dtype: type) -> Array:
-    """Zeros that each have a cache line, so that threads do not fight over them."""
-    return allocate_block([(max(1, size), LINE_BYTES // WORD_BYTES)], dtype)[0][:, 0]
+LINE_WORDS = LINE_BYTES // WORD_BYTES
 
 
 class Schedule:
-    """Owns the `Plan` record at `address`. Only the first pass of a run takes the `opening`."""
+    """Adds a `Plan` at `address` to the records. Only a run's first pass takes the `opening`."""
 
-    def __init__(self, opening: Sequence[Shares], phases: Sequence[Shares], layout: Layout) -> None:
-        self.opening, self.phases, self._records = opening, phases, Records()
-        add = self._records.add
+    def __init__(
+        self,
+        opening: Sequence[Shares],
+        phases: Sequence[Shares],
+        layout: Layout,
+        records: RelocatableRecords,
+    ) -> None:
+        self.opening, self.phases, self.records = opening, phases, records
+        add = records.add
         tasks = [[task for share in shares for task in share] for shares in (*opening, *phases)]
-        self._counts_per_pass = np.array(
+        self.counts_per_pass = np.array(
             [n for each in tasks for n in (*[1] * len(each), len(each))]
         )
-        self._counters = on_own_lines(len(self._counts_per_pass), np.int64)
-        counters, written = count(self._counters.ctypes.data, LINE_BYTES), []
+        # Each counter has a cache line, so that threads do not fight over them.
+        self.counters = records.add_zeros((len(self.counts_per_pass) + 1) * LINE_BYTES) + LINE_BYTES
+        counters, written = count(self.counters, LINE_BYTES), []
         for shares, each in zip((*opening, *phases), tasks, strict=True):
-            records = [
+            listed = [
                 Task(add(*(work.call for work in works)), len(works), chunk, when, next(counters))
                 for works, chunk, when, _ in each
             ]
             sizes = list(map(len, shares))
             own = map(Share, accumulate(sizes, initial=0), sizes)
-            written.append(Phase(add(*records), len(records), add(*own), next(counters)))
+            written.append(Phase(add(*listed), len(listed), add(*own), next(counters)))
         rows = layout.batch_size, layout.pass_rows, layout.passes_per_batch, layout.chunk_rows
         self.address = add(Plan(add(*written), len(written), len(opening), *rows))
 
@@ -44,7 +49,3 @@ class Schedule:
         self.spare_cost = sum(sum(each) - max(each) for each in costs) / max(1, len(phases))
         """What helpers could take off the thread with the longest task, in an average phase."""
         self.widest_phase = max(map(len, costs), default=0)
-
-    def count_from(self, first_pass: int) -> None:
-        """Sets the counters as if this schedule had run all passes before that one."""
-        self._counters[:] = first_pass * self._counts_per_pass

@@ -11,8 +11,8 @@ import numpy as np
 from axonal.engine.buffers import Array, Buffer, NumberType, Role
 from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import Feed, Records
-from axonal.engine.cpu.planning.plan import PreparedPlan
 from axonal.engine.cpu.runtime import runner
+from axonal.engine.cpu.runtime.loading import LoadedPlan, LoadedSchedule
 from axonal.engine.cpu.runtime.runner import Shortcut, Slice
 from axonal.engine.cpu.runtime.threads import Pacer, Team
 from axonal.engine.program import Executor, Matrix, Program
@@ -33,13 +33,14 @@ _NAP_SECONDS = 50e-6
 class CpuExecutor(Executor):
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
         self.program = program
-        self.plan = PreparedPlan(program, arrays)
+        self.loaded = LoadedPlan(program, arrays)
+        self.plan, self._records = self.loaded.plan, Records()
         self._runner = compiler.kernel(runner.run_passes)
         self._run_passes = self._runner.ctypes
         self._team, self._pacer = Team(), Pacer()
         if program.fixed_weights:
-            opening, one_pass = self.plan.opening_alone(), Slice(1, 0, 0, 0, 0, 1, 0, 1)
-            self._run_passes(opening.address, self.plan.records.add(one_pass))
+            opening = LoadedSchedule(self.plan.opening_alone(), self.loaded.addresses)
+            self._run_passes(opening.address, self._records.add(Slice(1, 0, 0, 0, 0, 1, 0, 1)))
 
     def run(
         self,
@@ -51,7 +52,7 @@ class CpuExecutor(Executor):
         program = self.program
         rows = feeds[0].shape[0] if order is None else len(order)
         steps = -(-rows // program.batch_size)
-        for record, buffer, feed in zip(self.plan.feeds, program.feeds, feeds, strict=True):
+        for record, buffer, feed in zip(self.loaded.feeds, program.feeds, feeds, strict=True):
             record[:] = self._describe(buffer, feed)
         order_address, settings_place = 0, (0, 0)
         if order is not None:
@@ -64,18 +65,13 @@ class CpuExecutor(Executor):
                     "The settings need a row for each step, a column for each setting."
                 )
             settings_place = settings.ctypes.data, settings.strides[0]
-        for array in (self.plan.totals, *self.plan.partial_sums):
-            array.fill(0)
-        self.plan.memory.load_state()
+        self.loaded.begin_run()
         passes = steps * self.plan.layout.passes_per_batch
         # After a second Ctrl-C, a helper may still be reading these when this call is gone.
         self._in_use: object = feeds, order, settings
         self._run_slices(Slice(rows, order_address, *settings_place, 0, passes, 0, threads))
         self._in_use = None
-        self.plan.memory.store_state()
-        total = float(np.add.reduce(self.plan.totals))
-        self.plan.totals.fill(0)
-        return total
+        return self.loaded.end_run()
 
     def thread_choices(self, threads: int, passes: int) -> list[int]:
         """The counts of threads that are worth trying on a run, from the highest down."""
@@ -121,7 +117,7 @@ class CpuExecutor(Executor):
             threads = self._pacer.choose(choices)
             slices_left = math.ceil((passes - start) / self.slice_passes(threads, len(choices) > 1))
             end = start + math.ceil((passes - start) / slices_left)
-            self.plan.schedule(threads).count_from(start)
+            self.loaded.schedule(threads).count_from(start)
             began = time.perf_counter()
             shorter = part._replace(first_pass=start, end_pass=end, threads=threads)
             self._team.run(partial(self._work, shorter), threads)
@@ -129,7 +125,7 @@ class CpuExecutor(Executor):
             start = end
 
     def _work(self, part: Slice, thread: int) -> None:
-        schedule = self.plan.schedule(part.threads)
+        schedule = self.loaded.schedule(part.threads)
         part = part._replace(thread=thread) if thread else part
         while True:
             records = Records()
@@ -150,9 +146,9 @@ class CpuExecutor(Executor):
         function = compiler.entry_point(
             runner.transform, numba.float64(numba.int64, source, output)
         )
-        totals = self.plan.totals.ctypes.data, len(self.plan.totals)
-        source_feed, output_feed = self.plan.feed_addresses
+        totals = self.loaded.totals.ctypes.data, len(self.loaded.totals)
+        source_feed, output_feed = (record.ctypes.data for record in self.loaded.feeds)
         shortcut = Shortcut(
-            self._runner.address, self.plan.schedule(1).address, source_feed, output_feed, *totals
+            self._runner.address, self.loaded.schedule(1).address, source_feed, output_feed, *totals
         )
-        return function, self.plan.records.add(shortcut)
+        return function, self._records.add(shortcut)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axonal.data.rows import Rows
+from axonal.data.shuffling import with_each_replaced
 from axonal.engine.buffers import Array
-from axonal.models.tabular.effects import with_each_replaced
 from axonal.workflows.forecasts import forecasts
 from axonal.workflows.metrics import main_loss, mean_loss, row_losses
 from axonal.workflows.scores import Evidence, Jackknife, margin

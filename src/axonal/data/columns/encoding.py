@@ -311,6 +311,8 @@ class Encoding:
                 "out of range",
                 (numbers < quantity.low) | (numbers > quantity.high),
             )
+            if quantity.levels is not None:
+                yield quantity.name, "unseen", (quantity.codes(numbers) == 0) & ~np.isnan(numbers)
             yield quantity.name, "newly missing", np.isnan(numbers) & (not quantity.has_gaps)
         for category in self.all_categories:
             values = table.columns[category.name]

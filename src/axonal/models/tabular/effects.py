@@ -1,6 +1,5 @@
 """What each column does over all rows: how much it matters, and in which direction."""
 
-from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,9 +9,9 @@ from sklearn.base import is_classifier
 
 from axonal.data.columns.specification import Category, Column, Quantity, Text
 from axonal.data.columns.text import TextLayer
+from axonal.data.shuffling import with_each_replaced
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.tabular.explaining import BLOCK_CELLS
 from axonal.models.tabular.image_features import MadeUpScores
 
 _MOST_DRAWN, _FEWEST_DRAWN = 512, 32
@@ -29,21 +28,6 @@ def predictions(model: Any, table: Table) -> Array:
         return model.predict(table).reshape(table.rows, -1)
     found = model.predict_proba(table)
     return np.hstack(found) if isinstance(found, list) else found
-
-
-def with_each_replaced(table: Table, others: Mapping[str, Array]) -> Iterator[tuple[int, Table]]:
-    """Yields stacked copies of the table, each with one column taken from `others`.
-
-    They come a few at a time, together with the number of copies in the stack.
-    """
-    names = list(others)
-    length = max(1, BLOCK_CELLS // (table.rows * len(table.columns)))
-    for start in range(0, len(names), length):
-        replaced = names[start : start + length]
-        columns = {name: np.tile(cells, len(replaced)) for name, cells in table.columns.items()}
-        for place, name in enumerate(replaced):
-            columns[name][place * table.rows : (place + 1) * table.rows] = others[name]
-        yield len(replaced), table._replace(columns=columns, rows=table.rows * len(replaced))
 
 
 def feature_importances(model: Any) -> Array:

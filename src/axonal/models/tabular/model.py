@@ -33,7 +33,7 @@ from axonal.models.base.inputs import has_validation, required_targets
 from axonal.models.base.parameters import BelowOne, Count, Device, Jobs, Positive, Seed, one_of
 from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
-from axonal.models.tabular import predicting
+from axonal.models.tabular import predicting, ranges
 from axonal.models.tabular.effects import feature_importances
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.explaining import Explanation, explain
@@ -98,6 +98,9 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         The networks. A classifier has one for each target, and a regressor one for all.
     feature_importances_ : ndarray of shape (columns,)
         Each column's share in how far the predictions move. It is computed when it is read.
+    guess_ : list of ndarray
+        For each target, the share of each class in training, or its mean or quantile. A file of
+        format version 1 has None.
     origin_ : Origin
         The names and the layout of the table, by which a new file is read.
     loss_curve_ : list of float
@@ -277,10 +280,16 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         return self.callback and self.callback(self)
 
     def _by_rows(
-        self, method: Callable[[Table], Array], X: TableLike, labels: Callable[[], Any]
+        self,
+        method: Callable[[Table], Array],
+        X: TableLike,
+        labels: Callable[[], Any],
+        warns: bool = True,
     ) -> Any:
         """A file goes a batch at a time. `labels` gives the names and type of a Dask result."""
         self._require_fitted()
+        if warns and not isinstance(X, Table):  # A Table comes from Axonal's own code.
+            method = partial(ranges.with_warnings, self.encoding_, method)
         if is_dask_dataframe(X):
             self.encoding_.check_names(X.columns)
             return map_rows(partial(self._on_table, method), X, *labels())
@@ -335,22 +344,32 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         self._require_fitted()
         return feature_importances(self)
 
-    def in_range(self, X: TableLike) -> Array:
+    @property
+    def guess_(self) -> list[Array] | None:
+        """For each target, the best prediction that ignores the inputs."""
+        kept = [ensemble.target.guess for ensemble in self.ensembles_]
+        if kept[0] is None:
+            return None
+        return [np.asarray(each) for each in (kept if is_classifier(self) else kept[0])]
+
+    def in_range(self, X: TableLike, by_column: bool = False) -> Array:
         """Tells the rows that are like those of training from the others.
+
+        Parameters
+        ----------
+        by_column : bool
+            Whether to answer for each cell, with the columns in the order of `columns_`.
 
         Returns
         -------
-        ndarray of bool
-            For each row, whether training saw its categories, its missing values, and numbers on
-            both sides of its own.
+        ndarray of bool, of shape (rows,) or (rows, columns)
+            Whether training saw the levels, the codes, the missing values, and numbers on both
+            sides of these.
         """
-        return self._by_rows(self._in_range, X, lambda: ("in_range", bool))
-
-    def _in_range(self, table: Table) -> Array:
-        inside = np.ones(table.rows, bool)
-        for _, _, rows in self.encoding_.surprises(table):
-            inside &= ~rows
-        return inside
+        self._require_fitted()
+        labels = list(self.columns_) if by_column else "in_range"
+        check = partial(ranges.in_range, self.encoding_, by_column)
+        return self._by_rows(check, X, lambda: (labels, bool), warns=False)
 
     def _restored(self) -> None:
         if any(each.network.inputs != self.encoding_.width for each in self.ensembles_):

@@ -14,7 +14,7 @@ from axonal import DivergenceError, nn
 from axonal.models.base import training
 from axonal.models.base.persistence import encoded
 from axonal.models.memories import resonance
-from axonal.training import checkpoint, undo
+from axonal.training import checkpoint
 
 X, DIGIT = (part[:240] for part in load_digits(return_X_y=True))
 X, CLASS, VALUE = X / 16, DIGIT % 3, DIGIT / 9
@@ -222,8 +222,7 @@ def test_a_failed_fit_leaves_the_model_as_it_was(name):
 
 
 @pytest.mark.parametrize("name", STREAMING)
-def test_a_failed_partial_fit_leaves_the_model_as_it_was(name, monkeypatch):
-    monkeypatch.setattr(undo, "_MOST_EPOCHS", 3)
+def test_a_failed_partial_fit_leaves_the_model_as_it_was(name):
     (model, inputs, y), twin = case(name), case(name)[0]
     first = {"classes": np.unique(y)} if is_classifier(model) else {}
     for rows in [slice(0, 40), *(slice(n, n + 2) for n in range(6)), slice(40, 240), slice(9, 11)]:

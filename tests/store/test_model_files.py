@@ -1,8 +1,10 @@
+import itertools
 import json
 import random
 from datetime import date
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ import axonal
 from axonal import nn
 from axonal.models.base import persistence
 from axonal.store import file as model_file
+from axonal.training.checkpoint import sharing_checkpoints
 
 FRAME, Y = shop(200)
 X = FRAME[["income", "member"]].astype(float) / [5000, 1]
@@ -203,8 +206,53 @@ def test_a_full_disk_leaves_the_old_file_whole(saved):
         resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
         axonal.save(model, {str(saved)!r})
     """
-    assert "File too large" in run_python(code, check=False).stderr
+    assert f"File too large: {str(saved)!r}" in run_python(code, check=False).stderr
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
+@pytest.fixture
+def held_open(monkeypatch):
+    """As on Windows, while another program has the file open."""
+
+    def refuse(draft, final):
+        raise PermissionError(13, "Access is denied", str(draft))
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+
+
+def test_a_file_that_cannot_be_replaced_does_not_lose_the_new_one(saved, held_open):
+    before = saved.read_bytes()
+    with pytest.raises(OSError, match="another program may have open") as caught:
+        axonal.save(axonal.load(saved).set_params(tol=0.5), saved)
+    (kept,) = set(saved.parent.iterdir()) - {saved}
+    assert str(kept) in str(caught.value) and not kept.name.startswith(".")
+    assert saved.read_bytes() == before and axonal.load(kept).tol == 0.5
+
+
+def test_a_checkpoint_that_cannot_be_replaced_does_not_end_the_fit(tmp_path, held_open):
+    model = axonal.MLPRegressor(max_iter=3, checkpoint=tmp_path / "progress")
+    with pytest.warns(UserWarning, match="Cannot update the checkpoint"):
+        assert model.fit([[0], [1]], [0, 1]).n_iter_ == 3
+    assert not list(tmp_path.iterdir())
+
+
+def test_several_fits_resume_from_one_checkpoint(tmp_path, monkeypatch):
+    clock = (now for now in itertools.count(step=10) for _ in range(2))
+    monkeypatch.setattr(
+        "axonal.training.checkpoint.time", SimpleNamespace(monotonic=clock.__next__)
+    )
+    epochs = []
+
+    def fit_both(first_target):
+        model = axonal.MLPRegressor(max_iter=1, checkpoint=tmp_path / "run", callback=epochs.append)
+        with sharing_checkpoints():
+            return [model.fit([[0], [1]], [0, y]).predict([[2]]) for y in (first_target, 5)]
+
+    assert fit_both(1) == fit_both(1) and len(epochs) == 2
+    with pytest.raises(ValueError, match="no checkpoint of this data"):
+        fit_both(2)
+    assert len(epochs) == 2
 
 
 @pytest.mark.parametrize("name", ["mlp", "network", "regressor", "classifier"])

@@ -1,4 +1,5 @@
 import copy
+import io
 import pickle
 
 import numpy as np
@@ -100,3 +101,11 @@ def test_bad_input_is_explained():
         axonal.trace(MLPRegressor(solver="lbfgs"), X[0], 1.0)
     with pytest.raises(TypeError, match="not Ridge"):
         axonal.trace(Ridge(), X[0], 1.0)
+
+
+@pytest.mark.parametrize("model", [MLPClassifier((9,)), axonal.Perceptron(), axonal.Adaline()])
+def test_it_prints_on_a_console_without_greek_letters(model, monkeypatch):
+    step, console = axonal.trace(model, np.eye(9), np.arange(9) % 2), io.BytesIO()
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(console, "cp1252"))
+    print(step, flush=True)
+    assert "delta" in console.getvalue().decode("ascii")

@@ -2,6 +2,7 @@ import threading
 import time
 
 import pytest
+from support import run_python
 
 from axonal.training.ensemble.members import members_at_once
 from axonal.training.threads import CorePool, map_in_threads, share_cores
@@ -51,3 +52,27 @@ def test_an_error_ends_the_other_items(failing):
     with pytest.raises(KeyError):
         map_in_threads(work, range(50), 2, abort=aborted.set)
     assert failing in begun and len(begun) <= 2
+
+
+def test_overlapping_limits_on_blas_hold_until_the_last_ends():
+    run_python(
+        """
+        import numpy, threadpoolctl
+        from concurrent.futures import ThreadPoolExecutor
+        from axonal.training.threads import one_blas_thread
+
+        def limits():
+            found = threadpoolctl.threadpool_info()
+            return {each["num_threads"] for each in found if each["user_api"] == "blas"}
+
+        before = limits()
+        first, second = ((ThreadPoolExecutor(1), one_blas_thread()) for _ in range(2))
+        for thread, limit in (first, second):
+            thread.submit(limit.__enter__).result()
+        first[0].submit(first[1].__exit__, None, None, None).result()
+        assert second[0].submit(limits).result() <= {1}
+        second[0].submit(second[1].__exit__, None, None, None).result()
+        assert limits() == before
+        """,
+        OPENBLAS_NUM_THREADS="2",
+    )

@@ -256,3 +256,24 @@ def test_labels_from_a_table():
         table.loc[2, "photo"] = cell
         table.to_csv("data/labels.csv", index=False)
         assert message in run(*train, "--drop", "green", fails=True).stderr
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("limit", [50_000, 100_000])
+@pytest.mark.parametrize(("mode", "progressive"), [("RGB", False), ("L", True), ("CMYK", False)])
+def test_a_photo_over_pillows_limit_is_read_at_a_reduced_size(
+    mode, progressive, limit, monkeypatch
+):
+    photo = Image.linear_gradient("L").resize((403, 301)).convert(mode)
+    tags = Image.Exif()
+    tags[0x0112] = 6  # It lies on its side.
+    photo.save("large.jpg", exif=tags, progressive=progressive)
+    photo.convert("L").save("large.png")
+    expected = read_images([Path("large.jpg")], (16, 12, 3), False, 1)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    found = read_images([Path("large.jpg")], (16, 12, 3), False, 1)
+    np.testing.assert_allclose(found.astype(int), expected, atol=6)
+    assert usual_shape([Path("large.jpg")], 16)[:2] == (16, 12)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 50_000)
+    with pytest.raises(ValueError, match=r"large\.png has too many pixels"):
+        read_images([Path("large.png")], (16, 12, 3), False, 1)

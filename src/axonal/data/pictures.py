@@ -13,6 +13,8 @@ from axonal.engine.buffers import Array, Shape, require_memory
 
 try:
     from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+    from axonal.data.large_jpeg import open_reduced
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"Images are read and resized by Pillow. {MISSING_EXTRA}") from error
 
@@ -89,12 +91,18 @@ def _opened(picture: Picture, least_side: int | None = None) -> Iterator[Image.I
         path = picture if isinstance(picture, Path) else Path(vars(picture)["filename"])
         try:
             # Given a name, Pillow maps a plain TIFF into memory, and garbles one that is rotated.
-            with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
-                if least_side:
-                    image.draft(None, (least_side, least_side))
-                yield image
+            with path.open("rb") as file:
+                reduced = open_reduced(file, decode=least_side is not None)
+                with reduced or Image.open(file, formats=FORMATS) as image:
+                    if least_side:
+                        image.draft(None, (least_side, least_side))
+                    yield image
         except MemoryError:
             raise
+        except Image.DecompressionBombError as error:
+            raise ValueError(
+                f"The image {path} has too many pixels to read safely. Save a smaller copy."
+            ) from error
         except Exception as error:  # Pillow's decoders raise errors of every kind.
             is_unknown = isinstance(error, UnidentifiedImageError)
             cause = f"it is not {', '.join(FORMATS)}" if is_unknown else error

@@ -26,6 +26,8 @@ class Program:
     """Whether an executor may round the sides of float32 products, and images, to bfloat16."""
     fixed_weights: bool = False
     """Whether the parameters never change, so that work on them alone is done only once."""
+    full_precision: bool = False
+    """Whether a GPU must multiply in float32, and not round the sides to TF32."""
 
 
 class Executor(ABC):

@@ -122,7 +122,7 @@ def sign_network(
                 return result
         if cells >= max_cells:
             raise ValueError(
-                f"{max_cells} cells did not get safely below epsilon={epsilon:g}: the L² error is "
+                f"{max_cells} cells did not get safely below epsilon={epsilon:g}: the L2 error is "
                 f"about {error:.3g}. Raise max_cells or epsilon."
             )
 

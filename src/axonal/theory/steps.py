@@ -1,7 +1,8 @@
 """What `trace` gives: every number of a step, as a table for the terminal and for a notebook."""
 
 import html
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy as np
 from axonal.engine.buffers import Array
 
 SYMBOLS = {"weights": "W", "bias": "b"}
+_IN_ASCII = str.maketrans(
+    {"ŷ": "y^", "δ": "delta", "Δ": "d", "∂": "d", "η": "eta", "Σ": "sum", "ᵀ": "^T", "²": "^2"}
+    | {"½": "1/2", "←": "<-", "→": "->", "≤": "<=", "…": "...", "⋮": ":"}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +57,24 @@ class Trace:
         return [*sections, ("Loss", {"E": np.array([[self.loss]])})]
 
     def __repr__(self) -> str:
+        text = self._text({})
+        try:
+            text.encode(getattr(sys.stdout, "encoding", None) or "utf-8")
+        except UnicodeEncodeError:  # Windows writes into files and pipes in a code page.
+            return self._text(_IN_ASCII)
+        return text
+
+    def _text(self, spelling: Mapping[int, str]) -> str:
         lines = [f"{name:<9}{text}" for name, text in self.conventions.items()]
-        for title, matrices in self._sections():
+        for title, sections in self._sections():
             lines += "", title
+            matrices = {name.translate(spelling): matrix for name, matrix in sections.items()}
             width = max(2, *map(len, matrices))
             for name, matrix in matrices.items():
                 for index, row in enumerate(cells(matrix)):
                     numbers = "".join(f"{cell:>13}" for cell in row)
                     lines.append(f"  {'' if index else name:<{width}}{numbers}")
-        return "\n".join(lines)
+        return "\n".join(lines).translate(spelling)
 
     def _repr_html_(self) -> str:
         def row(heading: str, texts: Sequence[str], span: int = 1) -> str:

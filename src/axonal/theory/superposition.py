@@ -1,11 +1,9 @@
 """Kolmogorov and Arnold: a function of N numbers from sums and functions of one number."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from axonal.engine.buffers import Array
@@ -38,7 +36,7 @@ def hilbert_root(a: ArrayLike, b: ArrayLike, c: ArrayLike) -> Array:
     cubic, square, linear = np.broadcast_arrays(*(np.asarray(v, float) for v in (a, b, c)))
     rising = (cubic >= 0) & (linear >= 0) & (square**2 <= 3 * cubic * linear)
     if not (rising & np.isfinite(cubic + linear)).all():
-        raise ValueError("The root is sure to be unique only where a ≥ 0, c ≥ 0 and b² ≤ 3ac.")
+        raise ValueError("The root is sure to be unique only where a >= 0, c >= 0 and b^2 <= 3ac.")
     # The polynomial is 1 at 0, and at most 0 at -1.
     x = np.full(cubic.shape, -0.5)
     for step in 0.5 ** np.arange(2, _HALVINGS):
@@ -96,8 +94,8 @@ def kolmogorov_arnold_network(
         max_iter=max_iter,
         random_state=random.randint(1 << 31),
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(target.placed(points), (values - mean) / spread)
+    # With no tolerance it never converges, and `fit` would warn of that.
+    model._fit(target.placed(points), (values - mean) / spread)
     *_, slopes, bias, splines = model.weights_
     for outer in (slopes, bias, splines):
         outer *= spread

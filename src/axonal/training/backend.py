@@ -34,6 +34,7 @@ class Backend(NamedTuple):
     device: str = "cpu"
     """Training needs this device. Prediction uses it for large inputs, if it is present."""
     fixed_weights: bool = False
+    full_precision: bool = False
 
     def require_device(self) -> None:
         """Raises now the error that the first training step would."""
@@ -52,7 +53,11 @@ class Backend(NamedTuple):
         state: Mapping[Buffer, Array] | None = None,
     ) -> Executor:
         program = graph.program(
-            network.dtype, batch_size, bfloat16=self.bfloat16, fixed_weights=self.fixed_weights
+            network.dtype,
+            batch_size,
+            bfloat16=self.bfloat16,
+            fixed_weights=self.fixed_weights,
+            full_precision=self.full_precision,
         )
         arrays = {**network.arrays(), **graph.state, **(state or {})}
         if self.device == "cuda" and graph.training:

@@ -34,6 +34,8 @@ class FullBatch:
         self._gradients = Optimizer(KeepGradient(), rate=0.0)
         self._gradients.bind(network)
         batching = Batching.of(examples, len(examples.targets))
+        # The line search takes the noise of rounded products for the end of progress.
+        backend = backend._replace(full_precision=True)
         self._trainer = Trainer(network, objective, self._gradients, batching, backend, l2)
         if self._trainer.is_random:
             raise ValueError(

@@ -20,8 +20,13 @@ def _rich_bar(total: int) -> Iterator[Callable[[float], None]]:
 
     console = Console(stderr=True)
     visible = console.is_jupyter or sys.stderr.isatty()
+    # Redirecting swaps the process's streams, and bars in two threads would not swap them back.
     with Progress(
-        console=console, transient=True, disable=not visible, redirect_stdout=False
+        console=console,
+        transient=True,
+        disable=not visible,
+        redirect_stdout=False,
+        redirect_stderr=False,
     ) as bar:
         task = bar.add_task("Training", total=total)
         yield lambda steps: bar.advance(task, steps)

@@ -1,9 +1,9 @@
 """Shares the cores between jobs that run on Python threads."""
 
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -17,9 +17,44 @@ Result = TypeVar("Result")
 _controller = cache(ThreadpoolController)
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+class _ProcessLimit:
+    """Most BLAS libraries have one limit for the process, so the last user to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._restore: Callable[[], None] = lambda: None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._in_new_thread(self._limit)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._in_new_thread(self._restore)
+
+    def _limit(self) -> None:
+        self._restore = _controller().limit(limits=1, user_api="blas").restore_original_limits
+
+    @staticmethod
+    def _in_new_thread(change: Callable[[], None]) -> None:
+        """A library with a limit for each thread, such as MKL, is then left as it is."""
+        thread = threading.Thread(target=change)
+        thread.start()
+        thread.join()
+
+
+_process_limit = _ProcessLimit()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """NumPy's products then give the same bits on any cores, and small ones are faster."""
-    return _controller().limit(limits=1, user_api="blas")
+    with _process_limit, _controller().limit(limits=1, user_api="blas"):
+        yield
 
 
 def map_in_threads(
@@ -32,20 +67,24 @@ def map_in_threads(
     if min(threads, len(items)) < 2:
         return list(map(function, items))
     results: dict[int, Result] = {}
-    waiting = iter(range(len(items)))
+    waiting = deque(range(len(items)))  # Unlike an iterator, it is safe without the GIL.
 
     @contextmanager
     def ending_all_on_error() -> Iterator[None]:
         try:
             yield
         except BaseException:
-            list(waiting)
+            waiting.clear()
             abort()
             raise
 
     @ending_all_on_error()
     def work(_: int) -> None:
-        for index in waiting:
+        while True:
+            try:
+                index = waiting.popleft()
+            except IndexError:
+                return
             results[index] = function(items[index])
 
     # Ctrl-C may also come while this thread waits for the others.

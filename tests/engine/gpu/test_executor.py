@@ -1,5 +1,7 @@
 """The GPU's executor against the oracle: on a GPU if there is one, or in Triton's interpreter."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from gpu_support import GPU, HAS_GPU, ORACLE, TOLERANCE, assert_close, needs_gpu
@@ -22,11 +24,14 @@ pytest.importorskip("torch")
 pytest.importorskip("triton")
 
 import torch
+import triton
+import triton.language as tl
 
 import axonal
 from axonal import nn
 from axonal.engine.gpu import device, plan, prediction, storage
 from axonal.engine.gpu.executor import GpuExecutor, Stack
+from axonal.engine.gpu.kernels.products import round_to_tf32
 from axonal.formulas.losses import CATEGORICAL_CROSS_ENTROPY
 from axonal.formulas.updates import SGD, Muon
 from axonal.nn.graph import Graph
@@ -216,6 +221,66 @@ def test_an_absent_device_is_a_clear_error(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "0")
     with pytest.raises(ValueError, match="needs a CUDA GPU"):
         axonal.MLPRegressor(device="cuda").fit(np.eye(3), [1, 2, 3])
+
+
+def fail(error):
+    def raising(*_, **__):
+        raise error
+
+    return raising
+
+
+@pytest.mark.parametrize(
+    ("broken", "named"),
+    [
+        ({"triton.__version__": "3.1.0"}, "Triton 3.5 or later"),
+        ({"torch.cuda.get_device_capability": lambda: (7, 5)}, "capability 8.0 or higher, not 7.5"),
+        ({"torch.cuda.get_device_capability": fail(RuntimeError("forked"))}, "process .forked"),
+        ({}, "a C compiler and Python's header files"),
+    ],
+)
+def test_an_unusable_gpu_is_named_by_fit_and_not_used_to_predict(broken, named, monkeypatch):
+    X, y = np.eye(3), [1, 2, 3]
+    model = axonal.MLPRegressor(max_iter=1, executor="array").fit(X, y)
+    expected = model.predict(X)
+    monkeypatch.setenv("TRITON_INTERPRET", "0")
+    driver = SimpleNamespace(get_current_target=fail(RuntimeError("Failed to find C compiler")))
+    monkeypatch.setattr(triton.runtime, "driver", SimpleNamespace(active=driver))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
+    for name, value in broken.items():
+        monkeypatch.setattr(name, value)
+    monkeypatch.setattr(device, "os", SimpleNamespace(getpid=lambda: named))  # A new process.
+    monkeypatch.setattr(prediction, "LARGE_MULTIPLICATIONS", 0)
+    np.testing.assert_array_equal(model.set_params(device="cuda").predict(X), expected)
+    with pytest.raises((ImportError, ValueError), match=named):
+        model.fit(X, y)
+
+
+def test_a_full_gpu_leaves_the_prediction_to_the_cpu(monkeypatch):
+    network, inputs = new_network([nn.Dense(3)], 5), random_examples(9, 5, 1).inputs
+    monkeypatch.setattr(prediction, "LARGE_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(torch, "zeros", fail(torch.OutOfMemoryError()))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, 10**10))
+    ours, oracle = (Predictor(network, lambda z: z, backend) for backend in (GPU, ORACLE))
+    with pytest.warns(UserWarning, match="on the CPU.*GPU's memory"):
+        np.testing.assert_array_equal(ours(inputs), oracle(inputs))
+
+
+@triton.jit
+def round_in_place(numbers):
+    cells = numbers + tl.arange(0, 256)
+    tl.store(cells, round_to_tf32(tl.load(cells)))
+
+
+def test_factors_are_rounded_to_the_nearest_tf32_and_not_cut_off():
+    numbers = np.random.default_rng(0).uniform(1, 9, 256).astype(np.float32)
+    numbers[::2] *= -1
+    numbers[:3] = np.inf, 0, np.uint32(0x7FFFFFFF).view(np.float32)  # The last is a GPU's NaN.
+    found = device.upload(numbers, device.find_device())
+    round_in_place[(1,)](found)
+    # Half precision has as many digits as TF32.
+    np.testing.assert_array_equal(found.cpu().numpy(), numbers.astype(np.float16))
 
 
 @needs_gpu

@@ -100,7 +100,13 @@ def test_every_kernel_and_primitive_compiles_for_an_h100(tmp_path):
             assert kernel.asm["cubin"] and kernel.metadata.shared <= 100 * 1024
             if launch.alternatives:
                 assert ".tf32" in kernel.asm["ptx"] and "cp.async" in kernel.asm["ptx"]
+        assert "fma.rn.f32" in kernel.asm["ptx"]
         assert "ld.global.v4" in kernel.asm["ptx"] and "max.NaN" in kernel.asm["ptx"]
+
+        exact = graph.program(np.dtype("float32"), 8, full_precision=True)
+        product = next(l for l in Plan(exact, network.arrays()).launches(8, 1) if l.alternatives)
+        (kernel,) = compile_kernels([product._replace(alternatives=())], GPUTarget("cuda", 80, 32))
+        assert "mma" not in kernel.asm["ptx"]
     """
     run_python(code, TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
 

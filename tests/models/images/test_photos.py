@@ -84,6 +84,16 @@ def test_pretrained_logits_are_pytorchs(resnet_folder):
     assert model.predict(X).tolist() == logits(X).argmax(axis=1).tolist()
 
 
+def test_weights_in_bfloat16(resnet_folder, tmp_path):
+    torch = pytest.importorskip("torch")
+    from safetensors import torch as files
+
+    tensors = files.load_file(resnet_folder[0] / "model.safetensors")
+    files.save_file({n: t.bfloat16() for n, t in tensors.items()}, tmp_path / "model.safetensors")
+    found = ImageClassifier(pretrained=tmp_path).fit().network_.weights[-2]
+    np.testing.assert_array_equal(found, tensors["fc.weight"].to(torch.bfloat16).float().T)
+
+
 @pytest.fixture
 def hub(resnet_folder, tmp_path, monkeypatch):
     """Stands in for Hugging Face, with an empty cache. Clear it to cut the network."""
@@ -91,12 +101,17 @@ def hub(resnet_folder, tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text(json.dumps(names))
     files = {"model.safetensors": resnet_folder[0], "config.json": tmp_path}
 
-    def download(repository, name):
-        if name not in files:
-            raise ConnectionError
+    def look_up(address, token):
+        assert token is False and "/main/" not in address
+        if not files:
+            raise OSError("It is not there.") from ConnectionError("Network is unreachable")
+
+    def download(repository, name, revision, token):
+        assert token is False and len(revision) == 40
         return str(files[name] / name)
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", look_up)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     monkeypatch.chdir(tmp_path)
     return files
@@ -147,7 +162,7 @@ def test_without_a_network_or_an_extra_it_says_so(hub, monkeypatch):
     model, X = ImageClassifier(preset="fast", epochs=1), crops([0, 10])
     with pytest.warns(UserWarning, match="from scratch.*Cannot download timm/resnet18"):
         assert model.fit(X, [0, 1] * 2).pretrained_ is None
-    with pytest.raises(OSError, match="Cannot download"):
+    with pytest.raises(OSError, match=r"Cannot download.*: Network is unreachable"):
         ImageClassifier(pretrained="resnet18").fit(X, [0, 1] * 2)
     with pytest.warns(UserWarning, match="go by their numbers"):
         assert axonal.imagenet_names()[7] == "7"

@@ -63,6 +63,13 @@ class Stack:
 
         A feed that the program writes takes the rows of the first member, then those of the next.
         """
+        # Each thread has a current GPU of its own, on which Triton launches.
+        with torch.cuda.device_of(self._storage.memory.floats):
+            return self._run(feeds, orders, settings)
+
+    def _run(
+        self, feeds: Sequence[Array], orders: Sequence[Array], settings: Sequence[Array] | None
+    ) -> list[float]:
         program, memory = self._plan.program, self._storage.memory
         order = np.array(orders, np.int64)
         whole, rest = divmod(order.shape[1], program.batch_size)

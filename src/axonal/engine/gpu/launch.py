@@ -20,8 +20,10 @@ Variant: TypeAlias = tuple[bool | int | str, ...]
 _MEMORY_TYPES = Memory("*fp32", "*i64", "*fp64", "*i32", "i32", "i32")  # type: ignore[arg-type]
 _ALIGNED_FLOATS = {(0, Memory._fields.index("floats")): [["tt.divisibility", 16]]}
 _MOST_COMPILERS = 8
+# Triton 3.10 fuses a multiplication with an addition only if it is asked to.
+_OPTIONS = {"enable_fp_fusion": True}
 
-_compiled: dict[tuple[triton.JITFunction, Variant, GPUTarget], CompiledKernel] = {}
+_compiled: dict[tuple[triton.JITFunction, Variant, GPUTarget, int], CompiledKernel] = {}
 
 
 class Launch(NamedTuple):
@@ -42,20 +44,25 @@ class Launch(NamedTuple):
         return id(self.kernel), self.blocks, self.arguments, self.variant
 
 
-def compile_kernels(launches: Iterable[Launch], target: GPUTarget) -> list[CompiledKernel]:
-    """Side by side. Triton keeps the results on disk, for later processes."""
+def compile_kernels(
+    launches: Iterable[Launch], target: GPUTarget, device: int = 0
+) -> list[CompiledKernel]:
+    """Side by side. Triton keeps the results on disk, for later processes.
+
+    A compiled kernel is loaded on one GPU, so each `device` has its own.
+    """
     launches = list(launches)
     missing = {
-        (launch.kernel, variant, target): launch.arguments
+        (launch.kernel, variant, target, device): launch.arguments
         for launch in launches
         for variant in (launch.variant, *launch.alternatives)
-        if (launch.kernel, variant, target) not in _compiled
+        if (launch.kernel, variant, target, device) not in _compiled
     }
-    sources = [_source(kernel, given, variant) for (kernel, variant, _), given in missing.items()]
+    sources = [_source(kernel, given, variant) for (kernel, variant, *_), given in missing.items()]
     with ThreadPoolExecutor(min(_MOST_COMPILERS, os.cpu_count() or 1)) as pool:
-        results = pool.map(partial(triton.compile, target=target), sources)
+        results = pool.map(partial(triton.compile, target=target, options=_OPTIONS), sources)
         _compiled.update(zip(missing, results, strict=True))
-    return [_compiled[launch.kernel, launch.variant, target] for launch in launches]
+    return [_compiled[launch.kernel, launch.variant, target, device] for launch in launches]
 
 
 def _source(
@@ -78,7 +85,8 @@ def bind(launches: Sequence[Launch], memory: Memory) -> list[Callable[[], object
     """For each launch, a function that puts it on the current stream."""
     kernels = [launch.kernel for launch in launches]
     if not triton.knobs.runtime.interpret:
-        kernels = compile_kernels(launches, triton.runtime.driver.active.get_current_target())
+        target = triton.runtime.driver.active.get_current_target()
+        kernels = compile_kernels(launches, target, memory.floats.get_device())
     return [
         partial(
             kernel[launch.blocks, len(memory.floats), 1], memory, *launch.arguments, *launch.variant

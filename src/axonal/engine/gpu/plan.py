@@ -36,6 +36,8 @@ class Plan:
         if any(feed.role is Role.SPARSE_FEED for feed in program.feeds):
             raise ValueError('device="cuda" takes dense input only. Use device="cpu".')
         self.program, self._ops = program, fuse(program.ops)
+        # The interpreter has no tensor cores.
+        self._tf32 = not (program.full_precision or triton.knobs.runtime.interpret)
         self.layout = Layout(program.batch_size, arrays)
         self.array_quads = self.layout.size
         for setting in program.settings:
@@ -173,7 +175,8 @@ class Plan:
             return
         many = self._members * len(sites) * _tiles(extent, _LARGE_TILE) >= _LARGE_TILES_FROM
         tile = _LARGE_TILE if many and _fills_large_tiles(extent) else _SMALL_TILE
-        form = product.transpose_left, product.transpose_right, isinstance(product, ops.Convolution)
+        windowed = isinstance(product, ops.Convolution)
+        form = product.transpose_left, product.transpose_right, windowed, self._tf32
         yield Launch(
             kernel,
             len(sites) * _tiles(extent, tile),
@@ -202,7 +205,8 @@ class Plan:
         sums = self._own_buffers.setdefault(op, Buffer(op.output.shape, grid=(bands, 1)))
         given = extent, self._factors(op), sites, band_sites, self.layout.place(sums)
         kernel = products.filters_gradient
-        yield Launch(kernel, bands * tiles, given, tile, op.reads, [sums], _FILTER_TILES)
+        variants = [(self._tf32, *each) for each in _FILTER_TILES]
+        yield Launch(kernel, bands * tiles, given, (self._tf32, *tile), op.reads, [sums], variants)
         yield from self._lower(ops.SiteSum(op.output, sums), range(1))
 
 

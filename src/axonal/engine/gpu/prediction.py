@@ -1,5 +1,6 @@
 """Chooses for each call whether a prediction runs on the GPU. It needs no GPU and no PyTorch."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -24,7 +25,7 @@ class EitherDevice(Executor):
     """For a program whose rows are independent, and which changes no array.
 
     It runs on the GPU while the weights are there, or if the input is large and there is a GPU.
-    Sparse input stays on the CPU.
+    Sparse input stays on the CPU, and so does all input once the GPU has failed.
     """
 
     def __init__(
@@ -37,7 +38,7 @@ class EitherDevice(Executor):
         self._program, self._arrays, self._on_cpu = program, arrays, on_cpu
         self._row_multiplications = row_multiplications
         self._on_gpu: Executor | None = None
-        self._batch = 0
+        self._batch, self._has_failed = 0, False
 
     @cached_property
     def _cpu(self) -> Executor:
@@ -59,13 +60,26 @@ class EitherDevice(Executor):
             self._batch = batch
         return self._on_gpu
 
-    def _wants_gpu(self, rows: int) -> bool:
+    def _try_gpu(
+        self, feeds: Sequence[Matrix], order: Array | None = None, settings: Array | None = None
+    ) -> float | None:
+        """The run's total, or None if the CPU has to do the work."""
         holders = set(filter(None, map(holder_of, self._arrays.values())))
-        if self._program.feeds[0].role is Role.SPARSE_FEED:
-            for holder in holders:
-                holder.download()
-            return False
-        return bool(holders) or is_worth_a_gpu(rows * self._row_multiplications)
+        rows = feeds[0].shape[0]
+        is_dense = self._program.feeds[0].role is not Role.SPARSE_FEED
+        if (
+            is_dense
+            and not self._has_failed
+            and (holders or is_worth_a_gpu(rows * self._row_multiplications))
+        ):
+            try:
+                return self._gpu(rows).run(feeds, order, settings)
+            except Exception as error:  # It may be full. CUDA and Triton raise errors of any kind.
+                self._on_gpu, self._has_failed = None, True
+                warnings.warn(f"Predicting on the CPU, since the GPU failed: {error}", stacklevel=1)
+        for holder in holders:
+            holder.download()
+        return None
 
     def run(
         self,
@@ -74,12 +88,10 @@ class EitherDevice(Executor):
         settings: Array | None = None,
         threads: int = 1,
     ) -> float:
-        rows = feeds[0].shape[0]
-        executor = self._gpu(rows) if self._wants_gpu(rows) else self._cpu
-        return executor.run(feeds, order, settings, threads)
+        total = self._try_gpu(feeds, order, settings)
+        return self._cpu.run(feeds, order, settings, threads) if total is None else total
 
     def transform(self, source: Array, output: Array) -> float:
-        if self._wants_gpu(len(source)):
-            # A new view, since a caller may fill one array again and again.
-            return self._gpu(len(source)).run((source[:], output))
-        return self._cpu.transform(source, output)
+        # A new view, since a caller may fill one array again and again.
+        total = self._try_gpu((source[:], output))
+        return self._cpu.transform(source, output) if total is None else total

@@ -36,7 +36,9 @@ class Storage:
             view.copy_(upload(np.array(each, float), device, "The network"))
         # Pinned memory in the device's layout, so that all arrays travel in one copy.
         shape = members, plans[0].array_quads * QUAD
-        self._staging = torch.zeros(shape, dtype=torch.float32, pin_memory=device.type == "cuda")
+        self._staging = torch.zeros(
+            shape, dtype=torch.float32, device="cpu", pin_memory=device.type == "cuda"
+        )
         self._arrays = {id(array): array for own in arrays for array in own.values()}
         self._views: dict[int, torch.Tensor] = {}
         self._staged: dict[int, Array] = {}

@@ -7,8 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
+from safetensors import SafetensorError, deserialize
 
 from axonal.data.images import MISSING_EXTRA
 from axonal.engine.buffers import Array
@@ -31,6 +30,13 @@ _CELLS = 9
 _FILE = "model.safetensors"
 # timm's repositories do not name the classes.
 _NAMES, _CLASSES = ("microsoft/resnet-50", "config.json"), 1000
+# A change to a repository must not change what a release of Axonal learns.
+_REVISIONS = {
+    REPOSITORIES["resnet18"]: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    REPOSITORIES["resnet50"]: "767268603ca0cb0bfe326fa87277f19c419566ef",
+    _NAMES[0]: "34c2154c194f829b11125337b98c8f5f9965ff19",
+}
+_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 _PIXELS = Standardize((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 
 
@@ -44,14 +50,29 @@ def hub_file(repository: str, name: str, download: bool = True) -> Path | None:
         import huggingface_hub
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"{repository} is on Hugging Face. {MISSING_EXTRA}") from error
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, name), str):
+    revision = _REVISIONS[repository]
+    cached = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
+    if isinstance(cached, str):
         return Path(cached)
+    if not download:
+        return None
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, name)) if download else None
+        # This fails at once where there is no network. The download would retry for half a minute.
+        address = huggingface_hub.hf_hub_url(repository, name, revision=revision)
+        huggingface_hub.get_hf_file_metadata(address, token=False)
+        return Path(
+            huggingface_hub.hf_hub_download(repository, name, revision=revision, token=False)
+        )
     except Exception as error:  # Its HTTP client's errors have no common base with its own.
         raise DownloadError(
-            f"Cannot download {repository} from Hugging Face ({type(error).__name__})."
+            f"Cannot download {repository} from Hugging Face: {_first_cause(error)}."
         ) from error
+
+
+def _first_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def is_name(model: PathLike) -> bool:
@@ -80,9 +101,22 @@ def imagenet_network(source: PathLike) -> Network:
     """The last layer gives the logits."""
     path = weights_file(source)
     try:
-        return _with_tensors(load_file(path))
+        return _with_tensors(_read_floats(path))
     except (KeyError, ValueError, SafetensorError) as error:
         raise ValueError(f"{path} does not hold a ResNet in timm's format: {error}") from error
+
+
+def _read_floats(path: Path) -> dict[str, Array]:
+    """The file's floating-point tensors. NumPy has no bfloat16, the upper half of a float32."""
+    tensors = {}
+    for name, stored in deserialize(path.read_bytes()):
+        if stored["dtype"] == "BF16":
+            halves = np.frombuffer(stored["data"], "<u2").reshape(stored["shape"])
+            tensors[name] = (halves.astype(np.uint32) << 16).view(np.float32)
+        elif stored["dtype"] in _FLOATS:
+            values = np.frombuffer(stored["data"], _FLOATS[stored["dtype"]])
+            tensors[name] = values.reshape(stored["shape"])
+    return tensors
 
 
 def imagenet_names() -> Array:

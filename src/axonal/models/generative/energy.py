@@ -44,7 +44,7 @@ from axonal.training.backend import Backend, thread_count
 from axonal.training.callbacks import AfterEpoch
 from axonal.training.loop import DivergenceError, InMemory, Loop
 from axonal.training.rows import Examples, Matrix, MatrixLike, as_feed
-from axonal.training.trainer import Batching, Optimizer, Trainer
+from axonal.training.trainer import Batching, Optimizer
 from axonal.training.undo import UndoableTrainer
 
 _OUTPUT_AS_LOSS = Objective(Loss(lambda gap, _: gap, lambda gap, _: 1.0))
@@ -138,8 +138,7 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
                 rows = self._start(X, fit.random)
             learner, random = self._learner(rows), self.random_state_
             trainer = cast(UndoableTrainer, learner.trainer)
-            trainer.mark()
-            fit.undo.append(trainer.undo)
+            fit.undo.append(trainer.mark())
             if rows.shape[0] > trainer.batch_size:
                 fit.undo.append(partial(random.set_state, random.get_state()))
             self._train(fit, learner, 1)
@@ -205,7 +204,7 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
                 rule, self._rate(), self.weight_decay, earlier.noise_seed, earlier.steps, state
             )
         parts = runtime.network, _OUTPUT_AS_LOSS, self.optimizer_, batching, self._backend()
-        return runtime.trainer(self.optimizer_, batching, lambda: UndoableTrainer(Trainer(*parts)))
+        return runtime.trainer(self.optimizer_, batching, lambda: UndoableTrainer(*parts))
 
     def _learner(
         self, X: Matrix, schedule: str = "constant", weights: Array | None = None

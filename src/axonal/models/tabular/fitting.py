@@ -23,7 +23,7 @@ from axonal.models.tabular.planning import Plan, Settings, plan_streamed, plan_w
 from axonal.models.tabular.targets import Target
 from axonal.models.tabular.tasks import Task
 from axonal.store.atomic import PathLike
-from axonal.training.checkpoint import Checkpoint, fingerprint
+from axonal.training.checkpoint import Checkpoint, fingerprint, sharing_checkpoints
 from axonal.training.distributed.workers import Handle, ShuffledBlocks, Workers
 from axonal.training.ensemble.blocks import mixed
 from axonal.training.ensemble.members import FitOptions
@@ -40,6 +40,7 @@ class Controls(NamedTuple):
     """May refuse a target before it is trained on."""
 
 
+@sharing_checkpoints()
 def fit_ensembles(
     dataset: Dataset[Workers], settings: Settings, controls: Controls
 ) -> tuple[Encoding, list[FittedEnsemble]]:
@@ -64,8 +65,6 @@ def fit_ensembles(
         target, encoding, bound, shape = workers.ask(_outline, plan)
         controls.check(target)
         own = controls._replace(deadline=now + (controls.deadline - now) / (count - index))
-        if controls.checkpoint is not None and count > 1:
-            own = own._replace(checkpoint=f"{controls.checkpoint}.y{index + 1}")
         blocks = nullcontext()
         if isinstance(rest := dataset.content, Partitions) and dataset.streams:
             rest = dataset.without(partial(validation_keys, seed), bound).content

@@ -21,7 +21,7 @@ class Access(Enum):
     ROW = "tl.load(row_start(memory, {}, site, 0) + column, column < width, 0.0)"
     COLUMN = "tl.load(row_start(memory, {}, site, row), row < extent.rows, 0.0)"
     NUMBER = "tl.load(row_start(memory, {}, site, 0))"
-    PRODUCT = "product(memory, extent, factors, TRANSPOSE_LEFT, TRANSPOSE_RIGHT, WINDOWED, SIDE, DEPTH)"  # fmt: skip # noqa: E501
+    PRODUCT = "product(memory, extent, factors, TRANSPOSE_LEFT, TRANSPOSE_RIGHT, WINDOWED, TF32, SIDE, DEPTH)"  # fmt: skip # noqa: E501
     TOTAL = ""
 
 
@@ -60,8 +60,8 @@ def fused(memory, extent, constants, operands):
 """
 _AFTER_PRODUCT = """\
 def fused(memory, extent, constants, operands, factors, TRANSPOSE_LEFT: tl.constexpr,
-          TRANSPOSE_RIGHT: tl.constexpr, WINDOWED: tl.constexpr, SIDE: tl.constexpr,
-          DEPTH: tl.constexpr):
+          TRANSPOSE_RIGHT: tl.constexpr, WINDOWED: tl.constexpr, TF32: tl.constexpr,
+          SIDE: tl.constexpr, DEPTH: tl.constexpr):
     site, rows, columns = tile_cells(extent, SIDE, SIDE)
     row, column = rows[:, None], columns[None, :]
 """

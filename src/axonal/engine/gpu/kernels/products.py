@@ -1,4 +1,4 @@
-"""Matrix products and convolutions, in tiles on the tensor cores, which round to TF32."""
+"""Matrix products and convolutions, in tiles on the tensor cores, which multiply in TF32."""
 
 from typing import NamedTuple
 
@@ -28,6 +28,24 @@ def _load_tile(
 
 
 @triton.jit
+def round_to_tf32(x: tl.tensor) -> tl.tensor:
+    """The tensor cores cut off the last 13 bits, which would shrink every layer's output."""
+    bits = (x.to(tl.uint32, bitcast=True) + 0x1000) >> 13 << 13
+    return tl.where(x == x, bits.to(tl.float32, bitcast=True), x)
+
+
+@triton.jit
+def _add_product(
+    left: tl.tensor, right: tl.tensor, sums: tl.tensor, TF32: tl.constexpr
+) -> tl.tensor:
+    if TF32:
+        sums = tl.dot(round_to_tf32(left), round_to_tf32(right), sums, input_precision="tf32")
+    else:
+        sums = tl.dot(left, right, sums, input_precision="ieee")
+    return sums
+
+
+@triton.jit
 def tile_cells(extent: Extent, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tuple[tl.tensor, ...]:
     """This block's site, rows and columns."""
     down, across = (extent.rows + ROWS - 1) // ROWS, (extent.columns + COLUMNS - 1) // COLUMNS
@@ -45,6 +63,7 @@ def product(
     TRANSPOSE_LEFT: tl.constexpr,
     TRANSPOSE_RIGHT: tl.constexpr,
     WINDOWED: tl.constexpr,
+    TF32: tl.constexpr,
     SIDE: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> tl.tensor:
@@ -69,7 +88,7 @@ def product(
         else:
             start = row_start(memory, factors.right, 0, tap * depth)
             right = _load_tile(start, factors.right, depth, columns, term, column)
-        found = tl.dot(left, right, found)
+        found = _add_product(left, right, found, TF32)
     return found
 
 
@@ -81,6 +100,7 @@ def filters_gradient(
     sites: int,
     band_sites: int,
     output: Place,
+    TF32: tl.constexpr,
     SIDE: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
@@ -98,7 +118,7 @@ def filters_gradient(
         left = _load_tile(start, factors.left, present, extent.rows, term, row)
         start = row_start(memory, factors.right, site, 0)
         right = _load_tile(start, factors.right, factors.depth, extent.columns, term, column)
-        found = tl.dot(tl.trans(left), right, found)
+        found = _add_product(tl.trans(left), right, found, TF32)
     starts = row_start(memory, output, band, tap * extent.rows + row[:, None])
     inside = (row[:, None] < extent.rows) & (column[None, :] < extent.columns)
     tl.store(starts + column[None, :], found, inside)

@@ -103,6 +103,19 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
         `X_val` and `y_val` replace `early_stopping`'s own split. An error leaves the model as it
         was. As in scikit-learn, Ctrl-C ends training and keeps what was learnt.
         """
+        if problem := self._fit(X, y, sample_weight, X_val, y_val):
+            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        X_val: MatrixLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> str | None:
+        """Returns the text of a warning if it did not converge."""
         validates = has_validation(X_val, y_val)
         if self.solver == "lbfgs" and (validates or self.time_limit or self.checkpoint):
             raise ValueError(
@@ -118,13 +131,9 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
                 runtime, examples = self._start(fit, X, y, sample_weight)
             network = runtime.network
             if self.solver == "lbfgs":
-                problem = solvers.minimize(self, network, self._objective(network.dtype), examples)
-            else:
-                held_out = None if y_val is None else self._resume(X_val, y_val, None)[1]
-                problem = solvers.descend(fit, self, runtime, examples, held_out)
-        if problem:
-            warnings.warn(problem, ConvergenceWarning, stacklevel=2)
-        return self
+                return solvers.minimize(self, network, self._objective(network.dtype), examples)
+            held_out = None if y_val is None else self._resume(X_val, y_val, None)[1]
+            return solvers.descend(fit, self, runtime, examples, held_out)
 
     def input_gradient(self, X: MatrixLike) -> Array:
         """The slopes of the predictions, or of the probabilities, in the inputs.

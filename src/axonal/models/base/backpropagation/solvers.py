@@ -78,7 +78,7 @@ def descend(
     try:
         ran_out = fit.train(learner, model.max_iter, convergence, validate=validate).ran_out
     except KeyboardInterrupt:
-        warnings.warn("Training interrupted by user.", stacklevel=3)
+        warnings.warn("Training interrupted by user.", stacklevel=4)
     if convergence.best:
         network.assign(convergence.best)
     check_weights(network, model.n_iter_)
@@ -101,13 +101,10 @@ def one_epoch(
 
     def new_trainer() -> UndoableTrainer:
         objective, backend = model._objective(network.dtype), model._backend()
-        return UndoableTrainer(
-            Trainer(network, objective, model.optimizer_, batching, backend, model.alpha)
-        )
+        return UndoableTrainer(network, objective, model.optimizer_, batching, backend, model.alpha)
 
     trainer = runtime.trainer(model.optimizer_, batching, new_trainer)
-    trainer.mark()
-    fit.undo.append(trainer.undo)
+    fit.undo.append(trainer.mark())
     shuffler = fit.random if model.shuffle and rows > 1 else None
     threads = thread_count(model.n_jobs, rows * network.multiplications)
     learner = InMemory(trainer, examples, shuffler=shuffler, threads=threads)
@@ -142,7 +139,7 @@ def _batch_size(model: SolverSettings, rows: int) -> int:
     if model.batch_size > rows:
         warnings.warn(
             "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped",
-            stacklevel=5,
+            stacklevel=6,
         )
     return min(int(model.batch_size), rows)
 

@@ -1,3 +1,3 @@
-from axonal.cli.main import app
+from axonal.cli.main import main
 
-app(prog_name="axonal")
+main()

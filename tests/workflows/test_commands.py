@@ -3,11 +3,12 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import run, shop
+from support import run, run_python, shop
 
 import axonal
 from axonal.workflows.training import TrainOptions
@@ -37,8 +38,37 @@ def in_scratch_folder(tmp_path, monkeypatch, without_folds):
 
 
 def test_demo():
-    accuracy, _, _, guess = run("demo").stdout.split("accuracy")[1].split()[:4]
-    assert float(accuracy) > 0.95 and float(guess) < 0.12
+    printed = run("demo").stdout
+    accuracy, *_, linear, guess = printed.split("accuracy")[1].splitlines()[0].split()
+    assert float(accuracy) > 0.95 and float(linear) > 0.93 and float(guess) < 0.12
+    assert "axonal train" in printed.splitlines()[-1]
+
+
+def test_a_pipe_that_windows_has_closed_is_no_error():
+    train(TABLE)
+    code = """
+        import errno, sys
+        from axonal.cli.main import main
+
+        def write(text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+        sys.stdout.write, sys.argv = write, ["axonal", "predict", "data.axonal", "data.csv"]
+        main()
+    """
+    assert run_python(code).stderr == ""
+
+
+def test_an_output_that_is_locked_is_refused_before_training(monkeypatch):
+    TABLE.to_csv("data.csv", index=False)
+    Path("report.html").write_text("open in another program")
+
+    def refuse(path, *_, **__):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    monkeypatch.setattr(Path, "open", refuse)
+    failed = run("train", "data.csv", "--target", "size", "--report", "report.html", fails=True)
+    assert "Cannot write report.html" in failed.stderr and "data.axonal" not in os.listdir()
 
 
 def test_train_predict_evaluate_info_export():
@@ -49,9 +79,9 @@ def test_train_predict_evaluate_info_export():
         "--threshold",
         "0.2",
     )
-    (test,) = result["scores"]
+    test, latest = result["scores"]
     scores = test["targets"]["size"]
-    assert (result["rows"], result["unlabelled_rows"], test["rows"]) == (395, 5, 79)
+    assert (result["rows"], result["unlabelled_rows"], latest["time"]) == (395, 5, "joined")
     assert scores["accuracy"]["model"] > 0.8 > 0.65 > scores["accuracy"]["guess"]
     assert list(scores)[:5] == ["accuracy", "log_loss", "roc_auc", "precision", "recall"]
     in_python = axonal.TabularClassifier(preset="fast").fit(FRAME[5:], TABLE["size"][5:])
@@ -192,12 +222,12 @@ def test_copies_and_repeated_customers_do_not_flatter_the_score():
 
 def test_a_column_that_gives_the_target_away_is_named():
     big = TABLE["size"] == "big"
-    assert "giveaways" not in train(TABLE)
+    assert "leaks" not in train(TABLE)
     result = train(
         TABLE.assign(paid_on=FRAME.joined.where(big), score=Y, word=np.where(big, "x", "y"))
     )
-    assert result["giveaways"] == {"size": ["paid_on", "score", "word"]}
-    assert train(FRAME.assign(size=Y, double=2 * Y))["giveaways"] == {"size": ["double"]}
+    assert result["leaks"] == {"size": ["paid_on", "score", "word"]}
+    assert train(FRAME.assign(size=Y, double=2 * Y))["leaks"] == {"size": ["double"]}
 
 
 @pytest.mark.parametrize(
@@ -264,8 +294,9 @@ def test_the_report_in_a_browser(tmp_path):
     train_on_odd_text()
     (tmp_path / "frame.html").write_text("""<iframe src="report.html" onload="
         const page = this.contentDocument, drawn = [...page.images].filter(i => i.naturalWidth);
+        const all = drawn.length > 9 && drawn.length == page.images.length;
         const shown = page.body.innerText.includes('<script>');
-        document.body.textContent = ['seen', page.title, drawn.length, shown]
+        document.body.textContent = ['seen', page.title, all, shown]
     "></iframe>""")
     quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
     quiet += " --disable-component-update --disable-sync"
@@ -282,4 +313,4 @@ def test_the_report_in_a_browser(tmp_path):
         text=True,
         timeout=120,
     )
-    assert "seen,Axonal report,10,true" in page.stdout
+    assert "seen,Axonal report,true,true" in page.stdout

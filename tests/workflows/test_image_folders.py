@@ -47,13 +47,16 @@ def test_train_predict_evaluate_info_export():
     assert table.prediction.tolist() == [name.split("/")[0] for name in table.file]
     assert table.prediction[0] == "'=blue" and len(table) == 9
     assert ",red," in run("predict", "shapes.axonal", "new/red/1.JPG").stdout
+    Path("new/=blue/0.png").unlink()
     scores = json.loads(run("evaluate", "shapes.axonal", "new", "--json").stdout)["scores"]
-    assert scores[0]["targets"]["class"]["accuracy"].items() >= {("model", 1), ("guess", 1 / 3)}
+    assert scores[0]["targets"]["class"]["accuracy"]["model"] == 1
+    # Training's classes were equally frequent, and these are not.
+    assert scores[0]["targets"]["class"]["log_loss"]["guess"] == pytest.approx(np.log(3))
     assert "'class' into 3 classes" in run("info", "shapes.axonal").stdout
     run("export", "shapes.axonal", "--output", "shapes.onnx")
     assert Path("shapes.onnx").stat().st_size > 100_000
     for arguments, message in {
-        ("predict", "shapes.axonal", "new", "--output", "new/red/1.JPG"): "would overwrite",
+        ("predict", "shapes.axonal", "new", "--output", "new/red/1.JPG"): "are written as",
         ("predict", "shapes.axonal", "new", "--keep", "x"): "--keep is for tables",
         ("train", "shapes", "--output", "shapes/red/0.png"): "would overwrite",
     }.items():
@@ -247,6 +250,15 @@ def test_labels_from_a_table():
     assert (abs(errors).median() < 5).all()
     scores = json.loads(run("evaluate", "labels.axonal", "data/labels.csv", "--json").stdout)
     assert scores["scores"][0]["targets"]["green"]["r2"]["model"] > 0.9
+    table.assign(w=np.arange(24)).to_csv("data/new.csv", index=False)
+    scores = json.loads(
+        run("evaluate", "labels.axonal", "data/new.csv", "--weight", "w", "--json").stdout
+    )
+    expected = np.average(abs(errors.red), weights=np.arange(24))
+    assert scores["scores"][0]["targets"]["red"]["mae"]["model"] == pytest.approx(expected, 1e-3)
+    Path("data/new.csv").write_text(f"photo,n\n{table.photo[0]},1\n\n,3\n{table.photo[9]},4\n")
+    found = pd.read_csv(io.StringIO(run("predict", "labels.axonal", "data/new.csv").stdout))
+    assert found.prediction_red.isna().tolist() == [False, True, True, False]
     assert "'red', 'green'" in run("info", "labels.axonal").stdout
     for cell, message in {
         "https://example.invalid/a.png": "holds the address",

@@ -4,11 +4,14 @@ from sklearn import metrics
 
 from axonal.data.rows import Rows
 from axonal.data.table import Table
-from axonal.plots.diagnostics import equal_bins
-from axonal.workflows.forecasts import Forecast
-from axonal.workflows.metrics import Ranking, metrics_of
-from axonal.workflows.scores import Evidence, Jackknife, best_guess, compared
-from axonal.workflows.summary import rounded
+from axonal.evaluation.baselines import best_guess, guessed
+from axonal.evaluation.forecasts import Forecast
+from axonal.evaluation.metrics import Ranking, metrics_of
+from axonal.evaluation.scores import Evidence, Jackknife, compared
+from axonal.evaluation.splits import Split
+from axonal.plots.diagnostics import binned_shares, equal_bins
+from axonal.workflows.results import Assessment
+from axonal.workflows.summary import rounded, score_tables
 
 CLASSES = np.array([0, 1])
 
@@ -18,8 +21,9 @@ def of_two(probabilities):
     return Forecast((probabilities > 0.5).astype(int), both, CLASSES)
 
 
-def beside_guess(forecast, y, reference):
-    return compared(forecast, y, best_guess(forecast, reference), Jackknife.of(len(y)))
+def beside_guess(forecast, y, reference, jackknife=None):
+    guess = guessed(forecast, best_guess(forecast, reference))
+    return compared(forecast, y, {"guess": guess}, jackknife or Jackknife.of(len(y)))
 
 
 def drawn(random, rows):
@@ -75,7 +79,7 @@ def test_copies_do_not_narrow_the_margin_and_perfection_has_one():
     p, y = drawn(np.random.default_rng(0), 200)
     once, blocks = beside_guess(of_two(p), y, y), np.arange(200).repeat(9) % 40
     forecast, jackknife = of_two(p.repeat(9)), Jackknife.of(1800, None, blocks)
-    copied = compared(forecast, y.repeat(9), best_guess(forecast, y), jackknife)
+    copied = beside_guess(forecast, y.repeat(9), y, jackknife)
     assert copied["log_loss"] == pytest.approx(once["log_loss"])
     assert beside_guess(of_two(y[:30] * 1.0), y[:30], y)["accuracy"]["margin"] > 0.09
 
@@ -90,7 +94,7 @@ def test_a_threshold_has_the_best_f1_and_is_not_scored_on_its_own_rows():
 
     def decisions(y):
         rows = Rows(Table({}, 300), {"y": y})
-        evidence = Evidence([], rows, [of_two(p)], [], Jackknife.of(300))
+        evidence = Evidence.of(Split(), [(None, rows)], [of_two(p)], {})
         return evidence.with_best_threshold()[0].forecasts[0].values
 
     own = np.arange(300) % 5 == 0
@@ -115,3 +119,22 @@ def test_a_score_has_no_more_digits_than_its_margin_supports(value, margin, text
 def test_bins_have_equal_counts_however_skewed_the_values():
     values = np.r_[np.random.default_rng(0).random(1000) ** 9, np.nan]
     assert np.bincount(equal_bins(values) + 1).tolist() == [1] + [100] * 10
+
+
+@pytest.mark.parametrize("goes_with_outcome", [False, True])
+def test_bars_hold_the_true_share_under_weights(goes_with_outcome):
+    random = np.random.default_rng(0)
+    happened, weights = random.random(200_000) < 0.3, random.lognormal(0, 1.2, 200_000)
+    weights = np.where(happened, 9.0, 1.0) if goes_with_outcome else weights
+    _, low, high = binned_shares(np.arange(200_000) // 200, happened, weights)
+    truth = np.average(happened, weights=weights)
+    assert np.mean((low < truth) & (truth < high)) > 0.92
+
+
+def test_an_interval_stays_in_its_metrics_range():
+    y = np.r_[1, 1, np.zeros(30, int)]
+    auc = beside_guess(of_two(y * 1.0), y, y)["roc_auc"]
+    result = Assessment(
+        "", "", [], 0, {}, scores=[{"rows": 32, "targets": {"y": {"roc_auc": auc}}}]
+    )
+    assert next(score_tables(result))[1][1] == ["ROC AUC", "1.0 (0.4 to 1.0)", "0.5"]

@@ -2,7 +2,6 @@
 
 import io
 import json
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,8 @@ from sklearn.metrics import mean_poisson_deviance
 from support import reviews, run
 
 import axonal
+from axonal.evaluation.importance import permutation_importance
 from axonal.models.tabular import recipe
-from axonal.workflows.importance import permutation_importance
 from axonal.workflows.training import TrainOptions
 from axonal.workflows.training import train as train_in_python
 
@@ -100,7 +99,7 @@ def test_importances_are_in_order_within_their_margins():
     table, random = normal_table(150, 5)
     table.assign(y=3 * table.x2 + table.x4 + random.normal(0, 1, 150)).to_csv("a.csv", index=False)
     evidence = train_in_python("a.csv", "y", options=TrainOptions(preset="fast")).evidence
-    (rises,) = permutation_importance(evidence)
+    (rises,) = permutation_importance(evidence[0])
     assert rises["x2"].amount - rises["x2"].margin > rises["x4"].amount > 2 * rises["x4"].margin
     # Shuffling adds twice a column's variance to the squared error.
     assert rises["x2"].amount == pytest.approx(np.sqrt(1 + 18) - 1, abs=2 * rises["x2"].margin)
@@ -173,15 +172,6 @@ def test_a_rule_and_quantiles_reach_the_predictions():
     np.testing.assert_allclose(below, [0.8, 0.1, 0.9], atol=0.06)
     table.sort_values("x0").assign(x1=0).to_csv("data.csv", index=False)
     assert predictions().prediction.diff().min() > -1e-5
-
-
-def test_two_members_stand_for_all_only_while_they_agree(monkeypatch):
-    monkeypatch.setitem(recipe.PRESETS, "fast", [recipe.Style(8, 1, 8)] * 6)
-    table, random = normal_table(8000, 6)
-    exact = sum(table[a] * table[b] for a, b in combinations(table, 2))  # Too much for one.
-    for noise, members in ((0, 6), (50, 2)):
-        printed = train(table.assign(y=exact + random.normal(0, noise, 8000)), "--json")
-        assert json.loads(printed)["scores"][0]["members"] == members
 
 
 def test_text_can_be_declared_or_turned_off(without_folds):

@@ -66,6 +66,7 @@ def demo() -> None:
 
     with plain_messages():
         show(demo(progress=True))
+        print("\nNext, train on a table of your own: axonal train FILE.csv --target COLUMN")
 
 
 @app.command()
@@ -227,6 +228,13 @@ def evaluate(
         str | None,
         Option(metavar="COLUMN", help="A column of the time at risk. By default, as in training."),
     ] = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="A column of groups, whose rows are not independent."),
+    ] = None,
+    time_column: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also give the loss by period of this column.")
+    ] = None,
     report: Report = None,
     json: Json = False,
     jobs: Jobs = None,
@@ -238,9 +246,8 @@ def evaluate(
     from axonal.workflows.evaluation import evaluate
 
     with plain_messages():
-        result = evaluate(
-            model, file, target or (), reading, report, jobs, weight=weight, exposure=exposure
-        )
+        roles = {"weight": weight, "exposure": exposure, "group": group, "time_column": time_column}
+        result = evaluate(model, file, target or (), reading, report, jobs, **roles)
         show(result, json, columns=False)
 
 
@@ -261,3 +268,8 @@ def export(model: Model, output: Annotated[Path, Option(help="The ONNX file to w
 
     with plain_messages():
         export(model, output)
+
+
+def main() -> None:
+    """On Windows, Typer would expand a pattern such as 'sales/*.parquet' into many arguments."""
+    app(prog_name="axonal", windows_expand_args=False)

@@ -7,6 +7,7 @@ from typing import IO
 
 from axonal.data.files.writing import printable
 from axonal.workflows import summary
+from axonal.workflows.files import writing_to_stdout
 from axonal.workflows.results import Assessment
 
 
@@ -22,6 +23,7 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+@writing_to_stdout()
 def show(result: Assessment, as_json: bool = False, columns: bool = True) -> None:
     if as_json:
         print(json.dumps(result.as_dict(), indent=2, default=str))

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.photos import path_in
 from axonal.data.pictures import FORMATS, SUFFIXES
 from axonal.engine.buffers import Array
 
@@ -60,12 +59,3 @@ def folder_classes(folder: Path, images: Sequence[Path]) -> Array:
             f"{folder} holds {sorted(names)}, which are no classes. Name one of those folders."
         )
     return np.array([printable_name(place[0]) for place in places])
-
-
-def located(cells: Array, folder: Path, column: str) -> list[Path]:
-    """The files that a column names, relative to `folder`. It may have no gaps."""
-    paths = [path_in(cell, folder, column) for cell in cells.tolist()]
-    if None in paths:
-        row = paths.index(None) + 1
-        raise ValueError(f"In row {row:,}, the column {column!r} holds no path to an image.")
-    return list(filter(None, paths))

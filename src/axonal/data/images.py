@@ -44,10 +44,6 @@ def as_images(X: object) -> Array:
 
 def gathered(X: object) -> Array | list[Picture]:
     """Numbers of one shape as an array, and anything else as a list of pictures."""
-    if isinstance(X, str | os.PathLike) and os.path.isdir(X):
-        from axonal.data.image_folders import list_images
-
-        return list(list_images(Path(X)).images)
     if _is_file_or_pillow(X):
         X = [X]
     if not isinstance(X, list | tuple):

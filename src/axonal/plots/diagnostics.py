@@ -64,8 +64,13 @@ def learning_curves(axes: Axes, curves: Sequence[Array]) -> Axes:
     return axes
 
 
-def confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[object]) -> Axes:
-    """`actual` and `predicted` are places in `classes`. Rare classes, and -1, are shown as one."""
+def confusion(
+    axes: Axes, actual: Array, predicted: Array, classes: Sequence[object], weights: Array
+) -> Axes:
+    """`actual` and `predicted` are places in `classes`. Rare classes, and -1, are shown as one.
+
+    With unequal weights, a cell holds its share of all the weight, and not its count.
+    """
     shown = np.sort(
         np.argsort(-np.bincount(actual[actual >= 0], minlength=len(classes)))[:_MOST_CLASSES]
     )
@@ -74,54 +79,82 @@ def confusion(axes: Axes, actual: Array, predicted: Array, classes: Sequence[obj
     names = [label(classes[index], 18) for index in shown] + ["(other)"] * (
         len(shown) < len(classes) or int(actual.min()) < 0
     )
-    counts = np.zeros((len(names), len(names)), int)
-    np.add.at(counts, (places[actual], places[predicted]), 1)
-    shares = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
+    totals, is_weighted = np.zeros((len(names), len(names))), bool(np.ptp(weights))
+    np.add.at(totals, (places[actual], places[predicted]), weights / weights.mean())
+    sums = totals.sum(axis=1, keepdims=True)
+    shares = totals / np.where(sums, sums, 1)
     axes.pcolormesh(
         np.arange(len(names)), np.arange(len(names)), shares, cmap="Blues", vmin=0, vmax=1
     )
-    for (row, column), count in np.ndenumerate(counts):
-        if count:
-            colour = "white" if shares[row, column] > 0.6 else "black"
-            axes.text(
-                column,
-                row,
-                str(count),
-                ha="center",
-                va="center",
-                color=colour,
-                size=min(10, 80 / len(names)),
+    for (row, column), total in np.ndenumerate(totals):
+        if total:
+            text = f"{total / len(actual):.1%}" if is_weighted else f"{total:.0f}"
+            colour, size = (
+                "white" if shares[row, column] > 0.6 else "black",
+                min(10, 80 / len(names)),
             )
+            axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
     turned: dict[str, Any] = (
         {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 30 else {}
     )
     axes.set_xticks(range(len(names)), names, parse_math=False, **turned)
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.invert_yaxis()
-    axes.set(title="Confusion matrix", xlabel="predicted", ylabel="actual")
+    title = "Confusion matrix, by weight" if is_weighted else "Confusion matrix"
+    axes.set(title=title, xlabel="predicted", ylabel="actual")
     return axes
 
 
-def calibration(
-    axes: Axes, probabilities: Array, happened: Array, weights: Array | None = None
-) -> Axes:
-    """How often a class was right, in bins of equal count by the probability that it was given."""
-    bins, weights = (
-        equal_bins(probabilities),
-        np.ones(len(happened)) if weights is None else weights,
-    )
-    totals, counts = np.bincount(bins, weights), np.bincount(bins)
-    said, seen = (np.bincount(bins, weights * each) / totals for each in (probabilities, happened))
+def binned_shares(bins: Array, happened: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """In each bin, the weighted share of the rows in which it happened, and its 95% interval."""
+    totals = np.bincount(bins, weights)
+    shares = np.bincount(bins, weights * happened) / totals
+    # Unequal weights make a bin worth fewer rows, most of all where they go with the outcome.
+    counts = totals**2 / np.bincount(bins, weights**2)
+    variances = np.bincount(bins, (weights * (happened - shares[bins])) ** 2) / totals**2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        counts = np.fmin(counts, shares * (1 - shares) / variances)
     # Jeffreys' interval, which stays wide where nothing happened.
-    low, high = betaincinv(seen * counts + 0.5, (1 - seen) * counts + 0.5, [[0.025], [0.975]])
+    low, high = betaincinv(shares * counts + 0.5, (1 - shares) * counts + 0.5, [[0.025], [0.975]])
+    return shares, np.minimum(low, shares), np.maximum(high, shares)
+
+
+def _binned_means(bins: Array, values: Array, weights: Array) -> Array:
+    return np.bincount(bins, weights * values) / np.bincount(bins, weights)
+
+
+def calibration(axes: Axes, probabilities: Array, happened: Array, weights: Array) -> Axes:
+    """How often a class was right, in bins of equal count by the probability that it was given."""
+    bins = equal_bins(probabilities)
+    said = _binned_means(bins, probabilities, weights)
+    seen, low, high = binned_shares(bins, happened, weights)
     ends = [min(said.min(), low.min()), max(said.max(), high.max())]
     axes.plot(ends, ends, color=GREY, lw=1, ls="--")
-    axes.errorbar(said, seen, np.maximum([seen - low, high - seen], 0), fmt="o", color=BLUE, lw=1)
+    axes.errorbar(said, seen, [seen - low, high - seen], fmt="o", color=BLUE, lw=1)
     axes.set(
         title="Calibration, in bins of equal count",
         xlabel="probability given",
         ylabel="share that came true",
     )
+    return space_ticks(axes)
+
+
+def intervals(
+    axes: Axes, predicted: Array, actual: Array, weights: Array, bounds: Array, coverage: float
+) -> Axes:
+    """The share of the targets within their `bounds`, and the width, by the prediction's size."""
+    bins, (lower, upper) = equal_bins(predicted), bounds.T
+    sizes, widths = (_binned_means(bins, each, weights) for each in (predicted, upper - lower))
+    held, low, high = binned_shares(bins, (lower <= actual) & (actual <= upper), weights)
+    axes.axhline(coverage, color=GREY, lw=1, ls="--")
+    axes.errorbar(sizes, held, [held - low, high - held], fmt="o", color=BLUE, lw=1)
+    axes.set(title=f"The {coverage:.0%} interval", xlabel="predicted", ylim=(0, 1.02))
+    axes.set_ylabel("share of targets inside", color=BLUE)
+    right = axes.twinx()
+    right.plot(sizes, widths, ".-", color=ORANGE)
+    right.set_ylim(0, 1.6 * widths.max() or 1)
+    right.set_ylabel("mean width", color=ORANGE)
+    space_ticks(right)
     return space_ticks(axes)
 
 
@@ -141,20 +174,28 @@ def precision_recall(
     return axes
 
 
-def error_over_time(axes: Axes, times: Array, losses: Array, column: str, loss: str) -> Axes:
-    """`losses` has a row for the model and one for guessing."""
-    axes.plot(times, losses[0], ".-", color=BLUE, label="model")
-    axes.plot(times, losses[1], color=GREY, lw=1, ls="--", label="guessing")
+def error_over_time(
+    axes: Axes, times: Array, losses: Mapping[str, Sequence[float]], column: str, loss: str
+) -> Axes:
+    """`losses` has those of the "model", of the "guess" and perhaps of a "linear" model."""
+    axes.plot(times, losses["model"], ".-", color=BLUE, label="model")
+    if "linear" in losses:
+        axes.plot(times, losses["linear"], color=ORANGE, lw=1, label="linear model")
+    axes.plot(times, losses["guess"], color=GREY, lw=1, ls="--", label="guessing")
     axes.set(title="Error over time", ylabel=loss, ylim=(0, None))
     axes.set_xlabel(label(column), parse_math=False)
     axes.legend(edgecolor="none")
     return space_ticks(axes, times.dtype.kind == "M")
 
 
-def residuals(axes: Axes, predicted: Array, actual: Array) -> Axes:
+def residuals(axes: Axes, predicted: Array, actual: Array, weights: Array) -> Axes:
+    """A point's area is in proportion to its row's weight, up to a limit."""
     shown = slice(None, None, 1 + len(actual) // _MOST_POINTS)
+    areas = 8 * (weights[shown] / weights.mean()).clip(max=25)
     axes.axhline(0, color=GREY, lw=1, ls="--")
-    axes.scatter(predicted[shown], (actual - predicted)[shown], s=8, alpha=0.4, color=BLUE, lw=0)
+    axes.scatter(
+        predicted[shown], (actual - predicted)[shown], s=areas, alpha=0.4, color=BLUE, lw=0
+    )
     axes.set(title="Residuals", xlabel="predicted", ylabel="actual minus predicted")
     return space_ticks(axes)
 

@@ -9,15 +9,9 @@ from sklearn.base import is_classifier
 from axonal.data.columns.levels import as_texts
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.tabular.explaining import explain
-from axonal.workflows.forecasts import (
-    Forecast,
-    class_places,
-    counts_something,
-    forecasts,
-    name_endings,
-    target_columns,
-)
+from axonal.evaluation.forecasts import Forecast, class_places, forecasts
+
+_RANKS = {"prediction": "", "second": "_second", "third": "_third"}
 
 
 class Extras(NamedTuple):
@@ -51,15 +45,42 @@ def answers(
     if extras.quantiles:
         each = np.moveaxis(model.predict_quantiles(table, extras.quantiles), -1, 0)
         others |= {("quantile", f"_{q}"): v for q, v in zip(extras.quantiles, each, strict=True)}
-    for index, (ending, forecast) in enumerate(zip(name_endings(targets), found, strict=True)):
-        columns |= target_columns(forecast, ending)
-        if forecast.classes is not None and counts_something(forecast.classes.tolist()):
-            columns[f"expected{ending}"] = forecast.probabilities @ forecast.classes.astype(float)
+    for index, (ending, forecast) in enumerate(zip(_endings(targets), found, strict=True)):
+        columns[f"prediction{ending}"] = forecast.values
+        if forecast.classes is not None and forecast.probabilities is not None:
+            for name, given in zip(
+                forecast.classes.tolist(), forecast.probabilities.T, strict=True
+            ):
+                columns[f"probability{ending}_{name}"] = given.astype("float32")
+            if counts_something(forecast.classes.tolist()):
+                expected = forecast.probabilities @ forecast.classes.astype(float)
+                columns[f"expected{ending}"] = expected
         for (stem, level), values in others.items():
             columns[f"{stem}{ending}{level}"] = values.reshape(table.rows, -1)[:, index]
     if extras.explain:
         columns |= _reasons(model, targets, found, table, extras.explain)
     return columns
+
+
+def likeliest(model: Any, names: Array, table: Table) -> dict[str, Array]:
+    """The three likeliest classes, in place of a column for each of ImageNet's thousand."""
+    columns, probabilities = {}, forecasts(model, table)[0].probabilities
+    assert probabilities is not None
+    for (rank, ending), places in zip(_RANKS.items(), np.argsort(-probabilities).T, strict=False):
+        columns[rank] = names[places].astype(object)
+        columns[f"probability{ending}"] = probabilities[np.arange(len(places)), places]
+    return columns
+
+
+def counts_something(classes: Sequence[object]) -> bool:
+    """Whether the classes are three or more whole numbers, so that their mean is useful."""
+    is_whole = (type(name) in (int, float) and name % 1 == 0 for name in classes)  # type: ignore[operator]
+    return len(classes) > 2 and all(is_whole)
+
+
+def _endings(targets: Sequence[str]) -> list[str]:
+    """The suffix for each target's output columns. It is empty if there is only one target."""
+    return [f"_{target}" for target in targets] if len(targets) > 1 else [""]
 
 
 def _reasons(
@@ -69,8 +90,8 @@ def _reasons(
 
     With more than two classes, they are the contributions to the predicted class.
     """
-    explained, rows = explain(model, table), np.arange(table.rows)
-    for index, (ending, forecast) in enumerate(zip(name_endings(targets), found, strict=True)):
+    explained, rows = model.explain(table), np.arange(table.rows)
+    for index, (ending, forecast) in enumerate(zip(_endings(targets), found, strict=True)):
         explanation = explained[index] if isinstance(explained, list) else explained
         values, names = explanation.values, np.array(explanation.feature_names, object)
         if values.ndim == 3:

@@ -1,170 +1,102 @@
-"""The labelled rows that `train` works on, and how some are held out for its score."""
+"""Opens a labelled table, or a folder of photos as a table of paths and classes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.survey import Survey, sample_mask
-from axonal.data.dataset import Dataset
-from axonal.data.preparing import no_targets
+from axonal.data.columns.photos import rows_beside_file
+from axonal.data.opening import open_dataset
+from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
-from axonal.data.splitting.keys import Lowest, most_kept
-from axonal.data.table import as_numbers
-from axonal.engine.buffers import Array
-from axonal.models.tabular.exposure import per_exposure
-from axonal.training.distributed.workers import Workers
-from axonal.workflows import splits
-from axonal.workflows.splits import Keys, Split
+from axonal.evaluation.labelled import LabelledTable, Roles, sample_share, sampled
+from axonal.training.backend import thread_count
+from axonal.training.distributed.cluster import Cluster
+from axonal.training.distributed.workers import LocalWorkers
+from axonal.workflows.options import TrainOptions
 from axonal.workflows.targets import Counts, class_names, count_values, merge_counts
 
-
-class Roles(NamedTuple):
-    """The columns to which the options give a special role. `moment` is the time column."""
-
-    group: str | None = None
-    moment: str | None = None
-    dropped: Sequence[str] = ()
-    weight: str | None = None
-    exposure: str | None = None
-    text: list[str] | None = None
-    """The estimator's `text_features`."""
-    directions: dict[str, int] | None = None
-    """Its `monotonic_cst`."""
-    image: str | None = None
-
-    @property
-    def left_out(self) -> dict[str, str]:
-        """The columns that are not inputs, each with its entry for the list of columns."""
-        named = {self.group: "group", self.weight: "weight", self.exposure: "exposure"}
-        entries = {name: f"left out: the {role}" for name, role in named.items() if name}
-        return dict.fromkeys(self.dropped, "left out: dropped") | entries
-
-    @property
-    def amounts(self) -> list[str]:
-        """The names of the weight and exposure columns, as far as they were given."""
-        return [name for name in (self.weight, self.exposure) if name is not None]
-
-    def weighed(self, rows: Rows) -> Rows:
-        """Sets the rows' weights, divides the targets by any exposure, and drops weights of 0."""
-        if self.weight is not None:
-            rows = rows._replace(weights=_amounts(rows, self.weight, "--weight"))
-        if self.exposure is not None:
-            rows = per_exposure(rows, _amounts(rows, self.exposure, "--exposure"))
-        return rows if rows.weights is None else rows.take(rows.weights > 0)
-
-    def no_rows(self, targets: Sequence[str]) -> ValueError:
-        """The error for a table in which no row is left to train on."""
-        if not self.amounts:
-            return no_targets(targets)
-        amounts = " and ".join(map(repr, self.amounts))
-        return ValueError(f"No row has both a target and more than 0 in {amounts}.")
-
-    def for_fit(self, groups: str | None, rows: Rows) -> Rows:
-        """Keeps only the input columns, and makes the column named `groups` the rows' groups."""
-        table, left_out = rows.table, self.left_out
-        inputs = {name: cells for name, cells in table.columns.items() if name not in left_out}
-        owners = None if groups is None else table.columns[groups]
-        return rows._replace(table=table._replace(columns=inputs), groups=owners)
+_SAMPLE_ROWS = 100_000
 
 
-def _amounts(rows: Rows, name: str, option: str) -> Array:
-    amounts = as_numbers(rows.table.columns[name])
-    if not (is_valid := np.isfinite(amounts) & (amounts >= 0)).all():
-        found = amounts[~is_valid][0]
-        raise ValueError(
-            f"{option} needs a number that is not negative in each row, and {name!r} has "
-            f"{'a gap' if np.isnan(found) else f'{found:g}'}."
-        )
-    return amounts
+@contextmanager
+def open_labelled(
+    path: Path, targets: Sequence[str], options: TrainOptions
+) -> Iterator[tuple[LabelledTable, Counts]]:
+    """The rows that have targets, and how often each target's values occur.
 
-
-class Sides(NamedTuple):
-    """One split of the table into rows to train on and rows to score on."""
-
-    dataset: Dataset[Workers]
-    """The rows to train on."""
-    seen: Rows
-    """Those rows in this process, or a sample of them."""
-    unseen: Rows
-
-
-class TrainingTable:
-    """The labelled rows, wherever they are.
-
-    Of a table that is streamed or on a cluster, only a sample and the rows to score on are fetched
-    into this process.
+    With no `targets`, the path is a folder with a sub-folder of images for each class.
     """
+    if not targets:
+        from axonal.workflows.photos import open_folder
 
-    def __init__(self, dataset: Dataset[Workers], roles: Roles, targets: Sequence[str]) -> None:
-        dataset = dataset.map(roles.weighed)
-        self._dataset, self.roles = dataset, roles
-        if isinstance(rows := dataset.content, Rows) and rows.table.rows:
-            self.sample, self.rows, self.counts = rows, rows.table.rows, count_values(rows)
-            self.encoding = Encoding.learn(roles.for_fit(None, rows).table)
-            return
-        look = partial(_look, sum(dataset.lengths), dataset.columns)
-        if (found := dataset.ask(look, _merge_looks)) is None:
-            raise roles.no_rows(targets)
-        survey, self.counts = found
-        self.sample, self.rows = survey.sample, survey.rows
-        inputs = {name: v for name, v in survey.tallies.items() if name not in roles.left_out}
-        self.encoding = survey._replace(tallies=inputs).encoding()
-
-    def name_classes(self, names: Mapping[str, list[Any]]) -> None:
-        """Gives each class one name in all rows."""
-        self._dataset = self._dataset.map(partial(_with_classes, names))
-        content = self._dataset.content
-        self.sample = content if isinstance(content, Rows) else _with_classes(names, self.sample)
-
-    def whole(self) -> Dataset[Workers]:
-        """All rows, ready for a fit."""
-        return self._dataset.map(partial(self.roles.for_fit, self.roles.group))
-
-    def sides(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
-        """Yields the split for each fold, and skips a fold that leaves one side empty."""
-        is_here = isinstance(self._dataset.content, Rows)
-        found = self._dealt if is_here else self._keyed
-        for dataset, seen, unseen in found(split, seed, is_class, folds):
-            if seen.table.rows and unseen.table.rows:
-                yield Sides(dataset.map(partial(self.roles.for_fit, split.groups)), seen, unseen)
-
-    def _dealt(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
-        rows = self.sample
-        classes = next(iter(rows.targets.values())) if is_class else None
-        dealt = split.folds(rows, seed, classes, folds)
-        for fold in range(folds):
-            seen = rows.take(dealt != fold)
-            yield Sides(Dataset(self._dataset.workers, seen), seen, rows.take(dealt == fold))
-
-    def _keyed(self, split: Split, seed: int, is_class: bool, folds: int) -> Iterator[Sides]:
-        dataset, sample = self._dataset, self.sample
-        for fold in range(folds):
-            keys, most = split.keys(seed), self.rows
-            if folds > 1:
-                keys = partial(splits.fold_keys, keys, fold)
-            else:
-                most = most_kept(splits.held_out_count(self.rows), dataset.columns)
-            lowest = dataset.ask(partial(_lowest, keys, most), Lowest.merge)
-            assert lowest is not None
-            unseen, bound = lowest.trimmed().rows, lowest.trimmed().bound
-            yield Sides(dataset.without(keys, bound), sample.take(keys(sample, 0) > bound), unseen)
+        yield labelled(*open_folder(path))
+        return
+    threads = thread_count(options.jobs)
+    with (
+        Cluster.at(options.scheduler)
+        if options.scheduler
+        else nullcontext(LocalWorkers(threads)) as workers,
+        open_dataset(
+            path,
+            list(targets) if len(targets) > 1 else targets[0],
+            replace(options.reading, column_types=options.column_types()),
+            workers,
+            task=options.implied_task(),
+            drops_unlabelled=True,
+            threads=threads,
+            memory_limit=options.memory_limit,
+        ) as opened,
+    ):
+        roles = _roles(opened, options)
+        if roles.image:
+            dataset = opened.dataset.map(partial(rows_beside_file, path, [roles.image]))
+            opened = opened._replace(dataset=dataset)
+        yield labelled(opened, roles)
 
 
-def _with_classes(names: Mapping[str, list[Any]], rows: Rows) -> Rows:
-    return rows._replace(targets={n: class_names(y, names[n]) for n, y in rows.targets.items()})
+def _roles(opened: Opened, options: TrainOptions) -> Roles:
+    found: list[Any] = []
+    for option in ("group", "time_column", "weight", "exposure", "image"):
+        name = getattr(options, option)
+        found.append(name and opened.find(name))
+        if found[-1] in opened.origin.targets:
+            raise ValueError(f"The target cannot also be --{option.replace('_', '-')}.")
+    group, time, weight, exposure, image = found
+    roles = Roles(group, time, list(map(opened.find, options.drop)), weight, exposure, image)
+    if image is not None and image in (time, *roles.left_out):
+        raise ValueError(f"{image!r} cannot be --image and have another role too.")
+    return roles
 
 
-def _look(total: int, columns: int, rows: Rows, number: int) -> tuple[Survey, Counts]:
-    return Survey.of(rows, sample_mask(rows.table.rows, number, total, columns)), count_values(rows)
+def labelled(opened: Opened, roles: Roles) -> tuple[LabelledTable, Counts]:
+    """Looks once at all rows. Of a table that is not in this process, it fetches only a sample."""
+    look = partial(_look, sample_share(opened.dataset, _SAMPLE_ROWS))
+    found = opened.dataset.map(roles.weighed).ask(look, _merge_looks)
+    if found is None:
+        raise roles.no_rows(list(opened.origin.targets))
+    sample, rows, counts = found
+    return LabelledTable(opened, roles, sample, rows), counts
 
 
-def _merge_looks(looks: Sequence[tuple[Survey, Counts]]) -> tuple[Survey, Counts]:
-    surveys, counts = zip(*looks, strict=True)
-    return Survey.merge(surveys), merge_counts(counts)
+def _look(share: float, rows: Rows, number: int) -> tuple[Rows, int, Counts]:
+    return sampled(share, rows, number), rows.table.rows, count_values(rows)
 
 
-def _lowest(keys: Keys, most: int, rows: Rows, number: int) -> Lowest:
-    return Lowest.of(rows, keys(rows, number), most)
+def _merge_looks(looks: Sequence[tuple[Rows, int, Counts]]) -> tuple[Rows, int, Counts]:
+    samples, lengths, counts = zip(*looks, strict=True)
+    return Rows.join(samples), sum(lengths), merge_counts(counts)
+
+
+def with_classes(table: LabelledTable, classes: Mapping[str, list[Any]]) -> LabelledTable:
+    """Gives each of these classes one name in all rows."""
+    rename = partial(_renamed, classes)
+    opened = table.opened._replace(dataset=table.opened.dataset.map(rename))
+    return table._replace(opened=opened, sample=rename(table.sample))
+
+
+def _renamed(classes: Mapping[str, list[Any]], rows: Rows) -> Rows:
+    named = {name: class_names(rows.targets[name], each) for name, each in classes.items()}
+    return rows._replace(targets=rows.targets | named)

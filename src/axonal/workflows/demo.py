@@ -2,17 +2,16 @@
 
 from sklearn.datasets import load_digits
 
-from axonal.data.dataset import Dataset
+from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
-from axonal.data.preparing import prepare
-from axonal.data.rows import Rows
-from axonal.data.table import Table
+from axonal.evaluation.labelled import Roles
 from axonal.training.backend import thread_count
 from axonal.training.distributed.workers import LocalWorkers
-from axonal.workflows.assessing import fit_and_score
-from axonal.workflows.datasets import Roles, TrainingTable
+from axonal.workflows.datasets import labelled
+from axonal.workflows.fitting import fit_and_score
 from axonal.workflows.options import TrainOptions
 from axonal.workflows.results import Assessment
+from axonal.workflows.templates import template_for
 
 
 def demo(progress: bool = False) -> Assessment:
@@ -28,11 +27,13 @@ def demo(progress: bool = False) -> Assessment:
     Assessment
         The scores on held-out rows.
     """
-    digits = load_digits()
-    table = Table(dict(zip(digits.feature_names, digits.data.T, strict=True)), len(digits.data))
-    rows = Rows(table, {"digit": digits.target})
-    dataset = prepare(Dataset(LocalWorkers(thread_count(None)), rows), ReadOptions()).dataset
     options = TrainOptions(preset="fast", progress=progress)
-    _, result = fit_and_score(TrainingTable(dataset, Roles(), ["digit"]), options)
-    result.file, result.layout, result.columns = "scikit-learn's digits", "8x8 images", {}
+    workers = LocalWorkers(thread_count(None))
+    X, y = load_digits(return_X_y=True)
+    with open_dataset(X, y, ReadOptions(), workers) as opened:
+        dataset = opened.dataset.map(lambda rows: rows._replace(targets={"digit": rows.y}))
+        table, counts = labelled(opened._replace(dataset=dataset), Roles())
+        _, result = fit_and_score(*template_for(table, counts, options), options)
+    result.record_examples("scikit-learn's digits", table)
+    result.layout, result.columns = "8x8 images", {}
     return result

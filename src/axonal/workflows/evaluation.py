@@ -1,25 +1,32 @@
 """A saved model's scores on a labelled file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from axonal.data.files.tables import open_input
+from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
+from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
+from axonal.evaluation.baselines import best_guess, guessed
+from axonal.evaluation.forecasts import class_places, forecasts, image_column
+from axonal.evaluation.labelled import LabelledTable, Roles
+from axonal.evaluation.scores import Evidence
+from axonal.evaluation.splits import Split
 from axonal.models.images.estimators import ImageModel
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count
 from axonal.workflows import files
-from axonal.workflows.datasets import Roles
-from axonal.workflows.forecasts import forecasts
+from axonal.workflows.datasets import labelled, open_labelled, with_classes
+from axonal.workflows.options import TrainOptions
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment, describe_model
-from axonal.workflows.scores import Evidence, Jackknife, best_guess
-from axonal.workflows.targets import class_names
 
 
 def evaluate(
@@ -32,6 +39,8 @@ def evaluate(
     *,
     weight: str | None = None,
     exposure: str | None = None,
+    group: str | None = None,
+    time_column: str | None = None,
 ) -> Assessment:
     """Scores a saved model on a table that has the target, or on images in class folders.
 
@@ -53,6 +62,11 @@ def evaluate(
         A column that says how much each row counts. By default training's, if the table has it.
     exposure : str, optional
         For a model of rates, the column of the time or amount at risk. By default training's.
+    group : str, optional
+        A column whose values, such as patients, are the independent units of the margins. If the
+        model learnt from it, the groups that it never saw get a score of their own.
+    time_column : str, optional
+        A column by which the rows form periods, for the margins and for the loss in each.
 
     Returns
     -------
@@ -61,60 +75,110 @@ def evaluate(
     """
     files.check_outputs([report], [model, file])
     loaded = files.load_for_files(model).set_params(n_jobs=jobs)
+    named = TrainOptions(
+        weight=weight,
+        exposure=exposure,
+        group=group,
+        time_column=time_column,
+        jobs=jobs,
+        reading=reading or ReadOptions(),
+    )
     if isinstance(loaded, ImageModel):
-        from axonal.workflows.images import evaluate_images
-        from axonal.workflows.images_table import evaluate_table, is_table_for
-
-        if is_table_for(loaded, Path(file)):
-            return evaluate_table(loaded, Path(file), target, reading or ReadOptions(), report)
-        files.refuse_for_images(target=target, **vars(reading or ReadOptions()))
-        return evaluate_images(loaded, model, Path(file), report)
-    options, origin = reading or ReadOptions(), loaded.origin_
-    with open_input(file, loaded.encoding_, origin, options, thread_count(jobs)) as source:
-        names = [source.file.find(name, bool(target)) for name in target or origin.targets]
-        if len(names) != loaded.n_outputs_:
-            raise ValueError(
-                f"Name the model's {loaded.n_outputs_} target column(s) with --target."
-            )
-        result = describe_model(loaded, names)
-        weight = weight or (origin.weight if origin.weight in source.file.names else None)
-        weight, exposure = (
-            n and source.file.find(n) for n in (weight, exposure or origin.exposure)
-        )
-        roles = Roles(weight=weight, exposure=exposure)
-        labels = [name for each in result.classes.values() for name in each]
-        opened = source.with_amounts(roles.amounts).examples(names, labels)
-    rows = opened.dataset.whole()
-    named = {n: class_names(rows.targets[n], each) for n, each in result.classes.items()}
-    rows = roles.weighed(rows._replace(targets=rows.targets | named))
-    if not rows.table.rows:
-        raise roles.no_rows(names)
-    result.model = str(model)
-    result.record_examples(str(file), opened, rows.table.rows, roles.amounts)
-    found, guesses = forecasts(loaded, rows.table), _guesses_of_training(loaded)
-    if guesses is None:
+        table = _open_images(loaded, Path(file), target, named)
+        files.protect_images([report], table.sample.table.columns[image_column(loaded)])
+    else:
+        table = _open_table(loaded, Path(file), target, named)
+    result = describe_model(loaded, list(table.sample.targets))
+    table = with_classes(table, result.classes)
+    result.model, rows = str(model), table.sample
+    result.record_examples(str(file), table)
+    result.record_scores([_evidence(loaded, *each) for each in _tests(loaded, table)])
+    if getattr(loaded, "guess_", None) is None:
         result.notes.append("This model does not keep training's guess, so it is this file's own.")
-        guesses = [
-            best_guess(forecast, y, rows.weights)
-            for forecast, y in zip(found, rows.targets.values(), strict=True)
-        ]
-    jackknife = Jackknife.of(rows.table.rows, rows.weights)
-    result.evidence = Evidence([(loaded, rows)], rows, found, guesses, jackknife)
-    result.scores = [{"rows": rows.table.rows, "targets": result.evidence.scores()}]
-    result.count_surprises(loaded.encoding_, rows.table)
-    for name, classes in result.classes.items():
-        known = set(classes)
-        result.add_surprise(
-            name, "unseen", sum(y not in known for y in rows.targets[name].tolist())
-        )
+    if isinstance(loaded, TabularModel):
+        result.count_surprises(loaded, rows.table)
+    for (name, y), forecast in zip(rows.targets.items(), result.evidence[0].forecasts, strict=True):
+        if forecast.classes is not None:
+            result.add_surprise(name, "unseen", int((class_places(forecast.classes, y) < 0).sum()))
     if report:
         write_report(result, loaded, report)
     return result
 
 
-def _guesses_of_training(model: TabularModel) -> list[Array] | None:
-    """Training's mean or class shares, which a model file of version 1 does not keep."""
-    kept = [ensemble.target.guess for ensemble in model.ensembles_]
-    if kept[0] is None:
-        return None
-    return [np.asarray(each) for each in (kept if is_classifier(model) else kept[0])]
+def _check_count(names: Sequence[str], count: int) -> None:
+    if len(names) != count:
+        raise ValueError(f"Name the model's {count} target column(s) with --target.")
+
+
+def _open_table(
+    model: TabularModel, file: Path, target: Sequence[str], named: TrainOptions
+) -> LabelledTable:
+    origin, threads = model.origin_, thread_count(named.jobs)
+    with open_input(file, model.encoding_, origin, named.reading, threads) as source:
+        names = [source.file.find(name, bool(target)) for name in target or origin.targets]
+        _check_count(names, model.n_outputs_)
+        weight = named.weight or (origin.weight if origin.weight in source.file.names else None)
+        given = named.group, named.time_column, weight, named.exposure or origin.exposure
+        group, time, weight, exposure = (name and source.file.find(name) for name in given)
+        if {group, time, weight, exposure} & set(names):
+            raise ValueError("The target cannot have another role too.")
+        roles = Roles(group, time, (), weight, exposure)
+        known = [name for each in describe_model(model).classes.values() for name in each]
+        others = [name for name in (group, time) if name]
+        opened = source.with_amounts(roles.amounts).examples(names, known, others)
+    table = labelled(opened, roles)[0]
+    if time is None or time in model.encoding_.needed:
+        return table
+    cells = {time: table.sample.table.columns[time]}
+    with open_dataset(cells, np.zeros(table.rows), named.reading, None) as read:
+        return _with_column(table, time, read.dataset.whole().table.columns[time])
+
+
+def _with_column(table: LabelledTable, name: str, values: Array) -> LabelledTable:
+    cells = table.sample.table
+    cells = cells._replace(columns=cells.columns | {name: values})
+    return table._replace(sample=table.sample._replace(table=cells))
+
+
+def _open_images(
+    model: ImageModel, file: Path, target: Sequence[str], named: TrainOptions
+) -> LabelledTable:
+    from axonal.workflows.photos import all_paths
+
+    is_class, names, column = is_classifier(model), list[str](), image_column(model)
+    if file.is_dir():
+        files.refuse_for_images(target=target, **named.given_for_tables())
+        if not is_class:
+            raise ValueError(
+                "A folder gives its images classes, but this model predicts quantities."
+            )
+    else:
+        files.refuse_for_images(exposure=named.exposure)
+        _check_count(
+            names := [*(target or model.target_names_)], 1 if is_class else model.n_outputs_
+        )
+    task = "classification" if is_class else "regression"
+    with open_labelled(file, names, replace(named, image=column, task=task)) as (table, _):
+        return _with_column(table, column, np.array(list(map(str, all_paths(table))), object))
+
+
+def _tests(model: Any, table: LabelledTable) -> Iterator[tuple[Split, Rows]]:
+    """All rows, and those of the groups that the model never saw, if there are others too."""
+    rows, (group, time, *_) = table.sample, table.roles
+    split = Split(group=group)
+    if time is not None:
+        split = Split.by_time(time, rows.table.columns[time], share=1)._replace(how="", group=group)
+    yield split, rows
+    if group is not None and isinstance(model, TabularModel) and group in model.encoding_.needed:
+        inside = model.in_range(rows.table, by_column=True)[:, list(model.columns_).index(group)]
+        if inside.any() and not inside.all():
+            yield Split(f"a new {group!r}", group), rows.take(~inside)
+
+
+def _evidence(model: Any, split: Split, rows: Rows) -> Evidence:
+    found, guesses = forecasts(model, rows.table, intervals=True), getattr(model, "guess_", None)
+    if guesses is None:
+        each = zip(found, rows.targets.values(), strict=True)
+        guesses = [best_guess(forecast, y, rows.weights) for forecast, y in each]
+    baselines = {"guess": list(map(guessed, found, guesses))}
+    return Evidence.of(split, [(model, rows)], found, baselines)

@@ -1,7 +1,11 @@
 """Checks of the files that a command is given."""
 
+import errno
 import os
-from collections.abc import Iterable
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from axonal.data.files.parquet import find_files
@@ -13,7 +17,7 @@ from axonal.store.atomic import PathLike
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]) -> None:
-    """Before any work is done: each output has a folder, and is no input and no other output."""
+    """Before any work is done: each output can be written, and is no input and no other output."""
     taken = [file for each in inputs for file in _files_behind(Path(each))]
     for output in filter(None, outputs):
         path = Path(output)
@@ -28,7 +32,39 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike]
                 raise ValueError(
                     f"The output {output} would overwrite {other}. Choose another name."
                 )
+        _check_writable(path)
         taken.append(path)
+
+
+def _check_writable(path: Path) -> None:
+    """On Windows, a file that another program has open cannot be replaced."""
+    try:
+        if path.is_file():
+            path.open("rb+").close()
+        if path.is_file() or not path.exists():
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise ValueError(
+            f"Cannot write {path}: {error.strerror}. If another program has it open, close that."
+        ) from error
+
+
+def protect_images(outputs: Sequence[PathLike | None], images: Iterable[str | None]) -> None:
+    """Comparing with every image is slow, so it is done only if an output exists already."""
+    if any(output and Path(output).exists() for output in outputs):
+        check_outputs(outputs, filter(None, images))
+
+
+@contextmanager
+def writing_to_stdout() -> Iterator[None]:
+    """Makes a closed pipe a `BrokenPipeError` on Windows too, where it is an invalid argument."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL and error.filename is None:
+            raise BrokenPipeError from error
+        raise
 
 
 def _files_behind(path: Path) -> list[Path]:

@@ -140,6 +140,17 @@ class TrainOptions(_TableOptions):
     architecture: str | None = None
     pretrained: str | None = None
 
+    def column_types(self) -> dict[str, str]:
+        """The type of each column that an option names."""
+        types = {
+            **{name: "ignore" for name in self.drop if name != self.time_column},
+            **dict.fromkeys(self.text, "text"),
+            **dict.fromkeys([*self.categorical, self.image, self.group], "category"),
+            **dict.fromkeys([self.weight, self.exposure], "number"),
+            **self.reading.column_types,
+        }
+        return {name: kind for name, kind in types.items() if name}
+
     def shared_settings(self) -> dict[str, Any]:
         """The parameters that the estimators for tables and for images both have."""
         same = {

@@ -2,20 +2,29 @@
 
 import io
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from axonal.data.columns.levels import as_texts
 from axonal.data.files.tables import open_input
 from axonal.data.files.writing import write_csv, write_parquet
 from axonal.data.options import ReadOptions
+from axonal.data.table import Table, missing_cells
 from axonal.engine.buffers import Array
+from axonal.models.base import imagenet
 from axonal.models.images.estimators import ImageModel
 from axonal.store.atomic import PathLike, replacing
 from axonal.training.backend import thread_count
 from axonal.workflows import files
-from axonal.workflows.answers import Extras, answers
+from axonal.workflows.answers import Extras, answers, likeliest
 from axonal.workflows.results import Assessment, describe_model, output_names
+
+_SEPARATORS, _PARQUET = {".csv": ",", ".tsv": "\t"}, (".parquet", ".pq")
+_BATCH_IMAGES = 2000
 
 
 def predict(
@@ -59,25 +68,24 @@ def predict(
         What was read, and the values that training never saw.
     """
     files.check_outputs([output], [model, file])
-    if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".gz", ".json", ".jsonl"):
-        raise ValueError(f"Predictions are written as .csv, .tsv or .parquet, and not as {output}.")
+    if output:
+        _check_ending(Path(output))
     loaded, options = files.load_for_files(model).set_params(n_jobs=jobs), reading or ReadOptions()
-    extras = Extras(interval, quantiles, explain)
+    extras, result = Extras(interval, quantiles, explain), describe_model(loaded)
+    result.model, result.file = str(model), str(file)
+    targets = result.targets or output_names("y", loaded.n_outputs_)
     if isinstance(loaded, ImageModel):
-        from axonal.workflows.images import image_predictions
-        from axonal.workflows.images_table import is_table_for, table_predictions
+        from axonal.workflows.photos import open_photos
 
         files.refuse_for_images(**extras._asdict())
-        if is_table_for(loaded, Path(file)):
-            result, images = table_predictions(loaded, Path(file), output, keep, options)
-        else:
-            files.refuse_for_images(keep=keep, **vars(options))
-            result, images = image_predictions(loaded, model, Path(file), output)
-        _write(images, output)
+        paths, copied, result.notes, result.unit = open_photos(loaded, Path(file), keep, options)
+        answer = partial(answers, loaded, targets, extras=extras, exposure=None)
+        if imagenet.is_name(model):
+            answer = partial(likeliest, loaded, imagenet.imagenet_names())
+        _write(_image_batches(answer, paths, copied), output)
+        result.rows = paths.rows
         return result
     extras.check(loaded)
-    result = describe_model(loaded)
-    targets = result.targets or output_names("y", loaded.n_outputs_)
     with open_input(file, loaded.encoding_, loaded.origin_, options, thread_count(jobs)) as source:
         kept = [source.file.find(name) for name in keep]
         exposure = loaded.origin_.exposure if loaded.origin_.exposure in source.file.names else None
@@ -85,17 +93,42 @@ def predict(
 
         def batches() -> Iterator[dict[str, Array]]:
             for table, cells in source.batches(kept):
-                result.count_surprises(loaded.encoding_, table)
-                predicted = answers(loaded, targets, table, extras, exposure)
-                yield {
-                    f"input_{name}" if name in predicted else name: as_texts(cells.columns[name])
-                    for name in kept
-                } | predicted
+                result.count_surprises(loaded, table)
+                copied = {name: as_texts(cells.columns[name]) for name in kept}
+                yield _side_by_side(copied, answers(loaded, targets, table, extras, exposure))
 
         _write(batches(), output)
-    result.model = str(model)
-    result.record_reading(source.file)
+    read = source.file.source
+    result.file, result.layout, result.rows = source.file.path, read.description, read.rows
+    result.notes = ["Left out the row of units under the header."] * read.has_units_row
     return result
+
+
+def _check_ending(output: Path) -> None:
+    is_device = output.exists() and not output.is_file()
+    if not is_device and output.suffix.lower() not in (*_SEPARATORS, *_PARQUET):
+        raise ValueError(f"Predictions are written as .csv, .tsv or .parquet, and not as {output}.")
+
+
+def _side_by_side(copied: dict[str, Array], found: dict[str, Array]) -> dict[str, Array]:
+    return {f"input_{name}" if name in found else name: v for name, v in copied.items()} | found
+
+
+def _image_batches(
+    answer: Callable[[Table], dict[str, Array]], paths: Table, copied: dict[str, Array]
+) -> Iterator[dict[str, Array]]:
+    """A row that names no image keeps its place, with empty answers."""
+    ((column, cells),) = paths.columns.items()
+    if (gaps := missing_cells(cells)).all():
+        raise ValueError(f"The column {column!r} holds no path to an image.")
+    filled = np.where(gaps, cells[gaps.argmin()], cells)
+    for start in range(0, paths.rows, _BATCH_IMAGES):
+        rows = slice(start, start + _BATCH_IMAGES)
+        found = answer(Table({column: filled[rows]}, len(filled[rows])))
+        for name, values in found.items() if gaps.any() else ():
+            blank: Any = np.nan if values.dtype.kind == "f" else None
+            found[name] = np.where(gaps[rows], blank, values)
+        yield _side_by_side({name: each[rows] for name, each in copied.items()}, found)
 
 
 def _write(batches: Iterator[dict[str, Array]], output: PathLike | None) -> None:
@@ -104,11 +137,12 @@ def _write(batches: Iterator[dict[str, Array]], output: PathLike | None) -> None
             # Into a file or a pipe, it is the same CSV in any locale.
             encoding = None if sys.stdout.isatty() else "utf-8"
             sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-        return write_csv(batches, sys.stdout)
+        with files.writing_to_stdout():
+            return write_csv(batches, sys.stdout)
     suffix = Path(output).suffix.lower()
     with replacing(output) as draft:
-        if suffix in (".parquet", ".pq"):
+        if suffix in _PARQUET:
             write_parquet(batches, draft)
         else:
             with draft.open("w", encoding="utf-8", newline="") as text:
-                write_csv(batches, text, "\t" if suffix == ".tsv" else ",")
+                write_csv(batches, text, _SEPARATORS.get(suffix, ","))

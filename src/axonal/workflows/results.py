@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from axonal.data.columns.encoding import Encoding
-from axonal.data.files.reading import TableFile
-from axonal.data.preparing import Opened
 from axonal.data.table import Table
+from axonal.evaluation.labelled import LabelledTable
+from axonal.evaluation.scores import Evidence
 from axonal.models.base.fitted_network import HasNetwork
 from axonal.models.base.persistence import load
 from axonal.store.atomic import PathLike
-from axonal.workflows.scores import Evidence
 
 
 @dataclass
@@ -38,35 +36,42 @@ class Assessment:
     unit: str = field(default="rows", repr=False)
     trained_rows: int = 0
     """The number of rows that the saved model learnt from, where 0 means all."""
-    strays: list[str] = field(default_factory=list)
     empty_rows: int = 0
     unlabelled_rows: int = 0
     weighted_by: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """On rows that were no data, and values that were reinterpreted."""
     scores: list[dict[str, Any]] = field(default_factory=list)
-    giveaways: dict[str, list[str]] = field(default_factory=dict)
+    leaks: dict[str, list[str]] = field(default_factory=dict)
+    """By target, the columns that alone give it away."""
     surprises: dict[str, dict[str, int]] = field(default_factory=dict)
     seconds: float = 0.0
-    evidence: Evidence | None = field(default=None, repr=False)
-    """What the first of the scores rests on."""
+    evidence: Sequence[Evidence] = field(default=(), repr=False)
+    """What each of the scores rests on."""
+    curve: Sequence[float] = field(default=(), repr=False)
+    """The score on the held-out images after each epoch, if they were watched."""
 
-    def record_reading(self, file: TableFile) -> None:
-        """Notes how a file was read in which every row counts, even an empty one."""
-        self.file, self.layout, self.rows = file.path, file.source.description, file.source.rows
-        self.notes = ["Left out the row of units under the header."] * file.source.has_units_row
+    def record_examples(self, file: str, table: LabelledTable) -> None:
+        """Notes how a table was read of which only the rows with a target count."""
+        opened = table.opened
+        self.file, self.weighted_by = file, table.roles.amounts
+        self.rows, self.unlabelled_rows = table.rows, opened.rows - table.rows
+        self.empty_rows, self.notes = opened.empty_rows, [*opened.notes, *self.notes]
+        if opened.layout:
+            self.layout, self.unit = opened.layout, "rows"
 
-    def record_examples(
-        self, file: str, opened: Opened, labelled: int, amounts: Sequence[str] = ()
-    ) -> None:
-        """Notes how a file was read of which only the rows with a target count."""
-        self.file, self.layout, self.weighted_by = file, opened.layout, list(amounts)
-        self.rows, self.unlabelled_rows = labelled, opened.rows - labelled
-        self.empty_rows, self.notes = opened.empty_rows, list(opened.notes)
+    def record_scores(self, evidence: Sequence[Evidence]) -> None:
+        """Computes the scores of each way in which rows were held out."""
+        self.evidence, self.scores = evidence, []
+        for each in evidence:
+            split, folds = each.split, len(each.folds)
+            about = {"held_out": split.how, "group": split.group, "time": split.time}
+            test = {**about, "rows": each.rows.table.rows, "folds": folds if folds > 1 else None}
+            self.scores.append({k: v for k, v in test.items() if v} | {"targets": each.scores()})
 
-    def count_surprises(self, encoding: Encoding, table: Table) -> None:
-        """Counts the values in these rows that are unlike any in training."""
-        for name, kind, rows in encoding.surprises(table):
+    def count_surprises(self, model: Any, table: Table) -> None:
+        """Counts the values in these rows that are unlike any in a tabular model's training."""
+        for name, kind, rows in model.encoding_.surprises(table):
             self.add_surprise(name, kind, int(rows.sum()))
 
     def add_surprise(self, column: str, kind: str, count: int) -> None:
@@ -119,11 +124,15 @@ def describe_model(model: Any, targets: list[str] | None = None) -> Assessment:
         },
         columns=dict(model.columns_) if is_tabular else {},
     )
+    if hasattr(model, "image_shape_"):
+        height, width, channels = model.image_shape_
+        result.layout = f"as {width} by {height}, in {'grey' if channels == 1 else 'colour'}"
+        result.unit = "images"
     if hasattr(model, "classes_"):
         for name, part in zip(result.targets or output_names("y", len(parts)), parts, strict=True):
             result.classes[name] = part.classes_.tolist()
-            if is_tabular and len(part.classes_) == 2:
-                result.positive[name] = result.classes[name][part.positive_index]
+            if len(part.classes_) == 2:
+                result.positive[name] = result.classes[name][getattr(part, "positive_index", 1)]
     return result
 
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from axonal.workflows.forecasts import counts_something
+from axonal.evaluation.forecasts import COVERAGE
+from axonal.workflows.answers import counts_something
 from axonal.workflows.results import Assessment
 
 _LISTED_CLASSES = 12
@@ -14,7 +15,10 @@ _METRICS = {
     "mae": "mean absolute error",
     "r2": "R squared",
     "roc_auc": "ROC AUC",
+    "coverage": f"share in the {COVERAGE:.0%} interval",
+    "width": "its mean width",
 }
+_BASELINES = {"linear": "linear model", "guess": "always guessing"}
 
 
 def _counted(count: int, things: str) -> str:
@@ -25,9 +29,6 @@ def reading_lines(result: Assessment) -> Iterator[str]:
     if result.file:
         rows = result.rows + result.unlabelled_rows
         yield f"Read {_counted(rows, result.unit)} from {result.file} ({result.layout})."
-    if result.strays:
-        count, first = len(result.strays), result.strays[0]
-        yield f"Left out {count:,} files that are no images, such as {first}."
     if result.empty_rows:
         yield f"Left out {_counted(result.empty_rows, 'empty rows')}."
     amounts = [repr(name) for name in result.weighted_by]
@@ -62,10 +63,12 @@ def advice_lines(result: Assessment) -> Iterator[str]:
         yield f"{positive!r} is predicted above a probability of {threshold:g}, for the best F1."
 
 
-def _rows_of(test: dict[str, Any], unit: str) -> str:
+def rows_of(test: dict[str, Any], unit: str) -> str:
+    """The rows behind one of an assessment's scores."""
     if "held_out" not in test:
         return _counted(test["rows"], unit)
-    folds = f", in {test['folds']} folds" if "folds" in test else ""
+    parts = "periods" if "time" in test else "folds"
+    folds = f", in {test['folds']} {parts}" if "folds" in test else ""
     return f"{_counted(test['rows'], 'held-out ' + unit)} ({test['held_out']}{folds})"
 
 
@@ -73,16 +76,55 @@ def score_tables(result: Assessment) -> Iterator[tuple[str, list[list[str]]]]:
     """A title, and rows of which the first is the header."""
     for test in result.scores:
         for target, metrics in test["targets"].items():
-            rows = [_score_row(n, v, result.positive.get(target)) for n, v in metrics.items()]
-            header = ["", "model (95% interval)", "always guessing"]
-            yield f"Scores for {target!r} on {_rows_of(test, result.unit)}", [header, *rows]
+            shown = [key for key in _BASELINES if any(key in each for each in metrics.values())]
+            rows = [["", "model (95% interval)", *map(_BASELINES.__getitem__, shown)]]
+            for metric, values in metrics.items():
+                label, margin = metric_name(metric), values.get("margin", 0.0)
+                if metric.endswith(("precision", "recall")):
+                    label += f" of {result.positive.get(target)!r}"
+                others = [rounded(values[key], margin) if key in values else "" for key in shown]
+                rows.append([label, _with_interval(values), *others])
+                for start, loss in values.get("periods", {}).items():
+                    rows.append([f"  from {start}", rounded(loss, margin), *[""] * len(shown)])
+            yield f"Scores for {target!r} on {rows_of(test, result.unit)}", rows
 
 
-def _score_row(metric: str, values: dict[str, float], positive: Any) -> list[str]:
-    label = metric_name(metric) + f" of {positive!r}" * metric.endswith(("precision", "recall"))
-    margin = values.get("margin", 0.0)
-    model, guess = (rounded(values[key], margin) for key in ("model", "guess"))
-    return [label, model + f" ± {rounded(margin, margin)}" * bool(margin), guess]
+def _with_interval(values: dict[str, Any]) -> str:
+    """An interval that the metric's range cuts short is given by its ends."""
+    score, margin = values["model"], values.get("margin", 0.0)
+    if not margin:
+        return rounded(score, margin)
+    if (low := values["low"], high := values["high"]) == (score - margin, score + margin):
+        return f"{rounded(score, margin)} ± {rounded(margin, margin)}"
+    return f"{rounded(score, margin)} ({rounded(low, margin)} to {rounded(high, margin)})"
+
+
+def _trust_lines(result: Assessment) -> Iterator[str]:
+    """Which score to trust for what, where later rows or new groups are harder beyond chance."""
+    if not result.scores or result.scores[0].get("held_out") != "at random":
+        return
+    random, *others = result.scores
+    for test in others:
+        for target, metrics in test["targets"].items():
+            loss = next(name for name in metrics if name != "accuracy")
+            own, usual = metrics[loss], random["targets"][target][loss]
+            margins = own.get("margin", 0.0), usual.get("margin", 0.0)
+            if own["model"] - usual["model"] <= math.hypot(*margins):
+                continue
+            hard, easy = map(rounded, (own["model"], usual["model"]), margins)
+            if name := test.get("time"):
+                yield (
+                    f"Later rows are harder: for {target!r}, the {metric_name(loss)} is {hard} on "
+                    f"the latest by {name!r}, and {easy} at random. Trust the latest rows' scores "
+                    "for the future, and the others only for the period that the table covers."
+                )
+            else:
+                yield (
+                    f"A new {(name := test['group'])!r} is harder: for {target!r}, the "
+                    f"{metric_name(loss)} is {hard} grouped, and {easy} at random. Trust the "
+                    f"grouped scores for a new {name!r}, and the others only for those in the "
+                    "table. To train for new ones, name the column with --group."
+                )
 
 
 def metric_name(metric: str) -> str:
@@ -101,14 +143,18 @@ def rounded(value: float, margin: float) -> str:
 
 
 def warning_lines(result: Assessment) -> Iterator[str]:
+    yield from _trust_lines(result)
     for test in result.scores:
         for target, metrics in test["targets"].items():
-            if not any(values.get("beats_guess") for values in metrics.values()):
-                yield (
-                    f"Warning: for {target!r} the model is no better than guessing, as far as "
-                    f"{_rows_of(test, result.unit)} can tell."
-                )
-    for target, columns in result.giveaways.items():
+            for key, baseline in ("guess", "guessing"), ("linear", "a linear model"):
+                wins = [each[f"beats_{key}"] for each in metrics.values() if f"beats_{key}" in each]
+                if wins and not any(wins):
+                    yield (
+                        f"{'Warning: for' if key == 'guess' else 'For'} {target!r} the model is no "
+                        f"better than {baseline}, as far as {rows_of(test, result.unit)} can tell."
+                    )
+                    break
+    for target, columns in result.leaks.items():
         for column in columns:
             yield (
                 f"Warning: {column!r} alone gives {target!r} away. If it is unknown at the time of "

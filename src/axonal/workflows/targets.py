@@ -10,7 +10,6 @@ import numpy as np
 from axonal.data.columns.levels import as_text, level_of
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
-from axonal.models.tabular.targets import MOST_CLASSES
 
 Counts: TypeAlias = dict[str, Counter[Any]]
 """By target, how often each value occurs."""
@@ -18,7 +17,7 @@ Counts: TypeAlias = dict[str, Counter[Any]]
 # Whole numbers with no more distinct values than this are taken for classes.
 _MOST_NUMBERED_CLASSES = 10
 # With this many values, a target has too many for classes even if each is spelt in several ways.
-_MOST_COUNTED = 3 * MOST_CLASSES
+_MOST_COUNTED = 30_000
 
 
 def count_values(rows: Rows) -> Counts:

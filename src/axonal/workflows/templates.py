@@ -1,13 +1,15 @@
 """The estimator that a table's targets and the command's options call for."""
 
 from collections import Counter
+from typing import Any
 
 from axonal.data.columns.levels import level_of
+from axonal.evaluation.labelled import LabelledTable
 from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.classifier import TabularClassifier
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.regressor import TabularRegressor
-from axonal.workflows.datasets import TrainingTable
+from axonal.workflows.datasets import with_classes
 from axonal.workflows.options import TrainOptions
 from axonal.workflows.targets import Counts, distinct_values, is_classification, positive_class
 
@@ -25,37 +27,68 @@ def configured(model: TabularModel, options: TrainOptions) -> TabularModel:
     )
 
 
-def template_for(table: TrainingTable, options: TrainOptions) -> TabularModel:
-    """The unfitted estimator for this table. It also gives each of the table's classes one name."""
+def template_for(
+    table: LabelledTable, counts: Counts, options: TrainOptions
+) -> tuple[Any, LabelledTable]:
+    """The unfitted estimator, and the table with one name for each of its classes."""
     if table.rows < _FEWEST_ROWS:
         raise ValueError(
             f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
         )
-    is_class = is_classification(table.counts, table.rows, options.implied_task())
-    values = distinct_values(table.counts, table.rows, is_class)
-    if is_class:
-        table.name_classes(values)
+    is_class = is_classification(counts, table.rows, options.implied_task())
+    values = distinct_values(counts, table.rows, is_class)
+    classes = values if is_class else {}
+    table = with_classes(table, classes)
     model = configured(TabularClassifier() if is_class else TabularRegressor(), options)
-    model.set_params(text_features=table.roles.text, monotonic_cst=table.roles.directions)
     if table.roles.image:
-        from axonal.workflows.images_table import image_features
+        from axonal.workflows import photos
 
-        model.set_params(image_features=image_features(table.roles.image, options))
+        if photos.suits_image_estimator(table, is_class, options):
+            return photos.image_estimator(table, is_class, options), table
+        model.set_params(image_features=photos.image_features(table.roles.image, options))
+    model.set_params(**_about_columns(table, options))
+    model.set_params(
+        **_decision(classes, _rarer_class(counts) if is_class else None, table.rows, options)
+    )
+    check_parameters(model)
+    return model, table
+
+
+def _about_columns(table: LabelledTable, options: TrainOptions) -> dict[str, Any]:
+    if options.text and options.no_text:
+        raise ValueError("Give --text or --no-text, and not both.")
+    text, rising, falling, codes = (
+        list(dict.fromkeys(map(table.opened.find, names)))
+        for names in (options.text, options.increasing, options.decreasing, options.categorical)
+    )
+    if both := [name for name in rising if name in falling]:
+        raise ValueError(f"{both[0]!r} cannot be both --increasing and --decreasing.")
+    if unused := [name for name in (*text, *rising, *falling) if name not in table.inputs]:
+        raise ValueError(f"{unused[0]!r} is no input, so it can be neither text nor monotone.")
+    return {
+        "text_features": text or ([] if options.no_text else None),
+        "categorical_features": [name for name in codes if name in table.inputs] or None,
+        "monotonic_cst": dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None,
+    }
+
+
+def _decision(
+    classes: dict[str, list[Any]], rarer: tuple[str, int] | None, rows: int, options: TrainOptions
+) -> dict[str, Any]:
+    """The classifier's `positive` and `threshold`, where they are not its defaults."""
     wanted, is_auto = options.positive, options.threshold == "auto"
-    if is_auto and len(values) > 1:
+    if is_auto and len(classes) > 1:
         raise ValueError("--threshold auto is for a single target.")
-    rarer = rarer_class(table.counts) if is_class else None
     # A threshold that is given is for the last class, unless another is named.
     if wanted is None and rarer and options.threshold in (0.5, "auto"):
-        wanted = rarer[0] if is_auto or rarer[1] < _RARE_SHARE * table.rows else None
-    if wanted is not None or options.threshold != 0.5:
-        positive = positive_class(values if is_class else {}, wanted)
-        model.set_params(positive=positive, threshold=0.5 if is_auto else options.threshold)
-    check_parameters(model)
-    return model
+        wanted = rarer[0] if is_auto or rarer[1] < _RARE_SHARE * rows else None
+    if wanted is None and options.threshold == 0.5:
+        return {}
+    threshold = 0.5 if is_auto else options.threshold
+    return {"positive": positive_class(classes, wanted), "threshold": threshold}
 
 
-def rarer_class(counts: Counts) -> tuple[str, int] | None:
+def _rarer_class(counts: Counts) -> tuple[str, int] | None:
     """The rarer class and its number of rows, if there is one target with two classes."""
     by_level = Counter[str]()
     for value, rows in next(iter(counts.values())).items():

@@ -149,10 +149,16 @@ class ModelInput:
         encoding = Encoding([*columns, *added], self._encoding.named)
         return ModelInput(self.file, encoding, self._origin, self._options) if added else self
 
-    def examples(self, targets: Sequence[str], classes: Sequence[object] = ()) -> Opened:
-        """The rows that have these targets, in memory. `classes` are those of all targets."""
-        self.load(targets, targets if classes else ())
-        table = self.file.read([*self._encoding.needed, *targets])
+    def examples(
+        self, targets: Sequence[str], classes: Sequence[object] = (), others: Sequence[str] = ()
+    ) -> Opened:
+        """The rows that have these targets, in memory. `classes` are those of all targets.
+
+        The `others` are further columns. Those that the model does not know stay as they are.
+        """
+        others = [name for name in dict.fromkeys(others) if name not in self._encoding.needed]
+        self.load([*targets, *others], targets if classes else ())
+        table = self.file.read([*self._encoding.needed, *targets, *others])
         rows = Rows(table, {name: table.columns.pop(name) for name in targets})
         trained = dict(zip(targets, map(self.trained, self._origin.targets.values()), strict=False))
         missing, task = {word for each in trained.values() for word in each.missing}, "regression"

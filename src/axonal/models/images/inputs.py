@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from axonal.data.images import ImagesLike, Picture
+from axonal.data.images import ImagesLike, Picture, gathered
 from axonal.engine.buffers import Array, Shape
 from axonal.models.base import imagenet
 from axonal.training.backend import thread_count
@@ -83,6 +83,15 @@ def _warn_of_scratch(error: Exception) -> None:
         f"mistakes as starting from ImageNet's weights. {error}",
         stacklevel=3,
     )
+
+
+def images_of(X: object) -> Array | list[Picture]:
+    """The images of a folder, or else those that were handed over."""
+    if not (isinstance(X, str | os.PathLike) and os.path.isdir(X)):
+        return gathered(X)
+    from axonal.data.image_folders import list_images
+
+    return list(list_images(Path(X)).images)
 
 
 def classes_if_folder(X: ImagesLike | None, y: ArrayLike | None) -> ArrayLike | None:

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from axonal.data.images import ImagesLike, Picture, gathered
+from axonal.data.images import ImagesLike, Picture
+from axonal.data.rows import Rows
 from axonal.engine.buffers import Array, Shape
 from axonal.models.base import imagenet, labels
 from axonal.models.base.estimator import Estimator, estimator, fitted
 from axonal.models.base.fitted_network import PredictionNetwork
 from axonal.models.base.inputs import has_validation
-from axonal.models.base.parameters import FilePath, one_of
+from axonal.models.base.parameters import Count, FilePath, one_of
 from axonal.models.base.row_values import checked_targets
 from axonal.models.base.scheduled import ScheduleSettings, target_feeds, validation_of
 from axonal.models.base.training import EpochControls, Fit, Validation
@@ -51,6 +52,9 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
     pretrained
         The weights to start from: "resnet18", "resnet50", a folder with a timm ResNet, or "none".
         "auto" downloads ImageNet's for photos, and trains on other images from scratch.
+    size
+        From scratch, the pixels on the longer side of the images, to which files and Pillow images
+        are resized. None is their usual size, up to 64.
     epochs
         The length of the run, or of the fine-tuning. None suits the preset and the images.
     batch_size
@@ -78,10 +82,12 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
     learning_curve_ : ndarray of shape (points, 2)
         For a pretrained network, before any fine-tuning: a number of photos, and the accuracy or R²
         that so many give on photos that are left out.
+    guess_ : list of ndarray
+        For each target, the share of each class in training, or its mean.
     target_names_ : list of str
-        What the command line calls the targets.
+        The names of the targets, if they came in a table.
     image_column_ : str
-        The column of paths, if the command line trained the model on a table.
+        The name of that table's column of paths.
     """
 
     _: KW_ONLY
@@ -89,6 +95,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
     architecture: Annotated[str, one_of(recipe.ARCHITECTURES)] | Sequence[Layer] | None = None
     augment: Sequence[Layer] | None = None
     pretrained: FilePath | None = "auto"
+    size: Count | None = None
     prediction_precision: Literal["float32", "bfloat16"] = "float32"
 
     pretrained_: str | None = fitted()
@@ -98,6 +105,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
     trained_on_bytes_: bool = fitted()
     augment_: list[Layer] = fitted()
     learning_curve_: Array = fitted()
+    guess_: list[Array] = fitted()
     target_names_: list[str] = fitted()
     image_column_: str = fitted()
 
@@ -111,7 +119,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
 
     def fit(
         self,
-        X: ImagesLike | None = None,
+        X: ImagesLike | Rows | None = None,
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
@@ -125,8 +133,12 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
         after each epoch, and calibrate the probabilities.
         """
         self._validate_params()
-        if self._named_weights() and self.architecture is not None:
-            raise ValueError("A pretrained network has its own architecture: leave that out.")
+        if self._named_weights() and (self.architecture is not None or self.size):
+            raise ValueError("A pretrained network has its own architecture and size: omit those.")
+        named = X if isinstance(X, Rows) else None
+        if isinstance(X, Rows):
+            y, sample_weight = X.y, X.weights
+            (X,) = X.table.columns.values()
         if is_class := is_classifier(self):
             y, y_val = inputs.classes_if_folder(X, y), inputs.classes_if_folder(X_val, y_val)
         has_validation(X_val, y_val)
@@ -136,11 +148,11 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
                 self._learn_targets(np.arange(self.network_.outputs))
                 self._describe_input(source, inputs.Framing(imagenet.SHAPE, True), None)
             return self
-        images = gathered(X)
+        images = inputs.images_of(X)
         y = checked_targets(y, len(images), type(self).__name__)
         if source := self._weights_for(images):
             source = source if self._named_weights() else inputs.if_available(source)
-        framing = inputs.framing(images, bool(source), is_class)
+        framing = inputs.framing(images, bool(source), is_class, self.size)
         if source or not isinstance(images, np.ndarray):
             images = framing.pixels(images, self.n_jobs)
         with Fit(self, images, y, sample_weight, source, X_val, y_val) as fit:
@@ -148,6 +160,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
             self._describe_input(source, framing, None if source else images)
             targets, held_out = self._targets(), None
             examples = Examples(_feed(images), *target_feeds(targets, y, sample_weight))
+            self._describe_targets(y, sample_weight, named)
             if X_val is not None:
                 rows = _feed(self.image_rows(X_val))
                 y_val = checked_targets(y_val, len(rows), "y_val")
@@ -171,7 +184,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
             layers = embedding_layers(self.network_, self.pretrained_ is not None)
             network = partial(imagenet.part_of, self.network_, layers)
         else:
-            pixels = inputs.Framing(imagenet.SHAPE, True).pixels(gathered(X), self.n_jobs)
+            pixels = inputs.Framing(imagenet.SHAPE, True).pixels(inputs.images_of(X), self.n_jobs)
             rows, key = pixels.reshape(len(pixels), -1), source
             network = partial(imagenet.embedding_network, source)
         return self._predictor(key, "embedding", lambda: self._fast_predictor(network()))(
@@ -187,7 +200,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
         """
         if "image_shape_" not in self.__dict__:
             self._require_fitted()
-        images = gathered(X)
+        images = inputs.images_of(X)
         if self.pretrained_ or not isinstance(images, np.ndarray):
             if not self.takes_pictures():
                 raise ValueError(
@@ -224,7 +237,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
 
     def _weights_for(self, images: Array | list[Picture] | None) -> str | None:
         """With no images, those for photos."""
-        if self.pretrained != "auto" or self.architecture is not None:
+        if self.pretrained != "auto" or self.architecture is not None or self.size:
             return self._named_weights()
         return (
             recipe.PRESETS[self.preset].weights
@@ -240,6 +253,17 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
         self.pixel_range_ = (0.0, 255.0) if own is None else inputs.pixel_range(own)
         self.trained_on_bytes_ = own is None or own.dtype == np.uint8
         self._restored()
+
+    def _describe_targets(self, y: Array, weights: ArrayLike | None, named: Rows | None) -> None:
+        if named is not None:
+            (self.image_column_,), self.target_names_ = named.table.columns, list(named.targets)
+        weights = None if weights is None else np.broadcast_to(np.asarray(weights, float), len(y))
+        if is_classifier(self):
+            totals = np.bincount(np.unique(y, return_inverse=True)[1].ravel(), weights)
+            self.guess_ = [totals / totals.sum()]
+        else:
+            means = np.average(y.reshape(len(y), -1).astype(float), axis=0, weights=weights)
+            self.guess_ = list(map(np.asarray, means))
 
     def _restored(self) -> None:
         """Fills in what version 1 lacks. It cut the photos of every pretrained network."""

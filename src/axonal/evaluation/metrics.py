@@ -1,4 +1,8 @@
-"""The measures of a forecast. Each takes weights, so that leaving rows out is quick."""
+"""The measures of a forecast, as functions of the rows' weights.
+
+A margin takes each measure 41 times. These sort and check the rows only once, which scikit-learn's
+would do on every call.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,15 +12,15 @@ import numpy as np
 from scipy.special import xlogy
 
 from axonal.engine.buffers import Array
-from axonal.workflows.forecasts import Forecast, class_places
+from axonal.evaluation.forecasts import Forecast, class_places
 
 _SMALLEST_PROBABILITY, _SMALLEST_MEAN = 1e-7, 1e-30
 
 Metric: TypeAlias = Callable[[Array], float]
 """Its value for the rows with these weights, or NaN if they leave it undefined."""
 
-LOSSES = ("log_loss", "rmse", "mae", "deviance", "pinball_loss")
-"""For these, lower is better."""
+SHARES = ("accuracy", "roc_auc", "precision", "recall", "average_precision", "coverage")
+"""The metrics that lie between 0 and 1."""
 
 
 def main_loss(forecast: Forecast) -> str:
@@ -77,7 +81,12 @@ def metrics_of(forecast: Forecast, y: Array) -> dict[str, Metric]:
             return 1 - _ratio(_mean(squares, weights), variance * (np.ptp(y[weights > 0]) > 0))
 
         mae = partial(_mean, np.sqrt(squares))
-        return main | {"rmse": mean_loss("rmse", squares), "mae": mae, "r2": r2}
+        main |= {"rmse": mean_loss("rmse", squares), "mae": mae, "r2": r2}
+        if forecast.bounds is not None:
+            lower, upper = forecast.bounds.T
+            main["coverage"] = partial(_mean, (lower <= y) & (y <= upper))
+            main["width"] = partial(_mean, upper - lower)
+        return main
     actual, chosen = (class_places(forecast.classes, each) for each in (y, forecast.values))
     found: dict[str, Metric] = {"accuracy": partial(_mean, actual == chosen), **main}
     positive, called = actual == forecast.positive, chosen == forecast.positive

@@ -9,9 +9,9 @@ import numpy as np
 from axonal.data.rows import Rows
 from axonal.data.shuffling import with_each_replaced
 from axonal.engine.buffers import Array
-from axonal.workflows.forecasts import forecasts
-from axonal.workflows.metrics import main_loss, mean_loss, row_losses
-from axonal.workflows.scores import Evidence, Jackknife, margin
+from axonal.evaluation.forecasts import forecasts
+from axonal.evaluation.metrics import main_loss, mean_loss, row_losses
+from axonal.evaluation.scores import Evidence, Jackknife, margin
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_SHUFFLES = 5000, 50, 20
 # Shuffling costs a prediction of all columns for each column, so wide tables use fewer rows.

@@ -1,0 +1,144 @@
+"""The printed scores hold for later rows and for new groups, and say so."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn.metrics import root_mean_squared_error
+from support import run
+
+import axonal
+from axonal.data.rows import Rows
+from axonal.evaluation.splits import Split, Splitter
+from axonal.workflows import figures, summary
+from axonal.workflows.training import TrainOptions, train
+
+DAYS = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(800), "D")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch, without_folds):
+    monkeypatch.chdir(tmp_path)
+
+
+def assessed(table, **options):
+    table.to_csv("data.csv", index=False)
+    return train("data.csv", "y", options=TrainOptions(preset="fast", **options))
+
+
+def said(result):
+    return " ".join(summary.warning_lines(result))
+
+
+def metric(result, name):
+    return [test["targets"]["y"][name] for test in result.scores]
+
+
+def visits(patients=200, each=5, first=0):
+    """A patient's level cannot be told from any column but for a patient who was seen."""
+    random = np.random.default_rng(first)
+    own, rows = np.arange(patients).repeat(each), patients * each
+    table = pd.DataFrame({"code": first + own, "age": random.uniform(20, 80, patients)[own]})
+    table["dose"] = random.standard_normal(rows)
+    return table.assign(y=table.dose + 3 * random.standard_normal(patients)[own])
+
+
+@pytest.mark.parametrize("memory_limit", [None, 1e-9])
+def test_later_rows_are_scored_in_rolling_periods(memory_limit):
+    random = np.random.default_rng(0)
+    x = random.standard_normal(800)
+    table = pd.DataFrame({"day": DAYS, "x": x, "y": x + 4 * np.sin(np.arange(800) / 30)})
+    result = assessed(table, memory_limit=memory_limit)
+    at_random, latest = metric(result, "rmse")
+    assert (result.scores[1]["time"], result.scores[1]["rows"]) == ("day", 160)
+    assert list(latest["periods"]) == ["2021-10-02", "2021-11-25", "2022-01-17"]
+    assert latest["model"] > 2 * at_random["model"]
+    assert "Trust the latest rows' scores for the future" in said(result)
+
+
+def test_a_row_is_scored_only_where_it_is_new_in_one_way():
+    rows = Rows.of({"t": np.arange(1000.0), "g": np.arange(1000) % 50}, np.zeros(1000))
+    t, g = rows.table.columns.values()
+    splitter = Splitter([Split("at random"), Split("grouped", "g"), Split.by_time("t", t)])
+    for fold in range(splitter.fits):
+        seen, (random, grouped, later) = splitter.sides(fold, splitter.with_folds(rows, 0))
+        assert np.sum([seen, random, grouped, later], axis=0).max() == 1
+        assert t[seen | random | grouped].max() < t[later].min()
+        assert {*g[random], *g[later]} == {*g[seen]} == {*g} - {*g[grouped]} != {*g}
+
+
+def test_numbered_patients_are_found_and_their_score_holds():
+    result = assessed(visits())
+    assert [test["held_out"] for test in result.scores] == ["at random", "grouped by 'code'"]
+    assert "A new 'code' is harder" in said(result) and not result.leaks
+    new = visits(first=1000)
+    real = root_mean_squared_error(new.y, axonal.load("data.axonal").predict(new))
+    at_random, grouped = metric(result, "rmse")
+    assert at_random["high"] < real == pytest.approx(grouped["model"], abs=2 * grouped["margin"])
+    pd.concat([visits(), new]).to_csv("both.csv", index=False)
+    printed = run("evaluate", "data.axonal", "both.csv", "--group", "code", "--json").stdout
+    _, unseen = json.loads(printed)["scores"]
+    assert unseen["targets"]["y"]["rmse"]["model"] == pytest.approx(real)
+
+
+def test_a_measurement_in_whole_numbers_is_no_group_and_a_line_is_not_beaten():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"age": random.integers(20, 80, 600)})
+    result = assessed(table.assign(y=table.age + random.normal(0, 9, 600)))
+    (rmse,) = metric(result, "rmse")
+    assert rmse["linear"] == pytest.approx(9, abs=2) and rmse["guess"] > 15
+    assert "no better than a linear model" in said(result)
+    assert not said(assessed(table.assign(y=(table.age - 50) ** 2 + random.random(600))))
+
+
+def test_lags_and_dates_are_no_leaks_but_a_part_of_the_target_is():
+    random = np.random.default_rng(0)
+    sizes = np.exp(random.uniform(0, 9, 8))
+    series = sizes * np.exp(random.normal(0.001, 0.002, (101, 8)).cumsum(axis=0))
+    table = pd.DataFrame({"day": DAYS[:100].repeat(8), "before": series[:-1].ravel()})
+    table["y"] = series[1:].ravel()
+    assert assessed(table.assign(tax=0.2 * table.y)).leaks == {"y": ["tax"]}
+
+
+def test_evaluate_scores_intervals_and_periods():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.standard_normal(800), "day": DAYS.strftime("%d.%m.%Y")})
+    table["y"] = table.x + random.standard_normal(800)
+    (coverage,) = metric(assessed(table, drop=["day"]), "coverage")
+    assert coverage["model"] == pytest.approx(0.9, abs=0.1) and coverage["high"] <= 1
+    table.loc[534:, "y"] += 10
+    table.to_csv("new.csv", index=False)
+    printed = run("evaluate", "data.axonal", "new.csv", "--time-column", "day", "--json").stdout
+    scores = json.loads(printed)["scores"][0]["targets"]["y"]
+    low, high = axonal.load("data.axonal").predict_interval(table)
+    assert scores["coverage"]["model"] == pytest.approx(table.y.between(low, high).mean())
+    assert scores["width"]["model"] == pytest.approx(np.mean(high - low))
+    assert list(scores["rmse"]["periods"].values()) == pytest.approx([1, 1, 10], abs=0.5)
+
+
+def test_the_confusion_matrix_agrees_with_the_weighted_accuracy():
+    random = np.random.default_rng(0)
+    x, is_heavy = random.standard_normal(600), random.random(600) < 0.3
+    table = pd.DataFrame({"x": x, "w": np.where(is_heavy, 20, 1), "y": is_heavy == (x > 0)})
+    result = assessed(table, weight="w")
+    axes = next(figures.errors(result.evidence[0], 0))(Figure().subplots())
+    diagonal = [float(t.get_text()[:-1]) for t in axes.texts if len(set(t.get_position())) == 1]
+    assert sum(diagonal) / 100 == pytest.approx(metric(result, "accuracy")[0]["model"], abs=0.002)
+
+
+def test_default_settings_from_file_to_prediction():
+    table = visits(30).drop(columns=["code", "age"]).assign(y=lambda t: 3 * t.dose)
+    table.to_csv("data.csv", index=False)
+    printed = run("train", "data.csv", "--target", "y").stdout
+    assert "linear model" in printed and "share in the 90% interval" in printed
+    found = pd.read_csv(io.StringIO(run("predict", "data.axonal", "data.csv").stdout))
+    expected = axonal.TabularRegressor().fit("data.csv", "y").predict("data.csv")
+    np.testing.assert_allclose(found.prediction, expected, atol=1e-9)
+    assert "R squared" in run("evaluate", "data.axonal", "data.csv").stdout
+    Path("other.axonal").write_bytes(model := Path("data.axonal").read_bytes())
+    run("predict", "data.axonal", "data.csv", "--output", "other.axonal", fails=True)
+    assert Path("other.axonal").read_bytes() == model

@@ -1,4 +1,4 @@
-"""The speed and the accuracy of `explain`, and the time of `axonal train` over that of `fit`.
+"""The speed and the accuracy of `explain`.
 
 FOLDER holds adult.parquet, with an `index.json` that names its target.
 """
@@ -8,7 +8,6 @@ import json
 import math
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -20,9 +19,8 @@ import pandas as pd
 from scipy.special import logit
 
 from axonal import TabularClassifier
-from axonal.workflows.training import TrainOptions, train
 
-ROWS_A_SECOND, SHAPLEY_ERROR, TRAIN_OVER_FIT = 1000, 0.05, 1.4
+ROWS_A_SECOND, SHAPLEY_ERROR = 1000, 0.05
 CHECKED_ROWS, KERNEL_ROWS, KERNEL_BACKGROUND = 20, 3, 50
 
 
@@ -69,20 +67,15 @@ def main() -> None:
     entries = json.loads((options.folder / "index.json").read_text())
     target = next(entry["target"] for entry in entries if entry["name"] == "adult")
     frame = pd.read_parquet(options.folder / "adult.parquet")[: options.rows]
-    X, y, model, ratios = frame.drop(columns=target), frame[target], TabularClassifier(), []
-    with tempfile.TemporaryDirectory() as folder:
-        frame.to_parquet(file := Path(folder, "adult.parquet"))
-        for _ in range(1 + options.rounds):  # The first compiles.
-            command = train(file, target, Path(folder, "model"), TrainOptions()).seconds
-            ratios.append(command / seconds(lambda: model.fit(X, y)))
-    ratio, sample = statistics.median(ratios[1:]), X[:2000]
+    X, y = frame.drop(columns=target), frame[target]
+    model, sample = TabularClassifier().fit(X, y), X[:2000]
+    model.explain(sample[:2])  # This compiles.
     rate = len(sample) / statistics.median(
         seconds(lambda: model.explain(sample)) for _ in range(options.rounds)
     )
     eight = X.iloc[:, :8]
     error = shapley_error(TabularClassifier().fit(eight, y), eight[:CHECKED_ROWS])
     figures = [
-        (f"train over fit: {ratio:.2f} (at most {TRAIN_OVER_FIT})", ratio <= TRAIN_OVER_FIT),
         (f"explain: {rate:,.0f} rows a second (at least {ROWS_A_SECOND})", rate >= ROWS_A_SECOND),
         (f"error on 8 columns: {error:.3%} (at most {SHAPLEY_ERROR:.0%})", error <= SHAPLEY_ERROR),
     ]

@@ -55,20 +55,24 @@ def test_later_rows_are_scored_in_rolling_periods(memory_limit):
     result = assessed(table, memory_limit=memory_limit)
     at_random, latest = metric(result, "rmse")
     assert (result.scores[1]["time"], result.scores[1]["rows"]) == ("day", 160)
-    assert list(latest["periods"]) == ["2021-10-02", "2021-11-25", "2022-01-17"]
+    assert list(latest["periods"]) == ["2021-10-02", "2021-12-21"]
     assert latest["model"] > 2 * at_random["model"]
-    assert "Trust the latest rows' scores for the future" in said(result)
+    assert "Trust the scores on the latest rows for the future" in said(result)
+    (named,) = assessed(table, time_column="day").scores
+    assert (named["rows"], named["folds"]) == (160, 3)
 
 
-def test_a_row_is_scored_only_where_it_is_new_in_one_way():
+def test_each_split_scores_rows_that_are_new_in_its_way_alone():
     rows = Rows.of({"t": np.arange(1000.0), "g": np.arange(1000) % 50}, np.zeros(1000))
     t, g = rows.table.columns.values()
-    splitter = Splitter([Split("at random"), Split("grouped", "g"), Split.by_time("t", t)])
-    for fold in range(splitter.fits):
-        seen, (random, grouped, later) = splitter.sides(fold, splitter.with_folds(rows, 0))
-        assert np.sum([seen, random, grouped, later], axis=0).max() == 1
-        assert t[seen | random | grouped].max() < t[later].min()
-        assert {*g[random], *g[later]} == {*g[seen]} == {*g} - {*g[grouped]} != {*g}
+    splitter = Splitter([Split("at random"), Split("grouped", "g"), Split.by_time("t", t, 2)])
+    *periods, last = (splitter.sides(n, splitter.with_folds(rows, 0)) for n in range(splitter.fits))
+    for start, (seen, (random, grouped, later)) in zip([800, 900], periods, strict=True):
+        assert (seen == (t < start)).all() and (later == (t // 100 == start / 100)).all()
+        assert not (random | grouped).any()
+    seen, (random, grouped, later) = last
+    assert (np.sum([seen, random, grouped], axis=0) == 1).all() and not later.any()
+    assert {*g[random]} <= {*g[seen]} == {*g} - {*g[grouped]} != {*g} and t[random].max() > 900
 
 
 def test_numbered_patients_are_found_and_their_score_holds():
@@ -110,14 +114,14 @@ def test_evaluate_scores_intervals_and_periods():
     table["y"] = table.x + random.standard_normal(800)
     (coverage,) = metric(assessed(table, drop=["day"]), "coverage")
     assert coverage["model"] == pytest.approx(0.9, abs=0.1) and coverage["high"] <= 1
-    table.loc[534:, "y"] += 10
+    table.loc[600:, "y"] += 10
     table.to_csv("new.csv", index=False)
     printed = run("evaluate", "data.axonal", "new.csv", "--time-column", "day", "--json").stdout
     scores = json.loads(printed)["scores"][0]["targets"]["y"]
     low, high = axonal.load("data.axonal").predict_interval(table)
     assert scores["coverage"]["model"] == pytest.approx(table.y.between(low, high).mean())
     assert scores["width"]["model"] == pytest.approx(np.mean(high - low))
-    assert list(scores["rmse"]["periods"].values()) == pytest.approx([1, 1, 10], abs=0.5)
+    assert list(scores["rmse"]["periods"].values()) == pytest.approx([1, 1, 1, 10], abs=0.5)
 
 
 def test_the_confusion_matrix_agrees_with_the_weighted_accuracy():

@@ -138,3 +138,10 @@ def test_an_interval_stays_in_its_metrics_range():
         "", "", [], 0, {}, scores=[{"rows": 32, "targets": {"y": {"roc_auc": auc}}}]
     )
     assert next(score_tables(result))[1][1] == ["ROC AUC", "1.0 (0.4 to 1.0)", "0.5"]
+
+
+def test_groups_of_very_different_sizes_do_not_hide_a_good_model():
+    groups = np.arange(400) % 40
+    y = np.random.default_rng(0).uniform(1, 2, 400) * np.where(groups, 1, 1000)
+    scores = beside_guess(Forecast(1.05 * y), y, np.ones(1), Jackknife.of(400, None, groups))
+    assert scores["rmse"]["beats_guess"]

@@ -63,7 +63,14 @@ def assess(
     dataset = table.opened.dataset.map_numbered(splitter.with_folds)
     sample = dataset.ask(partial(sampled, sample_share(dataset, FOLDS * _MOST_ROWS)), Rows.join)
     assert sample is not None
-    splitter, folds = _usable(splitter, table.roles.weighed(sample), is_classifier(estimator))
+    folds = list(_folds(splitter, table.roles.weighed(sample), is_classifier(estimator)))
+    if not any(fold.scored[0].any() for fold in folds):
+        if len(splitter.splits) > 1:  # The others may have taken the first one's rows.
+            return assess(estimator, table, splitter._replace(splits=splitter.splits[:-1]), curve)
+        raise ValueError(
+            f"Holding out rows ({splitter.splits[0].how}) leaves none on one side, or only one "
+            "class: there are too few groups, or too few rows that differ."
+        )
     trials: list[_Trial] = []
     for fold in folds:
         model = clone(estimator)
@@ -84,19 +91,6 @@ def assess(
 
 def _seen(splitter: Splitter, fold: int, rows: Rows) -> Rows:
     return rows.take(splitter.sides(fold, rows)[0])
-
-
-def _usable(splitter: Splitter, rows: Rows, is_class: bool) -> tuple[Splitter, list[_Fold]]:
-    """The splitter with its folds. It gives up its last splits if they leave the first no rows."""
-    folds = list(_folds(splitter, rows, is_class))
-    if any(fold.scored[0].any() for fold in folds):
-        return splitter, folds
-    if len(splitter.splits) > 1:
-        return _usable(splitter._replace(splits=splitter.splits[:-1]), rows, is_class)
-    raise ValueError(
-        f"Holding out rows ({splitter.splits[0].how}) leaves none on one side, or only one class: "
-        "there are too few groups, or too few rows that differ."
-    )
 
 
 def _folds(splitter: Splitter, rows: Rows, is_class: bool) -> Iterator[_Fold]:

@@ -15,7 +15,7 @@ _MOST_ROWS = 20_000
 # A leak leaves at most this share of a constant guess's error, on at least so many rows that the
 # guess gets wrong.
 _ERROR_SHARE, _FEWEST_WRONG = 0.02, 10
-_LAGGED_SHARE = 0.8
+_STEP_SHARE, _LAGGED_SHARE = 0.25, 0.8
 
 
 def find_leaks(splitter: Splitter, sample: Rows, inputs: Sequence[Column]) -> dict[str, list[str]]:
@@ -32,9 +32,9 @@ def find_leaks(splitter: Splitter, sample: Rows, inputs: Sequence[Column]) -> di
     for target, cells in rows.targets.items():
         y = Values.of_target(cells, splitter.stratified)
         guessed = [(folds, _guess_errors(y, folds)) for folds in sides if folds]
-        judged = [(f, e.sum()) for f, e in guessed if np.count_nonzero(e) >= _FEWEST_WRONG]
+        judged = [(f, _allowed(y, e)) for f, e in guessed if np.count_nonzero(e) >= _FEWEST_WRONG]
         for name, x in columns.items() if judged else ():
-            is_leak = all(_predicts(x, y, folds, _ERROR_SHARE * error) for folds, error in judged)
+            is_leak = all(_predicts(x, y, folds, allowed) for folds, allowed in judged)
             if is_leak and not _is_lag(x, y, sample.targets[target]):
                 found.setdefault(target, []).append(name)
     return found
@@ -60,6 +60,17 @@ def _guess_errors(y: Values, folds: Sequence[tuple[Array, Array]]) -> Array:
         best = np.bincount(own.astype(int)).argmax() if y.are_levels else np.median(own)
         errors.append(_errors(y, unseen, float(best)))
     return np.concatenate(errors)
+
+
+def _allowed(y: Values, guess_errors: Array) -> float:
+    """The most error that a leak leaves on those rows.
+
+    In a series, any column with a trend comes close, so a leak must also beat the row before.
+    """
+    steps, allowed = np.diff(y.numbers), _ERROR_SHARE * guess_errors.sum()
+    if y.are_levels or (steps >= 0).all() or (steps <= 0).all():
+        return allowed
+    return min(allowed, _STEP_SHARE * abs(steps).mean() * len(guess_errors))
 
 
 def _predicts(x: Values, y: Values, folds: Sequence[tuple[Array, Array]], allowed: float) -> bool:

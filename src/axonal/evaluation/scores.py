@@ -137,7 +137,9 @@ def compared(
             if name in theirs:
                 found[key] = theirs[name](jackknife.weights)
             if name in (loss, "accuracy", "roc_auc"):
-                gains = (ours - jackknife.values(theirs[name])) * (-1 if name == loss else 1)
+                other = jackknife.values(theirs[name])
+                # Losses are compared by their ratio, in which the groups' own scales cancel.
+                gains = 1 - ours / np.where(other, other, np.nan) if name == loss else ours - other
                 found[f"beats_{key}"] = bool(gains[0] > margin(gains))
         if np.isnan(width := margin(ours)):
             continue

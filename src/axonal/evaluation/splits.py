@@ -18,7 +18,7 @@ BLOCKS = 40
 """The jackknife cuts the rows into at most this many blocks."""
 # Errors at nearby times are correlated, so the latest rows count as this many independent blocks.
 _TIME_BLOCKS = 10
-_MOST_PERIODS, _PERIOD_ROWS = 3, 50
+_PERIOD_ROWS = 50
 
 
 class Split(NamedTuple):
@@ -34,8 +34,8 @@ class Split(NamedTuple):
     """Rows that agree in these columns and in their targets stay together."""
 
     @staticmethod
-    def by_time(name: str, times: Array, share: float = 1 / FOLDS) -> "Split":
-        """Holds out the latest `share` of the rows, in several periods if they are enough.
+    def by_time(name: str, times: Array, periods: int, share: float = 1 / FOLDS) -> "Split":
+        """Holds out the latest `share` of the rows, in up to so many `periods`.
 
         Rows with the same time stay together, and rows with no time are never held out.
         """
@@ -51,7 +51,7 @@ class Split(NamedTuple):
         if share < 1:
             first = min(np.quantile(moments, 1 - share, method="lower"), distinct[-2])
         latest = moments[moments > first]
-        count = min(_MOST_PERIODS, len(latest) // _PERIOD_ROWS)
+        count = min(periods, len(latest) // _PERIOD_ROWS)
         inner = np.quantile(latest, np.arange(1, count) / count, method="lower")
         cuts = np.unique([first, *inner[inner < distinct[-1]]]).tolist()
         return Split(f"the latest by {name!r}", time=name, cuts=cuts)
@@ -80,12 +80,12 @@ class Split(NamedTuple):
 
 
 class Splitter(NamedTuple):
-    """Holds rows out for several splits at once, so that one fit serves them all."""
+    """Holds rows out for several splits. Each period has a fit, and the others share theirs."""
 
     splits: Sequence[Split]
     folds: int = FOLDS
     cross_validates: bool = False
-    """Whether every fold is scored. Otherwise only the first is, or one for each period."""
+    """Whether as many folds are scored as the periods leave fits for, and not only the first."""
     seed: int = 0
     stratified: bool = False
     """Whether the first target holds classes, to spread evenly over the folds."""
@@ -95,8 +95,13 @@ class Splitter(NamedTuple):
     @property
     def fits(self) -> int:
         """How many models it takes."""
-        least = self.folds if self.cross_validates else 1
-        return max(len(split.cuts) or least for split in self.splits)
+        if all(split.time for split in self.splits):
+            return self._periods
+        return self.folds if self.cross_validates else self._periods + 1
+
+    @property
+    def _periods(self) -> int:
+        return sum(len(split.cuts) for split in self.splits)
 
     def dealt(self, split: Split, rows: Rows, number: int = 0) -> Array:
         """The fold of each row of the partition with that number, or `NEVER`."""
@@ -118,23 +123,17 @@ class Splitter(NamedTuple):
         """The rows, each with its fold in every split, which `sides` reads."""
         return rows.with_beside({s.how: self.dealt(s, rows, number) for s in self.splits})
 
-    def sides(self, fold: int, rows: Rows) -> tuple[Array, list[Array]]:
-        """A mask of the rows to train on and, for each split, one of the rows to score.
-
-        A row is scored only where it is new in that split's way alone. Any row of a new group
-        counts for the groups.
-        """
-        nowhere = np.zeros(rows.table.rows, bool)
-        held = {"time": nowhere, "group": nowhere, "random": nowhere}
-        ways = ["time" if s.time else "group" if s.group else "random" for s in self.splits]
-        later = nowhere
-        for way, split in zip(ways, self.splits, strict=True):
-            held[way] = rows.extras[split.how] == fold
-            if split.time is not None:
-                later = rows.extras[split.how] >= fold
-        scored = {
-            "time": held["time"] & ~held["group"],
-            "group": held["group"] & ~later,
-            "random": held["random"] & ~held["group"] & ~later,
-        }
-        return ~(later | held["group"] | held["random"]), [scored[way] for way in ways]
+    def sides(self, fit: int, rows: Rows) -> tuple[Array, list[Array]]:
+        """For that one of the `fits`, a mask of the rows to train on, and one for each split."""
+        dealt = {split.how: rows.extras[split.how] for split in self.splits}
+        scored = dict.fromkeys(dealt, np.zeros(rows.table.rows, bool))
+        if fit < self._periods:
+            (how,) = (split.how for split in self.splits if split.time)
+            return dealt[how] < fit, list((scored | {how: dealt[how] == fit}).values())
+        seen = np.ones(rows.table.rows, bool)
+        # Groups come first, so that the rows held out at random are all of groups that are seen.
+        for split in sorted(self.splits, key=lambda split: split.group is None):
+            if not split.time:
+                scored[split.how] = seen & (dealt[split.how] == fit - self._periods)
+                seen &= ~scored[split.how]
+        return seen, list(scored.values())

@@ -16,7 +16,9 @@ from axonal.models.base.row_values import group_numbers
 
 # Up to this many rows, or with a class this small, a held-out fifth is too little for a score.
 SMALL_TABLE, _SMALL_CLASS = 1500, 150
-# Where several splits share a fit, each holds out less, as long as that is so many rows.
+# Each period costs a fit, and so do all other splits together.
+_MOST_FITS = 3
+# Where two splits share a fit, each holds out less, as long as that is so many rows.
 _ENOUGH_HELD_OUT = 2000
 # If the average row has more copies than this, they are natural, and need not stay together.
 _NATURAL_COPIES = 20
@@ -39,7 +41,7 @@ def choose_splitter(
         sizes = np.bincount(group_numbers(table.sample.y.ravel()))
         is_scarce |= len(sizes) == 2 and sizes.min() < _SMALL_CLASS
     folds = FOLDS
-    if len(splits) > 1 and not is_scarce:
+    if sum(not split.time for split in splits) > 1 and not is_scarce:
         folds = min(2 * FOLDS, max(FOLDS, rows // _ENOUGH_HELD_OUT))
     is_partitioned = not isinstance(table.opened.dataset.content, Rows)
     return Splitter(splits, folds, is_scarce, seed, is_class, is_partitioned)
@@ -48,7 +50,8 @@ def choose_splitter(
 def named_splits(table: LabelledTable) -> Iterator[Split]:
     """Those by the time column and by the group that the user has named."""
     if (time := table.roles.time) is not None:
-        yield Split.by_time(time, table.sample.table.columns[time])
+        periods = _MOST_FITS if table.roles.group is None else _MOST_FITS - 1
+        yield Split.by_time(time, table.sample.table.columns[time], periods)
     if table.roles.group is not None:
         yield Split("whole groups", table.roles.group)
 
@@ -64,7 +67,7 @@ def _splits(table: LabelledTable, inputs: Sequence[Column], is_class: bool) -> I
         if (group := _entity_column(sample, table.rows, inputs, is_class)) is not None:
             yield Split(f"grouped by {group!r}", group)
     if (time := _date_column(sample, inputs)) is not None:
-        split = Split.by_time(time, sample.table.columns[time])
+        split = Split.by_time(time, sample.table.columns[time], _MOST_FITS - 1)
         if np.mean(split.periods(sample) >= 0) <= 1 / 2:
             yield split
 
@@ -122,7 +125,8 @@ def _entity_column(sample: Rows, rows: int, inputs: Sequence[Column], is_class: 
             continue
         if repeats >= _REPEATED_SHARE * share and (pairs := _pairs(numbers, present)).size:
             others = [*outcomes, *(each for other, each in traits.items() if other != name)]
-            likeness[name] = sum(_likeness(each, pairs) for each in others)
+            owners = group_numbers(numbers[pairs[0]])
+            likeness[name] = sum(_likeness(each, pairs, owners) for each in others)
     best = max(likeness, key=likeness.__getitem__, default=None)
     return best if best is not None and likeness[best] > 0 else None
 
@@ -142,12 +146,12 @@ def _pairs(numbers: Array, shuffled: Array) -> Array:
     return order[[places, places + 1, neighbours, random.integers(len(order), size=len(places))]]
 
 
-def _likeness(trait: Values, pairs: Array) -> float:
+def _likeness(trait: Values, pairs: Array, owners: Array) -> float:
     """How much closer rows with the same value are than neighbours, from 0 to 1."""
     own, *others = trait.numbers[pairs]
-    same, neighbour, stranger = (
-        (own != v) * 1.0 if trait.are_levels else abs(own - v) for v in others
-    )
+    distances = ((own != v) * 1.0 if trait.are_levels else abs(own - v) for v in others)
+    # The pairs of one value share their neighbours, so each value counts once.
+    same, neighbour, stranger = (np.bincount(owners, v) / np.bincount(owners) for v in distances)
     gains = neighbour - same
     is_clear = gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
     if not is_clear or gains.mean() < stranger.mean() / 3:

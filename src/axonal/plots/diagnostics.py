@@ -182,7 +182,11 @@ def error_over_time(
     if "linear" in losses:
         axes.plot(times, losses["linear"], color=ORANGE, lw=1, label="linear model")
     axes.plot(times, losses["guess"], color=GREY, lw=1, ls="--", label="guessing")
-    axes.set(title="Error over time", ylabel=loss, ylim=(0, None))
+    axes.set(title="Error over time", ylabel=loss)
+    if 0 < 10 * min(losses["model"]) < np.median(losses["guess"]):
+        axes.set_yscale("log")
+    else:
+        axes.set_ylim(bottom=0)
     axes.set_xlabel(label(column), parse_math=False)
     axes.legend(edgecolor="none")
     return space_ticks(axes, times.dtype.kind == "M")

@@ -28,6 +28,8 @@ from axonal.workflows.options import TrainOptions
 from axonal.workflows.report import write_report
 from axonal.workflows.results import Assessment, describe_model
 
+_PERIODS = 4
+
 
 def evaluate(
     model: PathLike,
@@ -167,7 +169,9 @@ def _tests(model: Any, table: LabelledTable) -> Iterator[tuple[Split, Rows]]:
     rows, (group, time, *_) = table.sample, table.roles
     split = Split(group=group)
     if time is not None:
-        split = Split.by_time(time, rows.table.columns[time], share=1)._replace(how="", group=group)
+        split = Split.by_time(time, rows.table.columns[time], _PERIODS, 1)._replace(
+            how="", group=group
+        )
     yield split, rows
     if group is not None and isinstance(model, TabularModel) and group in model.encoding_.needed:
         inside = model.in_range(rows.table, by_column=True)[:, list(model.columns_).index(group)]

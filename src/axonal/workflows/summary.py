@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from axonal.evaluation.forecasts import COVERAGE
+from axonal.evaluation.metrics import SHARES
+from axonal.evaluation.scores import TargetScores
 from axonal.workflows.answers import counts_something
 from axonal.workflows.results import Assessment
 
@@ -18,6 +20,9 @@ _METRICS = {
     "coverage": f"share in the {COVERAGE:.0%} interval",
     "width": "its mean width",
 }
+# These say more about which rows were scored than about how hard they are.
+_VARY_WITH_ROWS = ("r2", "width", "precision", "recall", "average_precision")
+_UNBEATEN = {"beats_guess": ("Warning: for", "guessing"), "beats_linear": ("For", "a linear model")}
 _BASELINES = {"linear": "linear model", "guess": "always guessing"}
 
 
@@ -79,14 +84,28 @@ def score_tables(result: Assessment) -> Iterator[tuple[str, list[list[str]]]]:
             shown = [key for key in _BASELINES if any(key in each for each in metrics.values())]
             rows = [["", "model (95% interval)", *map(_BASELINES.__getitem__, shown)]]
             for metric, values in metrics.items():
-                label, margin = metric_name(metric), values.get("margin", 0.0)
-                if metric.endswith(("precision", "recall")):
-                    label += f" of {result.positive.get(target)!r}"
-                others = [rounded(values[key], margin) if key in values else "" for key in shown]
-                rows.append([label, _with_interval(values), *others])
-                for start, loss in values.get("periods", {}).items():
-                    rows.append([f"  from {start}", rounded(loss, margin), *[""] * len(shown)])
+                rows += _score_rows(metric, values, shown, result.positive.get(target))
             yield f"Scores for {target!r} on {rows_of(test, result.unit)}", rows
+
+
+def _score_rows(
+    metric: str, values: dict[str, Any], baselines: list[str], positive: object
+) -> Iterator[list[str]]:
+    label, margin = metric_name(metric), values.get("margin", 0.0)
+    if metric.endswith(("precision", "recall")):
+        label += f" of {positive!r}"
+
+    def text(value: float) -> str:
+        # A baseline's loss may be far below the model's margin, and must not round to 0.
+        return rounded(value, margin if metric in (*SHARES, "r2") else min(margin, value / 4))
+
+    yield [
+        label,
+        _with_interval(values),
+        *(text(values[k]) if k in values else "" for k in baselines),
+    ]
+    for start, loss in values.get("periods", {}).items():
+        yield [f"  from {start}", text(loss), *[""] * len(baselines)]
 
 
 def _with_interval(values: dict[str, Any]) -> str:
@@ -106,25 +125,32 @@ def _trust_lines(result: Assessment) -> Iterator[str]:
     random, *others = result.scores
     for test in others:
         for target, metrics in test["targets"].items():
-            loss = next(name for name in metrics if name != "accuracy")
-            own, usual = metrics[loss], random["targets"][target][loss]
-            margins = own.get("margin", 0.0), usual.get("margin", 0.0)
-            if own["model"] - usual["model"] <= math.hypot(*margins):
+            if not (contrast := _contrast(metrics, random["targets"][target])):
                 continue
-            hard, easy = map(rounded, (own["model"], usual["model"]), margins)
-            if name := test.get("time"):
+            if "time" in test:
                 yield (
-                    f"Later rows are harder: for {target!r}, the {metric_name(loss)} is {hard} on "
-                    f"the latest by {name!r}, and {easy} at random. Trust the latest rows' scores "
-                    "for the future, and the others only for the period that the table covers."
+                    f"Later rows are harder: for {target!r}, the {contrast}. Trust the scores on "
+                    "the latest rows for the future, and those at random only for the period "
+                    "that the table covers."
                 )
             else:
                 yield (
-                    f"A new {(name := test['group'])!r} is harder: for {target!r}, the "
-                    f"{metric_name(loss)} is {hard} grouped, and {easy} at random. Trust the "
-                    f"grouped scores for a new {name!r}, and the others only for those in the "
+                    f"A new {test['group']!r} is harder: for {target!r}, the {contrast}. Trust the "
+                    "grouped scores for new ones, and those at random only for the ones in the "
                     "table. To train for new ones, name the column with --group."
                 )
+
+
+def _contrast(harder: TargetScores, at_random: TargetScores) -> str | None:
+    """The first metric that is worse beyond chance, in words."""
+    for name in filter(at_random.__contains__, harder):
+        own, usual = harder[name], at_random[name]
+        margins = own.get("margin", math.inf), usual.get("margin", math.inf)
+        rise = (own["model"] - usual["model"]) * (-1 if name in SHARES else 1)
+        if name not in _VARY_WITH_ROWS and rise > math.hypot(*margins):
+            hard, easy = map(rounded, (own["model"], usual["model"]), margins)
+            return f"{metric_name(name)} is {hard} there, and {easy} at random"
+    return None
 
 
 def metric_name(metric: str) -> str:
@@ -144,16 +170,21 @@ def rounded(value: float, margin: float) -> str:
 
 def warning_lines(result: Assessment) -> Iterator[str]:
     yield from _trust_lines(result)
+    unbeaten: dict[tuple[str, str], list[str]] = {}
     for test in result.scores:
         for target, metrics in test["targets"].items():
-            for key, baseline in ("guess", "guessing"), ("linear", "a linear model"):
-                wins = [each[f"beats_{key}"] for each in metrics.values() if f"beats_{key}" in each]
-                if wins and not any(wins):
-                    yield (
-                        f"{'Warning: for' if key == 'guess' else 'For'} {target!r} the model is no "
-                        f"better than {baseline}, as far as {rows_of(test, result.unit)} can tell."
-                    )
+            for key in _UNBEATEN:
+                if (wins := [each[key] for each in metrics.values() if key in each]) and not any(
+                    wins
+                ):
+                    unbeaten.setdefault((target, key), []).append(rows_of(test, result.unit))
                     break
+    for (target, key), rows in unbeaten.items():
+        start, baseline = _UNBEATEN[key]
+        yield (
+            f"{start} {target!r} the model is no better than {baseline}, as far as "
+            f"{' and '.join(rows)} can tell."
+        )
     for target, columns in result.leaks.items():
         for column in columns:
             yield (

@@ -65,7 +65,9 @@ def _about_columns(table: LabelledTable, options: TrainOptions) -> dict[str, Any
         raise ValueError(f"{both[0]!r} cannot be both --increasing and --decreasing.")
     if unused := [name for name in (*text, *rising, *falling) if name not in table.inputs]:
         raise ValueError(f"{unused[0]!r} is no input, so it can be neither text nor monotone.")
+    types = dict.fromkeys(table.roles.dropped, "ignore") | dict(options.reading.column_types)
     return {
+        "column_types": types or None,
         "text_features": text or ([] if options.no_text else None),
         "categorical_features": [name for name in codes if name in table.inputs] or None,
         "monotonic_cst": dict.fromkeys(rising, 1) | dict.fromkeys(falling, -1) or None,

@@ -53,7 +53,7 @@ def generated(seed):
             "wait": gapped(seconds(300_000)),
             "size": random.choice([0.1, 0.7, 2.5], ROWS).astype(np.float32),
             "slot": gapped(seconds([900, 1800, 90_000])),
-            "opened": (start + seconds([0, 20 * 86_400, 10**7])).dt.tz_localize("Europe/Paris"),
+            "opened": (start + seconds([0, 20 * 86_400, 10**7])).dt.tz_localize("UTC"),
             "y": random.uniform(0, 100, ROWS).round(3),
         }
     )
@@ -84,7 +84,7 @@ def american(frame):
         member=lambda b: str(b).upper(),
         shop_id="{:,}".format,
         day="{:%m/%d/%y}".format,
-        seen=lambda t: f"{t.tz_convert('UTC'):%b %d, %Y %I:%M:%S %p}",
+        seen=lambda t: f"{t:%b %d, %Y %I:%M:%S %p}",
         wait=clock,
     )
 
@@ -95,7 +95,7 @@ def german(frame):
         "#N/A",
         lambda number: str(number).translate(SWAP_MARKS),
         price=lambda p: f"{p:,.2f}\xa0€".translate(SWAP_MARKS),
-        count=lambda n: f"{n:,} CHF".replace(",", "\u202f"),
+        count=lambda n: f"{n:,} £".replace(",", "\u202f"),
         shop_id=lambda n: f"{n:,}".replace(",", "."),
         day="{:%d.%m.%Y}".format,
         seen=pd.Timestamp.isoformat,
@@ -106,7 +106,7 @@ def german(frame):
 def to_sheet(frame, path):
     def cell(value):
         if isinstance(value, pd.Timestamp) and value.tz:
-            return value.tz_convert("UTC").tz_localize(None)
+            return value.tz_localize(None)
         return None if pd.isna(value) else value
 
     # A sheet keeps 15 digits of a number, so people store longer ones as text.

@@ -8,19 +8,20 @@ import pandas as pd
 import pytest
 
 from axonal import TabularClassifier, TabularRegressor
-from axonal.data.columns import profile
-from axonal.data.columns.interpreter import Request, interpret
-from axonal.data.columns.profile import Profile
-from axonal.data.columns.spelling import Spelling
+from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
+from axonal.data.schema import tally
+from axonal.data.schema.reading import Word
+from axonal.data.schema.tally import Tally
 
 MANY = [str(n) for n in range(100, 140)]
 
 
 def read(cells, name="c", **options):
-    cells = np.array(cells, object)
-    (found,) = interpret([Request(name, Profile.of(name, cells))], ReadOptions(**options))
-    return "text" if found.spelling.kind == "text" else found.spelling.read(name, cells).tolist()
+    X = {name: np.array(cells, object)}
+    with open_dataset(X, np.zeros(len(cells)), ReadOptions(**options), None) as opened:
+        table = opened.dataset.whole().table
+    return table.columns[name].tolist() if table.fields[name].is_quantity else "text"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_every_digit_of_a_float_counts():
         "Sun, 31 Mar 2024 13:05:00 GMT",
         "March 31st, 2024 at 1:05 PM",
         "31MAR2024:13:05:00",
-        "2024-03-31T08:05:00.000-05:00",
+        "2024-03-31T13:05:00.000-05:00",
         "20240331T13:05:00Z",
         "2024年3月31日 13:05",
     ],
@@ -87,11 +88,17 @@ def test_dates_against_the_calendar():
     "cells",
     [
         ["007", "12", "123"],
-        ["1", "2", "3", "4+"],
+        ["2G", "3G", "4G"],
+        ["16GB", "64GB", "1TB", "2TB"],
+        ["20-", "30-", "50-"],
+        ["<40", ">=40"],
+        ["3.8.10", "3.9.12", "3.10.11"],
+        ["20-10-10", "10-10-10", "10-20-10"],
+        ["1A1", "2B3", "1E5"],
         ["1st", "2nd", "3rd"],
         [f"{n}{seat}" for n in range(1, 30) for seat in "ABCDEF"],
         [f"{n} {street} St" for n in range(1, 30) for street in ("High", "Mill")],
-        [f"PC {n}" for n in range(20)] + MANY,
+        [f"PC {n}" for n in range(50)] + MANY,
         [f"10.0.{n}.1" for n in range(30)],
         [f"{n * 2_654_435_761 % 65_536:04x}" for n in range(300)],
     ],
@@ -102,18 +109,20 @@ def test_codes_stay_text(cells):
 
 
 @pytest.mark.parametrize("repeats", [1, 5, 1000])
-def test_words_among_many_numbers_are_missing_at_any_share(repeats):
-    found = read(["unknown", "-", "<5"] * repeats + MANY)
-    assert np.isnan(found[:-40]).all() and found[-40:] == list(range(100, 140))
+def test_words_among_numbers_are_kept_at_any_share(repeats):
+    found = read(["DNF", "-", "<5", "200+", "n/a"] * repeats + MANY)
+    assert found[:4] == list(map(Word, ["DNF", "-", "<5", "200+"]))
+    np.testing.assert_array_equal(list(map(float, found[:5])), [np.nan, np.nan, 5, 200, np.nan])
+    assert found[-40:] == list(range(100, 140))
 
 
 @pytest.mark.parametrize(
     ("odd", "usual", "message"),
     [
-        ("3 lb", "{} kg", "mixes units: 'kg', 'lb'"),
-        ("3 €", "${}", r"mixes units: '\$', '€'"),
-        ("1.2K", "{}", "mixes units: 'k', none"),
-        ("1,5", "{}.5", "mixes decimal marks: a row has '1,5'"),
+        ("3 lb", "{} kg", "holds numbers in kg, but row 39 has '3 lb'"),
+        ("3 €", "${}", r"in \$, but row 39 has '3 €'"),
+        ("1.2K", "{}", "with no unit, but row 39 has '1.2K'.*--type"),
+        ("1,5", "{}.5", "row 39 has '1,5'"),
         ("15", "{}%", "holds percentages"),
     ],
 )
@@ -122,36 +131,70 @@ def test_mixed_notations_are_named(odd, usual, message):
         read([usual.format(n) for n in range(1, 40)] + [odd])
 
 
-def test_two_digit_years_lie_in_the_past_unless_they_run_on_from_now():
-    assert [day.year for day in read(["3/31/55", "4/15/68", "6/25/99"])] == [1955, 1968, 1999]
-    now = datetime.date.today().year
-    for years in (range(now - 3, now + 30), range(now - 97, now - 17)):
-        assert [day.year for day in read([f"3/31/{year % 100:02}" for year in years])] == [*years]
+@pytest.mark.parametrize(
+    "years", [[1955, 1968, 1999], range(1928, 1958), range(1990, 2036), range(1930, 2010)]
+)
+def test_two_digit_years_stay_in_one_run(years):
+    assert [day.year for day in read([f"3/31/{year % 100:02}" for year in years])] == [*years]
+
+
+@pytest.mark.parametrize(
+    ("style", "frequency"),
+    [
+        ("%Y Q%q", "Q"),
+        ("%YQ%q", "Q"),
+        ("Q%q %Y", "Q"),
+        ("%Y %b", "M"),
+        ("%YM%m", "M"),
+        ("%m/%y", "M"),
+    ],
+)
+def test_quarters_and_months_against_pandas(style, frequency):
+    periods = pd.period_range("1970", periods=60, freq=frequency)
+    assert read(periods.strftime(style)) == periods.start_time.to_pydatetime().tolist()
+
+
+def test_weeks_and_seasons():
+    mondays = pd.date_range("1991-02-04", periods=600, freq="7D")
+    assert read(mondays.strftime("%G W%V")) == mondays.to_pydatetime().tolist()
+    seasons = [f"{year}-{(year + 1) % 100:02}" for year in range(2001, 2013)]
+    assert [day.year for day in read(seasons)] == list(range(2001, 2013))
+    assert [day.month for day in read(["2001-02", "2001-03"])] == [2, 3]
+
+
+def test_minutes_beside_hours():
+    assert read(["58:27", "1:00:09", "19:59"]) == [3507, 3609, 1199]
+    assert read(["13:45", "08:10:30"]) == [49_500, 29_430]
 
 
 def test_counted_days_are_dates_among_dates_or_under_such_a_name():
     day = datetime.datetime(2023, 3, 15)
     assert read([day, 45_000, "20230315"]) == [day] * 3
     assert read([45_000.0], "order date") == [day]
-    assert read([45_000.0], "last update") == [45_000]
+    assert read([45_000.0], "last update") == read([45_000.0], "jobs_created") == [45_000]
 
 
-def test_a_profile_keeps_the_one_cell_that_decides(monkeypatch):
-    monkeypatch.setattr(profile, "BLOCK_CELLS", 500)
-    cells = [
-        f"{d:02}/{m:02}/{y}" for y in range(1990, 2020) for m in range(1, 13) for d in (1, 9, 12)
-    ]
-    parts = [cells[:300], [*cells[300:], "01/13/2000"], [None]]
-    merged = Profile.merge([Profile.of("c", np.array(part, object)) for part in parts])
-    assert len(merged.cells) < 200
-    assert interpret([Request("c", merged)], ReadOptions())[0].spelling.date_order == "mdy"
+def test_merged_tallies_keep_the_extremes_and_what_repeats(monkeypatch):
+    numbers = np.r_[np.random.default_rng(0).normal(size=90_000), -999, -999, np.nan]
+    merged = Tally.merge([Tally.of(part) for part in np.array_split(numbers, 3)])
+    values, counts = np.unique(numbers[:-1], return_counts=True)
+    assert len(merged.values) < 7000 and (merged.blanks, merged.rows) == (1, len(numbers))
+    for ends in (slice(4), slice(-4, None)):
+        assert (merged.values[ends] == values[ends]).all()
+        assert (merged.counts[ends] == counts[ends]).all()
+    monkeypatch.setattr(tally, "_KEPT_VALUES", 100)
+    names = np.array([f"n{n}" for n in range(1000)], object)
+    once, other = Tally.merge([Tally.of(names)]), Tally.of(names + "x")
+    assert Tally.merge([once, other]).is_unique and not Tally.merge([once, once]).is_unique
 
 
-def test_a_value_in_another_unit_never_passes_for_missing():
-    spelling = Spelling("number", ".", unit="kg", has_words=True)
-    assert np.isnan(spelling.read("c", np.array(["refused"], object))).all()
-    with pytest.raises(ValueError, match="holds numbers in kg, but a row has '3 lb'"):
-        spelling.read("c", np.array(["3 lb"], object))
+def test_a_value_in_another_unit_never_passes_for_a_word():
+    X = {"c": ["refused", *(f"{n} kg" for n in MANY)]}
+    model = TabularRegressor(preset="fast", epochs=1).fit(X, range(41))
+    with pytest.warns(UserWarning, match="'lost' read as missing"):
+        model.predict({"c": "lost"})
+    with pytest.raises(ValueError, match="holds numbers in kg, but row 0 has '3 lb'"):
+        model.predict({"c": "3 lb"})
 
 
 def warned(model, X, y):
@@ -171,7 +214,7 @@ def test_python_tells_what_the_command_prints():
     model = TabularRegressor(preset="fast", missing=[-999])
     assert warned(model, X, [*x[:-2], "unknown", -999]) == [
         "Column 'mass': '?' read as missing; read as numbers, in kg.",
-        "Target 'y': '-999', 'unknown' read as missing.",
+        "Target 'y': 'unknown' read as missing.",
         "Column 'name' is left out: identifier.",
         "Left out 2 rows with no target.",
     ]

@@ -44,7 +44,9 @@ def column(read):
         (["c,x,y", ",,kPa"], 0, 2),
         (["c,x,y", "-,-,mg/L"], 0, 2),
         (["c,x,y", "-,1/s,m^2"], 0, 2),
-        (["c,x,y", "text,count,score"], 0, 2),
+        (["c,x,y", "text,kg,(score)"], 0, 2),
+        (["c,x,y", "d,T,M"], 0, 1),
+        (["c,1 Month,3 Month"], 0, 1),
         (["c,x,y", "d,refused,refused"], 0, 1),
         (["c,x,y", "d,refused,<1"], 0, 1),
         (["c,x,y", ",refused,lost", "a,1.5,lost too"], 0, 1),
@@ -59,7 +61,7 @@ def column(read):
         (["Printed by,Sales,", "Period,March,", ",,", "kind,x,y", "-,kg,m"], 3, 5),
         (["c,x,", "a,refused,lost"], 0, 1),
         (["c,x,y", "-,1,kPa"], 0, 2),
-        (["c,x,y", ",1000 t,100 g"], 0, 2),
+        (["c,x,y", ",10 mg,1"], 0, 1),
         (["c,x,y", "d,1,100"], 0, 1),
         (["c,x,y", "d,10,refused"], 0, 1),
         (["c,x,y", "d,1,100 g", "a,2,150 g"], 0, 1),
@@ -91,9 +93,9 @@ TOTAL, MEAN = f"Total,{X.sum()},{Y.sum()}", f",{X.mean():.1f},{Y.mean():.1f}"
     ("ending", "kept"),
     [
         ([TOTAL, "Average" + MEAN], 0),
-        ([TOTAL, "Mittelwert" + MEAN], 0),
+        ([TOTAL, "Mittelwert" + MEAN], 1),
         (["Mean:" + MEAN, TOTAL, "Max,,89", "Count,40,40"], 0),
-        (["Average" + MEAN], 0),
+        (["Max" + MEAN], 1),
         (["d" + MEAN], 1),
         (["Max,1,2"], 1),
         (["Max,1,2", f"Total,{X.sum() + 1},{Y.sum() + 2}"], 1),
@@ -128,7 +130,7 @@ def test_the_power_of_a_unit_counts(column):
     model = TabularRegressor(preset="fast", epochs=1).fit({"x": [f"{x} m3" for x in X]}, Y)
     assert model.columns_ == {"x": "number, in m3"}
     assert model.predict({"x": "12 m³"}) == model.predict({"x": 12})
-    with pytest.raises(ValueError, match="mixes units: 'm2', 'm3'"):
+    with pytest.raises(ValueError, match="in m2, but line 14 has '3 m3'"):
         column([*map("{} m2".format, WHOLE), "3 m3"])
 
 
@@ -165,18 +167,13 @@ def test_polars_types_that_arrow_lacks():
     assert columns == {"long": [2**100, None, 3], "any": ["a", 2, None]}
 
 
-@pytest.mark.parametrize(
-    "words", [["unknown", "-", "<5"], ["none", "missing", "refused"], ["<1", "<2", "<3", ">50"]]
-)
-def test_usual_words_and_bounds_among_a_dozen_numbers_are_missing(words, column):
-    np.testing.assert_array_equal(column(WHOLE + words), [*range(10, 22), *[np.nan] * len(words)])
+@pytest.mark.parametrize("words", [["X", "Y"], ["unknown", "refused"], ["<1", "<2", ">50"]])
+def test_words_and_bounds_stay_among_the_numbers(words, column):
+    assert column(WHOLE + words) == [*range(10, 22), *words]
 
 
-@pytest.mark.parametrize(
-    "cells", [[*WHOLE, "X", "Y"], ["< 1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"]]
-)
-def test_a_short_scale_keeps_its_words_apart(cells, column):
-    assert column(cells) == cells
+def test_words_that_only_say_that_there_is_no_number_are_shown_as_gaps(column):
+    np.testing.assert_array_equal(column([*WHOLE, "unknown", "-"])[-3:], [21, np.nan, np.nan])
 
 
 @pytest.mark.parametrize("form", ["{} square feet", "{} €/m²", "${}/mo", "AED {}", "US ${}"])
@@ -188,13 +185,13 @@ def test_a_unit_throughout(form, column):
     ("usual", "odd"), [("{} kg", "3 stone"), ("{} kPa", "3 psi"), ("${}K", "$3M")]
 )
 def test_another_unit_is_never_a_gap(usual, odd, column):
-    with pytest.raises(ValueError, match="mixes units"):
+    with pytest.raises(ValueError, match=r"holds numbers in .*, but line 14"):
         column([*map(usual.format, WHOLE), odd])
 
 
 def test_months_laps_and_the_dates_of_logs(column):
     march = datetime.datetime(2024, 3, 1)
-    assert column(["Mar-24", "03-2024", "Fri Mar  1 01:00:00 +0100 2024"]) == [march] * 3
+    assert column(["Mar-24", "03-2024", "Fri Mar  1 00:00:00 +0100 2024"]) == [march] * 3
     assert column(["1:47.663"]) == [107.663]
 
 

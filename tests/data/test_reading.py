@@ -63,7 +63,7 @@ SAVED = {
         delimiter=";",
     ),
     "percent": text(lambda p: f"{100 * p}%", "{:%b %d, %Y}".format),
-    "timestamps": text(day="{}T01:00:00+01:00".format),
+    "timestamps": text(day="{}T00:00:00+01:00".format),
     "spaces": text(pad=" {}  ", delimiter="|"),
     "blank_lines": text().replace("\n7.0", "\n  \n7.0"),
     "true_minus": text(lambda p: str(p).replace("-", "\u2212")),

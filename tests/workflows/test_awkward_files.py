@@ -132,7 +132,7 @@ def test_a_sheets_cells_keep_their_types_and_a_hidden_one_is_passed_over():
     assert table == {"mass": [1.234, 2.567], "2020": [5, 6], "dose": [1.5, 2.25]}
 
 
-def test_a_sheet_of_notes_and_a_row_of_dashes_are_passed_over():
+def test_a_sheet_of_notes_is_passed_over_and_a_row_of_dashes_is_answered():
     with pd.ExcelWriter("book.xlsx") as book:
         pd.DataFrame({"About this file": ["Made up"]}).to_excel(
             book, sheet_name="notes", index=False
@@ -144,11 +144,11 @@ def test_a_sheet_of_notes_and_a_row_of_dashes_are_passed_over():
             "train", "book.xlsx", "--target", "y", "--preset", "fast", "--output", "model"
         ).stdout
     )
-    assert len(predict("town,x,y\n,-,-\nAyr,2,3\nEly,3,4\n")) == 2
+    assert len(predict("town,x,y\n,-,-\nAyr,2,3\nEly,3,4\n")) == 3
 
 
 def test_a_late_cell_that_is_not_plain_is_read_like_an_early_one():
-    for late, expected in [("007", "007"), ("1_0", np.nan), ("1e400", np.inf), (2**60, 2**60)]:
+    for late, expected in [("007", "007"), ("1_0", "1_0"), ("1e400", np.inf), (2**60, 2**60)]:
         Path("a.csv").write_text(
             "a,b\n" + "".join(f"{n},0.5\n" for n in range(3000)) + f"{late},1\n"
         )

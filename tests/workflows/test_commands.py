@@ -163,7 +163,7 @@ def test_a_file_is_read_by_the_models_types():
         found = pd.read_csv(io.StringIO(run("predict", "data.axonal", file).stdout))
         pd.testing.assert_frame_equal(found, expected)
         getattr(new.assign(joined=45), write)(file)
-        assert "holds times" in run("predict", "data.axonal", file, fails=True).stderr
+        assert "holds dates" in run("predict", "data.axonal", file, fails=True).stderr
     new.assign(income=["1", "lots", "3"]).to_csv("new.csv", index=False)
     failed = run("predict", "data.axonal", "new.csv", fails=True)
     assert "'income' holds numbers, but line 3 has 'lots'" in failed.stderr and not failed.stdout
@@ -178,8 +178,8 @@ def test_trainings_decimal_mark_does_not_decide_for_another_file():
 
 
 def test_classes_called_none_or_na_and_untidy_ones():
-    names = np.array(["None", "NA", "EU", " eu ", "EU"])[np.arange(400) % 5]
-    assert train(FRAME.assign(size=names))["classes"] == {"size": ["EU", "NA", "None"]}
+    names = np.array(["None", "NA", "EMEA", " emea ", "EMEA"])[np.arange(400) % 5]
+    assert train(FRAME.assign(size=names))["classes"] == {"size": ["EMEA", "NA", "None"]}
     result = train(
         TABLE.assign(
             size=np.where(FRAME.id < 9, "NA", TABLE["size"]),
@@ -250,7 +250,7 @@ def test_a_column_that_gives_the_target_away_is_named():
         ("train data.csv --target income --threshold auto", "two classes"),
         ("predict data.csv data.csv --quantiles low", "takes numbers"),
         ("train data.csv --target country", "in every row"),
-        ("train data.csv --target joined", "holds times"),
+        ("train data.csv --target joined", "holds dates"),
         ("predict data.csv data.csv", "not an Axonal model"),
         ("info nothing", "No such file"),
     ],

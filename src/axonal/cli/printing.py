@@ -34,6 +34,8 @@ def show(result: Assessment, as_json: bool = False, columns: bool = True) -> Non
         lines.insert(0, f"{result.estimator}({settings}) with {result.weights:,} weights.")
     if columns and result.columns:
         lines += ["", "Columns:", *_aligned(list(result.columns.items()))]
+    if result.schema:
+        lines += ["", "Schema:", *_aligned(list(result.schema.items()))]
     for title, rows in summary.score_tables(result):
         lines += ["", f"{title}:", *_aligned(rows)]
     if warnings := [*summary.advice_lines(result), *summary.warning_lines(result)]:

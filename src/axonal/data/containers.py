@@ -9,7 +9,7 @@ import pyarrow as pa
 from narwhals import dependencies
 from scipy import sparse
 
-from axonal.data.table import Table, as_numbers, as_objects, has_long_integers
+from axonal.data.table import LONG_INTEGER, Table, as_numbers, as_objects, has_long_integers
 from axonal.engine.buffers import Array
 
 # Up to this many rows, one conversion of a whole pandas frame beats one for each column.
@@ -57,6 +57,8 @@ def as_column(values: Any) -> Array:
         return _from_extension_array(values.array)
     elif dependencies.is_polars_series(values) and _ONLY_IN_POLARS.search(str(values.dtype)):
         return np.fromiter(values.to_list(), object, len(values))
+    elif dependencies.is_polars_series(values) and _is_polars_category(values):
+        return as_column(values.cast(str))  # Older releases cannot hand these to Arrow.
     elif isinstance(values, pa.Array) or hasattr(values, "__arrow_c_stream__"):
         return from_arrow(pa.chunked_array([values] if isinstance(values, pa.Array) else values))
     else:
@@ -66,6 +68,23 @@ def as_column(values: Any) -> Array:
     if column.dtype.kind == "m":
         return as_numbers(column)
     return column.astype(object) if column.dtype.kind in "UST" else column
+
+
+def _is_polars_category(series: Any) -> bool:
+    return str(series.dtype).startswith(("Categorical", "Enum"))
+
+
+def _zones(columns: Mapping[str, Any]) -> dict[str, str]:
+    """Of those columns of pandas, Polars or Arrow that have a time zone."""
+    found = {}
+    for name, column in columns.items():
+        kind = column.dtype if hasattr(column, "dtype") else getattr(column, "type", None)
+        if getattr(kind, "tz", None) and not isinstance(kind, pa.DataType):
+            kind = pa.array(column[:1]).type  # Arrow knows the name of each kind of zone.
+        kind = getattr(kind, "pyarrow_dtype", kind)
+        if zone := getattr(kind, "tz", None) or getattr(kind, "time_zone", None):
+            found[name] = zone
+    return found
 
 
 def _unmasked(values: Any) -> Array:
@@ -122,18 +141,20 @@ def _decoded(column: pa.ChunkedArray) -> Array:
 
 
 def _from_mapping(source: Mapping[Any, Any], wanted: Collection[str] | None) -> Table:
-    columns = {}
+    columns, zones = {}, dict[str, str]()
     for name, values in source.items():
         if wanted is None or str(name) in wanted:
             is_cell = isinstance(values, str | float | int)
             column = np.array(values, object) if is_cell else as_column(values)
             columns[str(name)] = column if column.ndim else column[None]
+            if column.dtype.kind == "M":
+                zones |= _zones({str(name): values})
     shapes = {column.shape for column in columns.values()}
     if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
         raise ValueError(
             f"All columns must be lists of one length, not of shapes {sorted(shapes)}."
         )
-    return Table(columns, shapes.pop()[0] if shapes else 1)
+    return Table(columns, shapes.pop()[0] if shapes else 1, zones=zones)
 
 
 def _check_distinct(names: list[str]) -> None:
@@ -146,22 +167,29 @@ def _from_pandas(frame: Any, wanted: Collection[str] | None) -> Table:
     names = list(map(str, frame.columns.tolist()))
     _check_distinct(names)
     if wanted is not None and len(frame) <= _FEW_ROWS:
-        return Table(dict(zip(names, frame.to_numpy(object).T, strict=True)), len(frame))
+        cells = frame.to_numpy(object)
+        # With a gap, a category's long whole numbers come as floats, which lose digits.
+        if not any(type(cell) is float and abs(cell) >= LONG_INTEGER for cell in cells.flat):
+            return Table(dict(zip(names, cells.T, strict=True)), len(frame))
     series = {
         name: frame[label]
         for name, label in zip(names, frame.columns, strict=True)
         if wanted is None or name in wanted
     }
     marked = frozenset(name for name, each in series.items() if each.dtype == "category")
-    return Table({name: as_column(each) for name, each in series.items()}, len(frame), True, marked)
+    return _from_columns(series, len(frame), marked)
 
 
 def _from_polars(frame: Any, wanted: Collection[str] | None) -> Table:
     series = {each.name: each for each in frame if wanted is None or each.name in wanted}
-    marked = frozenset(
-        name for name, each in series.items() if str(each.dtype).startswith(("Categorical", "Enum"))
-    )
-    return Table({name: as_column(each) for name, each in series.items()}, len(frame), True, marked)
+    marked = frozenset(name for name, each in series.items() if _is_polars_category(each))
+    return _from_columns(series, len(frame), marked)
+
+
+def _from_columns(columns: Mapping[str, Any], rows: int, marked: frozenset[str]) -> Table:
+    cells = {name: as_column(column) for name, column in columns.items()}
+    times = {name: columns[name] for name, each in cells.items() if each.dtype.kind == "M"}
+    return Table(cells, rows, True, marked, zones=_zones(times))
 
 
 def stored_index(schema: pa.Schema) -> list[str]:
@@ -175,7 +203,7 @@ def _from_arrow_table(table: pa.Table, wanted: Collection[str] | None) -> Table:
     hidden = stored_index(table.schema)
     names = [n for n in table.column_names if n not in hidden and (wanted is None or n in wanted)]
     marked = frozenset(name for name in names if pa.types.is_dictionary(table[name].type))
-    return Table({name: from_arrow(table[name]) for name in names}, len(table), True, marked)
+    return _from_columns({name: table[name] for name in names}, len(table), marked)
 
 
 def _from_matrix(source: Any) -> Table:

@@ -47,6 +47,11 @@ def open_dataset(
     long as it may be streamed.
     """
     if not is_path(X):
+        # A single target is called "y", whatever the name of its column.
+        name = y if isinstance(y, str) else getattr(y, "name", None)
+        if name in options.column_types and (name is y or name not in getattr(X, "columns", ())):
+            types = {"y" if n == name else n: kind for n, kind in options.column_types.items()}
+            options = replace(options, column_types=types)
         if is_dask_dataframe(X):
             parts = frame_partitions(workers.client, X, y, beside or {})
             dataset = Dataset.of(workers, parts, memory_limit)

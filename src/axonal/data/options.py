@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import date
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 from axonal.data.columns.levels import folded
+from axonal.data.schema.field import ColumnType
 
-COLUMN_TYPES = ("number", "category", "text", "date", "duration", "ignore")
+COLUMN_TYPES = get_args(ColumnType)
 _LISTED_NAMES = 20
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from axonal.data.columns.spelling import Spelling
+from axonal.data.schema.field import Field
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class Origin:
 
     names: list[str]
     """Of all columns, in their order."""
-    targets: dict[str, Spelling]
+    targets: dict[str, Field]
     """Empty if they were handed over apart from the table."""
     separator: str = ""
     has_header: bool = True

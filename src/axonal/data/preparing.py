@@ -1,106 +1,31 @@
 """From cells as they were found to rows of values: the one path that every table takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.interpreter import Finding, Request, Role, interpret
-from axonal.data.columns.levels import as_texts, level_of, without_levels
-from axonal.data.columns.profile import Profile
+from axonal.data.columns.levels import as_texts, level_of
 from axonal.data.columns.specification import Ignored
-from axonal.data.columns.spelling import CellError, Spelling
 from axonal.data.dataset import Dataset
-from axonal.data.files.header import TOP_ROWS, is_units_row
 from axonal.data.options import ReadOptions, find_column
 from axonal.data.origin import Origin
 from axonal.data.rows import Rows
-from axonal.data.table import as_objects, check_width
-from axonal.data.totals import summary_rows
+from axonal.data.schema.categories import merged_spellings, targets_differ
+from axonal.data.schema.field import NO_NUMBER, Field, Role
+from axonal.data.schema.inference import Column, notes
+from axonal.data.schema.reading import CellError
+from axonal.data.schema.schema import FileHints, Schema, infer_fields
+from axonal.data.schema.tally import Tally
+from axonal.data.table import Table, as_numbers, check_width
+from axonal.data.totals import without_summaries
 from axonal.engine.buffers import Array
 
-_Profiles: TypeAlias = tuple[dict[str, Profile], dict[str, Profile], frozenset[str]]
-"""The inputs' profiles, the targets' profiles, and the inputs that are marked as categories."""
-
-
-@dataclass(frozen=True)
-class Guidance:
-    """What the user, the file and training say about the columns."""
-
-    options: ReadOptions = field(default_factory=ReadOptions)
-    roles: Mapping[str, Role] = field(default_factory=dict)
-    """The role of each input that has a special one."""
-    target: Role | None = None
-    """With None, the targets are labels, and stay as they are."""
-    keeps_unlabelled: bool = False
-    """Whether rows with an empty target stay, for the caller to refuse."""
-    usual_decimal: str | None = "."
-    profiles: Mapping[str, Profile] = field(default_factory=dict)
-    """The profiles of the original text, for columns that a file has already made numbers."""
-    trained: Mapping[str, Spelling] = field(default_factory=dict)
-    reads_inputs: bool = True
-    """False where a trained model reads them by its own rules."""
-
-
-class Preparation(NamedTuple):
-    """What was done to a table."""
-
-    inputs: dict[str, Finding]
-    targets: dict[str, Finding]
-    has_units_row: bool
-    summary_rows: int
-    """At the end, such as a total and an average."""
-
-    @property
-    def drops_targets(self) -> bool:
-        """Whether some words among the targets stand for none, so that their rows are left out."""
-        return any(each.words or each.spelling.missing for each in self.targets.values())
-
-    def notes(self) -> list[str]:
-        """In sentences, one for each column."""
-        lines = ["Left out the first row, which holds units."] * self.has_units_row
-        if self.summary_rows:
-            which = (
-                "row, which sums"
-                if self.summary_rows == 1
-                else f"{self.summary_rows} rows, which sum"
-            )
-            lines.append(f"Left out the last {which} up the others.")
-        for kind, findings in (("Column", self.inputs), ("Target", self.targets)):
-            alike: dict[tuple[str, str], list[str]] = {}
-            for name, finding in findings.items():
-                if note := "; ".join(finding.notes()):
-                    alike.setdefault((note, ""), []).append(repr(name))
-            for (note, _), names in alike.items():
-                lines.append(f"{kind}{'s' * (len(names) > 1)} {', '.join(names)}: {note}.")
-        return lines
-
-
-def _prepare(dataset: Dataset[Any], guidance: Guidance) -> tuple[Dataset[Any], Preparation]:
-    """Leaves out the rows that are no examples, and turns the others' cells into values."""
-    check_width(dataset.columns)
-    found = dataset.content
-    try:
-        if has_units := bool(dataset.ask_partition(0, _starts_with_units)):
-            dataset = dataset.map_numbered(partial(_without_rows, 0, [0]))
-        if summary := summary_rows(dataset, guidance.options):
-            last = len(dataset.lengths) - 1
-            dataset = dataset.map_numbered(partial(_without_rows, last, summary))
-        examples = dataset if guidance.keeps_unlabelled else dataset.map(Rows.labelled)
-        profiles = examples.ask(partial(_profiles, guidance), _merge)
-        if profiles is None:
-            raise no_targets(dataset.ask_partition(0, _target_names) or [])
-        inputs, targets, codes = _findings(profiles, guidance)
-        examples = examples.map(partial(_read, inputs, targets, codes))
-    except CellError as error:
-        if isinstance(found, Rows):
-            error.placed(found.table.columns | found.targets)
-        raise
-    done = Preparation(inputs, targets, has_units, len(summary))
-    return examples.map(Rows.labelled) if done.drops_targets else examples, done
+if TYPE_CHECKING:
+    from axonal.data.files.reading import TableFile
 
 
 class Opened(NamedTuple):
@@ -118,9 +43,17 @@ class Opened(NamedTuple):
     """For a file, its kind and where its header is."""
     empty_rows: int = 0
 
+    @property
+    def task(self) -> str | None:
+        """The task that the declared type of a target implies, if any."""
+        declared = [field for field in self.origin.targets.values() if field.is_declared]
+        if not declared:
+            return None
+        return "regression" if declared[0].is_quantity else "classification"
+
     def warnings(self, encoding: Encoding) -> list[str]:
         """All that was left out or reinterpreted, for a caller of `fit` to check."""
-        ignored = [c for c in encoding.columns if isinstance(c, Ignored)]
+        ignored = [c for c in encoding.columns if isinstance(c, Ignored) and c.reason != "ignored"]
         lines = [*self.notes, *encoding.notes()]
         lines += [f"Column {column.name!r} is {column.describe()}." for column in ignored]
         if self.has_gaps and (count := self.rows - self.dataset.count()):
@@ -131,8 +64,38 @@ class Opened(NamedTuple):
         """The name of the column that a user means."""
         return find_column(wanted, self.origin.names)
 
+    def of_file(self, file: "TableFile") -> "Opened":
+        """With what the file's layout adds."""
+        source = file.source
+        origin = Origin(file.names, self.origin.targets, source.separator, bool(source.names))
+        return self._replace(
+            origin=origin,
+            notes=source.notes + self.notes,
+            layout=source.description,
+            empty_rows=source.empty_rows,
+        )
 
-_ROLES = {"category": Role.CODES, "text": Role.TEXT, "ignore": Role.TEXT, "date": Role.INPUT}
+
+class _Tallies(NamedTuple):
+    inputs: dict[str, Tally]
+    targets: dict[str, Tally]
+    marked: frozenset[str]
+    zones: Mapping[str, str]
+
+    @staticmethod
+    def of(rows: Rows, number: int) -> "_Tallies":
+        table = rows.table
+        inputs, targets = (
+            {name: Tally.of(cells, name=name) for name, cells in columns.items()}
+            for columns in (table.columns, rows.targets)
+        )
+        return _Tallies(inputs, targets, table.categorical, table.zones)
+
+    @staticmethod
+    def merge(parts: Sequence["_Tallies"]) -> "_Tallies":
+        inputs = {n: Tally.merge([part.inputs[n] for part in parts]) for n in parts[0].inputs}
+        targets = {n: Tally.merge([part.targets[n] for part in parts]) for n in parts[0].targets}
+        return parts[0]._replace(inputs=inputs, targets=targets)
 
 
 def prepare(
@@ -140,60 +103,39 @@ def prepare(
     options: ReadOptions,
     task: str | None = None,
     drops_unlabelled: bool = False,
-    file: Any = None,
-    trained: Mapping[str, Spelling] | None = None,
+    file: "TableFile | None" = None,
 ) -> Opened:
-    """Leaves out the rows that are no examples, and turns the others' cells into values."""
-    names = file.names if file else dataset.ask_partition(0, _names) or []
-    roles = dict.fromkeys(file.categorical if file else (), Role.CODES)
-    roles |= {
-        find_column(n, names): _ROLES.get(t, Role.NUMBER) for n, t in options.column_types.items()
-    }
-    target = Role.NUMBER if task == "regression" else None
-    if file and target is None:
-        target = {None: Role.TARGET, "labels": Role.LABEL}.get(task, Role.CLASS)
-    guidance = Guidance(
-        options,
-        roles,
-        target,
-        not drops_unlabelled,
-        trained=trained or {},
-        reads_inputs=trained is None,
-    )
-    if file:
-        guidance = replace(guidance, usual_decimal=file.usual_decimal, profiles=file.profiles)
-    count = sum(dataset.lengths)
-    dataset, done = _prepare(dataset, guidance)
-    left_out = done.summary_rows + done.has_units_row
-    if not file:
-        return Opened(
-            dataset, Origin(names, {}), done.notes(), count - left_out, done.drops_targets
-        )
-    if task == "classification":
-        dataset = dataset.map(_with_labels)
-    source = file.source
-    targets = {name: finding.spelling for name, finding in done.targets.items()}
-    origin = Origin(names, targets, source.separator, bool(source.names))
-    notes = ["Left out the row of units under the header."] * source.has_units_row + done.notes()
-    count = source.rows - source.empty_rows - left_out
-    return Opened(
-        dataset, origin, notes, count, done.drops_targets, source.description, source.empty_rows
-    )
-
-
-def _names(rows: Rows) -> list[str]:
-    return list(rows.table.columns)
-
-
-def _with_labels(rows: Rows) -> Rows:
-    return rows._replace(targets={name: _as_labels(y) for name, y in rows.targets.items()})
-
-
-def _as_labels(y: Array) -> Array:
-    """A file's whole numbers come as floats, and its other cells may be of several types."""
-    if y.dtype.kind == "f" and np.isfinite(y).all() and not (y % 1).any():
-        return y.astype(int)
-    return y if y.dtype.kind in "iu" else as_texts(y)
+    """Leaves out the rows that are no examples, infers the schema, and applies it to the others."""
+    check_width(dataset.columns)
+    hints, found = file.hints if file else FileHints(), dataset.content
+    # In Python, classes keep whatever type and spelling they have.
+    role: Any = (task or "target") if file or task == "regression" else "labels"
+    count = file.source.rows - file.source.empty_rows if file else sum(dataset.lengths)
+    dataset, lines, left_out = without_summaries(dataset, options, looks_for_units=not file)
+    examples = dataset.map(Rows.labelled) if drops_unlabelled else dataset
+    if (tallies := examples.ask(_Tallies.of, _Tallies.merge)) is None:
+        raise no_targets(dataset.ask_partition(0, _target_names) or [])
+    inputs, targets = _columns(tallies, options, role)
+    try:
+        fields = infer_fields([*inputs, *targets], options, hints)
+        of_targets = Schema(dict(zip(tallies.targets, fields[len(inputs) :], strict=True)))
+        examples = examples.map(partial(read_targets, of_targets, role == "classification"))
+        for place, (name, tally, *_) in enumerate(inputs):
+            if merged := targets and merged_spellings(fields[place], tally):
+                is_exact = examples.ask_partition(0, partial(_targets_differ, merged, name))
+                fields[place] = replace(fields[place], is_exact=bool(is_exact))
+        schema = Schema(dict(zip(tallies.inputs, fields, strict=False)))
+        examples = examples.map(partial(_read_inputs, schema))
+    except CellError as error:
+        if isinstance(found, Rows):
+            error.placed(found.table.columns | found.targets)
+        raise
+    lines += _notes([*inputs, *targets], fields, hints)
+    has_gaps = any(map(_has_gap_words, targets, of_targets.fields.values()))
+    examples = examples.map(Rows.labelled) if has_gaps else examples
+    origin = Origin(list(tallies.inputs), dict(of_targets.fields) if file else {})
+    opened = Opened(examples, origin, lines, count - left_out, has_gaps)
+    return opened.of_file(file) if file else opened
 
 
 def no_targets(names: Sequence[str]) -> ValueError:
@@ -205,85 +147,75 @@ def _target_names(rows: Rows) -> list[str]:
     return list(rows.targets)
 
 
-def _starts_with_units(rows: Rows) -> bool:
-    columns = rows.columns
-    if rows.table.rows < 3 or all(cells.dtype != object for cells in columns):
-        return False
-    first, *below = zip(*(as_objects(cells[:TOP_ROWS]) for cells in columns), strict=True)
-    return is_units_row(first, below)
+def _columns(
+    tallies: _Tallies, options: ReadOptions, role: Role
+) -> tuple[list[Column], list[Column]]:
+    """The inputs and the targets, each with what was declared about it."""
+    names = list(dict.fromkeys([*tallies.inputs, *tallies.targets]))
+    types: dict[str, Any] = dict.fromkeys(tallies.marked & tallies.inputs.keys(), "category")
+    types |= {find_column(name, names): kind for name, kind in options.column_types.items()}
+    missing = tuple(dict.fromkeys(map(level_of, options.missing)))
+
+    def column(name: str, tally: Tally, role: Role, kind: Any) -> Column:
+        base = Field(kind or "category", bool(kind), missing, zone=tallies.zones.get(name, ""))
+        if kind and role == "regression" and not base.is_quantity:
+            raise ValueError(f"The target {name!r} is declared a {kind}, so it is no quantity.")
+        if kind and role == "target":
+            role = "regression" if base.is_quantity else "classification"
+        return Column(name, tally, base, role)
+
+    inputs = [column(n, tally, "input", types.get(n)) for n, tally in tallies.inputs.items()]
+    own = {n: kind for n, kind in types.items() if n not in tallies.inputs and kind != "ignore"}
+    return inputs, [column(n, tally, role, own.get(n)) for n, tally in tallies.targets.items()]
 
 
-def _without_rows(partition: int, places: list[int], rows: Rows, number: int) -> Rows:
-    kept = np.ones(rows.table.rows, bool)
-    kept[places] = number != partition
-    return rows.take(kept)
+def _targets_differ(merged: list[list[str]], name: str, rows: Rows) -> bool:
+    return any(targets_differ(merged, rows.table.columns[name], y) for y in rows.targets.values())
 
 
-def _profiles(guidance: Guidance, rows: Rows, number: int) -> _Profiles:
-    inputs = rows.table.columns if guidance.reads_inputs else {}
-    is_read = guidance.target or guidance.options.missing
-    targets = {n: _as_cells(y) for n, y in rows.targets.items()} if is_read else {}
-    return (
-        {name: Profile.of(name, cells) for name, cells in inputs.items()},
-        {name: Profile.of("", cells) for name, cells in targets.items()},
-        rows.table.categorical,
-    )
+def _read_inputs(schema: Schema, rows: Rows) -> Rows:
+    return rows._replace(table=schema.apply(rows.table))
 
 
-def _as_cells(y: Array) -> Array:
-    return y.astype(object) if y.dtype.kind == "U" else y
+def read_targets(schema: Schema, as_classes: bool, rows: Rows) -> Rows:
+    """Reads the targets. Among numbers, a bound counts as its number, and a word as a gap."""
+    cells = {
+        name: y.astype(object) if y.dtype.kind == "U" else y for name, y in rows.targets.items()
+    }
+    targets = schema.apply(Table(cells, rows.table.rows)).columns
+    for name, field in schema.fields.items():
+        y = targets[name]
+        if as_classes and not field.classes:
+            targets[name] = _as_labels(y)
+        elif field.is_quantity and y.dtype == object:
+            targets[name] = as_numbers(y)
+        elif y is cells[name]:
+            targets[name] = rows.targets[name]
+    return rows._replace(targets=targets)
 
 
-def _merge(parts: Sequence[_Profiles]) -> _Profiles:
-    inputs, targets, marked = zip(*parts, strict=True)
-    return (
-        {name: Profile.merge([each[name] for each in inputs]) for name in inputs[0]},
-        {name: Profile.merge([each[name] for each in targets]) for name in targets[0]},
-        marked[0],
-    )
+def _as_labels(y: Array) -> Array:
+    """A file's whole numbers come as floats."""
+    if y.dtype.kind == "f" and not np.isinf(y).any() and not (y % 1 > 0).any():
+        is_gap = np.isnan(y)
+        whole = np.where(is_gap, 0, y).astype(int)
+        return np.where(is_gap, np.array(None), whole) if is_gap.any() else whole
+    return y if y.dtype.kind in "iu" else as_texts(y)
 
 
-def _findings(
-    profiles: _Profiles, guidance: Guidance
-) -> tuple[dict[str, Finding], dict[str, Finding], frozenset[str]]:
-    inputs, targets, marked = profiles
-    roles = dict.fromkeys(marked, Role.CODES) | dict(guidance.roles)
+def _has_gap_words(column: Column, field: Field) -> bool:
+    values = column.tally.values if column.tally.values.dtype == object else ()
+    return bool(field.missing or (field.is_quantity and NO_NUMBER & set(map(level_of, values))))
 
-    def request(name: str, profile: Profile, role: Role) -> Request:
-        if name in guidance.profiles:
-            profile = Profile.merge([profile, guidance.profiles[name]])
-        return Request(name, profile, role, guidance.trained.get(name))
 
-    requests = [request(name, each, roles.get(name, Role.INPUT)) for name, each in inputs.items()]
-    requests += [
-        request(name, each, guidance.target or Role.LABEL) for name, each in targets.items()
+def _notes(columns: list[Column], fields: list[Field], hints: FileHints) -> list[str]:
+    """One sentence for the columns of which the same is to be said."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for column, field in zip(columns, fields, strict=True):
+        if note := "; ".join(notes(column, field, hints.gap_words.get(column.name, ()))):
+            kind = "Column" if column.role == "input" else "Target"
+            alike.setdefault((kind, note), []).append(repr(column.name))
+    return [
+        f"{kind}{'s' if names[1:] else ''} {', '.join(names)}: {note}."
+        for (kind, note), names in alike.items()
     ]
-    findings = interpret(requests, guidance.options, guidance.usual_decimal)
-    return (
-        dict(zip(inputs, findings, strict=False)),
-        dict(zip(targets, findings[len(inputs) :], strict=True)),
-        frozenset(name for name, role in roles.items() if role == Role.CODES),
-    )
-
-
-def _read(
-    inputs: Mapping[str, Finding], targets: Mapping[str, Finding], codes: frozenset[str], rows: Rows
-) -> Rows:
-    columns, found = dict(rows.table.columns), dict(rows.targets)
-    for name, finding in inputs.items():
-        columns[name] = _values(name, columns[name], finding, name in codes)
-    for name, finding in targets.items():
-        found[name] = _values(name, _as_cells(found[name]), finding, False)
-    spellings = {name: finding.spelling for name, finding in inputs.items()}
-    table = rows.table._replace(columns=columns, categorical=codes, spellings=spellings)
-    return rows._replace(table=table, targets=found)
-
-
-def _values(name: str, cells: Array, finding: Finding, is_code: bool) -> Array:
-    """Reads a column's cells. A category's stay as written, so that ONNX can match them too."""
-    spelling, words, _ = finding
-    if spelling.kind != "text" and not is_code:
-        return spelling.read(name, cells)
-    if spelling.kind == "text" and cells.dtype != object:
-        cells = as_objects(cells)  # Another partition has text.
-    return without_levels(cells, {*map(level_of, words), *spelling.missing})

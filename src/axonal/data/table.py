@@ -4,14 +4,12 @@ import datetime
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from axonal.data.schema.field import Field
 from axonal.engine.buffers import Array
-
-if TYPE_CHECKING:
-    from axonal.data.columns.spelling import Spelling
 
 MOST_COLUMNS = 20_000
 # From here on, float64 cannot tell one whole number from the next.
@@ -32,10 +30,12 @@ class Table(NamedTuple):
     """False for a plain matrix, whose columns are called "x0", "x1" and so on."""
     categorical: frozenset[str] = frozenset()
     """The columns that the source itself marks as categories."""
-    spellings: "Mapping[str, Spelling] | None" = None
+    fields: Mapping[str, Field] | None = None
     """How the cells were turned into values, or None if that is still to do."""
     is_precise: bool = False
     """Whether it came as a float64 matrix."""
+    zones: Mapping[str, str] = {}
+    """The time zones of those columns that have one. Their cells hold UTC until they are read."""
 
     def take(self, mask: Array) -> "Table":
         """The rows for which `mask` is true."""
@@ -111,6 +111,8 @@ def as_numbers(values: Array) -> Array:
         return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")
     if values.dtype.kind != "O":
         return values.astype(np.float64, copy=False)
+    if {float, type(None)}.issuperset(map(type, values)):
+        return values.astype(np.float64)
     return np.fromiter(map(as_number, values.tolist()), np.float64, len(values))
 
 

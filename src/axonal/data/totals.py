@@ -1,173 +1,146 @@
-"""Finds the rows at the end of a table that sum up the others, such as a total and an average."""
+"""Leaves out the rows that prove to be no examples: units at the top, and a total at the end."""
 
 import re
-from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.interpreter import Request, Role, interpret
 from axonal.data.columns.levels import level_of
-from axonal.data.columns.numerals import number_format
-from axonal.data.columns.patterns import pattern_of
-from axonal.data.columns.profile import Profile
-from axonal.data.columns.spelling import Spelling
 from axonal.data.dataset import Dataset
+from axonal.data.files.header import TOP_ROWS, is_units_row
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
-from axonal.data.table import as_numbers, is_missing, kind_of_cell
+from axonal.data.schema.field import Field
+from axonal.data.schema.notation import DATE, look_of
+from axonal.data.schema.reading import ANY_UNIT, parse, variants
+from axonal.data.table import as_numbers, as_objects, is_missing
 from axonal.engine.buffers import Array
 
-_GLANCE_ROWS = 2000
-# Relative errors. Cells are often shown rounded and their total is not; with a mean it is reversed.
-_ROUNDED, _EXACT, _ROUNDED_MEAN = 2e-3, 1e-7, 1e-2
+_GLANCE_ROWS, _LAST_ROWS = 200, 10
+# Relative errors. Cells are often shown rounded, and their total is not.
+_ROUNDED, _EXACT = 2e-3, 1e-7
 _FEWEST_TERMS, _MANY_TERMS = 3, 8
 # Small counts add up to one another by chance.
 _NO_COINCIDENCE = 50
-_MOST_SUMMARY_ROWS, _MOST_NOTES = 6, 5
 _STATISTIC = re.compile(
     r"(average|avg|mean|median|min(imum)?|max(imum)?|count|std?\.? ?dev|std|standard deviation)\W*"
 )
 
 
 class _Ending(NamedTuple):
-    """The last few rows that hold numbers. Only notes stand between and below them."""
+    """The last rows of a table, in its columns of numbers."""
 
-    places: list[int]
-    """Counted back from the end, where the last row is -1."""
-    spellings: dict[int, Spelling]
-    """Of the columns that have numbers there, by position."""
+    fields: dict[int, Field]
     values: Array
-    """A row for each of `places`, and a column for each of `spellings`."""
-    is_labelled: Array
+    is_labelled: list[bool]
     """For each row, whether it names a statistic, as "Average" does."""
-    stands_out: bool
-    """Whether one of the numbers dwarfs those just above these rows."""
 
 
-class _Sums(NamedTuple):
-    """Each has a number for each column."""
-
-    total: Array
-    present: Array
-    nonzero: Array
-    largest: Array
-
-    @staticmethod
-    def of(columns: Iterable[Array]) -> "_Sums":
-        found = []
-        for numbers in columns:
-            finite = numbers[np.isfinite(numbers)]
-            with np.errstate(over="ignore"):
-                largest = np.abs(finite).max(initial=0)
-                found.append((finite.sum(), len(finite), np.count_nonzero(finite), largest))
-        return _Sums(*np.array(found).T)
-
-    @staticmethod
-    def merge(parts: Sequence["_Sums"]) -> "_Sums":
-        stacked: Array = np.array(parts)
-        return _Sums._make([*stacked[:, :3].sum(axis=0), stacked[:, 3].max(axis=0)])
+def without_summaries(
+    dataset: Dataset[Any], options: ReadOptions, looks_for_units: bool
+) -> tuple[Dataset[Any], list[str], int]:
+    """Also gives sentences on the rows that were left out, and their number."""
+    notes, last = [], len(dataset.lengths) - 1
+    if has_units := bool(looks_for_units and dataset.ask_partition(0, _starts_with_units)):
+        dataset = dataset.map_numbered(partial(_without_rows, 0, [0]))
+        notes.append("Left out the first row, which holds units.")
+    if places := _summary_rows(dataset, options):
+        dataset = dataset.map_numbered(partial(_without_rows, last, places))
+        which = f"{len(places)} rows, which sum" if places[1:] else "row, which sums"
+        notes.append(f"Left out the last {which} up the others.")
+    return dataset, notes, len(places) + has_units
 
 
-def summary_rows(dataset: Dataset[Any], options: ReadOptions) -> list[int]:
-    """Their places from the end. One of them must prove to be the sum or the mean of the rest.
+def _starts_with_units(rows: Rows) -> bool:
+    columns = rows.columns
+    if rows.table.rows < 3 or all(cells.dtype != object for cells in columns):
+        return False
+    first, *below = zip(*(as_objects(cells[:TOP_ROWS]) for cells in columns), strict=True)
+    return is_units_row(first, below)
 
-    To save a pass, a long table is only added up if its last rows look like a summary.
-    """
-    last = len(dataset.lengths) - 1
-    ending = dataset.ask_partition(last, partial(_ending, options))
-    if not (ending and ending.spellings):
+
+def _without_rows(partition: int, places: list[int], rows: Rows, number: int) -> Rows:
+    kept = np.ones(rows.table.rows, bool)
+    kept[places] = number != partition
+    return rows.take(kept)
+
+
+def _summary_rows(dataset: Dataset[Any], options: ReadOptions) -> list[int]:
+    """The places, from the end, of a total and of the labelled statistics beside it."""
+    ending = dataset.ask_partition(len(dataset.lengths) - 1, partial(_ending, options.decimal))
+    if ending is None:
         return []
-    is_long = sum(dataset.lengths) > _GLANCE_ROWS
-    if is_long and not (ending.stands_out or ending.is_labelled.any()):
-        return []
-    above = dataset.ask(partial(_sums_above, ending, last), _Sums.merge)
-    assert above is not None
-    # A small row may hide in a rounded total, so the start that gives the closest sum wins.
-    errors = {}
-    for start in range(len(ending.places)):
-        sums = _Sums.merge([above, _Sums.of(ending.values[:start].T)])
-        if _is_summary(rows := ending.values[start:], ending.is_labelled[start:], sums):
-            relative = np.abs(rows - sums.total) / (1 + np.abs(sums.total))
-            errors[start] = np.fmin(relative, 1).sum(axis=1).min()
-    return ending.places[min(errors, key=errors.__getitem__) :] if errors else []
+    _, values, is_labelled = ending
+    sums: Any = dataset.ask(partial(_sums, ending.fields), sum)
+    for row in range(-min(_LAST_ROWS, len(values)), 0):
+        errors = {}
+        for start in range(row, -len(is_labelled) - 1, -1):
+            if start < row and not is_labelled[start]:
+                break
+            totals, terms = sums - [np.nansum(values[start:], 0), (abs(values[start:]) > 0).sum(0)]
+            if _is_total(values[row], totals, terms, _largest(values[:start])):
+                errors[start] = np.nansum(np.abs(values[row] - totals) / (1 + np.abs(totals)))
+        if errors:  # A small row may hide in a rounded total, so the closest sum wins.
+            return [
+                n
+                for n in range(min(errors, key=errors.__getitem__), 0)
+                if n == row or is_labelled[n]
+            ]
+    return []
 
 
-def _is_summary(rows: Array, is_labelled: Array, sums: _Sums) -> bool:
-    """A total needs no label. Nor does a mean under it, whose label may be in any language."""
-    is_proven = False
-    for values, has_label in zip(rows, is_labelled, strict=True):
-        filled = np.isfinite(values)
-        values, own = values[filled], _Sums(*(each[filled] for each in sums))
-        if _is_total(values, own) or ((has_label or is_proven) and _is_mean(values, own)):
-            is_proven = True
-        elif not has_label:
-            return False
-    return is_proven
-
-
-def _is_total(values: Array, sums: _Sums) -> bool:
-    errors, sizes, terms = np.abs(values - sums.total), np.abs(values), sums.nonzero
-    is_exact = (errors <= _EXACT * sizes) & (terms >= _FEWEST_TERMS) & (sizes > 0)
-    is_large = (sizes > 2 * sums.largest) & (terms >= _MANY_TERMS)
-    is_sure = (is_large & (errors <= _ROUNDED * sizes)) | (
-        is_exact & (values % 1 > 0) & (terms > 30)
-    )
-    is_alone = (len(values) == 1) & (sizes > sums.largest)
+def _is_total(values: Array, totals: Array, terms: Array, largest: Array) -> bool:
+    errors, sizes, filled = np.abs(values - totals), np.abs(values), np.isfinite(values).sum()
+    is_exact = (errors <= _EXACT * sizes) & (terms >= _FEWEST_TERMS) & (sizes > largest)
+    is_large = (sizes > 2 * largest) & (terms >= _MANY_TERMS)
     return bool(
-        (is_exact & (is_large | is_alone) & (sizes >= _NO_COINCIDENCE)).any()
-        or is_sure.sum() > len(values) / 20
-        or is_exact.sum() > max(1, len(values) / 2)
+        (is_exact & (is_large | (filled == 1)) & (sizes >= _NO_COINCIDENCE)).any()
+        or (is_large & (errors <= _ROUNDED * sizes)).sum() > filled / 20
+        or is_exact.sum() > max(1, filled / 2)
     )
 
 
-def _is_mean(values: Array, sums: _Sums) -> bool:
-    errors = np.abs(values - sums.total / np.maximum(sums.present, 1))
-    fits = (errors <= _ROUNDED_MEAN * np.abs(values)) & (sums.present >= _FEWEST_TERMS)
-    return bool(fits.sum() > len(values) / 2)
+def _largest(values: Array) -> Array:
+    return np.fmax.reduce(np.abs(values), axis=0, initial=0)
 
 
-def _ending(options: ReadOptions, rows: Rows) -> _Ending | None:
-    columns = [cells[-_GLANCE_ROWS:] for cells in rows.columns]
-    ends = range(-min(rows.table.rows, _MOST_SUMMARY_ROWS + _MOST_NOTES), 0)
-    places = [n for n in ends if any(_is_number(cells[n]) for cells in columns)]
-    if not (places := places[-_MOST_SUMMARY_ROWS:]):
-        return None
-    spellings, values, stands_out = {}, [], False
+def _ending(decimal: str | None, rows: Rows) -> _Ending | None:
+    """None unless one of the last numbers stands out, which saves a pass over most tables."""
+    columns, fields, found = [cells[-_GLANCE_ROWS:] for cells in rows.columns], {}, []
     for position, cells in enumerate(columns):
-        if not any(map(_is_number, cells[places])):
-            continue
-        try:
-            request = Request("", Profile.of("", cells[: places[-1] + 1 or None]), Role.NUMBER)
-            spellings[position] = interpret([request], options)[0].spelling
-        except ValueError:
-            continue  # Whatever is wrong with it is named when the whole column is read.
-        numbers = _numbers(spellings[position], cells)
-        values.append(numbers[places])
-        largest = np.fmax.reduce(np.abs(numbers[: places[0]]), initial=0)
-        stands_out |= bool((np.abs(numbers[places]) > 2 * largest).any())
-    texts = [cells for cells in columns if cells.dtype == object]
-    is_labelled = [any(_is_label(cells, place) for cells in texts) for place in places]
-    return _Ending(places, spellings, np.array(values).T, np.array(is_labelled), stands_out)
+        ends = cells[-_LAST_ROWS:].tolist() if cells.dtype.kind in "OM" else [0]
+        if any(not is_missing(cell) and look_of(cell) not in (None, DATE) for cell in ends):
+            marks = sorted(
+                variants(Field("number", unit=ANY_UNIT)), key=lambda f: f.decimal != decimal
+            )
+            readings = {field: _numbers(field, cells) for field in marks}
+            fields[position] = min(readings, key=lambda field: np.isnan(readings[field]).sum())
+            found.append(readings[fields[position]])
+    values = np.array(found).T
+    if (
+        not found
+        or not (_largest(values[-_LAST_ROWS:]) > 1.5 * _largest(values[:-_LAST_ROWS])).any()
+    ):
+        return None
+    texts = [list(map(level_of, cells)) for cells in columns if cells.dtype == object]
+    is_labelled = [
+        # A word that also stands above is a level, like the rating "average".
+        any(_STATISTIC.fullmatch(words[n]) and words[n] not in words[:n] for words in texts)
+        for n in range(-min(_LAST_ROWS, len(values)), 0)
+    ]
+    return _Ending(fields, values, is_labelled)
 
 
-def _is_label(cells: Array, place: int) -> bool:
-    """A word that also stands above is a level, like the rating "average"."""
-    word = level_of(cells[place])
-    return bool(_STATISTIC.fullmatch(word)) and word not in map(level_of, cells[:place])
+def _numbers(field: Field, cells: Array) -> Array:
+    numbers = as_numbers(
+        parse(field, cells.astype(object) if cells.dtype.kind == "U" else cells)[0]
+    )
+    return np.where(np.abs(numbers) < 1e150, numbers, np.nan)
 
 
-def _is_number(cell: object) -> bool:
-    if isinstance(cell, str):
-        return any(number_format(pattern_of(cell), mark) for mark in ".,")
-    return kind_of_cell(cell) == "number" and not is_missing(cell)
-
-
-def _numbers(spelling: Spelling, cells: Array) -> Array:
-    return as_numbers(spelling.parse(cells).values)
-
-
-def _sums_above(ending: _Ending, last_partition: int, rows: Rows, number: int) -> _Sums:
-    columns, end = rows.columns, ending.places[0] if number == last_partition else None
-    return _Sums.of(_numbers(s, columns[n][:end]) for n, s in ending.spellings.items())
+def _sums(fields: dict[int, Field], rows: Rows, number: int) -> Array:
+    """For each column, its sum and how many terms that has."""
+    columns = rows.columns
+    numbers = (_numbers(field, columns[position]) for position, field in fields.items())
+    return np.array([(np.nansum(each), (np.abs(each) > 0).sum()) for each in numbers]).T

@@ -1,11 +1,15 @@
 """A table's `Encoding` as ONNX nodes, with one input for each column that the model reads."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from axonal.data.columns.derived import KEY_BASE, Combination, LevelStatistics
 from axonal.data.columns.encoding import LARGEST_SCORE, Encoding
-from axonal.data.columns.specification import CYCLES, Category, Quantity, Scale
-from axonal.data.columns.spelling import MISSING
+from axonal.data.columns.specification import CYCLES, Category, NumberLevels, Quantity, Scale
+from axonal.data.schema.field import MISSING
+from axonal.data.schema.reading import missing_numbers
+from axonal.data.table import LONG_INTEGER
 from axonal.engine.buffers import Array
 from axonal.export.builder import Builder
 
@@ -33,11 +37,14 @@ def add_encoding(builder: Builder, encoding: Encoding) -> str:
         )
     if not encoding.needed:
         raise ValueError("The model reads no column, so there is nothing to export.")
-    numbers = [_numbers(builder, column) for column in encoding.quantities]
-    codes = {c.name: _category_codes(builder, c) for c in encoding.all_categories}
-    for column, number in zip(encoding.quantities, numbers, strict=True):
-        if column.levels is not None:
-            codes[column.name] = _number_codes(builder, column.levels, number)
+    given = {column.name: _numbers(builder, column) for column in encoding.quantities}
+    numbers = [_without(builder, given[c.name], c.field.far) for c in encoding.quantities]
+    codes = {
+        c.name: _number_codes(builder, c, given[c.name])
+        if isinstance(c, NumberLevels)
+        else _category_codes(builder, c)
+        for c in encoding.all_categories
+    }
     values = [_part(builder, numbers[f.column], f.part) for f in encoding.features if f.column >= 0]
     for statistics in encoding.statistics:
         values += _statistics(builder, statistics, [codes[name] for name in statistics.names])
@@ -85,11 +92,19 @@ def _statistics(builder: Builder, statistics: LevelStatistics, codes: list[str])
     return [builder.cast(node("Gather", row, places), np.float64) for row in rows]
 
 
-def _number_codes(builder: Builder, levels: Array, numbers: str) -> str:
-    node, other = builder.node, levels[0] - 1
-    bounded = node("Clip", numbers, other, levels[-1] + 1)
-    whole = node("Where", node("Equal", node("Floor", bounded), numbers), numbers, other)
-    return _places(builder, levels, builder.cast(whole, np.int64))
+def _number_codes(builder: Builder, category: NumberLevels, numbers: str) -> str:
+    """A word cannot be given as a number, so it gets the code of a missing value."""
+    node, levels = builder.node, category.numbers
+    gap = category.codes(np.array([np.nan]))[0]
+    codes = node("Where", node("IsNaN", numbers), gap, np.int64(0))
+    if len(levels) and not (levels % 1).any() and np.abs(levels).max() < LONG_INTEGER:
+        other = levels[0] - 1
+        bounded = node("Clip", numbers, other, levels[-1] + 1)
+        whole = node("Where", node("Equal", node("Floor", bounded), numbers), numbers, other)
+        return node("Add", codes, _places(builder, levels, builder.cast(whole, np.int64)))
+    for code, level in enumerate(levels.tolist(), 1):
+        codes = node("Where", node("Equal", numbers, level), np.int64(code), codes)
+    return codes
 
 
 def _places(builder: Builder, known: Array, values: str) -> str:
@@ -117,15 +132,19 @@ def _category_codes(builder: Builder, category: Category) -> str:
 def _numbers(builder: Builder, column: Quantity) -> str:
     node = builder.node
     numbers = node("Unsqueeze", builder.input(column.name, np.float64), [1])
-    declared = column.spelling.missing_numbers.tolist() if not column.is_time else []
-    for missing in (*column.sentinels, *declared):
-        numbers = node("Where", node("Equal", numbers, missing), np.nan, numbers)
+    declared = missing_numbers(column.field.missing, column.field.decimal)
+    return numbers if column.is_time else _without(builder, numbers, declared.tolist())
+
+
+def _without(builder: Builder, numbers: str, gaps: Sequence[float]) -> str:
+    for gap in gaps:
+        numbers = builder.node("Where", builder.node("Equal", numbers, gap), np.nan, numbers)
     return numbers
 
 
 def _codes_of_texts(category: Category) -> dict[str, int]:
     """ONNX matches text exactly, so each usual way to write a level is listed with its code."""
-    words = [*category.levels, *sorted(MISSING), *category.spelling.missing, "true", "false"]
+    words = [*category.levels, *sorted(MISSING), *category.field.missing, "true", "false"]
     texts = [*category.written, "NaN", "NaT"]
     for word in words:
         texts += [word, word.capitalize(), word.title(), word.upper()]

@@ -11,7 +11,7 @@ import safetensors.numpy
 from axonal.engine.buffers import Array
 from axonal.store.atomic import PathLike, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write_file(path: PathLike, document: Any, tensors: dict[str, Array]) -> None:

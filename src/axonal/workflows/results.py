@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
+from axonal.data.schema.schema import Schema
 from axonal.data.table import Table
 from axonal.evaluation.labelled import LabelledTable
 from axonal.evaluation.scores import Evidence
@@ -29,6 +30,8 @@ class Assessment:
     threshold: float = 0.0
     """The threshold that `--threshold auto` chose, or else 0."""
     columns: dict[str, str] = field(default_factory=dict)
+    schema: dict[str, str] = field(default_factory=dict)
+    """How each column is read, which only `info` gives."""
     model: str = ""
     file: str = ""
     layout: str = ""
@@ -102,6 +105,8 @@ def info(model: PathLike) -> Assessment:
     loaded = load(model)
     result = describe_model(loaded)
     result.model = str(model)
+    if hasattr(loaded, "encoding_"):
+        result.schema = Schema(loaded.encoding_.schema.fields | loaded.origin_.targets).describe()
     return result
 
 

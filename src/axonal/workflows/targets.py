@@ -1,13 +1,13 @@
 """What the values of a file's targets say about the task."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.levels import as_text, level_of
+from axonal.data.columns.levels import as_text, level_of, spelt
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
 
@@ -16,7 +16,7 @@ Counts: TypeAlias = dict[str, Counter[Any]]
 
 # Whole numbers with no more distinct values than this are taken for classes.
 _MOST_NUMBERED_CLASSES = 10
-# With this many values, a target has too many for classes even if each is spelt in several ways.
+# With this many values, a target has too many for classes.
 _MOST_COUNTED = 30_000
 
 
@@ -64,7 +64,7 @@ def is_classification(counts: Counts, rows: int, task: str | None) -> bool:
 
 
 def distinct_values(counts: Counts, rows: int, is_class: bool) -> dict[str, list[Any]]:
-    """Each target's distinct values, with a class under its most frequent spelling.
+    """Each target's distinct values, or the names of its classes.
 
     It raises if a target has only one value, or too many to be classes.
     """
@@ -85,12 +85,14 @@ def distinct_values(counts: Counts, rows: int, is_class: bool) -> dict[str, list
 
 
 def positive_class(classes: dict[str, list[Any]], wanted: str | None) -> Any:
-    names = {level_of(name): name for each in classes.values() for name in each}
+    names = {name for each in classes.values() for name in each}
     if len(names) != 2:
         raise ValueError("--positive and --threshold are for a target with two classes.")
-    if wanted is not None and level_of(wanted) not in names:
-        raise ValueError(f"--positive is {wanted!r}, but the classes are {sorted(names.values())}.")
-    return names.get(level_of(wanted))
+    if wanted is None:
+        return None
+    if (found := class_names(np.array([wanted], object), names).tolist()[0]) not in names:
+        raise ValueError(f"--positive is {wanted!r}, but the classes are {sorted(names)}.")
+    return found
 
 
 def _class_name(value: object) -> object:
@@ -98,18 +100,18 @@ def _class_name(value: object) -> object:
     return int(value) if is_whole else as_text(value)  # type: ignore[call-overload]
 
 
-def usual_names(counts: Counter[Any]) -> list[Any]:
-    """Each class once, in its most frequent spelling. If one is text, all are."""
-    ordered = sorted(counts, key=lambda value: (counts[value], str(value)))
-    names = list({level_of(name): name for name in map(_class_name, ordered)}.values())
+def usual_names(values: Iterable[Any]) -> list[Any]:
+    """Each class once. If one is text, all are."""
+    names = list(dict.fromkeys(map(_class_name, values)))
     return list(map(str, names)) if any(isinstance(name, str) for name in names) else names
 
 
-def class_names(values: Array, known: Iterable[Any] = ()) -> Array:
-    """Gives all spellings of a class one name: the known one, or else the most frequent."""
+def class_names(values: Array, known: Collection[Any]) -> Array:
+    """Gives each value the name of the known class that it spells, if any."""
+    by_text = {key(name): name for key in (level_of, spelt) for name in known}
     listed = values.tolist()
-    counts = Counter(listed)
-    by_level = {level_of(name): name for name in (*usual_names(counts), *known)}
-    names = {value: by_level[level_of(_class_name(value))] for value in counts}
-    is_text = any(isinstance(name, str) for name in by_level.values())
+    names = {
+        v: by_text.get(spelt(v), by_text.get(level_of(v), _class_name(v))) for v in set(listed)
+    }
+    is_text = any(isinstance(name, str) for name in names.values())
     return np.array(list(map(names.__getitem__, listed)), object if is_text else None)

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from axonal.data.columns.levels import level_of
+from axonal.data.columns.levels import spelt
 from axonal.evaluation.labelled import LabelledTable
 from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.classifier import TabularClassifier
@@ -35,7 +35,7 @@ def template_for(
         raise ValueError(
             f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
         )
-    is_class = is_classification(counts, table.rows, options.implied_task())
+    is_class = is_classification(counts, table.rows, options.implied_task() or table.opened.task)
     values = distinct_values(counts, table.rows, is_class)
     classes = values if is_class else {}
     table = with_classes(table, classes)
@@ -94,7 +94,7 @@ def _rarer_class(counts: Counts) -> tuple[str, int] | None:
     """The rarer class and its number of rows, if there is one target with two classes."""
     by_level = Counter[str]()
     for value, rows in next(iter(counts.values())).items():
-        by_level[level_of(value)] += rows
+        by_level[spelt(value)] += rows
     if len(counts) > 1 or len(by_level) != 2:
         return None
     return min(sorted(by_level.items(), reverse=True), key=lambda item: item[1])

@@ -21,6 +21,7 @@ from axonal.data.options import ReadOptions
 from axonal.data.partitions import Partitions
 from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
+from axonal.data.schema import tally
 from axonal.data.splitting import keys
 from axonal.models.tabular import recipe
 from axonal.training.checkpoint import Checkpoint
@@ -117,7 +118,7 @@ def test_a_fold_keeps_the_order_of_many_partitions():
 
 def test_a_survey_finds_what_its_sample_misses(monkeypatch):
     monkeypatch.setattr(survey, "_SAMPLE_ROWS", 300)
-    monkeypatch.setattr(survey, "_KEPT_VALUES", 500)
+    monkeypatch.setattr(tally, "_KEPT_VALUES", 500)
     frame = FRAME.assign(flag=np.arange(4000) == 3999, late=1.0 + np.arange(4000) % 2)
     frame.loc[3998, ["late", "city", "income"]] = np.nan, "Oslo", 1e9
     rows = prepare(Dataset(None, Rows(as_table(frame), {})), ReadOptions())[0].whole()

@@ -52,7 +52,7 @@ FORMS = {
     "categorical": lambda f: f.astype({"city": "category"}),
     "objects": lambda f: f.astype(object),
     "dates": lambda f: f.assign(joined=f.joined.dt.date),
-    "zoned": lambda f: f.assign(joined=f.joined.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+    "zoned": lambda f: f.assign(joined=f.joined.dt.tz_localize("Asia/Tokyo")),
     "text": lambda f: f.assign(joined=f.joined.astype(str), age=f.age.map(str).replace("nan", " ")),
     "columns": lambda f: f.to_dict("list"),
     "records": lambda f: f.to_dict("records"),

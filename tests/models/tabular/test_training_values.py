@@ -47,7 +47,9 @@ def onnx_predictions(model, feeds, folder):
         (np.r_[-999, NOISE[:595], 9999, 9999, np.nan, -999], (-999, 9999)),
         (np.where(TENTH, 99, np.arange(600) % 5), (99,)),
         (np.where(TENTH, 0, NOISE + 1e6), ()),
-        (np.where(TENTH, 5000, NOISE), ()),
+        (np.where(TENTH, 5000, NOISE), (5000,)),
+        (np.array([9, 19, 29, 99] * 150), ()),
+        (10.0 ** (np.arange(600) % 6), ()),
         (np.where(TENTH, 99999, NOISE * 600), ()),
         (np.where(TENTH, 999, 0), ()),
         (np.arange(600) % 100, ()),
@@ -57,19 +59,21 @@ def onnx_predictions(model, feeds, folder):
 def test_sentinels_are_told_from_real_spikes_in_memory_and_in_pieces(values, expected):
     rows = prepared({"x": values})
     whole, streamed = Encoding.learn(rows.table).columns[0], surveyed(rows).columns[0]
-    assert whole.sentinels == streamed.sentinels == expected
+    assert whole.field.far == streamed.field.far == expected
     assert (whole.low, whole.high) == (streamed.low, streamed.high)
 
 
-def test_a_sentinel_gives_the_model_of_empty_cells(tmp_path):
+def test_a_far_value_has_the_number_of_an_empty_cell_and_a_level_of_its_own(tmp_path):
     marked, empty = ({"x": np.where(TENTH, gap, NOISE)} for gap in (-999, np.nan))
-    model, other = (axonal.TabularRegressor(preset="fast").fit(X, NOISE) for X in (marked, empty))
-    np.testing.assert_array_equal(model.predict(marked), other.predict(empty))
-    np.testing.assert_allclose(
-        onnx_predictions(model, marked, tmp_path), model.predict(empty), 1e-4
-    )
-    assert model.columns_ == {"x": "number, with missing values (-999)"}
-    assert model.encoding_.notes() == ["Column 'x': -999 read as missing."]
+    model = axonal.TabularRegressor(preset="fast").fit(marked, NOISE)
+    ours, theirs = (prepared(X).table for X in (marked, empty))
+    matrix = model.encoding_.encode(ours, float)
+    np.testing.assert_array_equal(matrix[:, :-1], Encoding.learn(theirs).encode(theirs, float))
+    np.testing.assert_array_equal(matrix[:, -1], TENTH)
+    for X in (marked, empty):
+        found = onnx_predictions(model, X, tmp_path)
+        np.testing.assert_allclose(found, model.predict(marked), 1e-4)
+    assert model.columns_ == {"x": "number, with levels for -999"}
     assert model.in_range(marked).all()
 
 

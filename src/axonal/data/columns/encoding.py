@@ -1,6 +1,7 @@
 """A whole table as one matrix: standard scores, then ranks, then the codes of categories."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -10,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from axonal.data.columns.derived import Combination, LevelStatistics
-from axonal.data.columns.learning import learn_column, reject_infinity
-from axonal.data.columns.levels import level_of, without_levels
+from axonal.data.columns.learning import learn_column, reject_infinity, tally_for
+from axonal.data.columns.levels import level_of, listed
 from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.specification import (
     Category,
@@ -22,10 +23,13 @@ from axonal.data.columns.specification import (
     Text,
     phase,
 )
-from axonal.data.columns.spelling import CellError, Spelling
 from axonal.data.columns.text import TextLayer
 from axonal.data.containers import as_table
 from axonal.data.options import ReadOptions
+from axonal.data.schema.field import NO_NUMBER
+from axonal.data.schema.reading import CellError, Word
+from axonal.data.schema.schema import FileHints, Schema
+from axonal.data.schema.tally import Tally
 from axonal.data.table import Table, as_numbers, check_width
 from axonal.engine.buffers import Array, require_memory
 from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
@@ -65,9 +69,10 @@ class Encoding:
     def learn(table: Table) -> "Encoding":
         """From a table that has been interpreted."""
         check_width(len(table.columns))
-        assert table.spellings is not None
+        fields = table.fields
+        assert fields is not None
         columns = [
-            learn_column(name, values, table.spellings[name], name in table.categorical)
+            learn_column(name, fields[name], tally_for(fields[name], values), values)
             for name, values in table.columns.items()
         ]
         return Encoding(columns, table.named)
@@ -85,9 +90,9 @@ class Encoding:
     def notes(self) -> list[str]:
         """Sentences on what was found in the columns that are used, for a user to check."""
         return [
-            f"Column {column.name!r}: {column.listed_sentinels} read as missing."
+            f"Column {column.name!r}: {listed(column.field.far)} kept apart, as far from the rest."
             for column in self.quantities
-            if column.sentinels
+            if column.field.far
         ]
 
     def for_prediction(self) -> "Encoding":
@@ -95,13 +100,19 @@ class Encoding:
         return Encoding(self.columns, self.named, self.statistics, self.combinations)
 
     @cached_property
+    def schema(self) -> Schema:
+        """How the columns that are not left out are read."""
+        return Schema({name: column.field for name, column in self.needed.items()})
+
+    @cached_property
     def quantities(self) -> list[Quantity]:
         return [column for column in self.columns if isinstance(column, Quantity)]
 
     @cached_property
     def all_categories(self) -> list[Category]:
-        """All categories, including those of which the networks see only statistics."""
-        return [column for column in self.columns if isinstance(column, Category)]
+        """All categories and levels of numbers, even where the networks see only statistics."""
+        found = (c.category if isinstance(c, Quantity) else c for c in self.columns)
+        return [column for column in found if isinstance(column, Category)]
 
     @cached_property
     def categories(self) -> list[Category]:
@@ -172,26 +183,28 @@ class Encoding:
 
     def read(self, source: object, options: ReadOptions, model_name: str = "the model") -> Table:
         """Any container's cells as values."""
-        if isinstance(source, Table) and source.spellings is not None:
+        if isinstance(source, Table) and source.fields is not None:
             return source
-        return self.read_named(self._match(source, model_name), options, {})
-
-    def read_named(
-        self, table: Table, options: ReadOptions, spellings: Mapping[str, Spelling]
-    ) -> Table:
-        """For a table with the model's names. `spellings` has those that a whole file settled."""
-        columns = dict(table.columns)
+        table = self._match(source, model_name)
+        schema = self.schema.with_missing(options.missing) if options.missing else self.schema
         try:
-            for column in self.quantities:
-                name = column.name
-                columns[name] = column.read(columns[name], options, spellings.get(name))
+            return self.read_with(schema, table)
+        except CellError:
+            tallies = {c.name: Tally.of(table.columns[c.name]) for c in self.quantities}
+        try:
+            return self.read_with(schema.adapted(tallies, options, FileHints()), table)
         except CellError as error:
             raise error.placed(table.columns) from None
-        for name in (
-            {*(c.name for c in self.all_categories), *self.texts} if options.missing else ()
-        ):
-            columns[name] = without_levels(columns[name], set(map(level_of, options.missing)))
-        return table._replace(columns=columns, spellings=spellings)
+
+    def read_with(self, schema: Schema, table: Table) -> Table:
+        """Applies a schema that was adapted to the table's source. Times become seconds."""
+        table = schema.apply(table)
+        for column in self.quantities:
+            if (values := table.columns[column.name]).dtype == object:
+                _warn_of_new_words(column, values)
+            else:
+                table.columns[column.name] = as_numbers(values)
+        return table
 
     def _match(self, source: object, model_name: str) -> Table:
         """Columns go by name if both sides have names, and otherwise by position."""
@@ -202,8 +215,11 @@ class Encoding:
                     f"X has {len(table.columns)} features, but {model_name} is expecting "
                     f"{len(self.columns)} features as input."
                 )
-            names = (column.name for column in self.columns)
-            return table._replace(columns=dict(zip(names, table.columns.values(), strict=True)))
+            names = dict(zip(table.columns, (c.name for c in self.columns), strict=True))
+            columns = {names[name]: cells for name, cells in table.columns.items()}
+            return table._replace(
+                columns=columns, zones={names[n]: z for n, z in table.zones.items()}
+            )
         if not self.needed.keys() <= table.columns.keys():
             self.check_names(as_table(source).columns)
         return table
@@ -268,11 +284,8 @@ class Encoding:
     def fitted_values(self, table: Table, rows: slice) -> list[Array]:
         """The features that were fitted to the targets: of each text, then of each statistic."""
         names = {name for each in self.statistics for name in each.names}
-        codes = {
-            name: column.codes(table.columns[name][rows])
-            for name in names
-            if not isinstance(column := self.needed[name], Text)
-        }
+        coded = (category for category in self.all_categories if category.name in names)
+        codes = {each.name: each.codes(table.columns[each.name][rows]) for each in coded}
         return [
             *(layer.outputs(table.columns[name][rows]) for name, layer in self.texts.items()),
             *(each.look_up([codes[name] for name in each.names]) for each in self.statistics),
@@ -311,13 +324,20 @@ class Encoding:
                 "out of range",
                 (numbers < quantity.low) | (numbers > quantity.high),
             )
-            if quantity.levels is not None:
-                yield quantity.name, "unseen", (quantity.codes(numbers) == 0) & ~np.isnan(numbers)
             yield quantity.name, "newly missing", np.isnan(numbers) & (not quantity.has_gaps)
         for category in self.all_categories:
             values = table.columns[category.name]
             unseen = category.codes(values, unseen=-1) < 0
             missing = unseen.copy()
-            missing[unseen] = [category.is_missing(level_of(cell)) for cell in values[unseen]]
+            missing[unseen] = [not category.level(cell) for cell in values[unseen]]
             yield category.name, "unseen", unseen & ~missing
             yield category.name, "newly missing", missing
+
+
+def _warn_of_new_words(column: Quantity, values: Array) -> None:
+    known = set(column.category.levels if column.category else ())
+    known |= NO_NUMBER if column.has_gaps else set()
+    words = {cell for cell in values.tolist() if type(cell) is Word and np.isnan(cell.number)}
+    if new := sorted(word.text for word in words if level_of(word.text) not in known):
+        message = f"Column {column.name!r}: {listed(new)} read as missing, and new to the model."
+        warnings.warn(message, stacklevel=2)

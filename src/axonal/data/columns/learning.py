@@ -1,158 +1,102 @@
-"""From a column's values to its specification: a quantity, a category, text, or left out."""
+"""Measures a column whose type the schema has settled: its scales, and its levels."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from axonal.data.columns.levels import items, level_of
+from axonal.data.columns.levels import items, level_of, spelt
 from axonal.data.columns.rounding import rounded_range
-from axonal.data.columns.sentinels import find_sentinels
 from axonal.data.columns.specification import (
     CYCLES,
+    MOST_LEVELS,
     Category,
     Column,
     Ignored,
+    NumberLevels,
     Quantity,
     Scale,
     Text,
     level_values,
     phase,
 )
-from axonal.data.columns.spelling import Spelling
-from axonal.data.columns.text import has_words
-from axonal.data.table import as_numbers, has_long_integers
+from axonal.data.schema.field import Field
+from axonal.data.schema.tally import Tally
+from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
 
-_MOST_LEVELS = 100_000
-# With fewer rows, all values differing is no sign of an identifier.
-_FEWEST_IDENTIFIED = 10
-_IDENTIFIER_NAME = re.compile(
-    r"(?i:^(index|idx|key|no|nr|row|row[ _]?(names?|num|number|id)|unnamed: 0(\.\d+)?|)$"
-    r"|(^|[\W_])(id|uuid|key|no[.]|nr[.]?)$|_no$)|[a-z0-9]I[dD]$"
-)
-# Excel's count of days from 1927 to 2064.
-_EXCEL_DAYS = 10_000, 60_000
-# Plain numbers beyond this are taken to be percentage points, and no fractions.
-_LARGEST_FRACTION = 2
+
+def tally_for(field: Field, values: Array) -> Tally:
+    """Of values that have been read, with as much as `learn_column` needs of them."""
+    if field.type == "ignore":
+        return Tally.of(values[:0])
+    return Tally.of(values, counts_all=field.has_codes or not field.is_quantity)
 
 
-def sounds_like_identifier(name: str) -> bool:
-    """Whether the name suggests an identifier.
-
-    Values alone cannot tell a row number from a real quantity, such as a year.
-    """
-    return bool(_IDENTIFIER_NAME.search(name.strip()))
-
-
-def learn_column(
-    name: str,
-    values: Array,
-    spelling: Spelling,
-    categorical: bool,
-    sample: Array | None = None,
-    counts: Mapping[Any, int] | None = None,
-) -> Column:
-    """Decides what kind of column this is, and learns its scale or its levels.
-
-    Given a `sample` and the `counts` of all rows, `values` need only be a `Tally`'s witnesses.
-    """
-
-    def category() -> Column:
-        return _learn_category(name, counts or Counter(items(values)), spelling)
-
-    if categorical or spelling.kind == "text":
-        return category()
-    numbers = as_numbers(values)
-    reject_infinity(name, numbers)
-    present = numbers[~np.isnan(numbers)]
-    if not len(present):
-        return Ignored(name, "empty")
-    low, high, has_gaps = float(present.min()), float(present.max()), len(present) < len(numbers)
-    is_long, is_named = has_long_integers(values), sounds_like_identifier(name)
-    if spelling.kind == "number" and (is_long or is_named) and (present % 1 == 0).all():
-        column = category()
-        # Long numbers that never repeat may be a quantity, such as nanoseconds.
-        if isinstance(column, Category) or is_named or low == high:
-            return column
-    if low == high and not has_gaps:
-        return Ignored(name, "constant")
-    sentinels = find_sentinels(present) if spelling.kind == "number" else ()
-    if sentinels:
-        present, has_gaps = present[~np.isin(present, sentinels)], True
-    span, (low, high) = present.max() - present.min(), rounded_range(present)
-    if sample is not None:
-        numbers = as_numbers(sample)
-        present = numbers[(low <= numbers) & (numbers <= high)]
-    cycles = {}
-    for cycle, (period, _) in CYCLES.items() if spelling.kind == "time" and len(present) else ():
-        phases = phase(present, cycle)
-        if span > period and np.ptp(phases) > period / 10:
-            cycles[cycle] = Scale.of(phases)
-    scale = Scale.of(present, (low, high)) if span else None
-    spelling = _for_range(spelling, low, high)
-    gap_share = 1 - len(present) / len(numbers)
-    return Quantity(name, spelling, scale, cycles, has_gaps, low, high, sentinels, gap_share)
-
-
-def _for_range(spelling: Spelling, low: float, high: float) -> Spelling:
-    """Settles from training's range how to read later two-digit years, dates and percent signs."""
-    if spelling.kind == "time":
-        first, last = (1970 + int(seconds // CYCLES["year"][0]) for seconds in (low, high))
-        return replace(
-            spelling, first_year=spelling.first_year or max(min(first, last - 70), last - 98)
-        )
-    if _EXCEL_DAYS[0] <= low and high <= _EXCEL_DAYS[1] and not spelling.unit:
-        spelling = replace(spelling, first_year=1960)
-    is_points = not spelling.unit and max(-low, high) > _LARGEST_FRACTION
-    return replace(spelling, percent=0) if is_points else spelling
+def learn_column(name: str, field: Field, tally: Tally, sample: Array) -> Column:
+    """The range, the gaps and the levels come from the `tally`, and quantiles from the `sample`."""
+    if field.type == "ignore":
+        return Ignored(name, "ignored" if field.is_declared else "identifier")
+    if field.is_quantity:
+        return _learn_quantity(name, field, tally, sample)
+    if field.type == "text" and (tally.is_unique or tally.counts.max(initial=0) == 1):
+        return Text(name, field=field)
+    return _learn_category(name, field, tally)
 
 
 def reject_infinity(name: str, numbers: Array) -> None:
     """Raises if any is infinite."""
     if np.isinf(numbers).any():
-        raise ValueError(f"Column {name!r} contains infinity, in {np.isinf(numbers).sum()} rows.")
+        raise ValueError(f"Column {name!r} contains infinity.")
 
 
-def unrepeated(name: str, cells: Iterable[object]) -> Column:
-    """A column in which nearly all cells differ is free text, or else an identifier."""
-    return Text(name) if has_words(cells) else Ignored(name, "identifier")
+def _learn_quantity(name: str, field: Field, tally: Tally, sample: Array) -> Column:
+    numbers = as_numbers(tally.values)
+    reject_infinity(name, numbers)
+    is_kept = ~np.isnan(numbers) & ~np.isin(numbers, field.far)
+    # Twice is enough to show that a value is no single row's.
+    present = numbers[is_kept].repeat(tally.counts[is_kept].clip(max=2))
+    has_gaps, levels = bool(tally.blanks or not is_kept.all()), NumberLevels.of(name, field, tally)
+    if not (len(present) or levels):
+        return Ignored(name, "empty")
+    present = present if len(present) else np.zeros(2)
+    span, (low, high) = present.max() - present.min(), rounded_range(present)
+    if not (span or has_gaps or levels):
+        return Ignored(name, "constant")
+    numbers = as_numbers(sample)
+    present = numbers[(low <= numbers) & (numbers <= high)] if has_gaps else numbers
+    cycles = {}
+    for cycle, (period, _) in CYCLES.items() if field.type == "date" and len(present) else ():
+        phases = phase(present, cycle)
+        if span > period and np.ptp(phases) > period / 10:
+            cycles[cycle] = Scale.of(phases)
+    scale = Scale.of(present, (low, high)) if span else None
+    gap_share = 1 - len(present) / len(numbers)
+    return Quantity(name, field, scale, cycles, has_gaps, low, high, gap_share, levels)
 
 
-def _learn_category(name: str, cells: Mapping[Any, int], spelling: Spelling) -> Column:
-    counts: Counter[str] = Counter()
-    folded = list(map(level_of, cells))
-    for level, count in zip(folded, cells.values(), strict=True):
-        counts[level] = counts.get(level, 0) + count
+def _learn_category(name: str, field: Field, tally: Tally) -> Column:
+    cells, counts = items(tally.values), Counter({"": tally.blanks} if tally.blanks else {})
+    folded = list(map(spelt if field.is_exact else level_of, cells))
+    for level, count in zip(folded, tally.counts.tolist(), strict=True):
+        counts[level] += count
     if len(counts) == 1:
         return Ignored(name, "empty" if "" in counts else "constant")
-    rows = counts.total()
-    present = rows - counts[""]
-    if (
-        present >= _FEWEST_IDENTIFIED
-        and len(counts) - ("" in counts) > 0.95 * present
-        and present > rows / 2
-    ):
-        return unrepeated(name, cells)
     # A level of only one row may be private, and one row teaches little.
     levels = [level for level, count in counts.items() if count > 1 or not level]
     if not levels:
-        return Ignored(name, "no value repeats")
+        return Text(name, field=field) if field.has_text else Ignored(name, "no value repeats")
     # By frequency, and then by value, so that neither the rows' order nor their notation matters.
-    values = levels if spelling.kind == "text" else level_values(levels, spelling)
+    values = level_values(levels, field.notation) if field.notation else levels
     ties = [
         str(n if v is None else v).removesuffix(".0") for n, v in zip(levels, values, strict=True)
     ]
     ordered = [levels[place] for place in sorted(range(len(levels)), key=ties.__getitem__)]
-    kept = sorted(ordered, key=counts.__getitem__, reverse=True)[:_MOST_LEVELS]
+    kept = sorted(ordered, key=counts.__getitem__, reverse=True)[:MOST_LEVELS]
     known = set(kept)
     written = sorted(
         cell
-        for (cell, count), level in zip(cells.items(), folded, strict=True)
+        for cell, count, level in zip(cells, tally.counts, folded, strict=True)
         if count > 1 and isinstance(cell, str) and cell != level and level in known
     )
-    shares = np.array([counts[level] / rows for level in kept], np.float32)
-    return Category(name, kept, (), spelling, len(counts) - len(kept), written, shares)
+    shares = np.array([counts[level] / tally.rows for level in kept], np.float32)
+    return Category(name, kept, (), field, len(counts) - len(kept), written, shares)

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -50,17 +50,32 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def spelt(value: object) -> str:
+    """A cell as it was written, less stray spaces. A gap is empty."""
+    text = value if isinstance(value, str) else "" if is_missing(value) else as_text(value)
+    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
+
+
+def listed(cells: Collection[object]) -> str:
+    """The first few, for a message."""
+    shown = [repr(cell[:30]) if isinstance(cell, str) else spelt(cell) for cell in cells]
+    return ", ".join([*shown[:5], "..."] if shown[5:] else shown)
+
+
+def mapped(function: Callable[[object], object], cells: Array) -> Array:
+    """Applies a function once to each distinct cell."""
+    values = items(cells)
+    found = {cell: function(cell) for cell in set(values)}
+    return np.fromiter(map(found.__getitem__, values), object, len(values))
+
+
 def without_levels(cells: Array, levels: Collection[str]) -> Array:
     """With a gap for each cell that is one of these levels."""
-    listed = items(cells) if levels else []
-    if not (found := {cell for cell in set(listed) if level_of(cell) in levels}):
+    if not (levels and any(level_of(cell) in levels for cell in set(items(cells)))):
         return cells
-    is_gap = np.fromiter(map(found.__contains__, listed), bool, len(listed))
-    return np.where(is_gap, None, as_objects(cells))  # type: ignore[call-overload]
+    return mapped(lambda cell: None if level_of(cell) in levels else cell, cells)
 
 
 def as_texts(cells: Array) -> Array:
     """Each cell `as_text`, or None for a gap."""
-    listed = items(cells)
-    texts = {cell: None if is_missing(cell) else as_text(cell) for cell in set(listed)}
-    return np.fromiter(map(texts.__getitem__, listed), object, len(listed))
+    return mapped(lambda cell: None if is_missing(cell) else as_text(cell), cells)

@@ -1,32 +1,34 @@
-"""What a model keeps about each column: how its cells are read, and how its values are scaled."""
+"""What a model keeps about each column: its field of the schema, its scales and its levels."""
 
-import warnings
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.interpreter import Finding, Request, interpret, refuse_points
-from axonal.data.columns.levels import as_text, items, level_of
+from axonal.data.columns.levels import items, level_of, listed, spelt
 from axonal.data.columns.photos import PhotoScores
-from axonal.data.columns.profile import Profile
 from axonal.data.columns.rounding import rounded_points, rounded_range
-from axonal.data.columns.spelling import MISSING, CellError, Spelling
 from axonal.data.columns.text import TextLayer
-from axonal.data.options import ReadOptions
+from axonal.data.schema.dates import YEAR_SECONDS
+from axonal.data.schema.field import MISSING, NO_NUMBER, Field
+from axonal.data.schema.reading import ANY_UNIT, Word, parse, variants
+from axonal.data.schema.tally import Tally
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
 
+MOST_LEVELS = 100_000
+
 _DAY = 86_400.0
 # Each with the shift that makes it start at midnight, on a Monday, or about on 1 January.
-CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (365.2425 * _DAY, 0.0)}
+CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (YEAR_SECONDS, 0.0)}
 _KNOTS, _ROWS_PER_KNOT = 128, 4
 _QUANTILES = 32
 _SAMPLE = 100_000
-_PLAIN_TYPES = frozenset({float, int, bool, type(None)})
+_CATEGORY, _TEXT = Field("category"), Field("text", has_text=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,78 +100,51 @@ class Quantity:
     """A number or a time. It has a scale for itself, one for each cycle, and one for gaps."""
 
     name: str
-    spelling: Spelling
+    field: Field
     scale: Scale | None  # None if all values that are there are equal.
     cycles: dict[str, Scale]
     has_gaps: bool
     low: float
     high: float
-    sentinels: tuple[float, ...] = ()
-    """Numbers such as -999 that were found to stand for a missing value."""
     gap_share: float | None = None
     """The share of the training rows that had no value. Format version 1 has none."""
-    levels: Array | None = None
-    """If its numbers were found to be codes as well, those of two or more rows, sorted."""
+    category: "NumberLevels | None" = None
+    """Its levels: words and bounds, far values, and numbers that are codes as well."""
 
     @property
     def is_time(self) -> bool:
         """Whether its values are seconds since 1970."""
-        return self.spelling.kind == "time"
+        return self.field.type == "date"
 
     def describe(self) -> str:
         """Its entry in `columns_`."""
-        if self.scale is None:
+        field, levels = self.field, self.category.levels if self.category else []
+        if self.scale is None and not levels:
             return "only whether it is missing"
-        kind = f"time, as {', '.join(['trend', *self.cycles])}" if self.is_time else "number"
-        kind += " and code" * (self.levels is not None)
-        unit = self.spelling.unit
-        gaps = ", with missing values" + f" ({self.listed_sentinels})" * bool(self.sentinels)
-        return kind + f", in {unit}" * bool(unit) + gaps * self.has_gaps
-
-    @property
-    def listed_sentinels(self) -> str:
-        """The sentinels as text, for a message."""
-        return ", ".join(map(as_text, self.sentinels))
+        parts = [f"time, as {', '.join(['trend', *self.cycles])}" if self.is_time else field.type]
+        if field.has_codes:
+            parts[0] += " and code"
+        if field.unit and field.type == "number":
+            parts.append(f"in {field.unit}")
+        if self.has_gaps and (not levels or NO_NUMBER.intersection(levels)):
+            parts.append("with missing values")
+        own = [each for each in levels if each not in NO_NUMBER]
+        if own := [each for each in own if isinstance(each, str) or not field.has_codes]:
+            parts.append(f"with levels for {listed(own)}")
+        return ", ".join(parts)
 
     def numbers(self, values: Array) -> Array:
-        """Values that have been read, as float64 with NaN for a gap or a sentinel."""
+        """Values that have been read, as float64 with NaN for a gap, a word or a far value."""
         numbers = as_numbers(values)
-        for sentinel in self.sentinels:
-            numbers = np.where(numbers == sentinel, np.nan, numbers)
+        for far in self.field.far:
+            numbers = np.where(numbers == far, np.nan, numbers)
         return numbers
 
-    def codes(self, values: Array) -> Array:
-        """The place of each value among the `levels`, from 1, or else 0."""
-        assert self.levels is not None
-        return places_among(self.levels, as_numbers(values))
-
-    def read(self, cells: Array, options: ReadOptions, spelling: Spelling | None = None) -> Array:
-        """Reads cells as float64.
-
-        `spelling` is given if it was settled for the cells' whole file.
-        """
-        own = spelling or self.spelling
-        is_plain = cells.dtype == object and _PLAIN_TYPES.issuperset(map(type, cells))
-        values = cells.astype(np.float64) if is_plain else cells
-        try:
-            values = as_numbers(own.read(self.name, values))
-        except CellError:
-            if spelling:
-                raise
-            request = Request(self.name, Profile.of(self.name, values), trained=own)
-            values = as_numbers(interpret([request], options)[0].spelling.read(self.name, values))
-        if own.unit == "%":
-            refuse_points(self.name, cells, values, max(-self.low, self.high))
-        if cells.dtype == object and not (is_plain or spelling or self.has_gaps):
-            self._warn_of_words(cells[np.isnan(values)].tolist())
-        return values
-
-    def _warn_of_words(self, gaps: list[object]) -> None:
-        known = ("", *self.spelling.missing)
-        words = {c.strip() for c in set(gaps) if isinstance(c, str) and level_of(c) not in known}
-        for note in Finding(self.spelling, tuple(sorted(words))).notes():
-            message = f"Column {self.name!r}: {note}, though training had no missing values."
-            warnings.warn(message, stacklevel=2)
+    def with_codes(self, values: Array) -> "Quantity":
+        """With a level, too, for each number that repeats among these values."""
+        field = replace(self.field, has_codes=True)
+        levels = NumberLevels.of(self.name, field, Tally.of(values, counts_all=True))
+        return replace(self, field=field, category=levels)
 
 
 def places_among(known: Array, values: Array) -> Array:
@@ -189,11 +164,10 @@ class Category:
     """Each level has a code from 1. Code 0 is for levels too rare to learn, and for new ones."""
 
     name: str
-    levels: list[str]
+    levels: list[Any]
     rare: Sequence[str] = ()
     """The levels with code 0, which only a file of format version 1 lists."""
-    spelling: Spelling = field(default_factory=Spelling)
-    """If the levels are numbers or times, they are also known by their values."""
+    field: Field = _CATEGORY
     unlisted: int = 0
     """How many more levels training saw, each too seldom to be kept."""
     written: Sequence[str] = ()
@@ -220,47 +194,103 @@ class Category:
 
     @cached_property
     def _codes_by_value(self) -> dict[object, int]:
-        values = level_values(list(self._codes), self.spelling)
+        assert self.field.notation
+        values = level_values(list(self._codes), self.field.notation)
         return {v: n for v, n in zip(values, self._codes.values(), strict=True) if v is not None}
 
-    def is_missing(self, level: str) -> bool:
-        """Whether this level means a missing value.
+    def level(self, cell: object) -> str:
+        """A cell's level, which is empty for a missing value.
 
-        `NA` does not, if training took it for a level.
+        `NA` is none, if training took it for a level.
         """
-        return not level or (
-            level not in self._codes and (level in MISSING or level in self.spelling.missing)
-        )
+        level = spelt(cell) if self.field.is_exact else level_of(cell)
+        is_gap = level.casefold() in MISSING or level in self.field.missing
+        return "" if is_gap and level not in self._codes else level
 
     def codes(self, values: Array, unseen: int = 0) -> Array:
         """The code of each cell. Those that training never saw get `unseen`."""
-        listed = items(values)
-        if self.spelling.decimal == "," or not listed or listed[0] not in self._codes:
-            return self._codes_of(listed, unseen)
+        cells = items(values)
+        if self._has_comma or not cells or cells[0] not in self._codes:
+            return self._codes_of(cells, unseen)
         # As a rule, all cells are then written just as their levels are.
-        codes = np.fromiter(map(self._codes.get, listed, repeat(-1)), np.int64, len(listed))
+        codes = np.fromiter(map(self._codes.get, cells, repeat(-1)), np.int64, len(cells))
         if len(others := np.flatnonzero(codes < 0)):
-            codes[others] = self._codes_of([listed[row] for row in others.tolist()], unseen)
+            codes[others] = self._codes_of([cells[row] for row in others.tolist()], unseen)
         return codes
 
-    def _codes_of(self, listed: list[object], unseen: int) -> Array:
-        known, codes = self._codes, {}
-        for cell in set(listed):
-            level = level_of(cell)
-            codes[cell] = known.get("" if self.is_missing(level) else level, unseen - 1)
-        if self.spelling.kind != "text":
-            # With a decimal comma, the text 1.000 is not the level 1.
-            doubted = [c for c, n in codes.items() if n < unseen or self.spelling.decimal == ","]
-            for spelling in (self.spelling, *self.spelling.alternatives()) if doubted else ():
-                found = map(self._codes_by_value.get, level_values(doubted, spelling))
+    @cached_property
+    def _has_comma(self) -> bool:
+        """With a decimal comma, the text 1.000 is not the level 1."""
+        return bool(self.field.notation and self.field.notation.decimal == ",")
+
+    def _codes_of(self, cells: list[object], unseen: int) -> Array:
+        codes = {cell: self._codes.get(self.level(cell), unseen - 1) for cell in set(cells)}
+        if notation := self.field.notation:
+            doubted = [cell for cell, code in codes.items() if code < unseen or self._has_comma]
+            others = variants(replace(notation, unit="" if notation.type == "date" else ANY_UNIT))
+            for each in (notation, *others) if doubted else ():
+                found = map(self._codes_by_value.get, level_values(doubted, each))
                 matches = {cell: n for cell, n in zip(doubted, found, strict=True) if n is not None}
                 codes, doubted = codes | matches, [cell for cell in doubted if cell not in matches]
-        return np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed)).clip(unseen)
+        return np.fromiter(map(codes.__getitem__, cells), np.int64, len(cells)).clip(unseen)
 
 
-def level_values(cells: Sequence[object], spelling: Spelling) -> list[object]:
+@dataclass(frozen=True, eq=False)
+class NumberLevels(Category):
+    """The levels beside a number: first numbers, sorted, and then words. Code 0 is for the rest."""
+
+    @staticmethod
+    def of(name: str, field: Field, tally: Tally) -> "NumberLevels | None":
+        """None if no word repeats, and no number that the field singles out."""
+        if not (tally.values.dtype == object or field.far or field.has_codes):
+            return None
+        numbers, found = as_numbers(tally.values).tolist(), Counter[Any]()
+        gaps = {"": tally.blanks}
+        for cell, number, count in zip(tally.values, numbers, tally.counts.tolist(), strict=True):
+            if isinstance(cell, Word):
+                found[level_of(cell.text)] += count
+            elif field.has_codes or number in field.far:
+                found[number] += count
+            if number != number:
+                gaps[level_of(cell)] = count
+        kept = {level: count for level, count in found.most_common(MOST_LEVELS) if count > 1}
+        if not kept:
+            return None
+        if blanks := sum(count for level, count in gaps.items() if level not in kept):
+            kept[""] = blanks
+        levels = sorted(kept, key=lambda level: (isinstance(level, str), level))
+        shares = np.array([kept[level] / tally.rows for level in levels], np.float32)
+        without_number = [level for level in kept if level in gaps or level in field.far]
+        gap = "" if blanks else next(iter(without_number), "")
+        unlisted = len(found) - len(kept) + bool(blanks)
+        return NumberLevels(name, levels, (), field, unlisted, (), shares, gap=gap)
+
+    gap: str | float = ""
+    """The level of a missing value. If training had none, the commonest that has no number."""
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Those of its levels that are numbers."""
+        return np.array([level for level in self.levels if not isinstance(level, str)], float)
+
+    def codes(self, values: Array, unseen: int = 0) -> Array:
+        """The code of each value. Only where all numbers are codes can one be `unseen`."""
+        numbers, gap = as_numbers(values), self._codes.get(self.gap, 0)
+        codes = np.zeros(len(numbers), np.int64)
+        if len(self.numbers):
+            codes = places_among(self.numbers, numbers)
+        if unseen and self.field.has_codes:
+            codes[codes == 0] = unseen
+        codes[np.isnan(numbers)] = gap
+        for row, cell in enumerate(values.tolist()) if values.dtype == object else ():
+            if type(cell) is Word:
+                codes[row] = self._codes.get(level_of(cell.text), unseen or codes[row])
+        return codes
+
+
+def level_values(cells: Sequence[object], notation: Field) -> list[object]:
     """The number or time that each stands for, or None. Fractions count as float32 holds them."""
-    values = items(spelling.parse(np.fromiter(cells, object, len(cells))).values)
+    values = items(parse(notation, np.fromiter(cells, object, len(cells)))[0])
     small = (float(np.float32(v)) if isinstance(v, float) and abs(v) < 1e4 else v for v in values)
     return [value if value == value else None for value in small]
 
@@ -272,6 +302,7 @@ class Text:
     name: str
     text: TextLayer | PhotoScores | None = None
     """None until it has been fitted to the targets."""
+    field: Field = _TEXT
 
     def describe(self) -> str:
         """Its entry in `columns_`."""

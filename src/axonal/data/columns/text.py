@@ -10,7 +10,7 @@ import numpy as np
 
 from axonal.data.columns.levels import as_text, items
 from axonal.data.columns.ngrams import Hashed, NGrams
-from axonal.data.columns.spelling import MISSING
+from axonal.data.schema.field import MISSING
 from axonal.data.table import is_missing
 from axonal.engine.buffers import Array
 

@@ -1,5 +1,6 @@
 """Copies a text file as UTF-8 with plain line ends, which is all that DuckDB reads by itself."""
 
+import codecs
 import gzip
 import re
 import zlib
@@ -43,8 +44,13 @@ def copy_text(path: Path, is_gzipped: bool, options: ReadOptions, copy: Path) ->
 
 
 def _encoding(sample: bytes) -> str:
+    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "UTF-16"
     sample = sample[: sample.rfind(b"\n")] if len(sample) == _BLOCK else sample
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
+    # Otherwise it would obey a "charset=" that stands in some cell.
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
+    )
     if match := min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None):
         return _USUAL_NAMES[match.encoding]
     raise ValueError("The file is not text in UTF-8, UTF-16 or Windows-1252: set --encoding.")

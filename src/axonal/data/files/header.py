@@ -5,22 +5,22 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
-from axonal.data.columns.dates import date_format
 from axonal.data.columns.levels import as_text, folded, level_of
-from axonal.data.columns.numerals import is_usual_unit, number_format
-from axonal.data.columns.patterns import pattern_of
-from axonal.data.columns.spelling import MISSING, NO_NUMBER, is_bound
-from axonal.data.table import is_missing, kind_of_cell
+from axonal.data.schema.field import MISSING, NO_NUMBER
+from axonal.data.schema.notation import DATE, look_of
+from axonal.data.schema.numerals import CLOCK, is_currency, is_usual_unit
+from axonal.data.schema.reading import BOUND
+from axonal.data.table import is_missing
 
 Row: TypeAlias = Sequence[object]
-_Look: TypeAlias = Literal["number", "time", "gap", "word"]
+_Look: TypeAlias = Literal["number", "measure", "time", "gap", "word"]
 
 TOP_ROWS = 100
 # Of a wider table, the first and last columns tell enough.
 _END_COLUMNS = 50
 _MOST_TITLES = 4
 # Among units, 1 stands for a pure number, and a power of ten for a scale, as in "1000 t".
-_SCALE = re.compile(r"(?:10*(?:[,.' ]000)*)(?: (?=\D)|$)")
+_SCALE = re.compile(r"^(?:10*(?:[,.' ]000)*)(?: (?=\D)|$)")
 
 
 class Expected(NamedTuple):
@@ -115,15 +115,13 @@ def named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
 
 
 def _look(cell: object) -> _Look:
-    if is_missing(cell) or (level := level_of(cell)) in NO_NUMBER or is_bound(level):
+    if (level := level_of(cell)) in NO_NUMBER or BOUND.fullmatch(level):
         return "gap"
-    if (kind := kind_of_cell(cell)) != "text":
-        return kind
-    pattern = pattern_of(str(cell))
-    number = number_format(pattern, ".") or number_format(pattern, ",")
-    if number and (not number.unit or is_usual_unit(number.unit)):
+    if (look := look_of(cell)) is None or look == DATE:
+        return "time" if look else "word"
+    if look in ("", "%", CLOCK) or is_currency(look):
         return "number"
-    return "time" if date_format(pattern, "dmy") else "word"
+    return "measure" if is_usual_unit(look) else "word"
 
 
 def _columns(rows: Sequence[Row], width: int) -> list[tuple[_Look, set[str]]]:
@@ -144,11 +142,14 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
     if any(_look(cell) == "number" for other in below[:1] for cell in other):
         below = [other for other in below if other != row]
     columns, levels = _columns(below, len(row)), list(map(level_of, row))
-    names, values, repeats = 0, [], False
+    names, values, repeats, new_words = 0, [], 0, 0
     for cell, level, (usual, others) in zip(row, levels, columns, strict=True):
         look = _look(cell)
         if look == "gap" or usual == "word":
-            repeats |= bool(level) and (level in others or level in MISSING)
+            repeats += bool(level) and (level in others or level in MISSING)
+            # It stands over a few levels without being one, or is one word over phrases.
+            is_apart = 2 * len(others) < len(below) or all(" " in other for other in others)
+            new_words += look == "word" and is_apart and level not in others and " " not in level
         elif usual == "gap":
             values += [level] * (look != "word")
         elif look != usual or (_is_year(level) and sum(map(_is_year, others)) < len(others) / 10):
@@ -156,7 +157,7 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
         else:
             values.append(level)
     if not values:
-        return bool(names) or (by_default and not repeats)
+        return bool(names) or (by_default and repeats <= new_words)
     if levels in ([str(n + start) for n in range(len(row))] for start in (0, 1)) and by_default:
         # As pandas numbers its columns. A short row of small whole numbers may be data.
         return len(row) > 3 or any(not level.isdigit() for _, c in columns for level in c)
@@ -169,36 +170,18 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
 
 
 def is_units_row(row: Row, below: Sequence[Row]) -> bool:
-    """Whether the row holds units: it has no values, and has new words over columns of numbers."""
-    given, row = row, list(map(_without_scale, row))
-    if any(_look(cell) in ("number", "time") or is_bound(level_of(cell)) for cell in row):
-        return False
-    units: list[str] = []
-    texts: list[str] = []
-    columns = _columns(below, len(row))
-    for cell, (usual, others) in zip(row, columns, strict=True):
-        if _look(cell) == "word":
-            word = level_of(cell)
-            if word in others or (usual == "number" and any(f" {word}" in o for o in others)):
-                return False
-            (units if usual in ("number", "time") else texts).append(word)
-    is_sure = any(is_usual_unit(unit) or unit[0] + unit[-1] in ("()", "[]") for unit in units)
-    if any(cell is not before for cell, before in zip(row, given, strict=True)):
-        return is_sure  # Without a known unit, its numbers are data.
-    if not units and not texts:  # A dash for each column that has no unit.
-        dashes = [
-            (level_of(cell), others)
-            for cell, (_, others) in zip(row, columns, strict=True)
-            if not is_missing(cell)
-        ]
-        return len(dashes) > 1 and all(set(c) == {"-"} and c not in others for c, others in dashes)
-    # One word in several columns, such as "refused", or words further down, speak for data.
-    has_words = any(
-        _look(level) == "word" for usual, others in columns if usual != "word" for level in others
-    )
-    return is_sure or (len(set(units)) > max(1, len(texts)) and not has_words)
-
-
-def _without_scale(cell: object) -> object:
-    scale = _SCALE.match(text := level_of(cell))
-    return text[scale.end() :] if scale else cell
+    """Whether the row holds units: it has no values, and has units over columns of numbers."""
+    units, has_text = set(), False
+    for cell, (usual, others) in zip(row, _columns(below, len(row)), strict=True):
+        word = _SCALE.sub("", level := level_of(cell))
+        if BOUND.fullmatch(level) or (word and _look(word) not in ("word", "gap")):
+            return False
+        if word in NO_NUMBER or word != level:
+            continue
+        if word in others:
+            return False
+        has_text |= usual in ("word", "gap")
+        if usual != "word" and (is_usual_unit(word) or word[0] + word[-1] in ("()", "[]")):
+            units.add(word)
+    # One letter may be data, as T is for a trace of rain, and so may one word beside a name.
+    return sum(min(len(unit), 2) for unit in units) >= (3 if has_text else 2)

@@ -30,7 +30,7 @@ class JsonFile(LoadedSource):
         self.width = len(self._keys)
         self._conversions: dict[int, str] = {}
 
-    def load(self, columns: Sequence[int], verbatim: Collection[int]) -> Mapping[int, list[str]]:
+    def load(self, columns: Sequence[int], verbatim: Collection[int]) -> None:
         """Keeps each value as JSON, and finds the columns whose values have one type."""
         self.database.query(f"CREATE TABLE cells AS SELECT false AS is_empty{self._cells(columns)}")
         self.count_rows()
@@ -47,7 +47,6 @@ class JsonFile(LoadedSource):
                 self._conversions[n] = f"c{n}::DOUBLE"
             elif starts == {'"'}:
                 self._conversions[n] = f"c{n} ->> '$'"
-        return {}
 
     def _cells(self, columns: Sequence[int]) -> str:
         """The end of a query that gives these columns as JSON text."""

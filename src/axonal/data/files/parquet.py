@@ -53,9 +53,7 @@ class ParquetFiles(Source):
         hidden = {name for schema in schemas for name in stored_index(schema)}
         self.names = names = [name for name in types if name not in hidden]
         self.width, self._hides_row_number = len(names), "file_row_number" in map(str.lower, types)
-        self.categorical = [
-            n for n, name in enumerate(names) if pa.types.is_dictionary(_type(schemas[0], name))
-        ]
+        self._types = [_type(schemas[0], name) for name in names]
         self._columns = [
             [_selected(name, types[name], _type(schema, name)) for name in names]
             for schema in schemas
@@ -85,8 +83,14 @@ class ParquetFiles(Source):
             selected = "".join(f", {self._columns[index][n]} AS c{n}" for n in {*columns.values()})
             queries.append(f"(SELECT 0{selected} FROM {self._reader(index)} {chosen})")
         rows = f"FROM ({' UNION ALL '.join(queries)})"
+        types = {name: self._types[n] for name, n in columns.items()}
         return Query(
-            {name: f"c{n}" for name, n in columns.items()}, rows, end - start, self._database
+            {name: f"c{n}" for name, n in columns.items()},
+            rows,
+            end - start,
+            self._database,
+            categorical=frozenset(n for n, kind in types.items() if pa.types.is_dictionary(kind)),
+            zones={name: kind.tz for name, kind in types.items() if getattr(kind, "tz", None)},
         )
 
 

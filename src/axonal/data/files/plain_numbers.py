@@ -1,18 +1,19 @@
 """A short cut: DuckDB converts the columns of a text file that hold nothing but plain numbers.
 
-It decides nothing. A column with any other cell comes as text, for the interpreter to read.
+It decides nothing. A column with any other cell comes as text, for the schema to read.
 """
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from axonal.data.columns.spelling import MISSING
 from axonal.data.files.database import literal
+from axonal.data.schema.field import MISSING
 
 _LINES = re.compile(r"(?:(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)?\n)*+")
 # Matches a point that must be a decimal point, since no mark for thousands could stand there.
 _POINT = re.compile(r"(?m)^-?0\.|\d{4}\.|\.(?:\d\d?|\d{4,})(?!\d)")
+_PADDED = re.compile(r"(?m)^\d+\.\d*[1-9]0+$")
 _LONGEST_WORD = max(map(len, MISSING))
 
 
@@ -22,6 +23,8 @@ class PlainColumn(NamedTuple):
     words: list[str]
     """The words in it that stand for a missing value."""
     has_point: bool
+    is_padded: bool
+    """Whether some decimals end in a zero that could be left out."""
 
     @staticmethod
     def of(cells: Sequence[str]) -> "PlainColumn | None":
@@ -32,20 +35,21 @@ class PlainColumn(NamedTuple):
         has_point = "." in lines
         if not (lines and _LINES.fullmatch(lines)) or (has_point and not _POINT.search(lines)):
             return None
-        return PlainColumn(sorted(words - {""}), has_point)
-
-    @property
-    def examples(self) -> list[str]:
-        """Cells from which the interpreter learns what it would have learnt from all."""
-        return ["0.5" if self.has_point else "0", *self.words]
+        padded = _PADDED.findall(lines)
+        if any(cell.rstrip("0") in distinct for cell in padded):
+            return None  # As versions, 3.1 and 3.10 differ.
+        return PlainColumn(sorted(words - {""}), has_point, bool(padded))
 
     def sql(self, column: str, file_has_point: bool) -> str:
         """SQL that converts the column to numbers, with infinity for a cell that is not plain."""
         odd = [f"contains({column}, '_')"]
-        # A leading zero, space or plus, or the file's first point, needs the interpreter.
+        # A leading zero, space or plus, or the file's first point, needs a closer look.
         if not self.has_point:
             odd.append(f"{column} < '-' OR ({column} >= '00' AND {column} < '0:')")
             odd += [f"contains({column}, '.')"] * (not file_has_point)
+        elif not self.is_padded:
+            ends = f"suffix({column}, '0') AND {column} SIMILAR TO '[0-9]+[.][0-9]*[1-9]0+'"
+            odd.append(f"({ends})")
         gaps = [f"{column} IS NULL", *(f"{column} = {literal(word)}" for word in self.words)]
         return (
             f"coalesce(CASE WHEN NOT ({' OR '.join(odd)}) THEN TRY_CAST({column} AS DOUBLE) END, "

@@ -1,7 +1,7 @@
 """Opens a table's file, whatever its kind, and gives its columns by name."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from io import BufferedReader
 from pathlib import Path
@@ -11,9 +11,6 @@ import duckdb
 import pyarrow as pa
 
 from axonal.data.columns.levels import folded
-from axonal.data.columns.profile import Profile, sounds_like_date
-from axonal.data.columns.spelling import CellError
-from axonal.data.containers import as_column
 from axonal.data.files import parquet, spreadsheets
 from axonal.data.files.database import Database
 from axonal.data.files.decoding import copy_text
@@ -23,6 +20,8 @@ from axonal.data.files.scratch import scratch_folder
 from axonal.data.files.source import FETCHED_CELLS, Slice, Source
 from axonal.data.files.text import TextFile
 from axonal.data.options import ReadOptions, find_column
+from axonal.data.schema.reading import CellError
+from axonal.data.schema.schema import FileHints
 from axonal.data.table import Table
 from axonal.store.atomic import PathLike
 
@@ -61,6 +60,10 @@ def open_table(
             if file and error.column in file.names:
                 position = file.names.index(error.column)
                 error.place = file.source.locate(position, error.cell) or error.place
+            raise
+        except (RuntimeError, duckdb.InterruptException) as error:
+            if "interrupted" in str(error).lower():  # DuckDB's answer to Ctrl-C.
+                raise KeyboardInterrupt from None
             raise
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
@@ -119,18 +122,13 @@ class TableFile:
     def __init__(self, path: str, source: Source, database: Database) -> None:
         self.path, self.source, self.database = path, source, database
         self.names = _distinct(source.names or [""] * source.width, numbered=not source.names)
-        self.profiles: Mapping[str, Profile] = {}
-        """Of the text behind the columns that come as numbers."""
 
     @property
-    def usual_decimal(self) -> str | None:
-        """The decimal mark to assume. In a file that commas do not separate, none is safe."""
-        return "." if self.source.separator in (",", "") else None
-
-    @property
-    def categorical(self) -> list[str]:
-        """The columns that the file marks as categories."""
-        return [self.names[position] for position in self.source.categorical]
+    def hints(self) -> FileHints:
+        """Once it is loaded. In a file that commas do not separate, no decimal mark is usual."""
+        source = self.source
+        words = {self.names[position]: each for position, each in source.gap_words.items()}
+        return FileHints("." if source.separator in (",", "") else None, source.has_point, words)
 
     def find(self, wanted: str, by_position: bool = True) -> str:
         """Spaces and letter case do not count. A number that is no name is a position, from 1."""
@@ -139,13 +137,9 @@ class TableFile:
     def load(self, names: Sequence[str], verbatim: Collection[str] = ()) -> None:
         """Text in the `verbatim` columns is sure to come as it is written."""
         positions = self._positions(names)
-        examples = self.source.load(
-            list(positions.values()),
-            {n for name, n in positions.items() if name in verbatim or sounds_like_date(name)},
+        self.source.load(
+            list(positions.values()), {positions[n] for n in positions if n in verbatim}
         )
-        distinct = {tuple(cells) for cells in examples.values()}
-        profiles = {cells: Profile.of("", as_column(cells)) for cells in distinct}
-        self.profiles = {self.names[n]: profiles[tuple(cells)] for n, cells in examples.items()}
         if not self.source.rows:
             raise ValueError(f"{self.path} has no rows of data.")
 

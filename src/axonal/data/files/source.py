@@ -3,13 +3,11 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
-from axonal.data.columns.levels import items
+from axonal.data.columns.levels import items, mapped
 from axonal.data.containers import from_arrow
 from axonal.data.files.database import Database, literal, path_literal
 from axonal.data.table import Table
@@ -40,15 +38,18 @@ class Source(ABC):
     separator = ""
     needs_sharing = False
     """Whether other machines can read its slices only after `share`."""
-    categorical: Collection[int] = ()
-    """The columns that the file marks as categories."""
+    has_point = False
+    """Whether some column that comes as numbers had a decimal point."""
+    gap_words: Mapping[int, list[str]] = {}
+    """For those columns, the words that stood for a missing value."""
 
-    def load(self, columns: Sequence[int], verbatim: Collection[int]) -> Mapping[int, list[str]]:
-        """Makes these columns ready. Plain numbers in any but the `verbatim` may come converted.
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on the rows that were left out."""
+        return ["Left out the row of units under the header."] if self.has_units_row else []
 
-        The result has, for each column that does, the cells by which to judge its notation.
-        """
-        return {}
+    def load(self, columns: Sequence[int], verbatim: Collection[int]) -> None:  # noqa: B027
+        """Makes these columns ready. Plain numbers in any but the `verbatim` may come converted."""
 
     @abstractmethod
     def slice(self, columns: Mapping[str, int], start: int, end: int, keep_empty: bool) -> Slice:
@@ -80,6 +81,8 @@ class Query:
     most_rows: int
     database: Database | None
     json_columns: Collection[str] = ()
+    categorical: frozenset[str] = frozenset()
+    zones: Mapping[str, str] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Query, tuple(vars(replace(self, database=None)).values())
@@ -99,14 +102,13 @@ class Query:
                 fetched = cursor.sql(f"SELECT {selected or 0} {self.rows}").arrow().read_all()
                 columns |= dict(zip(group, map(from_arrow, fetched.columns), strict=False))
                 rows = len(fetched)
-        return Table(columns | {n: _from_json(columns[n]) for n in self.json_columns}, rows)
+        columns |= {name: mapped(_from_json, columns[name]) for name in self.json_columns}
+        return Table(columns, rows, categorical=self.categorical, zones=self.zones)
 
 
-def _from_json(cells: Array) -> Array:
-    """Parses cells of JSON text. Objects and lists stay text."""
-    listed = cells.tolist()
-    values = {c: c if c is None or c[0] in "[{" else json.loads(c) for c in set(listed)}
-    return np.fromiter(map(values.__getitem__, listed), object, len(listed))
+def _from_json(cell: object) -> object:
+    """Objects and lists stay text."""
+    return json.loads(cell) if isinstance(cell, str) and cell[0] not in "[{" else cell
 
 
 class LoadedSource(Source):

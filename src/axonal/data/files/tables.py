@@ -1,7 +1,7 @@
 """A file's rows for training, for a trained model, and for `read_table`."""
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -9,25 +9,28 @@ from typing import Any
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.interpreter import Request, interpret
-from axonal.data.columns.levels import folded, level_of
+from axonal.data.columns.levels import folded, level_of, mapped, spelt
 from axonal.data.columns.photos import beside_file
-from axonal.data.columns.profile import Profile
 from axonal.data.columns.specification import Quantity
-from axonal.data.columns.spelling import MISSING, Spelling
 from axonal.data.dataset import Dataset
 from axonal.data.files.header import Expected
 from axonal.data.files.reading import TableFile, open_table
 from axonal.data.options import ReadOptions
 from axonal.data.origin import Origin
-from axonal.data.preparing import Opened, no_targets, prepare
+from axonal.data.preparing import Opened, no_targets, prepare, read_targets
 from axonal.data.rows import Rows
-from axonal.data.table import Table
+from axonal.data.schema.field import MISSING, NO_NUMBER, Field
+from axonal.data.schema.reading import Word
+from axonal.data.schema.schema import Schema
+from axonal.data.schema.tally import Tally
+from axonal.data.table import Table, as_numbers
+from axonal.data.totals import without_summaries
 from axonal.engine.buffers import Array
 from axonal.store.atomic import PathLike
 
 # At prediction, more of the file than this waits on disk.
 _CELL_MEGABYTES = 256
+_JUDGED_CELLS = 5000
 
 
 def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
@@ -38,33 +41,46 @@ def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
     path : str or path
         CSV, TSV or JSON Lines, gzipped or not; Parquet; or a spreadsheet.
     **options
-        `encoding`, `separator`, `header_row`, `skip_footer`, `decimal`, `date_order`, `sheet` and
-        `missing`, as on the command line.
+        `encoding`, `separator`, `header_row`, `skip_footer`, `decimal`, `date_order`, `sheet`,
+        `missing` and `column_types`, as on the command line.
 
     Returns
     -------
     dict of ndarray
-        Each column by its name: numbers, datetime64, or objects. Empty rows are left out,
-        and so is a last row of totals. Each reinterpretation gets a warning.
+        Each column by its name: numbers, datetime64, or objects, as where words stand among
+        numbers. Empty rows are left out, and so is a last row of totals. Each reinterpretation
+        gets a warning.
     """
     from joblib import cpu_count
 
     reading = ReadOptions(**options)
     with open_table(path, reading, threads=cpu_count()) as file:
-        file.load(file.names)
+        types = {file.find(str(name)): kind for name, kind in reading.column_types.items()}
+        file.load(file.names, [name for name, kind in types.items() if kind != "number"])
         found: Dataset[Any] = Dataset(None, Rows(file.read(file.names), {}))
-        dataset, _, notes, *_ = prepare(found, reading, file=file)
-    for note in notes:
+        opened = prepare(found, replace(reading, column_types=types), file=file)
+    for note in opened.notes:
         warnings.warn(note, stacklevel=2)
-    return {name: _trimmed(cells) for name, cells in dataset.whole().table.columns.items()}
+    table = opened.dataset.whole().table
+    kept = [name for name in table.columns if types.get(name) != "ignore"]
+    return {name: _shown(table.fields[name], table.columns[name]) for name in kept}
 
 
-def _trimmed(cells: Array) -> Array:
-    listed = cells.tolist() if cells.dtype == object else []
-    changed = {
-        c: c.strip() or None for c in set(listed) if isinstance(c, str) and c != (c.strip() or None)
-    }
-    return np.fromiter(map(changed.get, listed, listed), object, len(listed)) if changed else cells
+def _shown(field: Field, values: Array) -> Array:
+    """Text is trimmed. Words stay among numbers, unless each only says that there is none."""
+    if values.dtype != object:
+        return values
+    cells = set(values.tolist())
+    words = {level_of(cell) for cell in cells if isinstance(cell, Word)}
+    if words and field.type == "date":
+        times = np.nan_to_num(as_numbers(values) * 1e6, nan=-(2.0**63)).astype("datetime64[us]")
+        is_word = [isinstance(cell, Word) for cell in values]
+        values = times if words <= NO_NUMBER else np.where(is_word, values, times.astype(object))
+    if words and words <= NO_NUMBER:
+        return values if field.type == "date" else as_numbers(values)
+    if not words and all(cell and cell == cell.strip() for cell in cells if isinstance(cell, str)):
+        return values
+    return mapped(lambda c: spelt(c) or None if isinstance(c, str | Word) else c, values)
 
 
 class ModelInput:
@@ -94,14 +110,6 @@ class ModelInput:
         for name in self._encoding.needed.keys() - set(file.names):
             file.find(name, by_position=False)
 
-    def trained(self, spelling: Spelling) -> Spelling:
-        """Training's spelling, without its decimal mark if this file has another separator.
-
-        The program that chose another separator may have chosen another decimal mark too.
-        """
-        is_alike = self.file.source.separator in (self._origin.separator, "")
-        return spelling if is_alike else replace(spelling, decimal=None)
-
     def load(self, others: Sequence[str] = (), verbatim: Collection[str] = ()) -> None:
         """Loads the model's columns, and these `others`."""
         needed = self._encoding.needed
@@ -110,19 +118,18 @@ class ModelInput:
         ]
         self.file.load([*needed, *others], {*levels, *verbatim})
 
-    def spellings(self) -> dict[str, Spelling]:
-        """How this file spells each quantity. A bad cell is an error now, before any output."""
-        file, columns = self.file, self._encoding.quantities
-        profiles = {name: [profile] for name, profile in file.profiles.items()}
-        names = [column.name for column in columns if column.name not in profiles]
-        for piece, _ in file.slices(names, keep_empty=False) if names else ():
-            for name, cells in piece.read().columns.items():
-                profiles[name] = [Profile.merge([*profiles.get(name, ()), Profile.of(name, cells)])]
-        requests = [
-            Request(c.name, profiles[c.name][0], trained=self.trained(c.spelling)) for c in columns
-        ]
-        findings = interpret(requests, self._options, file.usual_decimal)
-        return {c.name: finding.spelling for c, finding in zip(columns, findings, strict=True)}
+    def _adapted(self, fields: Mapping[str, Field], pieces: Iterable[Table]) -> Schema:
+        """Training's fields for this file. A bad cell is an error now, before any output."""
+        if self.file.source.separator not in (self._origin.separator, ""):
+            # The program that chose another separator may have chosen another decimal mark too.
+            fields = {name: replace(field, decimal=None) for name, field in fields.items()}
+        tallies: dict[str, list[Tally]] = {}
+        for piece in pieces:
+            for name, cells in piece.columns.items():
+                if name in fields and fields[name].is_quantity:
+                    tallies.setdefault(name, []).append(Tally.of(cells).thinned(_JUDGED_CELLS))
+        merged = {name: Tally.merge(parts) for name, parts in tallies.items()}
+        return Schema(fields).adapted(merged, self._options, self.file.hints)
 
     def batches(self, copied: Sequence[str] = ()) -> Iterator[tuple[Table, Table]]:
         """Yields each batch as values and as raw cells, which include the `copied` columns.
@@ -130,19 +137,19 @@ class ModelInput:
         Empty rows are kept, so that the predictions line up with the file.
         """
         self.load(copied, copied)
-        names, spellings = (
-            list({**self._encoding.needed, **dict.fromkeys(copied)}),
-            self.spellings(),
-        )
-        for piece, _ in self.file.slices(names, keep_empty=True):
+        file, encoding = self.file, self._encoding
+        texts = [c.name for c in encoding.quantities if c.name not in file.hints.gap_words]
+        pieces = (piece.read() for piece, _ in file.slices(texts, keep_empty=False) if texts)
+        schema = self._adapted(encoding.schema.fields, pieces)
+        for piece, _ in file.slices(list({**encoding.needed, **dict.fromkeys(copied)}), True):
             cells = piece.read()
-            yield self.read(cells, spellings), cells
+            yield self._read(schema, cells), cells
 
     def with_amounts(self, names: Sequence[str]) -> "ModelInput":
         """The same input, which also reads these columns, such as the exposure, as numbers."""
         columns, needed = self._encoding.columns, self._encoding.needed
         added = [
-            Quantity(name, Spelling("number"), None, {}, False, -np.inf, np.inf)
+            Quantity(name, Field("number"), None, {}, False, -np.inf, np.inf)
             for name in names
             if name not in needed
         ]
@@ -160,22 +167,24 @@ class ModelInput:
         self.load([*targets, *others], targets if classes else ())
         table = self.file.read([*self._encoding.needed, *targets, *others])
         rows = Rows(table, {name: table.columns.pop(name) for name in targets})
-        trained = dict(zip(targets, map(self.trained, self._origin.targets.values()), strict=False))
-        missing, task = {word for each in trained.values() for word in each.missing}, "regression"
-        if classes:
-            task = "labels" if any(isinstance(name, str) for name in classes) else "classification"
-            missing, trained = missing | (MISSING - set(map(level_of, classes))), {}
-        options = replace(self._options, missing=[*self._options.missing, *sorted(missing)])
-        dataset: Dataset[Any] = Dataset(None, rows)
-        opened = prepare(dataset, options, task, True, self.file, trained)
-        if (rows := opened.dataset.whole()) is None:
+        dataset, notes, left_out = without_summaries(Dataset(None, rows), self._options, False)
+        if (rows := dataset.map(Rows.labelled).whole()) is None:
             raise no_targets(targets)
-        rows = rows._replace(table=self.read(rows.table, self.spellings()))
-        return opened._replace(dataset=replace(dataset, content=rows))
+        trained = [*self._origin.targets.values()] or [Field("number")] * len(targets)
+        fields = dict(zip(targets, trained, strict=True))
+        for name, field in fields.items() if classes else ():
+            missing = MISSING.difference(map(level_of, classes)).union(field.missing)
+            fields[name] = Field(missing=tuple(sorted(missing)), classes=tuple(classes))
+        schema = self._adapted(fields, [Table(rows.targets, rows.table.rows)])
+        if not (rows := read_targets(schema, False, rows).labelled()).table.rows:
+            raise no_targets(targets)
+        values = self._read(self._adapted(self._encoding.schema.fields, [rows.table]), rows.table)
+        dataset = Dataset(None, rows._replace(table=values))
+        opened = Opened(dataset, Origin([], fields), notes, table.rows - left_out, True)
+        return opened.of_file(self.file)
 
-    def read(self, cells: Table, spellings: Mapping[str, Spelling]) -> Table:
-        """Some of its rows as values."""
-        values = self._encoding.read_named(cells, self._options, spellings)
+    def _read(self, schema: Schema, cells: Table) -> Table:
+        values = self._encoding.read_with(schema, cells)
         return beside_file(self.file.path, self._encoding.photos, values)
 
 

@@ -153,7 +153,7 @@ class TextFile(LoadedSource):
                 )
         return None
 
-    def load(self, columns: Sequence[int], verbatim: Collection[int]) -> Mapping[int, list[str]]:
+    def load(self, columns: Sequence[int], verbatim: Collection[int]) -> None:
         """Plain numbers come converted. It reads twice if a late cell proves not to be plain."""
         glances = list(zip(*self._glance, strict=True))
         plain = {
@@ -176,7 +176,9 @@ class TextFile(LoadedSource):
                 n for n, size in zip(plain, largest, strict=True) if (size or 0) < LONG_INTEGER
             ]
             if len(sound) == len(plain):
-                return {n: column.examples for n, column in plain.items()}
+                self.has_point = any(column.has_point for column in plain.values())
+                self.gap_words = {n: column.words for n, column in plain.items()}
+                return
             plain = {n: plain[n] for n in sound}
 
     def _fill_cells(self, file: Path, columns: Mapping[int, str]) -> None:

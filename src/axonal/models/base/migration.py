@@ -5,15 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.interpreter import Request, Role, interpret
-from axonal.data.columns.profile import Profile
 from axonal.data.columns.specification import Category, Quantity
-from axonal.data.columns.spelling import Spelling
-from axonal.data.options import ReadOptions
 from axonal.data.origin import Origin
+from axonal.data.schema.field import Field
+from axonal.models.base import old_columns
 from axonal.models.base.estimator import Estimator
 
 _Fields: TypeAlias = dict[str, Any]
@@ -48,15 +44,10 @@ def built(saved_class: Callable[[str], type], kind: Any, fields: _Fields) -> obj
 
     `saved_class` finds a class by name.
     """
-    if kind is Quantity and "is_time" in fields:
-        is_time = fields.pop("is_time")
-        # In version 1, 12% was read as 12, and two-digit years stood for 1969 to 2068.
-        fields["spelling"] = (
-            Spelling("time", first_year=1969) if is_time else Spelling("number", percent=0)
-        )
-    elif kind is Category and "spelling" not in fields:
-        levels = Profile.of("", np.array(fields["levels"] + fields["rare"], object))
-        fields["spelling"] = interpret([Request("", levels, Role.CODES)], ReadOptions())[0].spelling
+    if kind is old_columns.Spelling:
+        return old_columns.field_of_spelling(**fields)
+    if kind in (Quantity, Category) and "field" not in fields:
+        return old_columns.quantity(fields) if kind is Quantity else old_columns.category(fields)
     if not issubclass(kind, Estimator):
         return kind(**fields)
     # Parameters that have been added since then take their defaults.
@@ -78,14 +69,14 @@ def _tabular(saved_class: Callable[[str], type], model: Any, fields: _Fields) ->
         return model.adopt(encoding, ensembles)
     order = origin["spelling"].date_order
     columns = [
-        replace(c, spelling=replace(c.spelling, date_order=order)) if isinstance(c, Quantity) else c
+        replace(c, field=replace(c.field, date_order=order)) if isinstance(c, Quantity) else c
         for c in encoding.columns
     ]
     model.adopt(Encoding(columns, encoding.named), ensembles)
-    spelling = Spelling() if "classes_" in fields else Spelling("number", percent=0)
+    field = Field() if "classes_" in fields else Field("number", percent=0)
     is_numbered = origin["names"] == [str(n) for n in range(1, len(origin["names"]) + 1)]
     model.origin_ = Origin(
-        origin["names"], dict.fromkeys(origin["targets"], spelling), "", not is_numbered
+        origin["names"], dict.fromkeys(origin["targets"], field), "", not is_numbered
     )
     return model
 

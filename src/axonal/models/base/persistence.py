@@ -18,12 +18,15 @@ from axonal.store.file import read_file, write_file
 
 # The names of these classes, and of their fields, are part of the file format.
 _CLASSES = {
-    "data.columns.specification": ("Category", "Ignored", "Quantity", "Scale", "Text"),
+    "data.columns.specification": (
+        *("Category", "Ignored", "NumberLevels", "Quantity", "Scale", "Text"),
+    ),
     "data.columns.derived": ("Combination", "LevelStatistics"),
     "data.columns.ngrams": ("NGrams",),
     "data.columns.text": ("TextLayer",),
     "data.columns.encoding": ("Encoding",),
-    "data.columns.spelling": ("Spelling",),
+    "data.schema.field": ("Field",),
+    "models.base.old_columns": ("Spelling",),
     "data.origin": ("Origin",),
     "formulas.updates": ("Adam", "SGD"),
     "models.linear.adaline": ("Adaline",),

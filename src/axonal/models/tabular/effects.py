@@ -38,7 +38,7 @@ def feature_importances(model: Any) -> Array:
     needed, random = model.encoding_.needed, np.random.default_rng(0)
     rows = min(_MOST_DRAWN, max(_FEWEST_DRAWN, _DRAWN_CELLS // len(needed) ** 2))
     columns = {name: random.permutation(_drawn(c, rows, random)) for name, c in needed.items()}
-    table = Table(columns, rows, spellings={})
+    table = Table(columns, rows, fields={})
     model = _with_telling_texts(model, table)
     before = predictions(model, table)
     # Targets may have any units, whereas probabilities compare as they are.
@@ -107,7 +107,7 @@ def effect(model: Any, table: Table, name: str) -> Effect:
     column, cells = model.encoding_.needed.get(name), table.columns.get(name, np.empty(0))
     if isinstance(column, Category):
         values = np.array(column.levels[:_EFFECT_LEVELS], object)
-    elif isinstance(column, Quantity) and not np.isnan(cells).all():
+    elif isinstance(column, Quantity) and not np.isnan(cells := column.numbers(cells)).all():
         shares = np.linspace(0.01, 0.99, _EFFECT_POINTS)
         values = np.unique(np.nanquantile(cells, shares, method="nearest"))
         if len(values) == 1:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from axonal.data.columns.levels import as_texts
+from axonal.data.columns.levels import as_texts, mapped
 from axonal.data.columns.specification import Category, Column, Quantity
-from axonal.data.table import Table, as_objects, missing_cells
+from axonal.data.table import Table, as_numbers, as_objects, missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.tabular.inputs import TableLike, is_lazy
 from axonal.models.tabular.shapley import Design, design
@@ -77,9 +77,7 @@ def read_rows(model: "TabularModel", X: TableLike) -> Table:
 
     def keep(table: Table) -> Array:
         columns = {
-            name: (column.numbers if isinstance(column, Quantity) else as_objects)(
-                table.columns[name]
-            )
+            name: _values(column, table.columns[name])
             for name, column in model.encoding_.needed.items()
         }
         tables.append(table._replace(columns=columns))
@@ -87,6 +85,12 @@ def read_rows(model: "TabularModel", X: TableLike) -> Table:
 
     model._by_rows(keep, X.compute() if is_lazy(X) else X, tuple)
     return Table.join(tables)
+
+
+def _values(column: Column, cells: Array) -> Array:
+    """Numbers as float64, unless words stand among them."""
+    is_plain = isinstance(column, Quantity) and cells.dtype != object
+    return as_numbers(cells) if is_plain else as_objects(cells)
 
 
 def explained_outputs(model: Any, table: Table) -> Array:
@@ -110,9 +114,13 @@ def shown_cells(column: Column, cells: Array) -> Array:
     """Numbers as they are, and all else as text, in which a gap is empty."""
     if isinstance(column, Quantity):
         if not column.is_time:
-            return cells
-        cells = (cells * 1e6).astype("datetime64[us]")
+            return mapped(_plain, cells) if cells.dtype == object else cells
+        cells = (as_numbers(cells) * 1e6).astype("datetime64[us]")
     return np.array([text or "" for text in as_texts(cells)], object)
+
+
+def _plain(cell: object) -> object:
+    return cell if isinstance(cell, float | int) else str(cell)
 
 
 def explain_table(model: Any, table: Table) -> Explanation:

@@ -11,10 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.levels import items
-from axonal.data.columns.specification import Category, Column, Ignored, Quantity, Text
+from axonal.data.columns.specification import (
+    Category,
+    Column,
+    Ignored,
+    NumberLevels,
+    Quantity,
+    Text,
+)
 from axonal.data.columns.survey import Survey
-from axonal.data.columns.text import has_words
 from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
@@ -26,7 +31,6 @@ from axonal.models.tabular.level_statistics import (
     FittedStatistics,
     are_codes,
     learn_statistics,
-    repeated_codes,
 )
 from axonal.models.tabular.out_of_fold import TrainingEncoding, row_keys
 from axonal.models.tabular.text_features import learn_text
@@ -34,8 +38,6 @@ from axonal.models.tabular.text_features import learn_text
 _MOST_ROWS = 500_000
 # A category is sparse with more levels than this, and fewer rows for each than that.
 _MANY_LEVELS, _ROWS_PER_VECTOR = 256, 30
-# A category with this many levels is read as text too, if so many rows show it to have words.
-_FEWEST_TEXTS, _TEXT_ROWS = 16, 2000
 # More number columns than this are measurements, such as pixels.
 _CODE_COLUMNS, _CODE_ROWS = 100, 30_000
 
@@ -83,7 +85,6 @@ def _learn(
     counted = np.arange(table.rows) if rows.weights is None else np.flatnonzero(rows.weights)
     seen = random.permutation(counted)[:_MOST_ROWS]
     evidence = Evidence.of(rows, seen, settings.is_class, random)
-    declared = _declared(settings.text, list(table.columns))
     photos = settings.photos or {}
     if absent := [name for name in photos if name not in table.columns]:
         raise ValueError(f"image_features has {absent[0]!r}, which is no name of a column.")
@@ -91,13 +92,14 @@ def _learn(
         return replace(plain, columns=list(map(_without_text, plain.columns))), seen, []
     sample, columns, unseen = _Sample(table, seen, evidence, whole), [], []
     for column in plain.columns:
-        is_declared = column.name in declared
+        has_text = not isinstance(column, Ignored) and column.field.has_text
+        is_declared = not isinstance(column, Ignored) and column.field.is_declared
         if column.name in photos:
             cells, source = sample.cells(column), photos[column.name]
             layer, outputs = learn_photos(column.name, cells, evidence, source)
             column = Text(column.name, layer)
             unseen.append(outputs)
-        elif not (is_declared or (settings.text is None and _may_be_text(column, sample))):
+        elif not (has_text and (is_declared or settings.text is None)):
             column = _without_text(column)
         elif fitted := learn_text(sample.cells(column), evidence, is_declared):
             own = column if isinstance(column, Category) else Text(column.name)
@@ -129,35 +131,14 @@ class _Sample(NamedTuple):
         return self.table.columns[column.name][self.seen[:most]]
 
 
-def _declared(given: Sequence[object] | None, names: list[str]) -> set[str]:
-    found = set()
-    for each in () if given is None else given:
-        if str(each) in names:
-            found.add(str(each))
-        elif isinstance(each, int | np.integer) and each is not True and 0 <= each < len(names):
-            found.add(names[each])
-        else:
-            raise ValueError(
-                f"text_features has {each!r}, which is no name or position of a column."
-            )
-    return found
-
-
 def _without_text(column: Column) -> Column:
     return Ignored(column.name, "identifier") if isinstance(column, Text) else column
-
-
-def _may_be_text(column: Column, sample: _Sample) -> bool:
-    if isinstance(column, Category) and column.spelling.kind == "text":
-        is_long = column.level_count >= _FEWEST_TEXTS
-        return is_long and has_words(dict.fromkeys(items(sample.cells(column, _TEXT_ROWS))))
-    return isinstance(column, Text)
 
 
 def _is_measure(column: Quantity) -> bool:
     """Whether it is a number with several values, and no date or code."""
     has_values = column.scale is not None and not column.scale.is_binary
-    return has_values and not column.is_time and column.levels is None
+    return has_values and not column.is_time and not column.field.has_codes
 
 
 def _with_statistics(
@@ -167,31 +148,39 @@ def _with_statistics(
 
     A member that could tell the level would read a row's own target from what its fold lacks.
     """
-    coded: dict[str, Category | Quantity] = {
+    coded = {
         c.name: replace(c, has_vectors=False)
-        for c in columns
-        if isinstance(c, Category) and len(c.levels) >= FEWEST_LEVELS and not c.text
+        for c in Encoding(columns, True).categories
+        if len(c.levels) >= FEWEST_LEVELS and not c.text and c.name not in spared
         # The vectors learn from all rows, and the statistics only from the sample.
         if len(sample.seen) >= sample.whole / 2
     }
     sparse = {name for name, c in coded.items() if _is_sparse(c, sample.whole)}
     measures = [c for c in columns if isinstance(c, Quantity) and _is_measure(c)]
     targets = standardized(sample.evidence.take(slice(_CODE_ROWS)).strongest().targets)
+    found_codes = []
     for column in measures if len(measures) <= _CODE_COLUMNS else ():
         numbers = column.numbers(sample.cells(column, _CODE_ROWS))
-        if column.name not in spared and are_codes(numbers, targets):
-            levels = repeated_codes(column.numbers(sample.cells(column)))
-            coded[column.name] = replace(column, levels=levels)
-    found_codes = [name for name, column in coded.items() if isinstance(column, Quantity)]
+        is_free = column.name not in spared and not column.field.is_declared
+        is_coded = is_free and are_codes(numbers, targets)
+        if is_coded and (levels := column.with_codes(sample.cells(column)).category):
+            coded[column.name] = replace(levels, has_vectors=False)
+            found_codes.append(column.name)
     if not (found_codes or (sparse and len(coded) > 1)):
         return columns, []
     codes = {name: column.codes(sample.cells(column)) for name, column in coded.items()}
     found = learn_statistics(codes, sparse, found_codes, sample.evidence)
     used = {name for each in found for name in each.statistics.names}
-    return [coded[c.name] if c.name in used else c for c in columns], found
+    return [_with_levels(c, coded[c.name]) if c.name in used else c for c in columns], found
 
 
-def _is_sparse(column: Category | Quantity, rows: int) -> bool:
+def _with_levels(column: Column, levels: Category) -> Column:
+    if isinstance(column, Quantity) and isinstance(levels, NumberLevels):
+        return replace(column, field=levels.field, category=levels)
+    return levels
+
+
+def _is_sparse(column: Category, rows: int) -> bool:
     """Whether its levels have too few rows to learn a vector each, which takes more than a mean."""
-    levels = 0 if column.levels is None else len(column.levels)
+    levels = len(column.levels)
     return levels > max(_MANY_LEVELS, rows / _ROWS_PER_VECTOR)

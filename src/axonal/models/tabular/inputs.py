@@ -18,6 +18,7 @@ from axonal.data.table import as_numbers
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import CountOrZero, Positive
 from axonal.models.tabular.exposure import per_exposure
+from axonal.models.tabular.monotone import named_signs
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers
 
@@ -132,12 +133,21 @@ class ReadingParameters:
                 opened.origin, weight=roles.get("weights"), exposure=roles.get("exposure")
             )
             dataset = opened.dataset.map(partial(_with_roles, roles))
+            dataset = dataset.map(partial(_without_levels, getattr(self, "monotonic_cst", None)))
             yield opened._replace(dataset=dataset, origin=origin)
 
 
 def is_lazy(X: TableLike) -> bool:
     """Whether results for it are computed only when they are asked for."""
     return is_dask_dataframe(X)
+
+
+def _without_levels(constraints: Any, rows: Rows) -> Rows:
+    """A level of its own would free a number from its column's monotone constraint."""
+    fields = dict(rows.table.fields or {})
+    for name in named_signs(constraints, list(rows.table.columns)):
+        fields[name] = replace(fields[name], far=(), has_codes=False)
+    return rows._replace(table=rows.table._replace(fields=fields))
 
 
 def _with_roles(roles: Mapping[str, str], rows: Rows) -> Rows:

@@ -38,12 +38,6 @@ class FittedStatistics(NamedTuple):
     values: Array
 
 
-def repeated_codes(numbers: Array) -> Array:
-    """The whole numbers that stand in two or more rows, sorted."""
-    levels, counts = np.unique(numbers[_is_whole(numbers)], return_counts=True)
-    return levels[counts > 1]
-
-
 def _is_whole(numbers: Array) -> Array:
     return (np.floor(numbers) == numbers) & (np.abs(numbers) < LONG_INTEGER / 2)
 

@@ -35,8 +35,9 @@ class _Screen:
     def __init__(self, encoding: Encoding) -> None:
         # A value is far if it lies outside the range by more than the range's own width.
         self._bounds = [(c, 2 * c.low - c.high, 2 * c.high - c.low) for c in encoding.quantities]
-        names = [c.name for c in encoding.all_categories]
-        names += [c.name for c in encoding.quantities if c.levels is not None]
+        names = [
+            c.name for c in encoding.all_categories if c.field.has_codes or not c.field.is_quantity
+        ]
         self.familiar = {name: set[object]() for name in names}
         """The cells, as they were written, that have turned out to be known levels."""
 

@@ -42,8 +42,8 @@ def _with_superscripts(text: str) -> str:
     return _POWER.sub(lambda unit: unit[0].translate(_SUPERSCRIPTS), text)
 
 
-def by_pattern(cells: list[str], most: float = np.inf) -> list[Group] | None:
-    """The cells in groups, or None if they have more than `most` patterns."""
+def by_pattern(cells: list[str]) -> list[Group]:
+    """The cells in groups."""
     if not cells:
         return []
     text = "\0".join(cells)
@@ -54,10 +54,8 @@ def by_pattern(cells: list[str], most: float = np.inf) -> list[Group] | None:
     encoded = text.encode(errors="surrogatepass")
     patterns = encoded.translate(_ZEROS).split(b"\0")
     numbers = {pattern: number for number, pattern in enumerate(dict.fromkeys(patterns))}
-    if len(numbers) > most:
-        return None
     if any(map(_MAY_HAVE_POWER.search, numbers)) and _POWER.search(text):
-        return by_pattern(_with_superscripts(text).split("\0"), most)
+        return by_pattern(_with_superscripts(text).split("\0"))
     owners = np.fromiter(map(numbers.__getitem__, patterns), np.min_scalar_type(len(numbers)))
     lengths = np.fromiter(map(len, numbers), np.int64)[owners] + 1
     starts, characters = lengths.cumsum() - lengths, np.frombuffer(encoded, np.uint8)

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.patterns import LONGEST_PATTERN, digit_span, tidy, whole_numbers
+from axonal.data.schema.field import Field
+from axonal.data.schema.patterns import LONGEST_PATTERN, digit_span, tidy, whole_numbers
 from axonal.engine.buffers import Array
 
 CLOCK = "h:mm"
 """The unit of durations and times of day, which are read as seconds."""
+MINUTES = "m:ss"
+"""The same, in a column where 58:27 is under an hour."""
 
 _SIGNS = "$€£¥₹₩₽₺₪₫฿₦₱₴"
 _CODES = (
@@ -69,6 +72,11 @@ def is_currency(unit: str) -> bool:
     return bool(re.fullmatch(_CURRENCY, unit))
 
 
+def is_sign(unit: str) -> bool:
+    """Whether it is one of the signs, such as $, with which a spreadsheet shows money."""
+    return is_currency(unit) and unit[-1] in _SIGNS
+
+
 class Numeral(NamedTuple):
     """A way to write a number, with the places of its digits."""
 
@@ -86,9 +94,9 @@ class Numeral(NamedTuple):
         """Whether it has neither decimals nor an exponent."""
         return not (self.decimals or self.exponent.stop or self.unit == "%")
 
-    def values(self, digits: Array, percent: int) -> Array:
-        """NaN where the digits do not fit. `percent` is the power of ten of a percent sign."""
-        power = percent * (self.unit == "%") - self.decimals
+    def values(self, digits: Array, field: Field) -> Array:
+        """NaN where the digits do not fit."""
+        power = ((field.percent or 0) if self.unit == "%" else 0) - self.decimals
         mantissa = digits[:, : self.length]
         if self.length <= _EXACT_DIGITS and not self.exponent.stop:
             numbers = self.sign * whole_numbers(mantissa) / 10.0**-power
@@ -113,7 +121,7 @@ class Duration(NamedTuple):
     match: re.Match[str]
     unit: str = CLOCK
 
-    def values(self, digits: Array, percent: int) -> Array:
+    def values(self, digits: Array, field: Field) -> Array:
         """Seconds, or NaN where the digits do not fit."""
         names = ("days", "hours", "minutes", "seconds", "fraction")
         spans = [digit_span(self.match, name) for name in names]
@@ -122,6 +130,8 @@ class Duration(NamedTuple):
         if half := self.match["half"]:
             fits &= hours <= 12
             hours = hours % 12 + 12 * (half == "p")
+        elif field.unit == MINUTES and re.fullmatch("-?0+:00", self.match.string):
+            hours, minutes, seconds = 0 * hours, hours, minutes
         scale, sign = 10.0 ** (spans[-1].stop - spans[-1].start), -1 if self.match["sign"] else 1
         clock = (3600 * hours + 60 * minutes + seconds) * scale + fraction
         # In "-1 days +23:00:00", only the days are negative.
@@ -135,7 +145,7 @@ class Constant(NamedTuple):
     value: float
     unit: str = ""
 
-    def values(self, digits: Array, percent: int) -> Array:
+    def values(self, digits: Array, field: Field) -> Array:
         """The value, once for each cell."""
         return np.full(len(digits), self.value)
 

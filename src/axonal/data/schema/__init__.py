@@ -1,0 +1,1 @@
+"""How each column is read, and which views of it the model gets."""

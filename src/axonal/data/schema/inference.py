@@ -1,0 +1,271 @@
+"""Decides each column's type and views. No choice here may make two different values one."""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from axonal.data.columns.levels import level_of, listed, spelt
+from axonal.data.schema import dates
+from axonal.data.schema.categories import category_field, merged_spellings
+from axonal.data.schema.field import MISSING, NO_NUMBER, Field, Role
+from axonal.data.schema.notation import (
+    DATE,
+    LIST,
+    Conventions,
+    Readings,
+    as_dates,
+    as_measures,
+    filled_cells,
+    looks,
+    short_years,
+)
+from axonal.data.schema.numerals import is_currency
+from axonal.data.schema.reading import BOUND, CellError, in_any_notation, parse
+from axonal.data.schema.tally import Tally
+from axonal.data.table import has_long_integers
+from axonal.engine.buffers import Array
+
+# Up to this many different values may well be the levels of a category.
+_FEW_VALUES = 12
+_MOST_FAR = 3
+_EXCEL_DAYS = 10_000, 60_000  # From 1927 to 2064.
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:^(index|idx|row|row[ _]?(names?|num|number|id)|unnamed: 0(\.\d+)?|)$"
+    r"|(^|[\W_])(id|uuid|key)$)|[a-z0-9]I[dD]$"
+)
+_DATE_NAME = re.compile(
+    r"(?<![^\W_])(?i:(?<!to.)(date|datetime|datum|fecha|timestamp|dob|birthday))(?![a-z])"
+    r"|(?<!To)(?<=[a-z])Date|(?i:_at$|^(last.?)?(born|sign.?up|created|updated|joined|hired|day)"
+    r"(.?at|.?on)?$)"
+)
+# As in the version 3.8.10, or the mixture 20-10-10.
+_UNPADDED_DATE = re.compile(r"[1-9]\d?[-.][1-9]\d?[-.]\d\d?")
+_LEADING_ZERO = re.compile(r"""(='|="|'|-)?0\d+"?""")
+# As in the band of ages 50-, or the network 4G.
+_MARKED = re.compile(r"\d+-|\(\d+\)|\d+[^\W\d]")
+
+
+class Column(NamedTuple):
+    """All that is known of a column before its type is decided."""
+
+    name: str
+    tally: Tally
+    base: Field
+    """What the user has declared, and the time zone of typed cells."""
+    role: Role = "input"
+
+
+def sounds_like_identifier(name: str) -> bool:
+    """Whether the name suggests that its numbers are labels."""
+    return bool(_IDENTIFIER_NAME.search(name.strip()))
+
+
+def sounds_like_date(name: str) -> bool:
+    """Whether numbers under this name may be Excel's count of days, or the like."""
+    return bool(_DATE_NAME.search(name))
+
+
+def as_values(column: Column, has_order: bool) -> Readings | None:
+    """The column's readings as numbers or dates, or None if its cells are levels or text."""
+    name, tally, base, role = column
+    if role == "labels" or base.type in ("text", "ignore"):
+        return None
+    cells = filled_cells(tally, base.missing)
+    found, counted = looks(cells.values), replace(base, unit=dates.DAYS)
+    if base.type == "date" or cells.values.dtype.kind == "M":
+        return as_dates(cells, base if found[DATE] else counted)
+    if base.is_quantity or role == "regression":
+        return as_measures(cells, base, found)
+    is_named = role == "input" and not base.is_declared and sounds_like_date(name)
+    if found[DATE] and _are_dates(readings := as_dates(cells, base), is_named or has_order):
+        return readings
+    if found[None] + found[DATE] >= found.total() / 2:
+        return None
+    readings = as_measures(cells, base, found)
+    if not _are_numbers(readings, role):
+        return None
+    if is_named and (as_dates(cells, base).is_read == readings.is_read).all():
+        return as_dates(cells, counted)
+    return readings
+
+
+def _are_dates(readings: Readings, is_expected: bool) -> bool:
+    cells, is_read = readings.cells.values, readings.is_read
+    if is_expected or not all(_UNPADDED_DATE.fullmatch(spelt(cell)) for cell in cells[is_read]):
+        return _are_most(readings)
+    has_others = any(spelt(cell)[:1].isdigit() for cell in cells[~is_read])
+    return bool(is_read.sum() > 2 * _FEW_VALUES and not has_others)
+
+
+def _are_most(readings: Readings) -> bool:
+    """Whether most cells are values. A few levels in several notations are better left levels."""
+    cells, is_read = readings.cells, readings.is_read
+    if is_read.all():
+        return True
+    unread = cells.values[~is_read]
+    foreign = int(in_any_notation(readings.field, unread).sum())
+    codes = sum(bool(re.search(r"\d", spelt(cell))) for cell in unread) - foreign
+    most = 4 * _FEW_VALUES if np.median(cells.counts) > 2 else _FEW_VALUES
+    if foreign and (len(is_read) <= most or codes > foreign):
+        return False
+    return bool(is_read.sum() + foreign > len(is_read) / 2)
+
+
+def _are_numbers(readings: Readings, role: Role) -> bool:
+    cells, unit = readings.cells.values, readings.field.unit
+    if cells.dtype != object:
+        return True
+    if not _are_most(readings):
+        return False
+    texts, is_few = list(map(spelt, cells[readings.is_read])), len(cells) <= _FEW_VALUES
+    is_whole = not (readings.values[readings.field] % 1 > 0).any()
+    if is_whole and any(map(_LEADING_ZERO.fullmatch, texts)):
+        return False
+    if (is_few or not unit) and all(BOUND.fullmatch(t) or _MARKED.fullmatch(t) for t in texts):
+        return False
+    if role == "input":
+        return True
+    if any(text.lower() in ("true", "false") for text in texts):
+        return False
+    is_plain = readings.is_read.all() and not (
+        any(map(BOUND.fullmatch, texts)) or _padded(readings)
+    )
+    if role == "classification":
+        return bool(is_plain and is_whole and not unit)
+    is_amount = readings.field.type == "duration" or unit in ("", "%") or is_currency(unit)
+    return not is_few or bool(is_plain and is_amount)
+
+
+def field_of(
+    column: Column, readings: Readings | None, conventions: Conventions, gap_words: Collection[str]
+) -> Field:
+    """The schema's entry for a column, from its `readings`."""
+    name, tally, base, role = column
+    if readings is None or (role == "classification" and readings.field.type == "date"):
+        return category_field(tally, base, role, gap_words)
+    is_category = base.is_declared and not base.is_quantity
+    try:
+        field = readings.settled(name, conventions.wishes())
+    except CellError:
+        if not (is_category or role == "classification"):
+            raise
+        return category_field(tally, base, role, gap_words)
+    is_guessed = role == "input" and not base.is_declared
+    # Long numbers that never repeat may be a quantity, such as nanoseconds.
+    is_long = is_guessed and has_long_integers(parse(field, readings.cells.values)[0])
+    if is_category or (is_long and not tally.is_unique):
+        levels = category_field(tally, base, role, gap_words)
+        is_faithful = readings.is_read.all() and not (levels.is_exact or _padded(readings))
+        notation = replace(field, zone="UTC") if field.type == "date" else field
+        return replace(levels, notation=notation, has_text=False) if is_faithful else levels
+    numbers = readings.values.get(field, readings.values[readings.field])
+    if not np.isfinite(numbers).any():
+        return field
+    if role == "input" and tally.values.dtype == object:
+        is_thinned = len(readings.cells.values) < len(tally.values) - len(MISSING)
+        field = replace(field, has_words=is_thinned or not readings.is_read.all())
+    if field.type == "date":
+        return _with_century(field, readings.cells.values, numbers[np.isfinite(numbers)])
+    field = _with_levels(column, field, readings, numbers) if is_guessed else field
+    return _with_percentages(field, readings, numbers) if field.is_quantity else field
+
+
+def _with_levels(column: Column, field: Field, readings: Readings, numbers: Array) -> Field:
+    """Adds the levels of a column of numbers. One that only numbers the rows is left out."""
+    cells, is_read = readings.cells, np.isfinite(numbers)
+    values, places = np.unique(numbers[is_read], return_inverse=True)
+    counts = np.bincount(places, cells.counts[is_read])
+    is_whole, is_named = not (values % 1).any(), sounds_like_identifier(column.name)
+    if is_whole and is_named and column.tally.is_unique and np.ptp(values) < 2 * cells.rows:
+        return Field("ignore")
+    is_list = readings.field.decimal == "," and not readings.proof
+    is_list = is_list and any(LIST.fullmatch(spelt(cell)) for cell in cells.values)
+    is_label = is_named or (~is_read).sum() > max(_FEW_VALUES, len(values) / 5)
+    has_codes = bool(is_list or (is_whole and is_label and counts.max() > 1))
+    far = () if has_codes or field.type == "duration" else _far_values(values, counts)
+    return replace(field, far=far, has_codes=has_codes, padded=_padded(readings))
+
+
+def _far_values(values: Array, counts: Array) -> tuple[float, ...]:
+    """The repeated values at either end that lie far from all the others. 0 is never one."""
+    size = len(values)
+    for low, high in sorted(product(range(_MOST_FAR + 1), repeat=2), key=sum, reverse=True):
+        if not 0 < low + high < size / 2:
+            continue
+        first, *_, last = rest = values[[low, size - high - 2, size - high - 1]].tolist()
+        width, others = last - first, size - low - high
+        # Few values show little of their range, and on a logarithmic grid each one is far.
+        reach = (2 + 20 / others) * width
+        is_even = others == 2 or last - rest[1] <= width / 2
+        is_only_negative = low == 1 and values[0] <= -9 and first >= 0
+        below = 5 * width / others if is_only_negative else reach
+        is_far_below = not low or first - values[low - 1] > below
+        if is_far_below and (not high or (is_even and values[size - high] - last > reach)):
+            ends = np.r_[:low, size - high : size]
+            return tuple(values[ends][(counts[ends] > 1) & (values[ends] != 0)].tolist())
+    return ()
+
+
+def _padded(readings: Readings) -> tuple[str, ...]:
+    """The repeated cells, like 3.10, of which the column also has a shorter form, like 3.1."""
+    cells = readings.cells
+    if cells.values.dtype != object or readings.field.decimal == ",":
+        return ()
+    texts = {cell for cell in cells.values[cells.counts > 1].tolist() if isinstance(cell, str)}
+    found = (text for text in texts if re.fullmatch(r"\d+\.\d*[1-9]0+", text))
+    return tuple(sorted(text for text in found if text.rstrip("0") in texts))
+
+
+def _with_percentages(field: Field, readings: Readings, numbers: Array) -> Field:
+    """Settles from training's range what a percent sign, or a typed date, means later."""
+    sizes = np.where(np.isfinite(numbers) & ~np.isin(numbers, field.far), np.abs(numbers), 0)
+    if field.unit == "%":
+        signed = sizes[["%" in str(cell) for cell in readings.cells.values]].max(initial=0)
+        return replace(field, largest_bare=max(field.largest_bare, math.ceil(3 * signed)))
+    if field.unit:
+        return field
+    largest = sizes.max()
+    is_days = _EXCEL_DAYS[0] <= np.nanmin(numbers) and largest <= _EXCEL_DAYS[1]
+    # Numbers a little above 1 may be fractions as well as percentage points.
+    percent = -2 if largest <= 1 else 0 if largest > 2 else None
+    return replace(field, percent=percent, first_year=1960 if is_days else None)
+
+
+def _with_century(field: Field, cells: Array, seconds: Array) -> Field:
+    if all(re.search(r"(?i)\d ?(z|utc|gmt)$", spelt(cell)) for cell in cells[:_FEW_VALUES]):
+        field = replace(field, zone="UTC")
+    if years := short_years(cells, field):
+        return replace(field, first_year=dates.century_start(years))
+    first, last = (1970 + int(end // dates.YEAR_SECONDS) for end in (seconds.min(), seconds.max()))
+    return replace(field, first_year=max(min(first, last - 70), last - 98))
+
+
+def notes(column: Column, field: Field, converted: Iterable[str]) -> list[str]:
+    """Each way in which cells are reinterpreted. `converted` are words that a file made gaps."""
+    cells, is_input = column.tally.values, column.role == "input"
+    cells = column.tally.thinned(20_000).values if cells.dtype == object else np.empty(0, object)
+    gaps, found = set(field.missing), []
+    if field.is_quantity:
+        gaps |= MISSING if is_input else NO_NUMBER
+        if field.type == "date" and field.first_year and short_years(cells[:1000], field):
+            found.append(f"two-digit years read as {field.first_year} to {field.first_year + 99}")
+        cells = cells[parse(field, cells)[1]] if len(cells) else cells
+    texts = sorted({*converted, *map(spelt, cells)}) if gaps else []
+    texts = [text for text in texts if level_of(text) not in column.base.missing]
+    if words := [text for text in texts if level_of(text) in gaps]:
+        found.append(f"{listed(words)} read as missing")
+    if words := [text for text in texts if level_of(text) not in gaps and field.is_quantity]:
+        found.append(f"{listed(words)} {'kept as levels' if is_input else 'read as numbers'}")
+    if merged := merged_spellings(field, column.tally):
+        found.append(f"{listed(merged[0])} read as one level")
+    if field.type == "duration":
+        found.append(f"{field.unit} read as seconds")
+    elif field.unit:
+        meanings = {"%": "percentages read as fractions (22% is 0.22)", dates.DAYS: "read as dates"}
+        found.append(meanings.get(field.unit, f"read as numbers, in {field.unit}"))
+    return found

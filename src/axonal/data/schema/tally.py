@@ -1,0 +1,100 @@
+"""A summary of one whole column. The tallies of its partitions add up."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from axonal.data.table import has_long_integers, is_missing, joined
+from axonal.engine.buffers import Array
+
+# Twice the levels that can get a vector. A merged tally is cut back to this at half as many again.
+_KEPT_VALUES = 200_000
+_SAMPLED_NUMBERS = 1000
+_EXTREMES = 5
+
+
+class Tally(NamedTuple):
+    """A column's distinct cells, and how often each occurs. Numbers and times are sorted.
+
+    Of many numbers or times it has only a sample, in which the few lowest and highest are exact.
+    """
+
+    values: Array
+    counts: Array
+    blanks: int
+    rows: int
+    is_sample: bool = False
+
+    @staticmethod
+    def of(cells: Array, counts_all: bool = False, name: str = "") -> "Tally":
+        """With `counts_all`, numbers are not sampled."""
+        if cells.dtype.kind in "OU":
+            try:
+                return _of_objects(Counter(cells.tolist()), len(cells))
+            except TypeError:
+                raise TypeError(
+                    f"Column {name!r} holds collections: each argument must be a string or a "
+                    "number."
+                ) from None
+        is_gap = cells != cells
+        present = cells[~is_gap] if is_gap.any() else cells
+        step = len(present) // _SAMPLED_NUMBERS
+        is_sample = not (counts_all or has_long_integers(present[:: step or 1]))
+        if is_sample and step > 1 and len(sample := np.unique(present[::step])) > 2 * _EXTREMES:
+            kept = (present <= sample[_EXTREMES]) | (present >= sample[-_EXTREMES - 1])
+            kept[::step] = True
+            present = present[kept]
+        values, counts = np.unique(present, return_counts=True)
+        return Tally(values, counts, int(is_gap.sum()), len(cells), is_sample)
+
+    @staticmethod
+    def merge(tallies: Sequence["Tally"]) -> "Tally":
+        """The tally of all their cells."""
+        parts, counted, blanks, rows, sampled = zip(*tallies, strict=True)
+        cells, times = (
+            joined([part for part in parts if len(part)] or parts),
+            np.concatenate(counted),
+        )
+        if cells.dtype == object:
+            pooled = Counter[object]()
+            for cell, count in zip(cells.tolist(), times.tolist(), strict=True):
+                pooled[cell] += count
+            values, counts, *_ = _of_objects(pooled, 0)
+        else:
+            values, places = np.unique(cells, return_inverse=True)
+            counts = np.bincount(places, times).astype(int)
+        merged = Tally(values, counts, sum(blanks), sum(rows), all(sampled))
+        most = _SAMPLED_NUMBERS if merged.is_sample else _KEPT_VALUES
+        return merged.thinned(most) if len(values) > 1.5 * most else merged
+
+    def thinned(self, most: int) -> "Tally":
+        """The extremes and the most frequent values. A hash breaks ties alike in all partitions."""
+        if len(self.values) <= most:
+            return self
+        if self.values.dtype == object:
+            texts = (str(value).encode(errors="replace") for value in self.values.tolist())
+            priority = self.counts + np.fromiter(map(crc32, texts), float) / 2**32
+        else:
+            priority = self.counts + self.values.astype(float) * np.pi % 1
+            priority[:_EXTREMES] = priority[-_EXTREMES:] = np.inf
+        return self.take(np.sort(np.argpartition(-priority, most)[:most]))
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether nearly all cells differ. With few rows, that is no sign of an identifier."""
+        is_full = self.rows - self.blanks > max(9, self.rows / 2)
+        return bool(is_full and len(self.values) > 0.95 * self.counts.sum())
+
+    def take(self, places: Array) -> "Tally":
+        """Some of its values."""
+        return self._replace(values=self.values[places], counts=self.counts[places])
+
+
+def _of_objects(counted: Counter[object], rows: int) -> Tally:
+    values = np.fromiter(counted, object, len(counted))
+    counts = np.fromiter(counted.values(), int, len(counted))
+    is_blank = np.fromiter(map(is_missing, counted), bool, len(counted))
+    return Tally(values, counts, int(counts[is_blank].sum()), rows).take(~is_blank)

@@ -30,7 +30,7 @@ from benchmarks.workloads import L2, RATE, Workload
 
 Options = argparse.Namespace
 _FEW_ROWS = 10_000
-_RBM_BATCHES = (10, 100)
+_RBM_BATCHES = (10, 20, 100)
 
 
 def _mnist(folder: Path, part: str, rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +73,7 @@ def rbm_speed(options: Options) -> bool:
     rows = min(options.rows, _FEW_ROWS)
     workloads = [
         _Images(f"784-256, batch {batch}", (784, 256), batch, rows, epochs, folder=options.folder)
-        for batch, epochs in zip(_RBM_BATCHES, (2, 5), strict=True)
+        for batch, epochs in zip(_RBM_BATCHES, (2, 3, 5), strict=True)
     ]
     kinds = {"Axonal": axonal.RBM, "BernoulliRBM": BernoulliRBM}
     contenders = {name: partial(_rbm_trial, kind) for name, kind in kinds.items()}

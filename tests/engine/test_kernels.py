@@ -1,4 +1,4 @@
-"""The CPU executor against the array executor. `test_targets.py` reruns these for other CPUs."""
+"""The CPU executor against the array executor. `test_compiling.py` reruns these for other CPUs."""
 
 import ctypes
 import mmap
@@ -67,6 +67,13 @@ def test_layers_large_enough_to_be_cut_into_tasks(batch):
         nn.Dense(5),
     ]
     assert_executors_agree(layers, random_examples(batch + batch // 2 + 1, 700, 5), batch)
+
+
+@pytest.mark.parametrize(("batch", "bfloat16"), [(20, False), (70, False), (64, True)])
+def test_sums_long_enough_to_be_cut_into_parts(batch, bfloat16):
+    layers = [nn.Dense(74), nn.Activation("tanh"), nn.Dense(2)]
+    examples = random_examples(batch + 9, 5601, 2, np.float32)
+    assert_executors_agree(layers, examples, batch, Backend(bfloat16=bfloat16), 0.03 * bfloat16)
 
 
 @given(classes=st.integers(3, 70), batch=batches)

@@ -103,8 +103,23 @@ def _gather_groups(ops: Iterable[Op]) -> list[_Group]:
                     and not any(map(earlier.must_precede, groups[index + 1 :]))
                 ):
                     group.absorb(groups.pop(index))
+            if len(group.ops) == 1 and _join_producer(group, groups):
+                continue
         groups.append(group)
     return groups
+
+
+def _join_producer(group: _Group, groups: list[_Group]) -> bool:
+    """Moves a `Map` up to a product that cannot come down, since its result has other readers."""
+    for index in reversed(range(len(groups))):
+        earlier = groups[index]
+        if earlier.must_precede(group):
+            joins = earlier.product is not None and not group.grid and group.can_absorb(earlier)
+            if joins:
+                group.absorb(earlier)
+                groups[index] = group
+            return joins
+    return False
 
 
 def _trace(group: _Group, outputs: Sequence[Buffer]) -> Fused:

@@ -175,6 +175,8 @@ class _Values(dict[Buffer, str]):
             "invert": logical("Not"),
             "where": lambda condition, a, b: node("Where", cast(condition, bool), a, b),
             "expm1": lambda x: node("Sub", node("Exp", x), one),
+            # ONNX Runtime's Sigmoid loses the digits of a small probability.
+            "expit": lambda x: node("Div", one, node("Add", one, node("Exp", node("Neg", x)))),
             "log1p": lambda x: node("Log", node("Add", x, one)),
             # ONNX Runtime has no erf for doubles.
             "erf": lambda x: cast(node("Erf", cast(x, np.float32)), self.number),

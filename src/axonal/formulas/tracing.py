@@ -12,7 +12,7 @@ PRIMITIVES = frozenset(
     {"add", "subtract", "multiply", "divide", "negative", "absolute", "maximum", "minimum"}
     | {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "where"}
     | {"bitwise_and", "bitwise_or", "invert", "noise"}
-    | {"sqrt", "exp", "expm1", "log", "log1p", "tanh", "erf"}
+    | {"sqrt", "exp", "expm1", "log", "log1p", "tanh", "erf", "expit"}
 )
 
 
@@ -78,7 +78,6 @@ def _power(base: Values, exponent: Values) -> Values:
 
 _COMPOSITES: dict[str, Callable[..., Values]] = {
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
-    "expit": lambda x: 1 / (1 + np.exp(-x)),
     "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
     "ones_like": lambda _: 1.0,
     "positive": lambda x: x,

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from llvmlite import ir
 from numba.core import cgutils
 
-from axonal.engine.buffers import FloatType
+from axonal.engine.buffers import LINE_BYTES, FloatType
 from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord
 from axonal.engine.cpu.codegen.target import instruction_set
 from axonal.engine.cpu.codegen.values import Value, call_llvm, type_suffix
@@ -35,13 +35,16 @@ class Variable:
 
 
 class Emitter:
-    """A `for` over `range` or `cases`, and a `with` on `when`, emit that control flow."""
+    """A `for` over `range` or `cases`, and a `with` on `when`, emit that control flow.
 
-    def __init__(self, builder: ir.IRBuilder, dtype: FloatType) -> None:
+    Its vectors span that many `registers`, on which LLVM then does each operation in turn.
+    """
+
+    def __init__(self, builder: ir.IRBuilder, dtype: FloatType, registers: int = 1) -> None:
         self.builder = builder
         self.dtype = dtype
         self.size = dtype.itemsize
-        self.vector_bytes = instruction_set().vector_bytes
+        self.vector_bytes = instruction_set().vector_bytes * registers
         self.lanes = self.vector_bytes // self.size
         self.number = ir.FloatType() if self.size == 4 else ir.DoubleType()
         self.vector = ir.VectorType(self.number, self.lanes)
@@ -92,6 +95,12 @@ class Emitter:
 
     def when(self, condition: Value) -> AbstractContextManager[object]:
         return self.builder.if_then(condition.raw)
+
+    def on_stack(self, size: int) -> Value:
+        """A pointer to that many bytes, which last as long as the kernel's call."""
+        memory = cgutils.alloca_once(self.builder, ir.IntType(8), size)
+        memory.align = LINE_BYTES
+        return Value(self.builder, memory)
 
     def read(self, record: EmittedRecord, address: Value, index: int = 0) -> EmittedRecord:
         count = len(record._fields)

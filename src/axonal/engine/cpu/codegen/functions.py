@@ -37,15 +37,36 @@ def _rounding_shift(emitter: Emitter) -> float:
 def _split_exp(emitter: Emitter, x: Value) -> tuple[Value, Value]:
     """`exp(x) = 2**n * (1 + rest)`. Gives n, in the lowest bits of an integer, and the rest."""
     shifted = x * math.log2(math.e) + _rounding_shift(emitter)
-    whole = shifted - _rounding_shift(emitter)
-    r = x - whole * _LN2_HIGH - whole * _LN2_LOW
-    series = _polynomial(r, [1 / math.factorial(n + 2) for n in _terms(emitter, 6, 12)])
-    return shifted.convert("bitcast", emitter.bits), r + r * r * series
+    r = _remainder(x, shifted - _rounding_shift(emitter))
+    return shifted.convert("bitcast", emitter.bits), r + r * r * _polynomial(r, _exp_tail(emitter))
+
+
+def _remainder(x: Value, whole: Value) -> Value:
+    return x - whole * _LN2_HIGH - whole * _LN2_LOW
+
+
+def _exp_tail(emitter: Emitter) -> list[float]:
+    """`(exp(r) - 1 - r) / r²` up to ±ln 2 / 2. Taylor's own series would need more terms."""
+    taylor = np.polynomial.Polynomial([1 / math.factorial(n + 2) for n in range(16)])
+    series = taylor.convert([-math.log(2) / 2, math.log(2) / 2], np.polynomial.Chebyshev)
+    return list(series.truncate(len(_terms(emitter, 5, 11))).convert(kind=type(taylor)).coef)
 
 
 def _power_of_two(emitter: Emitter, exponent: Value) -> Value:
     info = np.finfo(emitter.dtype)
     return ((exponent + (info.maxexp - 1)) << info.nmant).convert("bitcast", emitter.vector)
+
+
+def _expit(emitter: Emitter, x: Value) -> Value:
+    """Unlike `exp`, it may take 2**n as 0 or as infinite at the ends of the exponent's range."""
+    info = np.finfo(emitter.dtype)
+    bias = info.maxexp - 1
+    x = x.maximum(-(bias + 1) * math.log(2)).minimum(bias * math.log(2))
+    shifted = x * -math.log2(math.e) + (_rounding_shift(emitter) + bias)
+    r = _remainder(x, (_rounding_shift(emitter) + bias) - shifted)
+    series = [term * (-1) ** n for n, term in enumerate([1, 1, *_exp_tail(emitter)])]
+    scale = (shifted.convert("bitcast", emitter.bits) << info.nmant).convert("bitcast", x.type)
+    return 1 / (1 + scale * _polynomial(r, series))
 
 
 def _exp(emitter: Emitter, x: Value) -> Value:
@@ -129,7 +150,7 @@ def primitives(emitter: Emitter) -> dict[str, Callable[..., Value]]:
     def truth(test: Callable[..., Value]) -> Callable[..., Value]:
         return lambda *arguments: test(*arguments).choose(one, zero)
 
-    elementary = (_exp, _expm1, _log, _log1p, _tanh, _erf, _noise)
+    elementary = (_exp, _expm1, _log, _log1p, _tanh, _erf, _expit, _noise)
     return {
         **{function.__name__[1:]: partial(function, emitter) for function in elementary},
         "add": operator.add,

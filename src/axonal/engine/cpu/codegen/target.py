@@ -33,13 +33,15 @@ class TileKind:
 class InstructionSet:
     vector_bytes: int
     tiles: Mapping[NumberType, TileKind]
+    cache_bytes: int = 256 << 10
+    """The smallest second-level cache that is usual with it."""
 
 
 _AVX512 = {NumberType.FLOAT: TileKind(32, 4)}
 _DOT_BFLOAT16 = {NumberType.BFLOAT16: TileKind(32, 4, 2, "vdpbf16ps $3, $2, $0")}
 INSTRUCTION_SETS = {
-    "avx512_bfloat16": InstructionSet(64, _AVX512 | _DOT_BFLOAT16),
-    "avx512": InstructionSet(64, _AVX512),
+    "avx512_bfloat16": InstructionSet(64, _AVX512 | _DOT_BFLOAT16, 1 << 20),
+    "avx512": InstructionSet(64, _AVX512, 1 << 20),
     "avx2": InstructionSet(32, {NumberType.FLOAT: TileKind(16, 2)}),
     "neon": InstructionSet(16, {NumberType.FLOAT: TileKind(32, 4)}),
     "generic": InstructionSet(16, {NumberType.FLOAT: TileKind(16, 2)}),

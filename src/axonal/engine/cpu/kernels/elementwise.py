@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from axonal.engine.buffers import LINE_BYTES
 from axonal.engine.cpu.codegen.emitter import Emitter, Variable
 from axonal.engine.cpu.codegen.functions import primitives
 from axonal.engine.cpu.codegen.records import (
@@ -29,6 +30,7 @@ class Elementwise(NamedTuple):
 # A formula this short spends as long on the loop as on its work, unless it is unrolled.
 _SHORT_FORMULA = 24
 _UNROLL = 4
+_SERIES = ("exp", "expit", "expm1", "log", "log1p", "tanh", "erf")
 # Listed rows lie far apart, so each is fetched this many turns before it is needed.
 ROWS_AHEAD = 12
 
@@ -48,6 +50,9 @@ def emit_formula(
     listed: Value | None = None,
 ) -> None:
     """`listed` points to the numbers of the rows to work on. A product's rows come in turn."""
+    if emitter.vector_bytes < LINE_BYTES and any(step.name in _SERIES for step in formula.steps):
+        # Each term of a series waits for the last, so two vectors at once keep the processor busy.
+        emitter = Emitter(emitter.builder, emitter.dtype, registers=2)
     op = emitter.read(Elementwise, arguments)
     constants = [
         emitter.splat(emitter.load_one(op.constants.pointer() + step.arguments[0] * emitter.size))
@@ -158,7 +163,7 @@ def _factor_total(formula: Formula, accesses: Sequence[Access]) -> tuple[Formula
 
 def formula_cost(formula: Formula) -> int:
     """Roughly, the instructions for one vector."""
-    prices = dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh"), 20)
+    prices = dict.fromkeys(_SERIES, 20)
     prices |= {"erf": 50, "noise": 12, "sqrt": 8, "divide": 4, "input": 0, "constant": 0}
     return sum(prices.get(step.name, 1) for step in formula.steps)
 

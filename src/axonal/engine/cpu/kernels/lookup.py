@@ -13,6 +13,8 @@ from axonal.engine.cpu.kernels.rows import Access
 from axonal.formulas.tracing import Formula
 
 SLOT_BYTES = 4
+# The rows of the table for this many positions are found at once, in vectors.
+_STRETCH = 64
 
 
 class TableAccess(NamedTuple):
@@ -49,20 +51,19 @@ def emit_lookup(
     op, frame = emitter.read(TableAccess, arguments), emitter.read(Frame, frame_address)
     entry_type, table = ir.VectorType(emitter.number, width), op.table.pointer()
     if mode == "gradient":
-        for row in emitter.range(0, op.table_rows):
-            _clear(emitter, table + row * op.table_stride, op.table_width)
-    for column, own, index, fraction in _entries(emitter, op, frame, width):
+        is_packed = op.table_stride == op.table_width * emitter.size
+        for row in emitter.range(0, is_packed.choose(1, op.table_rows)):
+            length = is_packed.choose(op.table_rows, 1) * op.table_width
+            _clear(emitter, table + row * op.table_stride, length)
+    strides = op.table_stride, op.table_column_stride
+    for own, below, above, fraction in _entries(emitter, op, frame, width, *strides):
         share = emitter.splat(fraction, width)
-        below = table + (index * op.table_stride + column * op.table_column_stride)
-        above = below + op.table_stride
-        if mode == "value":
-            # A whole number needs only one row, so do not wait for the next to come from memory.
-            above = (fraction > 0).choose(above, below)
-        low, high = (emitter.load_one(entry, entry_type) for entry in (below, above))
+        above = below + op.table_stride if mode == "slope" else above
+        low, high = (emitter.load_one(table + entry, entry_type) for entry in (below, above))
         if mode == "gradient":
             gradient = emitter.load_one(own, entry_type)
-            emitter.store(below, low + (1 - share) * gradient)
-            emitter.store(above, high + share * gradient)
+            emitter.store(table + above, high + share * gradient)
+            emitter.store(table + below, low + (gradient - share * gradient))
         else:
             emitter.store(own, high - low if mode == "slope" else low + share * (high - low))
 
@@ -80,8 +81,9 @@ def emit_row_update(
     op, entry_type = emitter.read(TableAccess, update.access), ir.VectorType(emitter.number, width)
     slots, rows, sums = (field.pointer() for field in (update.slots, update.rows, update.sums))
     stride, count = op.table_width * emitter.size, Variable(emitter.integer(0))
-    for _, own, index, fraction in _entries(emitter, op, frame, width):
-        for row, share in ((index, 1 - fraction), (index + 1, fraction)):
+    row_numbers = emitter.integer(1), emitter.integer(0)
+    for own, below, above, fraction in _entries(emitter, op, frame, width, *row_numbers):
+        for row, share in ((below, 1 - fraction), (above, fraction)):
             with emitter.when(share > 0):
                 slot = slots + row * SLOT_BYTES
                 with emitter.when(emitter.load_one(slot, INT32) == 0):
@@ -100,26 +102,63 @@ def emit_row_update(
 
 
 def _entries(
-    emitter: Emitter, op: EmittedRecord, frame: EmittedRecord, width: int
+    emitter: Emitter,
+    op: EmittedRecord,
+    frame: EmittedRecord,
+    width: int,
+    row_stride: Value,
+    column_stride: Value,
 ) -> Iterator[tuple[Value, Value, Value, Value]]:
-    """Each position's column, its place in the batch, the row below it, and its way to the next."""
-    last = (op.table_rows - 1).convert("sitofp", emitter.number)
+    """Each position's place in the batch, its two places in the table, and its way between them.
+
+    A whole number gets one place twice, so that it does not wait for a row that it has no use for.
+    """
+    belows, aboves, fractions = (emitter.on_stack(_STRETCH * WORD_BYTES) for _ in range(3))
+    # A chunk's positions lie in lines: down its rows, or else across its columns.
+    down = op.position_row_stride == emitter.size
+    line_stride = down.choose(op.position_column_stride, op.position_row_stride)
+    own_strides = op.batch_stride, emitter.integer(width * emitter.size)
+    own_along, own_across = down.choose(*own_strides), down.choose(*own_strides[::-1])
+    along, across = down.choose(0, column_stride), down.choose(column_stride, 0)
+    lane_places = _words(emitter.lane_numbers()) * emitter.splat(along)
     for first in emitter.range(0, frame.rows, op.chunk_rows):
         chunk = frame.chunk + first // op.chunk_rows
-        for row in emitter.range(0, op.chunk_rows.minimum(frame.rows - first)):
-            positions = (
-                op.positions + chunk * op.position_chunk_stride + row * op.position_row_stride
-            )
-            batch = op.batch + chunk * op.batch_chunk_stride + row * op.batch_stride
-            for column in emitter.range(0, op.columns):
-                position = emitter.load_one(
-                    positions.pointer() + column * op.position_column_stride
-                )
-                # Whatever the position, NaN included, the index stays inside the table.
-                position = (position > 0).choose(position, 0).minimum(last)
-                index = position.convert("fptosi", WORD).minimum(op.table_rows - 2)
-                own = batch.pointer() + column * (width * emitter.size)
-                yield column, own, index, position - index.convert("sitofp", emitter.number)
+        rows = op.chunk_rows.minimum(frame.rows - first)
+        length = down.choose(rows, op.columns)
+        for line in emitter.range(0, down.choose(op.columns, rows)):
+            positions = op.positions + chunk * op.position_chunk_stride + line * line_stride
+            batch = op.batch + chunk * op.batch_chunk_stride + line * own_across
+            for start in emitter.range(0, length, _STRETCH):
+                count = (length - start).minimum(_STRETCH)
+                for n in emitter.range(0, count, emitter.lanes):
+                    position = emitter.load((positions + (start + n) * emitter.size).pointer())
+                    index, fraction = _split(emitter, position, op.table_rows)
+                    stride = _words(emitter.splat(row_stride.convert("trunc", INT32)))
+                    corner = emitter.splat(line * across + (start + n) * along)
+                    below = _words(index) * stride + corner + lane_places
+                    emitter.store(belows + n * WORD_BYTES, below)
+                    emitter.store(aboves + n * WORD_BYTES, below + (fraction > 0).choose(stride, 0))
+                    emitter.store(fractions + n * emitter.size, fraction)
+                for n in emitter.range(0, count):
+                    yield (
+                        (batch + (start + n) * own_along).pointer(),
+                        emitter.load_one(belows + n * WORD_BYTES, WORD),
+                        emitter.load_one(aboves + n * WORD_BYTES, WORD),
+                        emitter.load_one(fractions + n * emitter.size),
+                    )
+
+
+def _split(emitter: Emitter, position: Value, rows: Value) -> tuple[Value, Value]:
+    """The row below, and the way to the next. Any position, NaN included, stays in the table."""
+    last = emitter.splat((rows - 1).convert("sitofp", emitter.number))
+    position = (position > 0).choose(position, 0).minimum(last)
+    highest = emitter.splat((rows - 2).convert("trunc", INT32))
+    index = position.convert("fptosi", emitter.counters).minimum(highest)
+    return index, position - index.convert("sitofp", emitter.vector)
+
+
+def _words(numbers: Value) -> Value:
+    return numbers.convert("zext", ir.VectorType(WORD, numbers.type.count))
 
 
 def _clear(emitter: Emitter, row: Value, width: Value) -> None:

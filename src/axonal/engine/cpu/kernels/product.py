@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from numba.extending import register_jitable
+
 from axonal.engine.buffers import LINE_BYTES, ROWS, round_up
 from axonal.engine.cpu.codegen.records import (
     Frame,
@@ -19,17 +21,25 @@ BLOCK_BYTES = 16384
 """A block leaves half of the smallest first-level cache to the two sides."""
 _ROW_BYTES = 1024
 _DOT_INNERS = 128
-# The most of the right side that stays in the second-level cache from tile to tile.
-_PANEL_BYTES = 700_000
+# The share of the second-level cache in which a right side stays from tile to tile.
+_PANEL_SHARE = 2 / 3
+_DEEP_ROW_BYTES = 256
 # Tiles with short sums share a call of the epilogue, until their lengths add up to this.
 _BLOCK_DEPTH = 256
 
 
-class Product(NamedTuple):
+class Part(NamedTuple):
+    """Some terms of the sums. All tiles of a block take one part before the next."""
+
     left: int
     right: int
-    sides: int
     depth: int
+
+
+class Product(NamedTuple):
+    parts: int
+    part_count: int
+    sides: int
     terms_per_step: int  # Two for bfloat16 pairs, and a chunk's rows in a sum over chunks.
     repeats: int  # A chunk's bands, in a sum over chunks.
     right_outer_stride: int  # 0, except in a sum over chunks.
@@ -53,6 +63,10 @@ class Blocking(NamedTuple):
     block_stride: int
 
 
+def panel_bytes() -> float:
+    return _PANEL_SHARE * instruction_set().cache_bytes
+
+
 def choose_blocking(
     kind: TileKind,
     outers: int,
@@ -62,6 +76,7 @@ def choose_blocking(
     dot: bool,
     one_row: bool = False,
     one_panel: bool = False,
+    in_parts: bool = False,
 ) -> Blocking:
     vector_bytes = instruction_set().vector_bytes
     lanes = vector_bytes // itemsize
@@ -72,7 +87,7 @@ def choose_blocking(
         # Few rows leave registers for a wider tile. Equal widths avoid a slow, narrow last one.
         widths = range(kind.vectors, kind.widest + 1)
         widest = max((w for w in widths if kind.rows(w) >= outers), default=widths[0])
-        if one_panel and depth * widest * vector_bytes > _PANEL_BYTES:
+        if one_panel and depth * widest * vector_bytes > panel_bytes():
             widest = max(2, widest // 2)
         vectors = -(-inners // lanes)
         width = -(-vectors // -(-vectors // widest))
@@ -82,22 +97,29 @@ def choose_blocking(
     )
     if one_panel and depth > _BLOCK_DEPTH:
         block_inners = tile_inners  # A deep right side fits the cache only one tile wide.
+    if in_parts:
+        block_inners = min(block_inners, round_up(_DEEP_ROW_BYTES // itemsize, tile_inners))
     stride = round_up(block_inners * itemsize, LINE_BYTES) + 2 * LINE_BYTES * dot
-    tiles = min(BLOCK_BYTES // stride // tile_outers, -(-_BLOCK_DEPTH // depth))
+    tiles = BLOCK_BYTES // stride // tile_outers
+    if not in_parts:
+        tiles = min(tiles, -(-_BLOCK_DEPTH // depth))
     if tiles * tile_outers % 2:
         tiles = max(2, tiles - 1)  # No block may split the two rows of a bfloat16 pair.
     return Blocking(tile_outers, tile_inners, tiles * tile_outers, block_inners, stride)
+
+
+@register_jitable(inline="always")
+def _next_rows(remaining: int, most: int) -> int:
+    """A last tile of one or two rows has too few sums to keep the processor busy."""
+    if most > 4 and 0 < remaining - most <= 2:
+        return most - 2
+    return min(most, remaining)
 
 
 def multiply(arguments: int, frame_address: int) -> int:
     op = read(Product, arguments, 0)
     sides = read(Sides, op.sides, 0)
     frame = read(Frame, frame_address, 0)
-    depth = frame.rows if op.depth == ROWS else op.depth
-    if op.terms_per_step > 1:
-        depth = -(-depth // op.terms_per_step) * op.repeats
-    left = op.left + frame.chunk * sides.left_chunk_stride
-    right = op.right + frame.chunk * sides.right_chunk_stride
     stored, lists = read(Operand, op.operands, 0), read(Operand, op.operands, 1)
     target = stored.address + site_offset(stored, frame)
     segments = lists.address + site_offset(lists, frame)
@@ -108,29 +130,37 @@ def multiply(arguments: int, frame_address: int) -> int:
         inners = min(op.block_inners, inner_end - inner)
         outer = frame.outer
         while outer < outer_end:
-            outers = min(op.block_outers, outer_end - outer)
-            row = 0
-            while row < outers:
-                column = 0
-                while column < inners:
-                    tile = Tile(
-                        left + (outer + row) * sides.left_outer_stride,
-                        right
-                        + (outer + row) * op.right_outer_stride
-                        + (inner + column) * sides.right_inner_stride,
-                        block + row * op.block_stride + column * op.itemsize,
-                        op.block_stride,
-                        min(op.tile_outers, outers - row),
-                        min(op.tile_inners, inners - column),
-                        depth,
-                        target
-                        + (outer + row) * stored.outer_stride
-                        + (inner + column) * op.itemsize,
-                        segments,
-                    )
-                    call(op.tile_kernel, op.sides, on_stack(tile))
-                    column += op.tile_inners
-                row += op.tile_outers
+            outers = _next_rows(outer_end - outer, op.block_outers)
+            for number in range(op.part_count):
+                part = read(Part, op.parts, number)
+                depth = frame.rows if part.depth == ROWS else part.depth
+                if op.terms_per_step > 1:
+                    depth = -(-depth // op.terms_per_step) * op.repeats
+                left = part.left + frame.chunk * sides.left_chunk_stride
+                right = part.right + frame.chunk * sides.right_chunk_stride
+                row = 0
+                while row < outers:
+                    column, rows = 0, _next_rows(outers - row, op.tile_outers)
+                    while column < inners:
+                        tile = Tile(
+                            left + (outer + row) * sides.left_outer_stride,
+                            right
+                            + (outer + row) * op.right_outer_stride
+                            + (inner + column) * sides.right_inner_stride,
+                            block + row * op.block_stride + column * op.itemsize,
+                            op.block_stride,
+                            rows,
+                            min(op.tile_inners, inners - column),
+                            depth,
+                            target
+                            + (outer + row) * stored.outer_stride
+                            + (inner + column) * op.itemsize,
+                            segments,
+                            number,
+                        )
+                        call(op.tile_kernel, op.sides, on_stack(tile))
+                        column += op.tile_inners
+                    row += rows
             finished = Frame(
                 outer,
                 outers,

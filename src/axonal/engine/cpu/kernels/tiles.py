@@ -44,6 +44,7 @@ class Sides(NamedTuple):
     prefetch_offset: int  # From the left side, to what a later tile will read.
     prefetch_stride: int
     target_lines: int  # `TARGET_LINES` addresses where the epilogue stores the first tile.
+    cold_lines: int = 0  # How many of those are unlikely to be in the cache.
 
 
 class Tile(NamedTuple):
@@ -56,10 +57,12 @@ class Tile(NamedTuple):
     depth: int
     target: int  # The offset from the first tile's `target_lines` to this one's.
     segments: int
+    resumes: int  # Whether the sums go on from those in the output.
 
 
-# A large tile fetches one line a step of what its epilogue will change. That hides the wait for
-# memory, or for another core to give the line up. AVX2's tile of 12 has no load to spare for it.
+# A tile fetches what its epilogue will change. That hides the wait for memory, or for another core
+# to give the line up. With AVX-512 it takes one line a step. Smaller tiles have no load to spare
+# for that, but few lines, which they fetch at the start.
 TARGET_LINES = 128
 _LARGE_TILE = 13
 DOT_ROWS = 4
@@ -115,10 +118,19 @@ def emit_broadcast_tile(
     shapes = [(rows, width) for width in widths for rows in range(1, kind.rows(width) + 1)]
     vectors = (tile.inners + (emitter.lanes - 1)) >> (emitter.lanes.bit_length() - 1)
     keys = {rows * len(widths) + width: (rows, width) for rows, width in shapes}
+    fetches_slowly = emitter.vector_bytes == LINE_BYTES
+    if not fetches_slowly:
+        end = sides.target_lines + (tile.resumes == 0).choose(sides.cold_lines, 0) * WORD_BYTES
+        for entry in emitter.range(sides.target_lines, end, WORD_BYTES):
+            _fetch_target(emitter, tile, entry)
     for key in emitter.cases(tile.outers * len(widths) + vectors, list(keys)):
         rows, width = keys[key]
         offsets = [n * emitter.vector_bytes for n in range(width)]
         sums = [[Variable(emitter.constant(0)) for _ in offsets] for _ in range(rows)]
+        if walk is Walk.REGULAR:
+            with emitter.when(tile.resumes != 0):
+                for place, total in _in_output(emitter, tile, sums):
+                    total.value = emitter.load(place)
         line = tile.left // (rows * sides.left_outer_stride) & 3 if walk is Walk.GATHERED else 0
         for starts, right, done, count in _segments(emitter, sides, tile, walk, rows):
             ahead = starts[0] + sides.prefetch_offset
@@ -129,21 +141,29 @@ def emit_broadcast_tile(
             for k in emitter.range(0, count):
                 if rows > 1:
                     (ahead + k * sides.prefetch_stride).prefetch()
-                if rows * width >= _LARGE_TILE:
-                    entry = (
-                        sides.target_lines.pointer() + ((done + k) & TARGET_LINES - 1) * WORD_BYTES
-                    )
-                    (tile.target.pointer() + emitter.load_one(entry, WORD)).prefetch(to_write=True)
+                if fetches_slowly and rows * width >= _LARGE_TILE:
+                    number = (done + k) & TARGET_LINES - 1
+                    _fetch_target(emitter, tile, sides.target_lines + number * WORD_BYTES)
                 columns = [emitter.load(right + k * sides.right_depth_stride + o) for o in offsets]
                 for start, totals in zip(lefts, sums, strict=True):
                     factor = emitter.splat(emitter.load_one(start + k * sides.left_depth_stride))
                     for total, column in zip(totals, columns, strict=True):
                         total.value = _add_product(kind, total.value, factor, column)
-        for row, totals in enumerate(sums):
-            for offset, total in zip(offsets, totals, strict=True):
-                emitter.store(
-                    tile.output.pointer() + row * tile.output_stride + offset, total.value
-                )
+        for place, total in _in_output(emitter, tile, sums):
+            emitter.store(place, total.value)
+
+
+def _fetch_target(emitter: Emitter, tile: EmittedRecord, entry: Value) -> None:
+    (tile.target.pointer() + emitter.load_one(entry.pointer(), WORD)).prefetch(to_write=True)
+
+
+def _in_output(
+    emitter: Emitter, tile: EmittedRecord, sums: Sequence[Sequence[Variable]]
+) -> Iterator[tuple[Value, Variable]]:
+    for row, totals in enumerate(sums):
+        for number, total in enumerate(totals):
+            offset = row * tile.output_stride + number * emitter.vector_bytes
+            yield tile.output.pointer() + offset, total
 
 
 def _add_product(kind: TileKind, total: Value, a: Value, b: Value) -> Value:

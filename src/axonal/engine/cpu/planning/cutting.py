@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from axonal.engine.buffers import ROWS, Buffer, Role
 from axonal.engine.cpu.codegen.records import Records
+from axonal.engine.cpu.codegen.target import instruction_set
 from axonal.engine.cpu.planning.layout import Layout
 from axonal.engine.cpu.planning.lowering import Work, sweep_work
 from axonal.engine.cpu.planning.sweeps import gradient_shares
@@ -32,7 +33,6 @@ _REREADING = 1
 # Pieces start at multiples of these, so that they split no tile and no bfloat16 pair.
 _OUTER_STEP, _INNER_STEP = 24, 64
 _UNIT_STEP, _MOST_BAND_SLICES = 8, 8
-# The right side of a product stays in the second-level cache while the left goes by.
 _PANEL_BYTES = 256 * 1024
 # A product with shorter sums waits for memory, and reads whole rows of its result fastest.
 _SHALLOW = 32
@@ -74,7 +74,9 @@ def pieces(work: Work, layout: Layout) -> list[list[Call]]:
 
 
 def _panels(work: Work, layout: Layout) -> float:
-    return work.depth * work.call.inners * layout.dtype.itemsize / _PANEL_BYTES
+    """A panel of the right side stays in the second-level cache while the left goes by."""
+    panel_bytes = min(_PANEL_BYTES, instruction_set().cache_bytes // 2)
+    return work.depth * work.call.inners * layout.dtype.itemsize / panel_bytes
 
 
 def in_blocks(

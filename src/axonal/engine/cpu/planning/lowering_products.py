@@ -8,7 +8,14 @@ from axonal.engine.buffers import LINE_BYTES, ROWS, Array, Buffer
 from axonal.engine.cpu.codegen import compiler
 from axonal.engine.cpu.codegen.records import NOWHERE, Operand, Records
 from axonal.engine.cpu.codegen.target import TileKind, instruction_set
-from axonal.engine.cpu.kernels.product import Blocking, Product, choose_blocking, multiply
+from axonal.engine.cpu.kernels.product import (
+    Blocking,
+    Part,
+    Product,
+    choose_blocking,
+    multiply,
+    panel_bytes,
+)
 from axonal.engine.cpu.kernels.tiles import (
     TARGET_LINES,
     Sides,
@@ -17,12 +24,16 @@ from axonal.engine.cpu.kernels.tiles import (
     emit_dot_tile,
 )
 from axonal.engine.cpu.planning.layout import Layout, PerChunk, Placement
-from axonal.engine.cpu.planning.rewrites import ChunkSum, Side, orient
+from axonal.engine.cpu.planning.rewrites import ChunkSum, ProductSum, Side, orient
 from axonal.engine.cpu.runtime.runner import Call
 from axonal.engine.ops import Convolution, MatMul
 
 # A share of a sum over chunks mostly comes from another core.
 _SHARE_COST = 12
+# Fewer weights and moments than this stay in the last cache, from which they come soon enough.
+_COLD_BYTES = 4 << 20
+# The rows of the right side for this many steps take 64 kB.
+_PART_STEPS = 256
 
 
 class ProductLowering:
@@ -58,12 +69,22 @@ class ProductLowering:
         blocking = choose_blocking(
             kind, outers, inners, depth, self.dtype.itemsize, is_dot, one_panel=is_convolution
         )
+        panel = depth // kind.packing * blocking.block_inners * self.dtype.itemsize
+        is_plain = type(op) is MatMul and op.depth != ROWS and not is_dot
+        in_parts = is_plain and outers > blocking.tile_outers and panel > panel_bytes()
+        if in_parts:
+            blocking = choose_blocking(
+                kind, outers, inners, depth, self.dtype.itemsize, is_dot, in_parts=True
+            )
         segment = -(-self.layout.sized(op.depth) // kind.packing)
         # The next tile's rows or, if a line holds several rows, the next line.
         ahead, pace = LINE_BYTES, left.strides[left_axis]
         if orientation.left_along_depth:
             ahead = blocking.tile_outers * left.strides[1 - left_axis]
             pace = -(-ahead // segment)
+        lines = self._target_lines(outputs, blocking, rows_per_line)
+        stored = outers * inners * len(outputs) * self.dtype.itemsize
+        is_cold = not op.output.batched and stored > _COLD_BYTES
         sides = Sides(
             left.strides[1 - left_axis],
             left.strides[left_axis],
@@ -74,7 +95,8 @@ class ProductLowering:
             segment,
             ahead,
             pace,
-            self._target_lines(outputs, blocking, rows_per_line),
+            self._line_table(lines),
+            min(len(lines), TARGET_LINES) if is_cold else 0,
         )
         walk, start, terms, lists = Walk.REGULAR, left.address, op.depth, NOWHERE
         if isinstance(op, Convolution) and self.layout.feature_major:
@@ -97,8 +119,15 @@ class ProductLowering:
             )
         tile = self._tile(kind, walk, is_dot)
         operands = self.records.add(outputs[0]._replace(address=0) if outputs else NOWHERE, lists)
-        product = start, right.address, self.records.add(sides), terms, kind.packing, 1, 0
-        return self._multiply(product, tile, blocking, epilogue, operands)
+        parts = [Part(start, right.address, terms)]
+        if isinstance(op, ProductSum):
+            second = dict(zip(("left", "right"), op.second, strict=True))
+            left, right = (self.places[second[side.field]] for side in orientation[:2])
+            parts.append(Part(left.address, right.address, terms))
+        elif in_parts:
+            parts = _deep_parts(parts[0], sides, kind.packing)
+        product = self.records.add(sides), kind.packing, 1, 0
+        return self._multiply(parts, product, tile, blocking, epilogue, operands)
 
     def _place(self, op: MatMul, side: Side) -> Placement:
         place = self.places[side.buffer]
@@ -138,15 +167,17 @@ class ProductLowering:
         return segments[None]
 
     def _target_lines(
-        self, outputs: Sequence[Operand], blocking: Blocking, rows_per_line: int = 1
-    ) -> int:
-        lines = [
+        self, outputs: Sequence[Operand], blocking: Blocking, rows_per_line: int
+    ) -> list[int]:
+        return [
             output.address + row * output.outer_stride + column
             for output in outputs
             if output[1:] == outputs[0][1:]
             for row in range(0, blocking.tile_outers, rows_per_line)
             for column in range(0, blocking.tile_inners * self.dtype.itemsize, LINE_BYTES)
         ]
+
+    def _line_table(self, lines: list[int]) -> int:
         return self.records.add((lines + (lines[:1] or [0]) * TARGET_LINES)[:TARGET_LINES])
 
     def _chunk_sum(self, op: ChunkSum, epilogue: Call) -> Call:
@@ -154,13 +185,15 @@ class ProductLowering:
         size, count = self.dtype.itemsize, self.layout.chunks * bands
         kind = _tile_kind(op)
         blocking = choose_blocking(kind, 1, epilogue.inners, count, size, dot=False, one_row=True)
-        no_lines = self._target_lines((), blocking)
+        no_lines = self._line_table([])
         sides = Sides(0, 0, 0, size, shares.chunk_stride // bands, 0, count, 0, 0, no_lines)
         outer_stride = shares.strides[1 - self.layout.inner_axis(op.right)]
-        addresses = one.address, shares.address, self.records.add(sides)
-        product = *addresses, ROWS, self.layout.chunk_rows, bands, outer_stride
+        parts = [Part(one.address, shares.address, ROWS)]
+        product = self.records.add(sides), self.layout.chunk_rows, bands, outer_stride
         operands = self.records.add(NOWHERE, NOWHERE)
-        return self._multiply(product, self._tile(kind, Walk.REGULAR), blocking, epilogue, operands)
+        return self._multiply(
+            parts, product, self._tile(kind, Walk.REGULAR), blocking, epilogue, operands
+        )
 
     def _tile(self, kind: TileKind, walk: Walk, is_dot: bool = False) -> int:
         if is_dot or walk is Walk.REGULAR:
@@ -171,12 +204,33 @@ class ProductLowering:
         )
 
     def _multiply(
-        self, sums: Sequence[int], tile: int, blocking: Blocking, epilogue: Call, operands: int
+        self,
+        parts: Sequence[Part],
+        sums: Sequence[int],
+        tile: int,
+        blocking: Blocking,
+        epilogue: Call,
+        operands: int,
     ) -> Call:
-        """`sums` holds the first fields of the `Product` record, up to `itemsize`."""
+        """`sums` holds the fields of the `Product` record from `sides` up to `itemsize`."""
         rest = self.dtype.itemsize, tile, *blocking, epilogue.kernel, epilogue.arguments, operands
-        arguments = self.records.add(Product._make((*sums, *rest)))
+        arguments = self.records.add(
+            Product._make((self.records.add(*parts), len(parts), *sums, *rest))
+        )
         return epilogue._replace(kernel=compiler.kernel(multiply).address, arguments=arguments)
+
+
+def _deep_parts(whole: Part, sides: Sides, packing: int) -> list[Part]:
+    """Parts of equal depth, whose rows of the right side stay in the cache for a whole block."""
+    steps = -(-sides.segment // -(-sides.segment // _PART_STEPS))
+    return [
+        Part(
+            whole.left + first * sides.left_depth_stride,
+            whole.right + first * sides.right_depth_stride,
+            min(steps * packing, whole.depth - first * packing),
+        )
+        for first in range(0, sides.segment, steps)
+    ]
 
 
 def _bands(op: Convolution) -> int:

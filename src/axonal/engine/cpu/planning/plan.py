@@ -12,7 +12,12 @@ from axonal.engine.cpu.planning.linking import Block, RelocatableRecords, placeh
 from axonal.engine.cpu.planning.lowering import Lowering
 from axonal.engine.cpu.planning.phases import Arrangement, Stage, total_lines
 from axonal.engine.cpu.planning.reuse import shared_homes
-from axonal.engine.cpu.planning.rewrites import accumulate_passes, repack, unchanging_ops
+from axonal.engine.cpu.planning.rewrites import (
+    accumulate_passes,
+    merge_steps,
+    repack,
+    unchanging_ops,
+)
 from axonal.engine.cpu.planning.rounding import round_at_once, store_in_bfloat16, weight_roundings
 from axonal.engine.cpu.planning.schedule import Schedule
 from axonal.engine.cpu.planning.sweeps import gather_sweeps, passing_buffers
@@ -96,6 +101,7 @@ def _rewritten(program: Program, layout: Layout) -> dict[When, list[Op]]:
     if layout.passes_per_batch > 1:
         every_pass, closing = accumulate_passes(program.ops)
     every_pass, closing = repack(every_pass, layout, bfloat16), repack(closing, layout, False)
+    every_pass = merge_steps(every_pass, layout, (b for op in closing for b in op.reads))
     unchanging = unchanging_ops(every_pass, closing)
     every_pass = [op for op in every_pass if op not in unchanging]
     if bfloat16:

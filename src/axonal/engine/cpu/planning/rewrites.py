@@ -46,6 +46,17 @@ class ChunkSum(MatMul):
         return self.right
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProductSum(MatMul):
+    """Adds a second product, whose sides have the same form, while the sums are in the cache."""
+
+    second: tuple[Buffer, Buffer]
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return self.left, self.right, *self.second
+
+
 class Side(NamedTuple):
     field: str  # Of the `MatMul`.
     buffer: Buffer
@@ -113,6 +124,53 @@ def unchanging_ops(ops: Sequence[Op], others: Sequence[Op]) -> list[Op]:
             found.append(op)
             results.update(op.writes)
     return found
+
+
+def merge_steps(ops: Sequence[Op], layout: Layout, read_later: Iterable[Buffer]) -> list[Op]:
+    """Makes one op of a copy of a copy, and of the sum of two products."""
+    readers = Counter([*read_later, *(buffer for op in ops for buffer in op.reads)])
+    writers = Counter(buffer for op in ops for buffer in op.writes)
+    merged: list[Op] = []
+    # For a buffer that only passes a value on, the op that makes it, while its inputs still hold.
+    makers: dict[Buffer, Copy | MatMul] = {}
+    for op in ops:
+        first, second, *_ = *(makers.get(buffer) for buffer in op.reads), None, None
+        if isinstance(op, Copy) and isinstance(first, Copy):
+            op = _one_copy(first, op)
+        elif isinstance(op, Map) and op.function is operator.add and first and second:
+            op = _product_sum(first, second, op, layout)
+        makers = {b: maker for b, maker in makers.items() if {*maker.reads}.isdisjoint(op.writes)}
+        if isinstance(op, Copy | MatMul) and readers[op.output] == writers[op.output] == 1:
+            makers[op.output] = op
+        merged.append(op)  # Fusion drops the ops whose results are no longer read.
+    return merged
+
+
+def _one_copy(first: Copy, second: Copy) -> Copy:
+    direct = replace(
+        second, source=first.source, source_start=first.source_start + second.source_start
+    )
+    buffers = first.source, first.output, second.output
+    is_plain = all(b.role is Role.SCRATCH and b.batched and not b.grid for b in buffers)
+    is_plain &= all(buffer.number_type is NumberType.FLOAT for buffer in buffers)
+    is_whole = first.width == first.output.shape[1] and direct.width == second.width
+    return direct if is_plain and is_whole else second
+
+
+def _product_sum(first: Op, second: Op, addition: Map, layout: Layout) -> Op:
+    if type(first) is not MatMul or type(second) is not MatMul:
+        return addition
+
+    def form(op: MatMul) -> object:
+        buffers = (op.left, op.right, op.output)
+        sides = [(b.shape, b.role, b.number_type, layout.inner_axis(b)) for b in buffers]
+        return op.transpose_left, op.transpose_right, sides
+
+    is_gradient = first.depth == ROWS and first.left.role is Role.SCRATCH and layout.pass_rows > 1
+    if not is_gradient or form(first) != form(second) or orient(first, layout).right_along_depth:
+        return addition
+    sides = first.left, first.right, first.transpose_left, first.transpose_right
+    return ProductSum(addition.outputs[0], *sides, second=(second.left, second.right))
 
 
 def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool) -> list[Op]:

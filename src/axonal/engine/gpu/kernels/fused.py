@@ -48,6 +48,7 @@ _PRIMITIVES = {
     "bitwise_and": "{} * {}",
     "bitwise_or": "tl.maximum({}, {})",
     "invert": "1 - {}",
+    "expit": "1 / (1 + tl.exp(-{}))",
     "noise": "scramble({}.to(tl.uint32), {}.to(tl.uint32)).to(tl.float32)",
     **{name: f"tl.{name}({{}})" for name in ("sqrt", "exp", "log", "erf")},
     **{name: f"{name}({{}})" for name in ("expm1", "log1p", "tanh")},

@@ -232,8 +232,9 @@ def test_the_command_streams_by_itself_what_would_not_fit(monkeypatch):
     assert not shuffled
     monkeypatch.setattr("axonal.data.partitions.total_memory", lambda: 1_000_000)
     streamed = train("data.csv", "--report", "report.html")
-    assert len(shuffled) == 2
-    for key in ("rows", "unlabelled_rows", "classes", "columns", "giveaways", "settings"):
+    # The kept model, the one that is scored at random, and one for each period.
+    assert len(shuffled) == 2 + streamed["scores"][1]["folds"]
+    for key in ("rows", "unlabelled_rows", "classes", "columns", "leaks", "settings"):
         assert streamed[key] == whole[key]
     assert accuracies(streamed)[0] > 0.95
     assert streamed["scores"][0]["rows"] == pytest.approx(3993 / 5, abs=2)

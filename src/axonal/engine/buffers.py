@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ LINE_BYTES = 64
 WIDEST_VECTOR = 16
 
 
-class Role(Enum):
+class Role(IntEnum):
     SCRATCH = auto()  # Lives for one step.
     CONSTANT = auto()
     PARAMETER = auto()
@@ -33,7 +34,7 @@ class Role(Enum):
     TOTAL = auto()  # Adds up all that is written to it during a run.
 
 
-class NumberType(Enum):
+class NumberType(IntEnum):
     """How a buffer's numbers are stored. Ops compute in the program's type whatever this is."""
 
     FLOAT = auto()  # The program's type.
@@ -41,7 +42,7 @@ class NumberType(Enum):
     BFLOAT16 = auto()  # For scratch, where an executor chooses it.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Buffer:
     """Names an array. An executor decides where it lives."""
 
@@ -66,6 +67,7 @@ class Buffer:
         return ROWS in self.shape
 
 
+@lru_cache(1024)
 def broadcast(*shapes: Shape) -> Shape:
     """NumPy's rule for matrices and single numbers, where a size may be `ROWS`."""
     if len(distinct := {*shapes} - {()}) == 1:
@@ -78,10 +80,11 @@ def broadcast(*shapes: Shape) -> Shape:
 
 def common_grid(buffers: Iterable[Buffer]) -> Shape:
     """A buffer with no grid is the same at every site."""
-    grids = sorted({buffer.grid for buffer in buffers if buffer.grid})
+    grids = {buffer.grid for buffer in buffers if buffer.grid}
     if len(grids) > 1:
-        raise ValueError(f"Images of sizes {' and '.join(map(str, grids))} do not fit together.")
-    return grids[0] if grids else ()
+        sizes = " and ".join(map(str, sorted(grids)))
+        raise ValueError(f"Images of sizes {sizes} do not fit together.")
+    return grids.pop() if grids else ()
 
 
 def describe(shape: Shape) -> str:

@@ -73,8 +73,9 @@ class PaddedBatch(NamedTuple):
 class Graph:
     """Collects a program. Its methods on buffers append one op each, with no gradient."""
 
-    def __init__(self, training: bool) -> None:
-        self.training = training
+    def __init__(self, training: bool, learns: bool = True) -> None:
+        """Unless it `learns`, it keeps no record of how to reach the parameters' gradients."""
+        self.training, self._learns = training, learns
         self.ops: list[Op] = []
         self.feeds: list[Buffer] = []
         self.settings: dict[str, Buffer] = {}
@@ -118,7 +119,7 @@ class Graph:
                 f"{wanted.name} is shared, but needs the shape {describe(buffer.shape)} in one "
                 f"place and {describe(wanted.buffer.shape)} in another."
             )
-        if wanted.learned:
+        if wanted.learned and self._learns:
             self._learned.add(buffer)
         return buffer
 

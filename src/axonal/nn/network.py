@@ -35,7 +35,7 @@ class Network:
         self.dtype = cast(FloatType, np.dtype(dtype))
         if self.dtype not in (np.float32, np.float64):
             raise ValueError(f"A network computes in float32 or float64, not {self.dtype}.")
-        graph = Graph(training=True)
+        graph = Graph(training=True, learns=False)
         output = apply(layers, Tensor(graph, graph.read_feed(inputs)))
         if not output.buffer.batched:
             raise ValueError("The network's output does not depend on its input.")

@@ -26,7 +26,8 @@ class LossMeter:
     @cached_property
     def _executor(self) -> Executor:
         """It is built at the first measurement, so that training can begin sooner."""
-        graph, network, objective = Graph(training=False), self._network, self._objective
+        graph = Graph(training=False, learns=False)
+        network, objective = self._network, self._objective
         output = network.forward(graph, graph.read_feed(network.inputs, self._examples.is_sparse))
         target = graph.read_feed(objective.target_width(output.width))
         graph.write_feed(graph.reduce("sum", objective.losses(output, target)))

@@ -47,7 +47,8 @@ class Predictor:
         self._backend = backend
         self._size = network.multiplications
         self._batch = 1 if goes_one_by_one(network) else _BATCH
-        self.width = self._forward(Graph(training=False)).width
+        self._graphs: dict[str, Graph] = {}
+        self.width = self._graph("dense").feeds[-1].shape[1]
         self._idle: defaultdict[tuple[int, str], list[Executor]] = defaultdict(list)
 
     def __call__(self, inputs: Matrix, n_jobs: int | None = 1) -> Array:
@@ -99,12 +100,18 @@ class Predictor:
         try:
             return self._idle[key].pop()
         except IndexError:
-            (batch_size, kind), graph = key, Graph(training=False)
+            batch_size, kind = key
+            return self._backend.build(self._graph(kind), self.network, batch_size)
+
+    def _graph(self, kind: str) -> Graph:
+        if kind not in self._graphs:
+            graph = Graph(training=False, learns=False)
             if kind == "gradient":
                 graph.write_feed(self._gradient(graph))
             else:
                 graph.write_feed(self._forward(graph, kind == "sparse").buffer)
-            return self._backend.build(graph, self.network, batch_size)
+            self._graphs[kind] = graph
+        return self._graphs[kind]
 
     def _forward(self, graph: Graph, sparse: bool = False) -> Tensor:
         """The total stays 0 as long as all inputs and predictions are finite."""

@@ -1,11 +1,11 @@
 """Keeps recent plans, since planning a small network takes longer than running it."""
 
+import array
 import os
 import sys
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import fields
 from itertools import count
 
 from axonal.engine.buffers import Array, Buffer
@@ -53,21 +53,23 @@ def _signature(program: Program, arrays: Mapping[Buffer, Array]) -> tuple[Hashab
     """
     numbers = defaultdict[Buffer, int](count().__next__)
 
-    def describe(item: object) -> Hashable:
-        if isinstance(item, Buffer):
-            return numbers[item]
-        if isinstance(item, Map):
-            formula, used, constants = item.traced()
-            buffers = (
-                tuple(map(numbers.__getitem__, b)) for b in (item.inputs, used, item.outputs)
-            )
-            return formula, *buffers, *map(float.hex, constants)
-        if isinstance(item, Op | Program):
-            values = (getattr(item, field.name) for field in fields(item))  # type: ignore[arg-type]
-            return type(item).__name__, *map(describe, values)
-        return tuple(map(describe, item)) if isinstance(item, list | tuple) else item
-
-    ops = describe(program)
+    ops = _describe(program, numbers)
     given = tuple((numbers[b], a.shape, a.strides, a.dtype) for b, a in arrays.items())
     forms = tuple((b.shape, b.role, b.grid, b.number_type) for b in numbers)
     return (ops, given, forms), list(numbers)
+
+
+def _describe(item: object, numbers: Mapping[Buffer, int]) -> Hashable:
+    if isinstance(item, Buffer):
+        return numbers[item]
+    if isinstance(item, Map):
+        formula, used, constants = item.traced()
+        buffers = [numbers[buffer] for buffer in (*item.inputs, *used, *item.outputs)]
+        return *formula, *buffers, array.array("d", constants).tobytes()
+    if isinstance(item, (Op, Program)):
+        names = item.__dataclass_fields__  # type: ignore[union-attr]
+        values = [_describe(getattr(item, name), numbers) for name in names]
+        return type(item).__name__, *values
+    if isinstance(item, (list, tuple)):
+        return tuple([_describe(each, numbers) for each in item])
+    return item

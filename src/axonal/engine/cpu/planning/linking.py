@@ -38,18 +38,21 @@ class RelocatableRecords(Records):
 
     def __init__(self, block: Block) -> None:
         self.block, self.words = block, array.array("q")
+        self._start = placeholder(block)
         self._floats: list[int] = []
 
     def add(self, *records: Iterable[float], typecode: str = "q") -> int:
         start = len(self.words)
-        fields = array.array(typecode, [*chain(*records)]).tobytes()
-        self.words.frombytes(fields + bytes(-len(fields) % WORD_BYTES))
-        if typecode != "q":
+        if typecode == "q":
+            self.words.extend(chain(*records))  # type: ignore[arg-type]
+        else:
+            fields = array.array(typecode, chain(*records)).tobytes()
+            self.words.frombytes(fields + bytes(-len(fields) % WORD_BYTES))
             self._floats += range(start, len(self.words))
-        return placeholder(self.block) + start * WORD_BYTES
+        return self._start + start * WORD_BYTES
 
     def add_table(self, table: Array) -> tuple[int, int]:
-        address = placeholder(self.block) + len(self.words) * WORD_BYTES
+        address = self._start + len(self.words) * WORD_BYTES
         self.words.frombytes(np.asarray(table, np.int64).tobytes())
         return address, table.shape[1] * WORD_BYTES
 

@@ -139,7 +139,10 @@ def merge_steps(ops: Sequence[Op], layout: Layout, read_later: Iterable[Buffer])
             op = _one_copy(first, op)
         elif isinstance(op, Map) and op.function is operator.add and first and second:
             op = _product_sum(first, second, op, layout)
-        makers = {b: maker for b, maker in makers.items() if {*maker.reads}.isdisjoint(op.writes)}
+        if any(writers[buffer] > 1 or buffer.role in _LASTING for buffer in op.writes):
+            makers = {
+                b: maker for b, maker in makers.items() if {*maker.reads}.isdisjoint(op.writes)
+            }
         if isinstance(op, Copy | MatMul) and readers[op.output] == writers[op.output] == 1:
             makers[op.output] = op
         merged.append(op)  # Fusion drops the ops whose results are no longer read.

@@ -1,6 +1,7 @@
-"""Error over CatBoost's on 13 of TabArena's tables, by TabArena's metrics.
+"""Error and speed beside CatBoost on 27 of TabArena's tables, by TabArena's metrics.
 
-FOLDER holds the folders `tables` and `hard_tables`, each with Parquet files and an `index.json`.
+FOLDER holds the folders `tables`, `hard_tables` and `arena`, each with Parquet files and an
+`index.json`. Choose settings with another `--seed` than 0.
 """
 
 import argparse
@@ -10,13 +11,14 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import metrics
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from benchmarks.tables import HELD_BACK, Split, contender
+from benchmarks.tables import Split, contender
 from benchmarks.trust import table
 
 # With the columns that TabArena's form of each lacks.
@@ -29,18 +31,31 @@ QUANTITIES = {
     "california_housing": ["ocean_proximity"],
     **{name: [] for name in ("diamonds", "protein", "wine_quality", "concrete", "medical_costs")},
 }
-TARGETS, WORST = {"default": 0.975, "best": 0.955}, 1.04
-_ALL_FOLDS_BELOW = 8000
+FIRST = [*CLASSES, *QUANTITIES]
+_SMALL, _FIRST_SMALL = 2600, 8000
+# The most error over CatBoost's, as geometric means.
+TARGETS = {
+    "default": {"first 13": 0.955, "other 14": 0.93, "large of the 14": 0.975, "worst": 1.05},
+    "best": {"other 14": 0.91},
+}
+LEAST_SPEED_UP, MOST_TIME_OVER_LIGHTGBM = 4, 3
+
+
+def others(folder: Path) -> dict[str, dict[str, Any]]:
+    """The index of the 14 further tables, by name."""
+    return {e["name"]: e for e in json.loads((folder / "arena" / "index.json").read_text())}
 
 
 def folds(folder: Path, name: str, seed: int) -> Iterator[Split]:
-    (X, y), is_class = table(folder, name), name in CLASSES
-    X = X.drop(columns=(CLASSES | QUANTITIES)[name])
+    X, y = table(folder, name)
+    is_class = name in CLASSES if name in FIRST else others(folder)[name]["task"] != "regression"
+    X = X.drop(columns=(CLASSES | QUANTITIES).get(name, []))
     X = X.astype("category") if name == "amazon_access" else X  # Its numbers are codes.
     y = np.unique(y, return_inverse=True)[1] if is_class else y.to_numpy(float)
     y = np.log(y) if name == "california_housing" else y
     splitter = (StratifiedKFold if is_class else KFold)(3, shuffle=True, random_state=seed)
-    for kept, out in list(splitter.split(X, y))[: 3 if len(y) < _ALL_FOLDS_BELOW else 1]:
+    is_small = len(y) < (_FIRST_SMALL if name in FIRST else _SMALL)
+    for kept, out in list(splitter.split(X, y))[: 3 if is_small else 1]:
         yield Split(name, is_class, X.iloc[kept], y[kept], X.iloc[out], y[out])
 
 

@@ -57,15 +57,21 @@ def splits(
             )
 
 
+def with_categories(split: Split) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and test tables as boosted trees take them."""
+    both = pd.concat([split.X, split.X_test])
+    both.columns = [f"c{n}" for n in range(both.shape[1])]
+    text = list(both.select_dtypes(exclude=["number", "bool"]))
+    both[text] = both[text].astype(object).fillna("").astype(str).astype("category")
+    return both[: len(split.y)], both[len(split.y) :]
+
+
 def contender(name: str, split: Split) -> tuple[Any, pd.DataFrame, pd.DataFrame]:
     """A model with default settings, and the tables in the form that it wants."""
     if name in TARGETS:
         kind = axonal.TabularClassifier if split.is_class else axonal.TabularRegressor
         return kind(preset=name), split.X, split.X_test
-    both = pd.concat([split.X, split.X_test])
-    both.columns = [f"c{n}" for n in range(both.shape[1])]
-    text = list(both.select_dtypes(exclude=["number", "bool"]))
-    both[text] = both[text].astype(object).fillna("").astype(str).astype("category")
+    X, test = with_categories(split)
     if name == "lightgbm":
         import lightgbm
 
@@ -74,8 +80,9 @@ def contender(name: str, split: Split) -> tuple[Any, pd.DataFrame, pd.DataFrame]
         import catboost
 
         kind = catboost.CatBoostClassifier if split.is_class else catboost.CatBoostRegressor
+        text = list(X.select_dtypes("category"))
         model = kind(cat_features=text, verbose=0, allow_writing_files=False)
-    return model, both[: len(split.y)], both[len(split.y) :]
+    return model, X, test
 
 
 def measure(name: str, split: Split) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class Figure(NamedTuple):
 
 
 def table(folder: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:
-    for part in (folder / "tables", folder / "hard_tables"):
+    for part in (folder / "tables", folder / "hard_tables", folder / "arena"):
         for entry in json.loads((part / "index.json").read_text()):
             if entry["name"] == name:
                 frame = pd.read_parquet(part / entry["file"])

@@ -23,7 +23,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from axonal import TabularClassifier
-from axonal.models.tabular.recipe import PRESETS, Recipe
+from axonal.models.tabular.networks.recipe import PRESETS, Recipe, Stage
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.remote import AveragedRun
 from axonal.training.distributed.workers import LocalWorkers
@@ -92,7 +92,7 @@ def one_epoch(path: Path | None, rows: int) -> tuple[float, float, float, float]
     """Of one member: rows a second in the epoch and in all of `fit`, peak gigabytes, and error."""
     hyperparameters, model = Recipe.hyperparameters, TabularClassifier(memory_limit=NEVER_FITS)
     with (
-        patch.dict(PRESETS, default=PRESETS["default"][:1]),
+        patch.dict(PRESETS, default=[Stage(PRESETS["default"][-1].styles[:1])]),
         patch.object(
             Recipe, "hyperparameters", lambda *given: hyperparameters(*given)._replace(epochs=1)
         ),
@@ -256,7 +256,7 @@ def rounds(options: argparse.Namespace) -> list[bool]:
         f"A worker trains on {rate:,.0f} rows/s."
     )
     hyperparameters = Recipe(
-        PRESETS["default"][0], model.encoding_, model.ensembles_[0].target
+        PRESETS["default"][0].styles[0], model.encoding_, model.ensembles_[0].target, None, False
     ).hyperparameters(1 << 40, "cpu")
     longest = blocks.LONGEST_ROUND * hyperparameters.round_rows / rate
     print(

@@ -7,7 +7,8 @@ import argparse
 import json
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,16 @@ class Figure(NamedTuple):
     found: float
     least: float = -np.inf
     most: float = np.inf
+
+
+def all_met(figures: Iterable[Figure]) -> bool:
+    """Prints each figure beside its target."""
+    met = True
+    for what, found, least, most in figures:
+        verdict = "met" if least <= found <= most else "MISSED"
+        print(f"{what}: {found:.4g} ({least:.4g} to {most:.4g}): {verdict}", flush=True)
+        met &= verdict == "met"
+    return met
 
 
 def table(folder: Path, name: str) -> tuple[pd.DataFrame, pd.Series]:
@@ -141,7 +152,7 @@ def later_dates(folder: Path, seed: int) -> Iterator[Figure]:
     model = TabularRegressor().fit(X[~is_later], y[~is_later])
     lower, upper = model.predict_interval(X[is_later])
     yield Figure(
-        "bike_hours: coverage on later dates", y[is_later].between(lower, upper).mean(), 0.8
+        "bike_hours: coverage on later dates", y[is_later].between(lower, upper).mean(), 0.8, 0.97
     )
     yield Figure(
         "  RMSE, against that of 0.1.0",
@@ -157,6 +168,72 @@ def later_dates(folder: Path, seed: int) -> Iterator[Figure]:
     line = rmse(y[730:], LinearRegression().fit(plain[:730], y[:730]).predict(plain[730:]))
     ours = rmse(y[730:], TabularRegressor().fit(X[:730], y[:730]).predict(X[730:]))
     yield Figure(f"a trend a year ahead: RMSE (a line {line:.1f})", ours, most=2 * line)
+
+
+def series(folder: Path, seed: int) -> Iterator[Figure]:
+    """Later months, from their lags."""
+    for name, start, most in (
+        ("payrolls", "2017", 200),
+        ("employment", "2018-10", 30),
+        ("texas_sales", "2014-08", 70),
+    ):
+        X, y = table(folder, name)
+        dates = pd.to_datetime(X.filter(regex="(?i)^(date|month)$").iloc[:, 0])
+        end = "2019" if name == "payrolls" else "2100"
+        known, later = dates < start, (dates >= start) & (dates < end)
+        model = TabularRegressor(random_state=seed).fit(X[known], y[known])
+        yield Figure(f"{name}: RMSE", rmse(y[later], model.predict(X[later])), most=most)
+        covered = y[later].between(*model.predict_interval(X[later])).mean()
+        yield Figure("  coverage of 90% intervals", covered, 0.8, 0.97 if name == "payrolls" else 1)
+    X, X_test, y, y_test = split(*table(folder, "meat_spectra"), seed=seed)
+    found = TabularRegressor().fit(X, y).predict(X_test)
+    yield Figure("meat_spectra: RMSE", rmse(y_test, found), most=0.7)
+
+
+def tails(folder: Path, seed: int) -> Iterator[Figure]:
+    X, y = table(folder, "film_votes")
+    model, levels = TabularRegressor(random_state=seed).fit(X[:4000], y[:4000]), (0.25, 0.5, 0.9)
+    for level, found in zip(levels, model.predict_quantiles(X[4000:], levels).T, strict=True):
+        # Targets that equal a quantile may count on either side.
+        share = np.clip(level, (y[4000:] < found).mean(), (y[4000:] <= found).mean())
+        yield Figure(f"film_votes: share under {level}", share, level - 0.03, level + 0.03)
+
+
+def weighted(folder: Path, seed: int) -> Iterator[Figure]:
+    """Heavy rows are noisier, or calmer, or have larger targets, and no column tells."""
+    random = np.random.default_rng(seed)
+    X, is_heavy = random.standard_normal((12_000, 4)), random.random(12_000) < 0.2
+    weights, noise = np.where(is_heavy, 20.0, 1.0), random.standard_normal(12_000)
+    for name, errors in (
+        ("noisier", noise * np.where(is_heavy, 2, 1)),
+        ("calmer", noise * np.where(is_heavy, 0.4, 1)),
+        ("higher", noise + 2 * is_heavy),
+    ):
+        y = X[:, 0] + np.sin(2 * X[:, 1]) + errors
+        lower, upper = (
+            TabularRegressor().fit(X[:6000], y[:6000], weights[:6000]).predict_interval(X, 0.8)
+        )
+        covered = np.average(((lower <= y) & (y <= upper))[6000:], weights=weights[6000:])
+        yield Figure(f"80% intervals by weight, where heavy rows are {name}", covered, 0.77, 0.85)
+
+
+def codes(folder: Path, seed: int) -> Iterator[Figure]:
+    """Whole numbers that are not declared to be codes."""
+    X, X_test, y, y_test = split(*table(folder, "amazon_access"), seed=seed)
+    found = TabularClassifier().fit(X, y).predict_proba(X_test)[:, 1]
+    yield Figure("amazon_access: ROC AUC", metrics.roc_auc_score(y_test, found), 0.885)
+    random, stores, days = np.random.default_rng(seed), 1000, 240
+    store, day = np.divmod(np.arange(stores * days), days)
+    offer = random.random(len(day)) < 0.35
+    level, by_day, by_offer = random.normal(0, [[0.4], [0.15], [0.15]], (3, 7 * stores))
+    effects = level[store] + by_day[7 * store + day % 7] + offer * (0.25 + by_offer[store])
+    y = 5000 * np.exp(effects + 0.1 * np.sin(day % 7) + random.normal(0, 0.1, len(day)))
+    X, later = pd.DataFrame({"store": store + 1, "weekday": day % 7, "offer": offer}), day >= 200
+    declared = X.astype({"store": str})
+    peer = rmse(y[later], boosted(declared[~later], y[~later], declared[later]))
+    X["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
+    ours = rmse(y[later], TabularRegressor().fit(X[~later], y[~later]).predict(X[later]))
+    yield Figure(f"1,000 numbered stores: RMSE over LightGBM's {peer:.0f}", ours / peer, most=1)
 
 
 def sentinel(folder: Path, seed: int) -> Iterator[Figure]:
@@ -239,6 +316,10 @@ CHECKS = (
     wide,
     intervals,
     later_dates,
+    series,
+    tails,
+    weighted,
+    codes,
     sentinel,
     monotone,
     claims,
@@ -252,17 +333,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("checks", nargs="*", help=f"by default all: {', '.join(checks)}")
     parser.add_argument("--seed", type=int, default=0, help="of the splits")
-    options, met = parser.parse_args(), True
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name in options.checks or checks:
-        for what, found, least, most in checks[name](options.folder, options.seed):
-            is_met = least <= found <= most
-            print(
-                f"{what}: {found:.4g} ({least:.4g} to {most:.4g}): {'met' if is_met else 'MISSED'}",
-                flush=True,
-            )
-            met &= is_met
-    sys.exit(int(not met))
+    each = (checks[name](options.folder, options.seed) for name in options.checks or checks)
+    sys.exit(int(not all_met(chain.from_iterable(each))))
 
 
 if __name__ == "__main__":

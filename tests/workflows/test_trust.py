@@ -11,7 +11,7 @@ from support import reviews, run
 
 import axonal
 from axonal.evaluation.importance import permutation_importance
-from axonal.models.tabular import recipe
+from axonal.models.tabular.networks import recipe
 from axonal.workflows.training import TrainOptions
 from axonal.workflows.training import train as train_in_python
 

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import has_fit_parameter
 
 from axonal.data.dataset import Dataset
 from axonal.data.preparing import Opened, no_targets
@@ -91,9 +90,8 @@ class LabelledTable(NamedTuple):
         if isinstance(model, ImageModel):
             return model.fit(dataset.map(partial(_with_columns, [roles.image])).whole())
         named = {"sample_weight": roles.weight, "groups": roles.group, "exposure": roles.exposure}
+        named["time"] = roles.time if roles.time in self.inputs else None
         given = {role: name for role, name in named.items() if name is not None}
-        if roles.time in self.inputs and has_fit_parameter(model, "time"):
-            given["time"] = roles.time
         dataset = dataset.map(partial(_with_columns, [*self.inputs, *given.values()]))
         return model.fit(self.opened._replace(dataset=dataset), None, **given)
 

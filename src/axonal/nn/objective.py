@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,6 +78,25 @@ class Objective:
             *(ops.columns(output, n, n + width).buffer for n in range(0, output.width, width)),
             target,
         ]
+
+
+@dataclass(frozen=True)
+class OffsetObjective(Objective):
+    """For a network that learns what another model leaves, in units of `scales`.
+
+    That model's raw outputs follow the targets in their feed.
+    """
+
+    scales: Sequence[float] = (1.0,)
+
+    def target_width(self, outputs: int) -> int:
+        return super().target_width(outputs) + outputs
+
+    def _arguments(self, output: Tensor, target: Buffer) -> list[Buffer]:
+        feed = Tensor(output.graph, target)
+        start = feed.width - output.width
+        total = output * ops.constant(output, self.scales) + ops.columns(feed, start, feed.width)
+        return super()._arguments(total, ops.columns(feed, 0, start).buffer)
 
 
 def _class_arguments(graph: Graph, logits: Buffer, label: Buffer) -> list[Buffer]:

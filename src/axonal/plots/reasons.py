@@ -6,10 +6,10 @@ from sklearn.base import is_classifier
 
 from axonal.data.columns.levels import as_text
 from axonal.data.table import is_missing
-from axonal.models.tabular.effects import effect
-from axonal.models.tabular.explaining import Explanation, read_rows
 from axonal.models.tabular.inputs import TableLike
 from axonal.models.tabular.model import TabularModel
+from axonal.models.tabular.reasons.effects import effect
+from axonal.models.tabular.reasons.explaining import Explanation, read_rows
 from axonal.plots.described import described
 from axonal.plots.diagnostics import label, space_ticks
 from axonal.plots.style import BLUE, GREY, ORANGE, given_or_new

@@ -21,8 +21,8 @@ import axonal
 from axonal import ImageClassifier, ImageRegressor, nn
 from axonal.models.base import ridge
 from axonal.models.images import inputs
-from axonal.models.tabular.evidence import Evidence
-from axonal.models.tabular.image_features import learn_photos
+from axonal.models.tabular.features.evidence import Evidence
+from axonal.models.tabular.features.photos import learn_photos
 
 PHOTOS = load_sample_images().images
 

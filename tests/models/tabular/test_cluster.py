@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from axonal import TabularClassifier, TabularRegressor
 from axonal.cli.main import app
 from axonal.data.table import Table
-from axonal.models.tabular.recipe import PRESETS
+from axonal.models.tabular.networks.recipe import PRESETS, Stage
 from axonal.training.distributed import remote
 
 FRAME, Y = shop(3000)
@@ -76,7 +76,7 @@ def test_spread_members_give_the_bits_of_one_machine(client, no_rows_here):
 
 
 def test_averaging_over_sorted_partitions_outlives_a_worker(client, no_rows_here, monkeypatch):
-    monkeypatch.setitem(PRESETS, "best", PRESETS["fast"][:1])
+    monkeypatch.setitem(PRESETS, "best", [Stage(PRESETS["fast"][0].styles[:1])])
     monkeypatch.setattr(remote, "_SECONDS_BETWEEN_COPIES", 0.5)
     model = TabularClassifier(**AVERAGED).fit(in_parts(SORTED), "size")
     killed, next_round = [], remote.AveragedRun._round

@@ -15,7 +15,7 @@ from axonal.data.dataset import Dataset
 from axonal.data.options import ReadOptions
 from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
-from axonal.models.tabular.features import FeatureSettings, learn_inputs
+from axonal.models.tabular.features.learning import FeatureSettings, learn_inputs
 
 EFFECTS = np.random.default_rng(0).normal(size=(41, 400))
 

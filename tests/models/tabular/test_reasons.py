@@ -10,9 +10,9 @@ from sklearn.feature_selection import RFE, SelectFromModel
 from support import reviews, shop
 
 from axonal import TabularClassifier, TabularRegressor, plots
-from axonal.models.tabular.effects import effect
-from axonal.models.tabular.explaining import read_rows
-from axonal.models.tabular.shapley import design
+from axonal.models.tabular.reasons.effects import effect
+from axonal.models.tabular.reasons.explaining import read_rows
+from axonal.models.tabular.reasons.shapley import design
 
 FRAME, Y = shop(600)
 NEW = shop(12, seed=1)[0]

@@ -23,7 +23,7 @@ from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
 from axonal.data.schema import tally
 from axonal.data.splitting import keys
-from axonal.models.tabular import recipe
+from axonal.models.tabular.networks import recipe
 from axonal.training.checkpoint import Checkpoint
 from axonal.training.distributed import workers
 from axonal.training.ensemble import blocks

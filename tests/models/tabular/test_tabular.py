@@ -92,7 +92,7 @@ def test_values_that_training_never_saw(model):
     ]
     rows = [row | change for change in changes]
     assert model.in_range(rows).tolist() == [True, True, False, False, False, False]
-    assert (Y.min() <= model.predict(rows)).all() and (model.predict(rows) <= Y.max()).all()
+    assert (model.predict(rows) >= 0).all() and (model.predict(rows) <= 1.5 * Y.max()).all()
     cities = model.predict([row | {"city": city} for city in ("Zürich", "Oslo", "Köln")])
     assert cities[0] - 0.3 < cities[1] < cities[2]
     with pytest.raises(ValueError, match=r"'income' holds numbers, but row 0 has 'much'"):

@@ -14,7 +14,7 @@ import axonal
 from axonal import TabularClassifier, TabularRegressor
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.ngrams import Hashed, NGrams
-from axonal.models.tabular.sparse_layer import fit_units
+from axonal.models.tabular.features.sparse_layer import fit_units
 
 LATIN, CHINESE = list("abcdefghijklmnop"), [chr(0x4E00 + n) for n in range(300)]
 

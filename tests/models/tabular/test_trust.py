@@ -7,30 +7,61 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn import metrics
-from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
 
 import axonal
 from axonal import TabularClassifier, TabularRegressor
-from axonal.models.tabular.blending import raw_outputs
-from axonal.models.tabular.linear import Design
+from axonal.models.tabular.fitting.stacking import Part, stack_weights
 from axonal.models.tabular.losses import Family
-from axonal.models.tabular.recipe import PRESETS, Style
-from axonal.training.ensemble.member import Member
+from axonal.models.tabular.networks.linear_path import raw_outputs
+from axonal.models.tabular.networks.ridge import Design, fit_ridge, outputs_of
+from axonal.models.tabular.tasks import Regression, Summary
+from axonal.training.rows import Examples
 
 FAST = {"preset": "fast"}
 
 
-def test_the_linear_models_left_out_outputs_are_those_of_a_fit_without_the_row(monkeypatch):
-    monkeypatch.setattr("axonal.models.tabular.linear._PRIOR_SPREADS", [1.0])
+@pytest.mark.parametrize("columns", [12, 200])
+def test_the_ridge_finds_its_penalty_and_leaves_folds_out(columns):
     random = np.random.default_rng(0)
-    for columns in (3, 50):
-        X = stats.zscore(random.standard_normal((30, columns)))
-        y = stats.zscore(X[:, 0] + random.standard_normal(30))
-        fit = Design(X).fit(Family().derivatives, y, np.ones(30), 0.0, True)
-        np.testing.assert_allclose(fit.weights, Ridge(columns).fit(X, y).coef_, atol=1e-6)
-        without = Ridge(columns).fit(X[1:], y[1:]).predict(X[:1])
-        assert fit.left_out[0] == pytest.approx(without[0], abs=1e-5)
+    X, truth = random.standard_normal((80, columns)), random.normal(0, columns**-0.5, columns)
+    y, fold = X @ truth + 0.5 * random.standard_normal(80), np.arange(20)
+    design = Design(X, np.zeros(columns, int), np.zeros(1, int))
+    whole, part = fit_ridge(
+        design, Family().derivatives, y, np.ones(80), 0.0, [fold[:0], fold], True
+    )
+    # At the optimum, the gradient of the errors is the penalty times the weights.
+    penalty = np.median((X - X.mean(axis=0)).T @ (y - outputs_of(whole, X)) / whole[:-1])
+    without = Ridge(penalty).fit(X[20:], y[20:])
+    np.testing.assert_allclose(outputs_of(part, X[fold]), without.predict(X[fold]), atol=0.01)
+    peer = BayesianRidge().fit(X, y)
+    assert np.linalg.norm(whole[:-1] - truth) < 1.1 * np.linalg.norm(peer.coef_ - truth)
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute"])
+def test_a_sum_of_two_columns_is_exact_also_past_the_training_range(loss):
+    X = np.random.default_rng(0).lognormal(0, 1, (1200, 2))
+    model = TabularRegressor(**FAST, loss=loss).fit(X, X.sum(axis=1))
+    new = np.r_[X[:50], [1.3 * X.max(axis=0)]]
+    np.testing.assert_allclose(model.predict(new), new.sum(axis=1), rtol=0.01, atol=0.01)
+
+
+def test_an_absurd_cell_gives_no_absurd_answer_and_the_sign_is_kept():
+    random = np.random.default_rng(0)
+    X = random.uniform(0, 10, (400, 2))
+    y = 30 + 3 * X[:, 0] - 2 * X[:, 1] + random.standard_normal(400)
+    model, new = TabularRegressor(**FAST).fit(X, y), [[1e12, 5], [-1e12, 1e12], [12, 5]]
+    high, low, near = model.predict(new)
+    assert y.max() < high < 90 and low == 0 and near == pytest.approx(56, abs=1.5)
+    assert model.predict_interval(new)[0].min() == 0
+
+
+def test_members_grow_only_where_the_held_out_rows_gain():
+    random = np.random.default_rng(0)
+    X, noise = random.uniform(-1, 1, (3000, 3)), random.standard_normal(3000)
+    plain, hard = X[:, 0] + noise, np.sin(6 * X[:, 0] * X[:, 1] + 4 * X[:, 2]) + 0.02 * noise
+    members = [len(TabularRegressor().fit(X, y).ensembles_[0].curves) for y in (plain, hard)]
+    assert members == [4, 12]
 
 
 def test_with_few_rows_it_is_as_good_as_logistic_regression():
@@ -66,24 +97,13 @@ def test_rare_events_get_their_rate():
     assert expected_loss(found) < expected_loss(y[:8000].mean())
 
 
-def test_a_rare_class_that_is_learnt_by_heart_gets_its_rate_on_rows_that_were_held_out(
-    monkeypatch, tmp_path
-):
-    random, folds = np.random.default_rng(0), [np.arange(0, 600, 2), np.arange(1, 600, 2)]
-    monkeypatch.setattr("axonal.models.tabular.planning.held_out_rows", lambda *_: folds)
-    X = random.standard_normal((600, 12))
+def test_a_rare_class_that_is_learnt_by_heart_gets_its_rate_on_new_rows(tmp_path):
+    X = np.random.default_rng(0).standard_normal((22_000, 12))
     y = (X[:, :3] > 0.3).all(axis=1)
-    # A constraint rules out the linear model, which has trained on all rows.
-    model = TabularClassifier(**FAST, monotonic_cst={0: 1}).fit(X, y)
-    members = [clone(model).adopt(model.encoding_, [model.ensembles_[0].member(n)]) for n in (0, 1)]
-    each = [member.predict_proba(X)[:, 1] for member in members]
-    assert np.mean([p[fold] for p, fold in zip(each, folds, strict=True)]) == pytest.approx(
-        y.mean(), rel=0.02
-    )
-    axonal.save(model, tmp_path / "model.safetensors")
-    found = axonal.load(tmp_path / "model.safetensors").predict_proba(X)[:, 1]
-    np.testing.assert_allclose(found, np.mean(each, axis=0), rtol=1e-5)
-    step = 1e-6 * np.eye(12)[1]
+    axonal.save(TabularClassifier().fit(X[:2000], y[:2000]), tmp_path / "model")
+    model = axonal.load(tmp_path / "model")
+    assert model.predict_proba(X[2000:])[:, 1].mean() == pytest.approx(y.mean(), rel=0.2)
+    X, step = X[:500], 1e-6 * np.eye(12)[1]
     rises = (model.predict_proba(X + step) - model.predict_proba(X - step)) / 2e-6
     assert np.quantile(np.abs(model.jacobian(X)[..., 1] - rises), 0.99) < 1e-5
 
@@ -93,17 +113,6 @@ def test_classes_that_are_well_apart_get_surer_answers_than_their_smoothed_label
     X[:, 0] += np.where(y := np.arange(3000) % 2, 6, -6)
     model = TabularClassifier(n_members=4).fit(X, y)
     assert model.predict_proba(X)[np.arange(3000), y].mean() > 0.995
-
-
-def test_many_members_share_twelve_folds_so_that_each_has_rows_to_stop_on(monkeypatch):
-    folds, X = [], np.random.default_rng(0).standard_normal((240, 2))
-    monkeypatch.setattr(
-        "axonal.models.tabular.planning.Member",
-        lambda *fields: folds.append(tuple(fields[-1])) or Member(*fields),
-    )
-    TabularRegressor(n_members=20, epochs=1).fit(X, X[:, 0])
-    assert len(folds) == 20 and sorted(np.concatenate(list(set(folds)))) == list(range(240))
-    assert set(map(len, folds)) == {20}
 
 
 def test_a_new_level_is_typical_though_those_seen_once_are_not():
@@ -128,12 +137,46 @@ def test_intervals_and_quantiles_follow_the_noise(tmp_path):
     lower, upper = model.predict_interval(new)
     inside = pd.Series((lower <= targets) & (targets <= upper))
     assert inside.groupby([new.noisy, new["size"] > 5]).mean().between(0.84, 0.95).all()
-    levels = [1e-6, 0.001, 0.1, 0.499, 0.5, 0.501, 0.9, 0.999]
+    levels = [0.001, 0.1, 0.499, 0.5, 0.501, 0.9, 0.999]
     found = model.predict_quantiles(new, levels)
     assert (np.diff(found) >= 0).all() and found.min() >= 0
     truth = new["size"] ** 2 * np.exp(spreads * stats.norm.ppf(0.9))
-    losses = [metrics.mean_pinball_loss(targets, q, alpha=0.9) for q in (found[:, 6], truth)]
+    losses = [metrics.mean_pinball_loss(targets, q, alpha=0.9) for q in (found[:, 5], truth)]
     assert losses[0] < 1.08 * losses[1]
+    with pytest.raises(ValueError, match=r"The quantile 1e-06 needs \d+ held-out rows"):
+        model.predict_quantiles(new, [0.5, 1e-6])
+
+
+def test_quantiles_hold_on_a_heavy_tail_with_a_pile_at_its_foot():
+    random = np.random.default_rng(0)
+    X = random.standard_normal((12_000, 3))
+    y = np.maximum(5, np.exp(3 + X[:, 0] + 1.8 * random.standard_normal(12_000)))
+    levels = [0.1, 0.4, 0.6, 0.9]
+    found = TabularRegressor().fit(X[:6000], y[:6000]).predict_quantiles(X[6000:], levels)
+    truth = np.maximum(5, np.exp(3 + X[6000:, :1] + 1.8 * stats.norm.ppf(levels)))
+    assert np.median(np.abs(np.log(found / truth)), axis=0).max() < 0.3
+    assert (found[:, 0] == 5).mean() > 0.6
+
+
+def test_weights_reach_the_intervals_and_the_median():
+    random = np.random.default_rng(0)
+    X, is_heavy = random.standard_normal((9000, 2)), random.random(9000) < 0.3
+    y = X[:, 0] + random.normal(3 * is_heavy, 1 + 2 * is_heavy)
+    weights = np.where(is_heavy, 20.0, 1.0)
+    model = TabularRegressor(loss="absolute").fit(X[:5000], y[:5000], weights[:5000])
+    lower, upper = model.predict_interval(X, 0.8)
+    covered = np.average(((lower <= y) & (y <= upper))[5000:], weights=weights[5000:])
+    assert covered == pytest.approx(0.8, abs=0.06)
+    assert model.ensembles_[0].target.guess == pytest.approx(2.5, abs=0.4)
+
+
+def test_intervals_for_counts_take_the_exposure():
+    random = np.random.default_rng(0)
+    X, years = random.integers(2, size=(6000, 1)), random.uniform(0.2, 10, 6000)
+    model = TabularRegressor(loss="poisson")
+    model.fit(X, random.poisson(years * (2 + 3 * X[:, 0])), exposure=years)
+    found = model.predict_interval([[0], [1], [1]], 0.8, exposure=[1, 8, 0])
+    np.testing.assert_allclose(found, stats.poisson.interval(0.8, [2, 40, 1e-9]), 0.08, 1)
 
 
 def daily(change):
@@ -153,6 +196,25 @@ def test_a_steady_trend_goes_on(streamed, tmp_path):
         metrics.root_mean_squared_error(y[730:], axonal.load(tmp_path / "model").predict(X[730:]))
         < 8
     )
+
+
+def test_a_few_placeholder_dates_do_not_end_a_trend():
+    X, y = daily(0.3 * np.arange(1095))
+    days = X.day.dt.strftime("%Y-%m-%d").mask(np.arange(1095) % 250 == 9, "9999-12-31")
+    model = TabularRegressor(**FAST).fit({"day": days[:730]}, y[:730])
+    assert np.median(np.abs(model.predict(X[730:]) - y[730:])) < 10
+
+
+def test_a_time_that_is_no_date_widens_the_intervals_for_later_rows():
+    random, week = np.random.default_rng(0), np.arange(1500) // 10
+    X = pd.DataFrame({"size": random.random(1500), "week": week})
+    y = X["size"] + np.sin(week / 9) + 0.1 * random.standard_normal(1500)
+    later = X[:100].assign(week=160)
+    plain, timed = (
+        np.diff(TabularRegressor(**FAST).fit(X, y, time=time).predict_interval(later), axis=0)
+        for time in (None, "week")
+    )
+    assert timed.mean() > 2 * plain.mean()
 
 
 def test_a_rise_that_has_ended_does_not_and_wandering_widens_the_intervals():
@@ -258,30 +320,18 @@ def test_the_presets_settings_can_be_overridden():
     )
     (ensemble,) = model.fit(X, y).ensembles_
     assert [curve[-1, 0] for curve in ensemble.curves] == [4] * 3
-    assert (
-        ensemble.network.shapes.count((7, 5)) == 3
-        and ensemble.member(1).network.shapes.count((7, 5)) == 1
-    )
+    assert ensemble.network.shapes.count((7, 5)) == 3
     first = model.loss_curve_
     for change in ({"learning_rate": 0.01}, {"dropout": 0.5}):
         assert first != (first := model.set_params(**change).fit(X, y).loss_curve_)
 
 
-def test_pruning_drops_useless_columns_and_keeps_the_predictions(monkeypatch):
-    X = np.random.default_rng(0).standard_normal((4000, 60)).astype(np.float32)
-    y = 3 * X[:, 7] + np.sin(2 * X[:, 40]) + 0.5 * np.random.default_rng(1).standard_normal(4000)
-    model = TabularRegressor(**FAST, epochs=12).fit(X[:3000], y[:3000])
-    monkeypatch.setattr("axonal.models.tabular.pruning._FEWEST_INPUTS", 1000)
-    whole = TabularRegressor(**FAST, epochs=12).fit(X[:3000], y[:3000])
-    assert model.ensembles_[0].network.size < 0.6 * whole.ensembles_[0].network.size
-    assert model.score(X[3000:], y[3000:]) > whole.score(X[3000:], y[3000:]) - 0.002 > 0.95
-
-
-def test_the_kind_of_member_that_does_better_counts_more(monkeypatch):
-    monkeypatch.setitem(PRESETS, "fast", [Style(2, 1, 1), Style(32, 2, 8)] * 2)
-    X = np.random.default_rng(0).standard_normal((4000, 4))
-    (blend,) = TabularRegressor(**FAST).fit(X, np.sin(X.sum(axis=1))).ensembles_[0].network.layers
-    assert blend.weights[-1] > 0.85
+def test_the_part_that_does_better_counts_more():
+    y, *noise = np.random.default_rng(0).standard_normal((3, 4000, 1))
+    target = Regression(Family()).learn(Summary(y, None), 1)
+    parts = [Part(None, y + spread * each) for spread, each in zip((0.1, 0.2), noise, strict=True)]
+    weights = stack_weights(parts, target, Examples(y, y), 0.01)
+    assert weights == pytest.approx([0.8, 0.2], abs=0.03)  # As one over the variances.
 
 
 def test_a_constrained_column_may_be_the_only_one():

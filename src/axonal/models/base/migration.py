@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import Category, Quantity
@@ -11,6 +11,7 @@ from axonal.data.origin import Origin
 from axonal.data.schema.field import Field
 from axonal.models.base import old_columns
 from axonal.models.base.estimator import Estimator
+from axonal.nn.network import Network
 
 _Fields: TypeAlias = dict[str, Any]
 
@@ -48,6 +49,13 @@ def built(saved_class: Callable[[str], type], kind: Any, fields: _Fields) -> obj
         return old_columns.field_of_spelling(**fields)
     if kind in (Quantity, Category) and "field" not in fields:
         return old_columns.quantity(fields) if kind is Quantity else old_columns.category(fields)
+    if kind.__name__ == "LinearFeatures":
+        return kind(**fields).layer()
+    if kind is Network and type(first := next(iter(fields["layers"]), None)).__name__ == "Trend":
+        fields["layers"] = [cast(Any, first).layer(fields["inputs"])]
+    if kind.__name__ == "FittedEnsemble" and "residuals" in fields:
+        parts = [fields.pop(name) for name in ("residuals", "spread", "drift")]
+        fields["distribution"] = saved_class("BinnedDistribution")(*parts) if parts[0] else None
     if not issubclass(kind, Estimator):
         return kind(**fields)
     # Parameters that have been added since then take their defaults.
@@ -82,7 +90,7 @@ def _tabular(saved_class: Callable[[str], type], model: Any, fields: _Fields) ->
 
 
 def _ensemble(saved_class: Callable[[str], Any], model: Any, fields: _Fields) -> object:
-    network, residuals = fields["network_"], []
+    network, distribution = fields["network_"], None
     if "classes_" in fields:
         target = saved_class("ClassTarget")(fields["classes_"], fields.get("_class_factors"))
         weights, bias = [1 / fields["temperature_"]], [0.0] * network.outputs
@@ -93,4 +101,5 @@ def _ensemble(saved_class: Callable[[str], Any], model: Any, fields: _Fields) ->
         target = saved_class("QuantityTarget")(family, *map(fields.get, names))
         errors = fields["_errors"] * fields["_spreads"]
         residuals = list(map(saved_class("Residuals").symmetric, errors.T))
-    return saved_class("FittedEnsemble")(network, target, fields["learning_curves_"], residuals)
+        distribution = saved_class("BinnedDistribution")(residuals)
+    return saved_class("FittedEnsemble")(network, target, fields["learning_curves_"], distribution)

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from axonal.engine.buffers import Array
+from axonal.models.base.cross_fitting import cross_fit
 
 MOST_ROWS = 2000
 """The cost grows with the cube of the rows."""
@@ -52,9 +52,15 @@ def _left_out(features: Array, targets: Array, weights: Array | None, folds: Arr
         return ridge.fit(features, targets, weights).cv_results_.reshape(*targets.shape, -1)
     # `Ridge` takes a penalty for each target, so one fit on repeated targets tries them all.
     ridge = Ridge(np.tile(_PENALTIES, targets.shape[1]), solver="svd")
-    repeated, split = targets.repeat(len(_PENALTIES), axis=1), PredefinedSplit(folds)
-    given = {} if weights is None else {"sample_weight": weights}
-    found = cross_val_predict(ridge, features, repeated, cv=split, params=given)
+    repeated = targets.repeat(len(_PENALTIES), axis=1)
+
+    def predict(_: int, fold: Array) -> Array:
+        rest = np.delete(np.arange(len(folds)), fold)
+        ridge.fit(features[rest], repeated[rest], None if weights is None else weights[rest])
+        return ridge.predict(features[fold])
+
+    each = [np.flatnonzero(folds == number) for number in np.unique(folds)]
+    found = cross_fit(predict, each, len(folds))
     return found.reshape(*targets.shape, -1)
 
 

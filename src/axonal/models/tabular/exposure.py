@@ -27,6 +27,5 @@ def per_exposure(rows: Rows, exposure: ArrayLike) -> Rows:
     if wrong := sum(np.count_nonzero(np.nan_to_num(y[spans == 0])) for y in totals.values()):
         raise ValueError(f"{wrong:,} targets are not zero, though their exposure is.")
     rates = {name: y / np.where(spans, spans, 1) for name, y in totals.items()}
-    return rows._replace(
-        targets=rates, weights=spans * (1 if rows.weights is None else rows.weights)
-    )
+    weights = spans * (1 if rows.weights is None else rows.weights)
+    return rows._replace(targets=rates, weights=weights, exposure=spans)

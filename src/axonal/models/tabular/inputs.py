@@ -18,7 +18,7 @@ from axonal.data.table import as_numbers
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import CountOrZero, Positive
 from axonal.models.tabular.exposure import per_exposure
-from axonal.models.tabular.monotone import named_signs
+from axonal.models.tabular.networks.monotone import named_signs
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers
 
@@ -163,4 +163,4 @@ def _with_roles(roles: Mapping[str, str], rows: Rows) -> Rows:
     rows = rows._replace(table=rows.table._replace(columns=inputs)).with_beside(found)
     if rows.exposure is None:
         return rows
-    return per_exposure(rows._replace(exposure=None), rows.exposure)
+    return per_exposure(rows, rows.exposure)

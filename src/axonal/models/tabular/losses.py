@@ -10,6 +10,7 @@ from axonal.formulas.losses import Loss
 from axonal.formulas.tracing import Values
 
 NAMES = ("squared", "absolute", "quantile", "poisson", "tweedie", "gamma")
+_CORNER = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,18 @@ class Family:
 
     def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
         """Each row's loss, its slope, and its expected curvature."""
-        assert self.power is not None
+        if self.power is None:
+            return smooth_pinball(self.quantile if self.name == "quantile" else 0.5, outputs, y)
         outputs = outputs.clip(-20, 20) if self.power else outputs
         curvatures = np.exp((2 - self.power) * outputs) if self.power else np.ones(y.shape)
         return self.loss.value(outputs, y), self.loss.derivative(outputs, y), curvatures
+
+
+def smooth_pinball(level: float, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The derivatives of the pinball loss with a rounded corner, for targets of about size 1."""
+    errors = outputs - y
+    sizes, shares = np.sqrt(errors**2 + _CORNER**2), np.where(errors > 0, 1 - level, level)
+    return shares * (sizes - _CORNER), shares * errors / sizes, shares / sizes
 
 
 # Below this logarithm of the mean, the slope stops growing, so that a large step cannot overflow.

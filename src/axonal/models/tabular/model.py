@@ -1,7 +1,6 @@
 """What `TabularClassifier` and `TabularRegressor` share."""
 
 import math
-import time
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,6 +8,7 @@ from dataclasses import KW_ONLY
 from functools import partial
 from itertools import cycle, islice
 from numbers import Integral
+from time import monotonic
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -34,12 +34,11 @@ from axonal.models.base.parameters import BelowOne, Count, Device, Jobs, Positiv
 from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
 from axonal.models.tabular import predicting, ranges
-from axonal.models.tabular.effects import feature_importances
 from axonal.models.tabular.ensemble import FittedEnsemble
-from axonal.models.tabular.explaining import Explanation, explain
-from axonal.models.tabular.features import FeatureSettings
-from axonal.models.tabular.fitting import Controls, fit_ensembles
-from axonal.models.tabular.image_features import weights_by_column
+from axonal.models.tabular.features.learning import FeatureSettings
+from axonal.models.tabular.features.photos import weights_by_column
+from axonal.models.tabular.fitting.planning import Settings
+from axonal.models.tabular.fitting.training import Controls, fit_ensembles
 from axonal.models.tabular.inputs import (
     Beside,
     Column,
@@ -47,8 +46,9 @@ from axonal.models.tabular.inputs import (
     TableLike,
     is_path,
 )
-from axonal.models.tabular.planning import Settings
-from axonal.models.tabular.recipe import GPU_REPEATS, PRESETS, Style
+from axonal.models.tabular.networks.recipe import PRESETS, Stage, fixed_styles
+from axonal.models.tabular.reasons.effects import feature_importances
+from axonal.models.tabular.reasons.explaining import Explanation, explain
 from axonal.models.tabular.targets import ClassTarget, Target
 from axonal.models.tabular.tasks import Task
 from axonal.training.backend import Backend, thread_count
@@ -146,6 +146,9 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         How much each row counts, or the name of that column.
     groups : array-like of shape (rows,) or str, optional
         Rows with one label are held out together.
+    time : array-like of shape (rows,) or str, optional
+        When each row was seen, or the name of that column. By default it is the date column. A
+        regressor widens its intervals for later rows by what a test on its latest rows shows.
     X_val : table, optional
         Rows in memory on which all members are validated, in place of their own.
     """
@@ -163,6 +166,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         sample_weight: Column = None,
         *,
         groups: Column = None,
+        time: Column = None,
         X_val: TableLike = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
@@ -170,13 +174,14 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
 
         It warns of each column that it leaves out, or whose values it reinterprets.
         """
-        return self._fit(X, y, {"weights": sample_weight, "groups": groups}, X_val, y_val)
+        beside = {"weights": sample_weight, "groups": groups, "time": time}
+        return self._fit(X, y, beside, X_val, y_val)
 
     def _fit(
         self, X: TableLike, y: Column, beside: Beside, X_val: TableLike, y_val: ArrayLike | None
     ) -> Self:
         self._validate_params()
-        began, name, validation = time.monotonic(), type(self).__name__, None
+        began, name, validation = monotonic(), type(self).__name__, None
         if has_validation(X_val, y_val):
             validation = checked_rows(Rows.of(X_val, required_targets(self, y_val)))
         if y is None and (is_path(X) or is_dask_dataframe(X)):
@@ -187,32 +192,17 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
             dataset, photos = opened.dataset, list(weights_by_column(self.image_features))
             if photos and is_path(X):
                 dataset = dataset.map(partial(rows_beside_file, X, photos))
-            self.fit_dataset(dataset, began, validation)
+            named = opened.find(beside["time"]) if isinstance(beside.get("time"), str) else None
+            self._fit_dataset(dataset, began, validation, named)
             self.origin_ = opened.origin if opened.origin.targets else self.origin_
             for note in () if isinstance(X, Opened) else opened.warnings(self.encoding_):
                 warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
 
-    def fit_dataset(
-        self,
-        dataset: Dataset[Workers],
-        began: float,
-        validation: Rows | None = None,
-        encoding: Encoding | None = None,
-    ) -> Self:
-        """Trains on rows that have been read and interpreted, as the commands do.
-
-        Parameters
-        ----------
-        dataset : Dataset
-            The rows.
-        began : float
-            The reading of `time.monotonic` from which `time_limit` counts.
-        validation : Rows, optional
-            Rows on which all members are validated.
-        encoding : Encoding, optional
-            That of these very rows, if it is known already.
-        """
+    def _fit_dataset(
+        self, dataset: Dataset[Workers], began: float, validation: Rows | None, time: str | None
+    ) -> None:
+        """`time_limit` counts from `began`, and `time` is the name of a column."""
         Backend(device=self.device).require_device()
         if self.device != "cpu" and dataset.workers.keeps_rows:
             raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
@@ -220,36 +210,43 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         photos = weights_by_column(self.image_features)
         settings = Settings(
             self._task(),
-            self._styles(),
+            self._stages(),
             self.device,
             self.random_state,
             self.read_options(),
-            FeatureSettings(is_classifier(self), seed, self.text_features, (), encoding, photos),
+            FeatureSettings(is_classifier(self), seed, self.text_features, (), photos),
             validation,
             self.monotonic_cst,
             getattr(self, "positive", None),
+            time,
         )
         deadline, report = began + (self.time_limit or math.inf), self.callback and self._report
         controls = Controls(deadline, self.progress, self.checkpoint, report, self._check_target)
         with Transaction(self, afresh=True):
             self.adopt(*fit_ensembles(dataset.map(checked_rows), settings, controls))
-        return self
 
     @property
     def member_count(self) -> int:
-        """How many members a fit trains for each ensemble."""
-        return len(self._styles())
+        """How many members each stage of a fit has, at the most."""
+        return max(len(stage.styles) for stage in self._stages())
 
-    def _styles(self) -> list[Style]:
-        repeats = GPU_REPEATS.get(self.preset, 1) if self.device == "cuda" else 1
-        preset, sizes = PRESETS[self.preset] * repeats, self.hidden_layer_sizes
+    def _stages(self) -> list[Stage]:
+        """A size that the user has chosen takes the place of the preset's growth."""
+        stages, sizes = PRESETS[self.preset], self.hidden_layer_sizes
         sizes = None if sizes is None else tuple(np.ravel(sizes).tolist())
         if sizes is not None and not (sizes and all(isinstance(n, int) and n > 0 for n in sizes)):
             raise ValueError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes}.")
-        own = {"exact_epochs": self.epochs, "rate": self.learning_rate, "dropout": self.dropout}
+        if sizes or self.epochs or (self.n_members and not stages[-1].gain):
+            stages = [Stage(fixed_styles(stages))]
+        if self.n_members:
+            stages = [Stage(list(islice(cycle(own), self.n_members)), gain) for own, gain in stages]
+        given = {"widths": sizes, "exact_epochs": self.epochs, "rate": self.learning_rate}
+        own: dict[str, Any] = given | {"dropout": self.dropout}
         own = {name: value for name, value in own.items() if value is not None}
-        chosen = islice(cycle(preset), self.n_members or len(preset))
-        return [style._replace(sizes=sizes, **own) for style in chosen]  # type: ignore[arg-type]
+        return [
+            stage._replace(styles=[style._replace(**own) for style in stage.styles])
+            for stage in stages
+        ]
 
     def adopt(self, encoding: Encoding, ensembles: list[FittedEnsemble]) -> Self:
         """Makes this the model of these parts.

@@ -1,6 +1,5 @@
 """The regressor for tables."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from functools import partial
@@ -16,10 +15,12 @@ from axonal.engine.buffers import Array
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import InnerShare, one_of
 from axonal.models.base.sklearn_private import Interval
+from axonal.models.tabular.distribution import Distribution, rows_needed
 from axonal.models.tabular.exposure import checked_exposure
 from axonal.models.tabular.inputs import Column, TableLike, is_lazy
 from axonal.models.tabular.losses import NAMES, Family
 from axonal.models.tabular.model import TabularModel
+from axonal.models.tabular.reasons.explaining import read_rows
 from axonal.models.tabular.targets import QuantityTarget
 from axonal.models.tabular.tasks import Regression
 
@@ -67,6 +68,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         sample_weight: Column = None,
         *,
         groups: Column = None,
+        time: Column = None,
         exposure: Column = None,
         X_val: TableLike = None,
         y_val: ArrayLike | None = None,
@@ -81,11 +83,11 @@ class TabularRegressor(RegressorMixin, TabularModel):
             The time or amount at risk over which each target was counted, or the name of that
             column. The model then learns the rate for an exposure of 1, and `y_val` holds rates.
         """
-        beside = {"weights": sample_weight, "groups": groups, "exposure": exposure}
+        beside = {"weights": sample_weight, "groups": groups, "time": time, "exposure": exposure}
         return self._fit(X, y, beside, X_val, y_val)
 
     def predict(self, X: TableLike, exposure: ArrayLike | None = None) -> Array:
-        """The predictions. Unless they follow a trend over dates, they stay in the range of `y`.
+        """The predictions. They may follow a trend past the range of `y`, but keep its sign.
 
         Parameters
         ----------
@@ -111,13 +113,17 @@ class TabularRegressor(RegressorMixin, TabularModel):
         values = self._target.predictions(self._outputs(table))
         return values[:, 0] if self._target.flat else values
 
-    def predict_quantiles(self, X: TableLike, quantiles: Sequence[float]) -> Array:
+    def predict_quantiles(
+        self, X: TableLike, quantiles: Sequence[float], exposure: ArrayLike | None = None
+    ) -> Array:
         """Values below which given shares of new targets lie. They never cross.
 
         Parameters
         ----------
         quantiles : sequence of float
-            The shares, each between 0 and 1.
+            The shares, each between 0 and 1. One that too few rows lie beyond is refused.
+        exposure : array-like of shape (rows,), optional
+            After a fit with an exposure, the result is for the total over this, or else over 1.
 
         Returns
         -------
@@ -127,51 +133,70 @@ class TabularRegressor(RegressorMixin, TabularModel):
         levels = np.ravel(quantiles).tolist()
         if not (levels and all(0 < level < 1 for level in levels)):
             raise ValueError(f"quantiles must lie between 0 and 1, not {quantiles}.")
+        farthest = max(levels, key=rows_needed)
+        self._require_fitted()
+        # A model from an older file answers any level, as it did.
+        if isinstance(self.ensembles_[0].distribution, Distribution):
+            self._check_support(farthest, f"The quantile {farthest}")
         if is_lazy(X) and not self._target.flat:
             raise ValueError("With a Dask DataFrame, predict_quantiles is for a single target.")
-        return self._by_rows(partial(self._quantiles, levels), X, lambda: (levels, float))
+        if exposure is None:
+            return self._by_rows(partial(self._quantiles, levels, 1.0), X, lambda: (levels, float))
+        table = read_rows(self, X)
+        return self._quantiles(levels, checked_exposure(exposure, table.rows), table)
 
-    def _quantiles(self, levels: list[float], table: Table) -> Array:
-        (ensemble,), encoding, blocks = self.ensembles_, self.encoding_, []
+    def _check_support(self, level: float, asked: str) -> None:
+        self._require_fitted()
+        distribution = self.ensembles_[0].distribution
+        assert distribution is not None
+        if rows_needed(level) > distribution.count:
+            raise ValueError(
+                f"{asked} needs {rows_needed(level)} held-out rows, and training had "
+                f"{distribution.count}. Ask for less, or train on more rows."
+            )
+
+    def _quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
+        (ensemble,), encoding, target, blocks = self.ensembles_, self.encoding_, self._target, []
         predictor = ensemble.predictor(np.dtype(np.float32), self.device)
+        spans = np.broadcast_to(exposure, table.rows)[:, None]
+        assert ensemble.distribution is not None
         for rows in encoding.blocks(table):
             inputs = encoding.encode(table, np.float32, rows)
-            predictions = self._target.predictions(predictor(inputs, self.n_jobs).astype(float))
-            blocks.append(ensemble.quantiles(inputs, predictions, levels))
-        return np.concatenate(blocks)[:, 0 if self._target.flat else slice(None)]
+            rates = target.predictions(predictor(inputs, self.n_jobs).astype(float))
+            found = ensemble.distribution.quantiles(inputs, rates * spans[rows], levels)
+            blocks.append(found * (spans[rows, None] > 0))
+        return np.concatenate(blocks)[:, 0 if target.flat else slice(None)]
 
-    def predict_interval(self, X: TableLike, coverage: float = 0.9) -> tuple[Array, Array]:
+    def predict_interval(
+        self, X: TableLike, coverage: float = 0.9, exposure: ArrayLike | None = None
+    ) -> tuple[Array, Array]:
         """Bounds that hold a given share of new targets. They are wider where errors are larger.
 
         Parameters
         ----------
         coverage : float
             That share, between 0 and 1.
+        exposure : array-like of shape (rows,), optional
+            After a fit with an exposure, the bounds are for the total over this, or else over 1.
 
         Returns
         -------
         lower, upper : ndarray
             Each shaped as the predictions are.
         """
-        self._require_fitted()
         if not 0 < coverage < 1:
             raise ValueError(f"coverage must lie between 0 and 1, not {coverage}.")
-        needed = math.ceil(coverage / (1 - coverage) - 1e-6)
-        if needed > (count := self.ensembles_[0].residuals[0].count):
-            raise ValueError(
-                f"A coverage of {coverage} needs {needed} held-out rows, and training had "
-                f"{count}. Ask for less, or train on more rows."
-            )
         levels = [(1 - coverage) / 2, (1 + coverage) / 2]
-        if not is_lazy(X):
-            bounds = self.predict_quantiles(X, levels)
+        self._check_support(levels[1], f"A coverage of {coverage}")
+        if exposure is not None or not is_lazy(X):
+            bounds = self.predict_quantiles(X, levels, exposure)
             return bounds[..., 0], bounds[..., 1]
         each = (partial(self._quantile, level) for level in levels)
         lower, upper = (self._by_rows(bound, X, self._prediction_labels) for bound in each)
         return lower, upper
 
     def _quantile(self, level: float, table: Table) -> Array:
-        return self._quantiles([level], table)[..., 0]
+        return self._quantiles([level], 1.0, table)[..., 0]
 
     def jacobian(self, X: TableLike) -> Array:
         """The slope of each prediction in each column, in your units and per second for times.

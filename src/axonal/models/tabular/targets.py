@@ -11,9 +11,8 @@ from axonal.engine.buffers import Array
 from axonal.formulas import losses
 from axonal.models.base import labels
 from axonal.models.base.targets import Classes, mean_loss
-from axonal.models.tabular.layers import clipped
-from axonal.models.tabular.linear import Derivatives, pearson
 from axonal.models.tabular.losses import Family
+from axonal.models.tabular.networks.layers import clipped
 from axonal.nn.layers import Activation
 from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
@@ -96,14 +95,28 @@ class ClassTarget:
         counts = np.bincount(examples.targets[:, 0].astype(int))
         return float(2 * (counts.sum() - counts.max()))
 
+    @property
+    def varies(self) -> bool:
+        """Whether there is anything to learn."""
+        return len(self.classes) > 1
+
+    def mean_loss(self, outputs: Array, examples: Examples) -> float:
+        """Of raw outputs, with the examples' weights."""
+        return mean_loss(self.loss, outputs, examples)
+
     def dispersion(self, outputs: Array, examples: Examples) -> float:
         """What the loss is divided by to make it a log-likelihood."""
         return 1.0
 
-    @property
-    def derivatives(self) -> Derivatives | None:
+    def residual_scales(self, outputs: Array, examples: Examples) -> Array:
+        """For each output, about how much a member must add to these."""
+        return np.ones(self.outputs)
+
+    def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
         """For a linear model, which has each of several classes against the rest."""
-        return _logistic if len(self.classes) > 1 else None
+        probabilities = special.expit(outputs)
+        values = losses.BINARY_CROSS_ENTROPY.value(outputs, y)
+        return values, probabilities - y, probabilities * (1 - probabilities)
 
     def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, float]]:
         """For each output, its targets and the best constant."""
@@ -139,12 +152,6 @@ class ClassTarget:
         return np.diff(shifts) if len(self.classes) == 2 else shifts
 
 
-def _logistic(outputs: Array, y: Array) -> tuple[Array, Array, Array]:
-    probabilities = special.expit(outputs)
-    values = losses.BINARY_CROSS_ENTROPY.value(outputs, y)
-    return values, probabilities - y, probabilities * (1 - probabilities)
-
-
 @dataclass(frozen=True, eq=False)
 class QuantityTarget:
     """Columns of numbers, which the members learn less `centers` and over `spreads`."""
@@ -154,6 +161,7 @@ class QuantityTarget:
     spreads: Array
     lows: Array
     highs: Array
+    """No prediction lies beyond these."""
     flat: bool
     guess: Array | None = None
     """The best constant under the loss. Version 1 did not keep it."""
@@ -179,7 +187,7 @@ class QuantityTarget:
         """A loss of a logarithm turns linear above the targets, so that it cannot overflow."""
         if not self.family.power:
             return Objective(self.loss)
-        return Objective(losses.linear_above(self.loss, 1 + max(0, self.raw_bounds().max())))
+        return Objective(losses.linear_above(self.loss, max(1, self.raw_bounds().max())))
 
     def encode(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         """The standard scores, and each row's weight."""
@@ -222,17 +230,34 @@ class QuantityTarget:
         rows = len(examples.targets)
         return min(rows, 2 * int(np.count_nonzero(examples.targets))) if self.family.power else rows
 
+    @property
+    def varies(self) -> bool:
+        """Whether there is anything to learn."""
+        return bool((self.lows < self.highs).any())
+
+    def mean_loss(self, outputs: Array, examples: Examples) -> float:
+        """Of raw outputs, with the examples' weights."""
+        return mean_loss(self.loss, outputs.clip(*self.raw_bounds()), examples)
+
     def dispersion(self, outputs: Array, examples: Examples) -> float:
         """What the loss is divided by to make it a log-likelihood, at these raw outputs."""
-        if self.derivatives is None:
-            return mean_loss(self.loss, outputs, examples) / self.outputs + 1e-9
-        weights = examples.weights_or_ones[:, None]
-        return pearson(self.derivatives, outputs, examples.targets, weights)
+        if self.family.power is None:
+            return self.mean_loss(outputs, examples) / self.outputs + 1e-12
+        _, slopes, curvatures = self.derivatives(outputs.clip(*self.raw_bounds()), examples.targets)
+        pearson = (slopes**2 / curvatures).mean(axis=1)
+        return float(np.average(pearson, weights=examples.row_weights)) + 1e-12
 
-    @property
-    def derivatives(self) -> Derivatives | None:
-        """For a linear model, or None if it cannot be fitted under this loss."""
-        return None if self.family.power is None else self.family.derivatives
+    def residual_scales(self, outputs: Array, examples: Examples) -> Array:
+        """For each output, about how much a member must add to these."""
+        if self.family.power:
+            return np.ones(self.outputs)
+        power = 2 if self.family.power == 0 else 1
+        sizes = np.abs(outputs - examples.targets) ** power
+        return np.minimum(np.average(sizes, 0, examples.row_weights) ** (1 / power), 1)
+
+    def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
+        """For a linear model."""
+        return self.family.derivatives(outputs, y)
 
     def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, float]]:
         """For each output, its targets and the best constant."""

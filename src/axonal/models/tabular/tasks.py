@@ -13,6 +13,7 @@ from axonal.data.table import joined
 from axonal.engine.buffers import Array
 from axonal.models.base import labels
 from axonal.models.base.parameters import ClassWeight
+from axonal.models.tabular.distribution import PILE_SHARE, weighted_quantiles
 from axonal.models.tabular.losses import Family
 from axonal.models.tabular.targets import MOST_CLASSES, ClassTarget, QuantityTarget, as_matrix
 
@@ -60,7 +61,7 @@ class Classification(NamedTuple):
         weights = counts if summary.weights is None else np.bincount(numbers, summary.weights)
         return Summary(classes, weights, counts)
 
-    def learn(self, summary: Summary) -> ClassTarget:
+    def learn(self, summary: Summary, reach: float) -> ClassTarget:
         """Finds the classes."""
         classes, weights, *_ = self.shortened(summary, None)
         assert weights is not None
@@ -94,11 +95,11 @@ class Regression(NamedTuple):
         values = matrix.reshape(summary.values.shape)[kept]
         return Summary(values, counts * weights.mean(), counts, (weights @ matrix)[None])
 
-    def learn(self, summary: Summary) -> QuantityTarget:
-        """Finds the range and the scale."""
+    def learn(self, summary: Summary, reach: float) -> QuantityTarget:
+        """Finds the scale, and bounds that lie `reach` times the targets' span beyond them."""
         values, family = as_matrix(summary.values), self.family
         mean = partial(np.average, axis=0, weights=summary.weights)
-        lows, highs = np.transpose(list(map(_inner_range, values.T)))
+        lows, highs = np.transpose([_bounds(column, reach) for column in values.T])
         guess = mean(values)
         if summary.totals is not None and summary.weights is not None:
             guess = summary.totals.sum(axis=0) / summary.weights.sum()
@@ -112,9 +113,11 @@ class Regression(NamedTuple):
         else:
             # A few huge targets, which these losses shrug off, must not shrink the rest to nothing.
             level = family.quantile if family.name == "quantile" else 0.5
-            centers, guess = np.transpose([_quantiles(v, [0.5, level]) for v in values.T])
+            centers, guess = np.transpose(
+                [_quantiles(v, [0.5, level], summary.weights) for v in values.T]
+            )
             distances = np.abs(values - centers)
-            typical = np.quantile(distances, 0.68, axis=0)
+            typical = weighted_quantiles(distances, 0.68, summary.weights)
             spreads = np.where(typical > 0, typical, mean(distances))
             spreads = np.nan_to_num(round_between(0.99 * spreads, 1.01 * spreads))
         if not np.isfinite(spreads).all():
@@ -129,22 +132,25 @@ class Regression(NamedTuple):
 Task: TypeAlias = Classification | Regression
 
 
-def _inner_range(values: Array) -> tuple[float, float]:
-    """An extreme that stands in only one row may be private, so it is rounded inwards."""
+def _bounds(values: Array, reach: float) -> tuple[float, float]:
+    """Predictions keep the targets' sign, and do not pass an end at which targets pile up.
+
+    Other bounds are rounded, since an extreme that stands in only one row may be private.
+    """
     low, high = float(values.min()), float(values.max())
 
-    def bound(extreme: float, direction: int) -> float:
-        if not extreme or low == high or np.count_nonzero(values == extreme) > 1:
-            return extreme
-        others = values[values != extreme]
-        gap = min(np.abs(others - extreme).min(), (high - low) / 100)
-        rounded = float(round_between(*np.sort([extreme, extreme + direction * gap])))
-        return rounded if np.isfinite(rounded) else extreme
+    def bound(end: float, direction: int) -> float:
+        if low == high or np.count_nonzero(values == end) > max(2, PILE_SHARE * len(values)):
+            return end
+        with np.errstate(over="ignore"):
+            far = end + direction * reach * (high - low) * np.array([1, 1.1])
+        rounded = float(np.nan_to_num(round_between(far.min(), far.max())))
+        return 0.0 if end * direction <= 0 < rounded * direction else rounded
 
-    return bound(low, 1), bound(high, -1)
+    return bound(low, -1), bound(high, 1)
 
 
-def _quantiles(values: Array, levels: list[float]) -> Array:
+def _quantiles(values: Array, levels: list[float], weights: Array | None) -> Array:
     distinct, counts = np.unique(values, return_counts=True)
-    found = np.quantile(values, levels)
+    found = weighted_quantiles(values, levels, weights)
     return rounded_points(found, distinct, counts) if len(distinct) > 1 else found

@@ -134,7 +134,7 @@ class Cluster(Workers):
             # All members at once, so that workers have others to train while one is averaged.
             return train_members(
                 lambda index: AveragedRun(self.call, tasks, index, workers, shuffled.read),
-                max(options.members, min(threads.values())),
+                max(len(options.members), min(threads.values())),
                 options,
                 on_cluster=True,
             )
@@ -144,7 +144,7 @@ class Cluster(Workers):
                 free.put(address)
         return train_members(
             lambda index: WorkerRun(self.call, ensemble, index, free),
-            min(free.qsize(), options.members * min(threads.values())),
+            min(free.qsize(), len(options.members) * min(threads.values())),
             options,
             on_cluster=True,
         )

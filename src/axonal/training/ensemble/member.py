@@ -44,6 +44,8 @@ class Member(NamedTuple):
     seed: int
     held_out: Array
     """Rows that it does not train on. There may be none."""
+    targets: Array | None = None
+    """Its own, in place of those of the ensemble's examples."""
 
 
 class Trained(NamedTuple):
@@ -98,6 +100,8 @@ class LocalRun(Run):
     def __init__(self, ensemble: Ensemble, index: int) -> None:
         members, examples, validation, objective = ensemble
         self.member = member = members[index]
+        if member.targets is not None:
+            examples = examples._replace(targets=member.targets)
         hyperparameters, random = member.hyperparameters, np.random.RandomState(member.seed)
         rows = np.delete(np.arange(len(examples.targets)), member.held_out)
         self.network = network = member.start(examples.inputs, rows, random)

@@ -21,7 +21,8 @@ from axonal.training.threads import CorePool, map_in_threads
 class FitOptions(NamedTuple):
     """The same for all members, wherever they train."""
 
-    members: int
+    members: range
+    """The numbers of those that are to be trained."""
     deadline: float
     progress: bool
     checkpoint: Checkpoint | None
@@ -84,7 +85,7 @@ def train_members(
 
     If the callback stops training, the result has only the first members: those that had begun.
     """
-    count, deadline = options.members, options.deadline
+    numbers, deadline, count = options.members, options.deadline, len(options.members)
     # Under a time limit no member may wait for a core, or it would take itself to be slow.
     takes_turns = not on_cluster and deadline == math.inf
     workers = members_at_once(count, threads) if takes_turns else min(threads, count)
@@ -102,9 +103,9 @@ def train_members(
         return run
 
     def train(index: int) -> Trained | None:
-        if failed.is_set() or (callback.wants_stop and index >= workers):
+        if failed.is_set() or (callback.wants_stop and index >= numbers.start + workers):
             return None
-        now, waves_left = time.monotonic(), -(-(count - index) // workers)
+        now, waves_left = time.monotonic(), -(-(numbers.stop - index) // workers)
         drawing = [] if on_cluster else [_DrawingOnPool(pool, index)]
         try:
             run = prepared(index, now + (deadline - now) / waves_left, *drawing)
@@ -117,10 +118,10 @@ def train_members(
 
     with progress_bar(count, options.progress) as advance:
         if options.device == "cpu":
-            results = map_in_threads(train, range(count), workers, abort=failed.set)
+            results = map_in_threads(train, numbers, workers, abort=failed.set)
             return list(filter(None, takewhile(bool, results)))
         from axonal.training.ensemble.stacked import train_stacked
 
-        runs = [prepared(index, deadline) for index in range(count)]
+        runs = [prepared(index, deadline) for index in numbers]
         train_stacked(runs)
         return [run.result() for run in runs]

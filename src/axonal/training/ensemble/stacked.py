@@ -25,7 +25,8 @@ def train_stacked(runs: Sequence[Run]) -> None:
                 ending.callback(callback.end, run)
                 callback.begin(run)
             # A checkpoint may hold some members a segment later than others.
-            alike[_executor(run).plan.signature, run.segments_per_epoch, run.done].append(run)
+            place = run.segments_per_epoch, run.done
+            alike[_executor(run).plan.signature, id(run.member.targets), place].append(run)
         groups = [_Group(members) for members in alike.values()]
         while groups:
             # The group that is furthest behind goes next, so that all need the same streamed block.

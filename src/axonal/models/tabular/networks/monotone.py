@@ -13,7 +13,7 @@ from scipy.special import expit
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import CYCLES, Ignored, Quantity
 from axonal.formulas.activations import ActivationFunction
-from axonal.models.tabular.layers import clipped
+from axonal.models.tabular.networks.layers import clipped
 from axonal.nn import ops
 from axonal.nn.layers import Layer, apply
 from axonal.nn.ops import Tensor

@@ -15,7 +15,7 @@ from axonal.data.columns.photos import path_in
 from axonal.engine.buffers import Array
 from axonal.models.base import imagenet
 from axonal.models.base.ridge import MOST_ROWS, fit_head
-from axonal.models.tabular.evidence import Evidence
+from axonal.models.tabular.features.evidence import Evidence
 from axonal.nn.network import Network
 from axonal.training.backend import thread_count
 from axonal.training.predictor import Predictor

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from itertools import accumulate, pairwise
 from numbers import Integral
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
@@ -16,10 +17,12 @@ from axonal.data.dataset import Dataset
 from axonal.data.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
-from axonal.models.tabular.assembling import assemble
 from axonal.models.tabular.ensemble import FittedEnsemble
-from axonal.models.tabular.overview import Overview, validation_keys
-from axonal.models.tabular.planning import Plan, Settings, plan_streamed, plan_whole
+from axonal.models.tabular.fitting.assembling import Averaged, assemble, averaged, base_loss
+from axonal.models.tabular.fitting.backtest import with_drift
+from axonal.models.tabular.fitting.overview import Overview, validation_keys
+from axonal.models.tabular.fitting.planning import Plan, Sample, Settings, make_plans
+from axonal.models.tabular.networks.recipe import Stage
 from axonal.models.tabular.targets import Target
 from axonal.models.tabular.tasks import Task
 from axonal.store.atomic import PathLike
@@ -50,15 +53,12 @@ def fit_ensembles(
         # A task that runs again must draw the same numbers.
         settings = settings._replace(seed=check_random_state(settings.seed).randint(1 << 31))
     if dataset.streams:
-        seed, shape = (
-            check_random_state(settings.seed).randint(1 << 31),
-            (sum(dataset.lengths), dataset.columns),
-        )
-        look = partial(Overview.of, settings.task, seed, shape)
-        overview = dataset.fold(look, partial(Overview.merge, settings.task))
-        plans = workers.call(partial(plan_streamed, settings), overview)
+        seed = check_random_state(settings.seed).randint(1 << 31)
+        look = partial(Overview.of, settings.task, seed, (sum(dataset.lengths), dataset.columns))
+        content = dataset.fold(look, partial(Overview.merge, settings.task))
     else:
-        plans = workers.call(partial(plan_whole, settings), dataset.whole())
+        content = dataset.whole()
+    plans = workers.call(partial(make_plans, settings), content)
     ensembles, count = [], workers.ask(len, plans)
     for index in range(count):
         plan, now = workers.call(itemgetter(index), plans), time.monotonic()
@@ -66,56 +66,84 @@ def fit_ensembles(
         controls.check(target)
         own = controls._replace(deadline=now + (controls.deadline - now) / (count - index))
         blocks = nullcontext()
-        if isinstance(rest := dataset.content, Partitions) and dataset.streams:
+        if bound is not None:
             rest = dataset.without(partial(validation_keys, seed), bound).content
             encode = partial(_encode_partition, seed, settings.task, index)
             blocks = workers.shuffle(rest, encode, plan, shape)  # type: ignore[arg-type, assignment]
         with blocks as shuffled:
-            ensembles.append(_train(workers, plan, shuffled, settings, own))
+            stages = _grow(workers, plan, shuffled, settings, own)
+        fitted = workers.call(partial(assemble, stages), plan)
+        ensembles.append(workers.ask(partial(with_drift, settings), fitted, plan))
     return encoding.for_prediction(), ensembles
 
 
-def _outline(plan: Plan) -> tuple[Target, Encoding, float, tuple[int, int]]:
-    return plan.target, plan.encoding, plan.bound, plan.shape
+def _outline(plan: Plan) -> tuple[Target, Encoding, float | None, tuple[int, int]]:
+    problem, width = plan.problem, sum(feed.shape[1] for feed in plan.ensemble.examples.feeds)
+    return problem.target, problem.encoding, problem.bound, (problem.rows, width)
 
 
 def _encode_partition(
     seed: int, task: Task, index: int, rows: Rows, number: int, plan: Plan
 ) -> Array:
-    examples = plan.coder.streamed(task.split(rows)[index], rows, plan.mean_weight)
+    inputs = plan.problem.encoding.encode(rows.table, np.float32)
+    examples = plan.examples(Sample(inputs, task.split(rows)[index], rows.beside))
     return mixed(examples, np.random.default_rng([seed, number, 1]))
 
 
-def _train(
+def _grow(
     workers: Workers,
     plan: Handle,
     shuffled: ShuffledBlocks | None,
     settings: Settings,
     controls: Controls,
-) -> FittedEnsemble:
-    checkpoint = None
+) -> list[Averaged]:
+    """Trains one stage after another, for as long as the held-out rows gain enough by them."""
+    checkpoint, stops = None, list[object]()
     if shuffled:
         shuffled.blocks.check()
     if controls.checkpoint is not None:
         blocks = [shuffled.blocks, *workers.digest(shuffled)] if shuffled else []
-        identity = workers.ask(
-            partial(_identity, [settings.task, settings.styles, settings.monotone, *blocks]), plan
+        others = [settings.task, settings.stages, settings.monotone, *blocks]
+        checkpoint = Checkpoint(controls.checkpoint, workers.ask(partial(_identity, others), plan))
+
+    def report(member: int, curve: Array) -> bool:
+        stops.append(controls.callback and controls.callback(member, curve))
+        return bool(stops[-1])
+
+    ensemble, losses = workers.call(attrgetter("ensemble"), plan), [workers.ask(base_loss, plan)]
+    found, first = list[Averaged](), 0
+    for wave in _waves(settings.stages):
+        gain = 1 - losses[-1] / (min(losses[:-1]) or np.nan) if found else 1
+        if not gain >= wave[0].gain or any(stops):
+            break
+        ends = list(accumulate((len(stage.styles) for stage in wave), initial=0))
+        options = FitOptions(
+            range(first, first + ends[-1]),
+            controls.deadline,
+            controls.progress,
+            checkpoint,
+            settings.device,
+            controls.callback and report,
         )
-        checkpoint = Checkpoint(controls.checkpoint, identity)
-    options = FitOptions(
-        workers.ask(_member_count, plan),
-        controls.deadline,
-        controls.progress,
-        checkpoint,
-        settings.device,
-        controls.callback,
-    )
-    trained = workers.train(workers.call(attrgetter("ensemble"), plan), shuffled, options)
-    return workers.ask(partial(assemble, trained), plan, *([shuffled.read(0)] if shuffled else []))
+        trained = workers.train(ensemble, shuffled, options)
+        for start, end in pairwise(ends):
+            if trained[start:end]:
+                found.append(workers.ask(partial(averaged, trained[start:end]), plan))
+        losses.append(found[-1].loss)
+        first += ends[-1]
+        if time.monotonic() > controls.deadline:
+            break
+    return found
 
 
-def _member_count(plan: Plan) -> int:
-    return len(plan.ensemble.members)
+def _waves(stages: list[Stage]) -> list[list[Stage]]:
+    """A stage that needs no gain trains together with the one before."""
+    waves = [[stages[0]]]
+    for stage in stages[1:]:
+        if stage.gain:
+            waves.append([])
+        waves[-1].append(stage)
+    return waves
 
 
 def _identity(others: list[object], plan: Plan) -> str:

@@ -12,7 +12,7 @@ from axonal.data.columns.specification import Category, Column, Quantity
 from axonal.data.table import Table, as_numbers, as_objects, missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.tabular.inputs import TableLike, is_lazy
-from axonal.models.tabular.shapley import Design, design
+from axonal.models.tabular.reasons.shapley import Design, design
 
 if TYPE_CHECKING:
     from axonal.models.tabular.model import TabularModel

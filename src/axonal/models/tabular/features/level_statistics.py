@@ -12,7 +12,8 @@ from axonal.data.columns.derived import LevelStatistics, joint_keys
 from axonal.data.columns.specification import Scale
 from axonal.data.table import LONG_INTEGER
 from axonal.engine.buffers import Array
-from axonal.models.tabular.evidence import FOLDS, Evidence, agreement, standardized
+from axonal.models.base.cross_fitting import cross_fit, rows_by_fold
+from axonal.models.tabular.features.evidence import FOLDS, Evidence, agreement, standardized
 
 FEWEST_LEVELS = 32
 """With fewer, a level's vector or a number's curves learn all that there is."""
@@ -120,10 +121,9 @@ class _Table(NamedTuple):
     def of(names: tuple[str, ...], codes: Mapping[str, Array], evidence: Evidence) -> "_Table":
         (targets, is_class, weights, folds), keys = evidence, joint_keys([codes[n] for n in names])
         distinct, places = np.unique(keys, return_inverse=True)
-        means, cells = np.average(targets, axis=0, weights=weights), places * FOLDS + folds
+        means = np.average(targets, axis=0, weights=weights)
         terms = np.vstack([keys > 0, weights, (targets - means).T * weights])
         totals = np.array([np.bincount(places, term) for term in terms])
-        own = np.array([np.bincount(cells, term)[cells] for term in terms])
 
         def features(totals: Array) -> Array:
             shifts = totals[2:] / (totals[1] + _PRIOR_ROWS)
@@ -133,9 +133,15 @@ class _Table(NamedTuple):
             # What one row alone shows cannot be stored, so the members must not learn from it.
             return (np.vstack([np.log1p(totals[0]), shifts]) * (totals[0] > 1)).astype(np.float32)
 
+        def without(_: int, fold: Array) -> Array:
+            own = places[fold]
+            sums = [np.bincount(own, term)[own] for term in terms[:, fold]]
+            return features(totals[:, own] - sums).T
+
+        unseen = cross_fit(without, rows_by_fold(folds, FOLDS), len(keys)).T
         is_kept = totals[0] > 1
         values = features(np.c_[np.zeros(len(terms)), totals[:, is_kept]])
-        return _Table(names, distinct[is_kept], values, features(totals[:, places] - own))
+        return _Table(names, distinct[is_kept], values, unseen)
 
     def explains(self, targets: Array) -> bool:
         correlations = (standardized(self.unseen[1:].T) * targets).mean(axis=0)

@@ -13,7 +13,7 @@ from axonal.data.columns.derived import Combination, Operation, combine
 from axonal.data.columns.specification import Quantity, Scale
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.tabular.evidence import Evidence, standardized
+from axonal.models.tabular.features.evidence import Evidence, standardized
 
 _FEWEST_ROWS, _MOST_ROWS, _SCALED_ROWS = 500, 3072, 10_000
 _BINS, _SWEEPS = 16, 3
@@ -101,9 +101,11 @@ def _choose(residuals: Array, orders: Array) -> Iterator[int]:
     """The best, then the best for what that leaves, and so on while they beat chance."""
     places, least = np.arange(len(orders)), max(_OVER_CHANCE * _BINS / orders.shape[1], _LEAST_GAIN)
     for _ in range(_MOST_CHOSEN):
+        if not len(places):
+            return
         gains = np.square(_bin_means(residuals, orders[places])).mean(axis=(0, 2))
         best = np.argsort(-gains, kind="stable")[:_SHORTLIST]
-        if not len(best) or gains[best[0]] <= least * np.square(residuals).mean():
+        if gains[best[0]] <= least * np.square(residuals).mean():
             return
         yield int(places[best[0]])
         _subtract(residuals, orders[places[best[0]]])

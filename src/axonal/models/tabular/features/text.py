@@ -9,8 +9,9 @@ from scipy.sparse import csr_array, vstack
 from axonal.data.columns.ngrams import LONGEST_TEXT, Hashed, NGrams
 from axonal.data.columns.text import BLOCK_TEXTS, TextLayer, distinct_texts
 from axonal.engine.buffers import Array
-from axonal.models.tabular.evidence import Evidence, agreement, standardized
-from axonal.models.tabular.sparse_layer import fit_units
+from axonal.models.base.cross_fitting import cross_fit, rows_by_fold
+from axonal.models.tabular.features.evidence import Evidence, agreement, standardized
+from axonal.models.tabular.features.sparse_layer import fit_units
 
 _FOLDS, _PASSES = 5, 8
 # The weight of the errors against that of the penalty. Many units take the usual one.
@@ -91,11 +92,14 @@ class _Problem(NamedTuple):
     def solve(self, costs: Sequence[float]) -> tuple[Array, Array]:
         """With the best of the costs: the weights, and each row's outputs without its fold."""
         targets, _, weights, folds = self.evidence
-        outputs = np.zeros((len(targets), len(costs) * targets.shape[1]), np.float32)
-        for fold in range(_FOLDS):
-            is_held = folds % _FOLDS == fold
-            held, places = np.unique(self.places[is_held], return_inverse=True)
-            outputs[is_held] = (self.texts[held] @ self._weights(costs, weights * ~is_held))[places]
+
+        def predict(_: int, fold: Array) -> Array:
+            others = weights.copy()
+            others[fold] = 0
+            held, places = np.unique(self.places[fold], return_inverse=True)
+            return (self.texts[held] @ self._weights(costs, others))[places]
+
+        outputs = cross_fit(predict, rows_by_fold(folds, _FOLDS), len(targets))
         tried = np.hsplit(outputs, len(costs))
         best = int(np.argmax([(standardized(each) * targets).sum() for each in tried]))
         return self._weights(costs[best : best + 1], weights), tried[best]

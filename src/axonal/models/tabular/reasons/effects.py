@@ -12,7 +12,7 @@ from axonal.data.columns.text import TextLayer
 from axonal.data.shuffling import with_each_replaced
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.tabular.image_features import MadeUpScores
+from axonal.models.tabular.features.photos import MadeUpScores
 
 _MOST_DRAWN, _FEWEST_DRAWN = 512, 32
 # Each column costs a prediction of all columns, so wide tables get fewer rows.

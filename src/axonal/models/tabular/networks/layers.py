@@ -16,10 +16,12 @@ from axonal.formulas.tracing import Values
 from axonal.nn import ops
 from axonal.nn.graph import Initializer
 from axonal.nn.layers import Layer, apply
+from axonal.nn.network import Network
 from axonal.nn.ops import Tensor
 
 _SCORE_BOUND = 3.5
 _LEVEL_WIDTHS = (2, 4, 8, 16)
+_COSINE_KNOTS = 64
 # Their probabilities stay far above the smallest float32.
 _LARGEST_LOG_ODDS = 60.0
 
@@ -47,6 +49,70 @@ class Select(Layer):
         runs = np.split(self.columns, np.flatnonzero(np.diff(self.columns) != 1) + 1)
         parts = [ops.columns(x, int(run[0]), int(run[-1]) + 1) for run in runs]
         return ops.concatenate(*parts) if parts[1:] else parts[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(Layer):
+    """Each column within its own bounds."""
+
+    lows: Sequence[float]
+    highs: Sequence[float]
+
+    def forward(self, x: Tensor) -> Tensor:
+        return clipped(x, self.lows, self.highs)
+
+
+@dataclass(frozen=True, eq=False)
+class Excess(Layer):
+    """How far each column lies below its range, and then how far above, up to its reach."""
+
+    lows: Sequence[float]
+    highs: Sequence[float]
+    reaches: Sequence[float]
+
+    def forward(self, x: Tensor) -> Tensor:
+        reaches = np.array(self.reaches)
+        below = clipped(x - ops.constant(x, self.lows), -reaches, 0 * reaches)
+        above = clipped(x - ops.constant(x, self.highs), 0 * reaches, reaches)
+        return ops.concatenate(below, above)
+
+
+@dataclass(frozen=True, eq=False)
+class SoftClip(Layer):
+    """Leaves small scores almost as they are, and keeps large ones under a bound."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.activate(x, SOFT_CLIP)
+
+
+@dataclass(frozen=True, eq=False)
+class Cosines(Layer):
+    """For each rank, the cosines of 1 to `waves` half turns over the ranks, from a table."""
+
+    waves: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        turns = np.outer(np.linspace(0, 1, _COSINE_KNOTS), np.arange(1, WIDEST_VECTOR + 1))
+        table = ops.constant(x, np.cos(np.pi * turns))
+        return ops.look_up(x * (_COSINE_KNOTS - 1), table, self.waves, shared=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators(Layer):
+    """For each pair of a column and a code, in rising order, 1 where the column has that code."""
+
+    levels: Sequence[Sequence[int]]
+
+    def forward(self, x: Tensor) -> Tensor:
+        columns, codes = np.array(self.levels).T
+        block = ops.columns(x, int(columns[0]), int(columns[-1]) + 1)
+        repeated = block @ ops.constant(x, np.eye(block.width)[:, columns - columns[0]])
+        slopes = [lambda a, b, y: 0 * y, None]
+        return ops.elementwise(_is_equal, slopes, repeated, ops.constant(x, codes))
+
+
+def _is_equal(a: Values, b: Values) -> Values:
+    return np.where(a == b, 1.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,11 +253,13 @@ class WeightedSum(Layer):
     """The raw outputs of several networks, each times its weight, plus a bias for each output."""
 
     parts: Sequence[Sequence[Layer]]
-    weights: Sequence[float]
+    weights: Sequence[float | Sequence[float]]
+    """For each part, one weight, or one for each output."""
     bias: Sequence[float]
 
     def forward(self, x: Tensor) -> Tensor:
-        terms = (apply(part, x) * w for part, w in zip(self.parts, self.weights, strict=True))
+        each = zip(self.parts, self.weights, strict=True)
+        terms = (apply(part, x) * ops.constant(x, weight) for part, weight in each)
         return reduce(operator.add, terms) + ops.constant(x, self.bias)
 
 
@@ -205,7 +273,7 @@ class PooledSum(WeightedSum):
     def forward(self, x: Tensor) -> Tensor:
         groups = (p[0].members if isinstance(p[0], Average) else [p] for p in self.parts)
         terms = [
-            [apply(member, x) * weight for member in members]
+            [apply(member, x) * ops.constant(x, weight) for member in members]
             for members, weight in zip(groups, self.weights, strict=True)
         ]
         bias, sums = ops.constant(x, self.bias), []
@@ -224,3 +292,9 @@ def clipped(x: Tensor, lows: ArrayLike, highs: ArrayLike) -> Tensor:
     """Each column within its own bounds."""
     slopes = [lambda z, low, high, y: (z > low) & (z < high), None, None]
     return ops.elementwise(np.clip, slopes, x, ops.constant(x, lows), ops.constant(x, highs))
+
+
+def joined(layers: Sequence[Layer], networks: Sequence[Network]) -> Network:
+    """A network of layers that hold those of the given networks, in their order."""
+    weights = [matrix for network in networks for matrix in network.weights]
+    return Network(layers, networks[0].inputs, np.float32, weights)

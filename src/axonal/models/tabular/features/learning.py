@@ -23,17 +23,17 @@ from axonal.data.columns.survey import Survey
 from axonal.data.rows import Rows
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.tabular.combinations import learn_combinations
-from axonal.models.tabular.evidence import Evidence, standardized
-from axonal.models.tabular.image_features import learn_photos
-from axonal.models.tabular.level_statistics import (
+from axonal.models.tabular.features.combinations import learn_combinations
+from axonal.models.tabular.features.evidence import Evidence, standardized
+from axonal.models.tabular.features.level_statistics import (
     FEWEST_LEVELS,
     FittedStatistics,
     are_codes,
     learn_statistics,
 )
-from axonal.models.tabular.out_of_fold import TrainingEncoding, row_keys
-from axonal.models.tabular.text_features import learn_text
+from axonal.models.tabular.features.out_of_fold import TrainingEncoding, row_keys
+from axonal.models.tabular.features.photos import learn_photos
+from axonal.models.tabular.features.text import learn_text
 
 _MOST_ROWS = 500_000
 # A category is sparse with more levels than this, and fewer rows for each than that.
@@ -51,17 +51,13 @@ class FeatureSettings(NamedTuple):
     """The estimator's `text_features`."""
     monotone: Collection[str] = ()
     """Columns that may reach the members only as their own value and gap."""
-    encoding: Encoding | None = None
-    """That of these very rows, if it is known already."""
     photos: Mapping[str, str] | None = None
     """For each column of photos, the pretrained weights."""
 
 
 def learn_inputs(settings: FeatureSettings, rows: Rows) -> tuple[Encoding, Array]:
     """The encoding, and the matrix on which the members train."""
-    encoding, seen, unseen = _learn(
-        settings, settings.encoding or Encoding.learn(rows.table), rows, rows.table.rows
-    )
+    encoding, seen, unseen = _learn(settings, Encoding.learn(rows.table), rows, rows.table.rows)
     encoding.require_columns(rows.table.rows)
     training = TrainingEncoding.of(encoding, seen, unseen, by_cells=False)
     return encoding, training.encode(rows.table, np.float32)
@@ -69,9 +65,7 @@ def learn_inputs(settings: FeatureSettings, rows: Rows) -> tuple[Encoding, Array
 
 def learn_streamed(settings: FeatureSettings, survey: Survey) -> Encoding:
     """The encoding of a table that is too large to hold. A model keeps it `for_prediction`."""
-    encoding, seen, unseen = _learn(
-        settings, settings.encoding or survey.encoding(), survey.sample, survey.rows
-    )
+    encoding, seen, unseen = _learn(settings, survey.encoding(), survey.sample, survey.rows)
     encoding.require_columns(survey.rows)
     keys = row_keys(encoding, survey.sample.table, seen) if unseen else seen
     return TrainingEncoding.of(encoding, keys, unseen, by_cells=True)

@@ -1,0 +1,1 @@
+"""What is fitted to the targets before the networks: text, photos, statistics and ratios."""

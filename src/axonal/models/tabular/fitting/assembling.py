@@ -1,0 +1,152 @@
+"""From trained members to one calibrated network. All of it is learnt on held-out rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from axonal.engine.buffers import Array
+from axonal.models.base.cross_fitting import cross_fit
+from axonal.models.base.row_values import group_numbers
+from axonal.models.tabular.ensemble import FittedEnsemble
+from axonal.models.tabular.fitting.calibration import HeldOut, learn_distribution
+from axonal.models.tabular.fitting.planning import Plan, Problem, Sample
+from axonal.models.tabular.fitting.stacking import Part, stack_weights, text_parts
+from axonal.models.tabular.networks.layers import Average, PooledSum, WeightedSum, joined
+from axonal.models.tabular.networks.linear_path import Basis, raw_outputs
+from axonal.models.tabular.targets import ClassTarget, as_matrix
+from axonal.nn.network import Network
+from axonal.training.ensemble.member import Trained
+from axonal.training.rows import Examples
+from axonal.training.threads import one_blas_thread
+
+# With this much evidence, in rows, the linear path alone is as good a bet as with the members.
+_EVEN_EVIDENCE = 150
+# Classes are trained on smoothed labels, so their log odds may need more stretching.
+_CLASS_LEEWAY, _QUANTITY_LEEWAY, _AMPLE_ROWS = 0.5, 0.1, 100
+_BALANCED_ROWS = 100_000
+
+
+class Averaged(NamedTuple):
+    """The members of one stage."""
+
+    part: Part
+    curves: list[Array]
+    loss: float
+    """On the held-out rows, or NaN if there are none."""
+
+
+def base_loss(plan: Plan) -> float:
+    """The held-out loss that the members start from."""
+    return _held_out_loss(plan, _base_outputs(plan))
+
+
+def _base_outputs(plan: Plan) -> Array:
+    rows = len(plan.held_out.y)
+    if plan.path is None:
+        return np.tile(plan.problem.target.constant(), (rows, 1))
+    return cross_fit(lambda number, _: plan.path_outputs[number], plan.folds, rows)
+
+
+def _held_out_loss(plan: Plan, outputs: Array) -> float:
+    if not len(outputs):
+        return np.nan
+    return plan.problem.target.mean_loss(outputs, plan.problem.examples(plan.held_out))
+
+
+def averaged(trained: Sequence[Trained], plan: Plan) -> Averaged:
+    """If training was stopped, the members that it reached stand in for the others."""
+    networks, inputs = [member.network for member in trained], plan.held_out.inputs
+
+    def predict(number: int, fold: Array) -> Array:
+        return raw_outputs(networks[number % len(networks)], inputs[fold])
+
+    outputs = cross_fit(predict, plan.folds, len(inputs))
+    if plan.base:
+        outputs = _base_outputs(plan) + plan.base.residuals * outputs
+    average = joined([Average([network.layers for network in networks])], networks)
+    curves = [member.curve for member in trained]
+    return Averaged(Part(average, outputs), curves, _held_out_loss(plan, outputs))
+
+
+def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
+    """Stacks the stages, and adds what a quantity needs: extrapolation and a distribution."""
+    problem, curves = plan.problem, [curve for stage in stages for curve in stage.curves]
+    target, clip = problem.target, problem.ranges.clip
+    with one_blas_thread():
+        stack, outputs = _stacked([stage.part for stage in stages], plan)
+        network = stack.rearranged([clip, *stack.layers])
+        if isinstance(target, ClassTarget):
+            return FittedEnsemble(network, target, curves)
+        if plan.path and (beyond := plan.path.extrapolation(problem.ranges)):
+            both = WeightedSum([network.layers, beyond.layers], [1.0, 1.0], [0.0])
+            network = joined([both], [network, beyond])
+        basis = Basis.of(problem.encoding, 1, True, [clip])
+        errors = totals(plan.held_out, target.from_raw(outputs))
+        bounds = np.c_[target.lows, target.highs]
+        if "exposure" in problem.training.beside:
+            bounds = np.where(bounds * [1, -1] >= 0, 0, [-np.inf, np.inf])  # Only the sign holds.
+        distribution = learn_distribution(basis, errors, bounds, problem.group_size)
+    return FittedEnsemble(network, target, curves, distribution)
+
+
+def totals(sample: Sample, rates: Array) -> HeldOut:
+    """With an exposure, the rows were trained on as rates, with weights in proportion to it."""
+    ones = np.ones(len(rates))
+    weights, spans = sample.beside.get("weights", ones), sample.beside.get("exposure", ones)
+    y = as_matrix(sample.y).reshape(rates.shape)
+    if "exposure" in sample.beside:
+        # Rounding undoes the division, so that whole counts pile up again.
+        y, weights = (y * spans[:, None]).round(9), weights / np.where(spans, spans, 1)
+    groups = group_numbers(sample.beside.get("groups", np.arange(len(y))))
+    return HeldOut(sample.inputs, rates * spans[:, None], y, weights, groups)
+
+
+def _stacked(stages: list[Part], plan: Plan) -> tuple[Network, Array]:
+    """The network, and its outputs on the held-out rows."""
+    problem, path, target = plan.problem, plan.path, plan.problem.target
+    training, held_out = problem.examples(problem.training), problem.examples(plan.held_out)
+    parts = [part._replace(prior=1 / len(stages)) for part in stages]
+    parts += text_parts(problem.encoding, target, held_out)
+    if path:
+        evidence = target.evidence(training) * problem.rows / len(training.targets)
+        prior = _EVEN_EVIDENCE * problem.group_size / max(1, evidence)
+        parts.append(Part(path.network, _base_outputs(plan), prior))
+    residuals = plan.base.residuals if plan.base else np.ones(1)
+    leeway = _CLASS_LEEWAY if target.is_class else _QUANTITY_LEEWAY * residuals.min()
+    leeway *= min(1, len(held_out.targets) / _AMPLE_ROWS) ** 0.5
+    weights = stack_weights(parts, target, held_out, leeway)
+    bias = (1 - weights.sum()) * target.constant()
+    outputs = bias + sum(w * part.held_out for w, part in zip(weights, parts, strict=True))
+    factors = [np.array([weight]) for weight in weights]
+    if plan.base:
+        # The members were added to the path, and have learnt in units of its residuals.
+        factors[-1] += weights[: len(stages)].sum()
+        factors[: len(stages)] = [weight * residuals for weight in weights[: len(stages)]]
+    kept = [(p.network, f.tolist()) for p, f in zip(parts, factors, strict=True) if f.any()]
+    networks, own = [network for network, _ in kept], [factor for _, factor in kept]
+    layers = [network.layers for network in networks]
+    stack = joined([WeightedSum(layers, own, bias.tolist())], networks)
+    if not target.needs_balance:
+        return stack, outputs
+    kind, shift = _balance(problem, stack, outputs, training, held_out)
+    return stack.rearranged([kind(layers, own, (bias + shift).tolist())]), outputs + shift
+
+
+def _balance(
+    problem: Problem, stack: Network, outputs: Array, training: Examples, held_out: Examples
+) -> tuple[type[WeightedSum], Array]:
+    """The kind of sum and the shift that make the mean prediction the mean of the targets.
+
+    Members know the few rows of a rare class by heart, so only held-out rows show how much of it
+    they miss. If each of those is scored by only some members, what is learnt from them holds for
+    the mean of their probabilities, and not for that of their log odds.
+    """
+    target = problem.target
+    weights = target.stratified(held_out) if isinstance(target, ClassTarget) else None
+    if weights is not None and target.outputs == 1:
+        kind = PooledSum if problem.validation is None else WeightedSum
+        return kind, target.balance(outputs, weights)
+    order = np.random.default_rng(0).permutation(len(training.targets))
+    known = training.take(order[:_BALANCED_ROWS])
+    return WeightedSum, target.balance(raw_outputs(stack, known.inputs), known.weights_or_ones)

@@ -1,0 +1,234 @@
+"""From rows to the members that are to be trained on them. It runs wherever the rows are."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from axonal.data.columns.encoding import Encoding
+from axonal.data.options import ReadOptions
+from axonal.data.rows import Rows
+from axonal.data.splitting.folds import FEWEST_HELD_OUT, held_out_rows
+from axonal.engine.buffers import Array
+from axonal.models.base.parameters import Seed
+from axonal.models.base.row_values import check_some_weight, group_numbers
+from axonal.models.tabular.features.learning import FeatureSettings, learn_inputs, learn_streamed
+from axonal.models.tabular.fitting.overview import Overview
+from axonal.models.tabular.networks.linear_path import LinearPath, Ranges, fit_linear_path
+from axonal.models.tabular.networks.monotone import Monotone, monotone_layer, named_signs
+from axonal.models.tabular.networks.recipe import Recipe, Stage
+from axonal.models.tabular.targets import ClassTarget, Target
+from axonal.models.tabular.tasks import Summary, Task
+from axonal.nn.objective import OffsetObjective
+from axonal.training.ensemble.member import Ensemble, Member
+from axonal.training.rows import Examples, finite_feed
+from axonal.training.threads import one_blas_thread
+
+# Of a streamed table, the rows on which the linear path is fitted and new networks are scaled.
+_SAMPLE_ROWS = 30_000
+# The rows of a group count as one, but those of a large group, such as a site, differ among them.
+_LARGEST_GROUP = 10
+
+
+class Settings(NamedTuple):
+    """All of an estimator's that the plans depend on."""
+
+    task: Task
+    stages: list[Stage]
+    device: str
+    seed: Seed
+    options: ReadOptions
+    features: FeatureSettings
+    validation: Rows | None = None
+    """From `X_val` and `y_val`, as they were given."""
+    monotone: Any = None
+    """The estimator's `monotonic_cst`."""
+    positive: object = None
+    """Of two classes, the one whose probability that is about, if not the last."""
+    time: str | None = None
+    """The column that `fit` was told holds each row's time."""
+
+
+class Sample(NamedTuple):
+    """Encoded rows, with the targets of one ensemble as they were given."""
+
+    inputs: Array
+    y: Array
+    beside: dict[str, Array]
+    """As in `Rows`."""
+
+    def take(self, rows: Array) -> "Sample":
+        """Those rows."""
+        beside = {role: values[rows] for role, values in self.beside.items()}
+        return Sample(self.inputs[rows], self.y[rows], beside)
+
+
+class Problem(NamedTuple):
+    """What one ensemble is to learn."""
+
+    encoding: Encoding
+    ranges: Ranges
+    target: Target
+    monotone: Monotone | None
+    rows: int
+    mean_weight: float
+    group_size: float
+    """The mean number of rows that are held out together."""
+    training: Sample
+    """All rows, or some of a streamed table."""
+    validation: Sample | None
+    """If given, all members are checked on these rows, and hold out none."""
+    bound: float | None
+    """If the table is streamed, the highest key that is held out."""
+
+    def examples(self, sample: Sample) -> Examples:
+        """The weights of all rows get a mean of 1."""
+        targets, weights = self.target.encode(sample.y, sample.beside.get("weights"))
+        if weights is not None:
+            weights = finite_feed(weights[:, None] / self.mean_weight, np.float32, "sample_weight")
+        return Examples(sample.inputs, finite_feed(targets, np.float32, "y"), weights)
+
+
+class Plan(NamedTuple):
+    """One ensemble to train."""
+
+    problem: Problem
+    path: LinearPath | None
+    ensemble: Ensemble
+    """With the members of all stages, in turn."""
+    held_out: Sample
+    """The rows on which the stages are compared."""
+    folds: list[Array]
+    """For the first members of each stage, the places of their own among those rows."""
+    path_outputs: list[Array]
+    """For each of those folds, from the linear path without it."""
+
+    @property
+    def base(self) -> LinearPath | None:
+        """The linear path, if the members learn what it leaves."""
+        return self.path if self.path and self.path.is_base else None
+
+    def examples(self, sample: Sample) -> Examples:
+        """Further rows of a streamed table, as the members train on them."""
+        return _with_offsets(self.problem.examples(sample), self.base)[0]
+
+
+def make_plans(settings: Settings, content: Rows | Overview | None) -> list[Plan]:
+    """One for each ensemble, from all rows or from the overview of a streamed table."""
+    if content is None:
+        raise ValueError("Every row has weight zero, so there is nothing to learn from.")
+    with one_blas_thread():
+        return [make_plan(settings, problem) for problem in _problems(settings, content)]
+
+
+def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
+    task, bound, held_out = settings.task, None, None
+    rows = content if isinstance(content, Rows) else content.survey.sample
+    signs = named_signs(settings.monotone, list(rows.table.columns))
+    features = settings.features._replace(monotone=list(signs))
+    if isinstance(content, Rows):
+        encoding, inputs = learn_inputs(features, rows)
+        summaries = [Summary(y, rows.weights) for y in task.split(rows)]
+        keys = np.arange(rows.table.rows) if rows.groups is None else group_numbers(rows.groups)
+    else:
+        encoding, summaries = learn_streamed(features, content.survey), content.summaries
+        rows = rows.take(np.random.default_rng(0).permutation(rows.table.rows) < _SAMPLE_ROWS)
+        inputs, lowest = encoding.encode(rows.table, np.float32), content.held_out.trimmed()
+        keys, bound = lowest.keys, -math.inf
+        counts = lowest.rows.weights is None or lowest.rows.weights.any()
+        if (
+            not settings.validation
+            and FEWEST_HELD_OUT <= len(keys) < content.survey.rows
+            and counts
+        ):
+            held_out, bound = lowest.rows, lowest.bound
+    if (given := settings.validation) is not None:
+        held_out = given._replace(table=encoding.read(given.table, settings.options))
+    validations: list[Sample | None] = [None] * len(summaries)
+    if held_out is not None:
+        encoded = encoding.encode(held_out.table, np.float32)
+        validations = [Sample(encoded, y, held_out.beside) for y in task.split(held_out)]
+    group_size = min(max(1, len(keys)) / max(1, len(np.unique(keys))), _LARGEST_GROUP)
+    ranges, problems = Ranges.of(encoding), []
+    for summary, y, validation in zip(summaries, task.split(rows), validations, strict=True):
+        target = task.learn(summary, max(1, ranges.reaches.max()))
+        weights = target.encode(summary.values, summary.weights)[1]
+        if weights is not None:
+            check_some_weight(weights)
+        mean_weight = 1.0 if weights is None else weights.sum() / summary.rows
+        monotone = _monotone(settings, encoding, target, signs)
+        sizes, training = (summary.rows, mean_weight, group_size), Sample(inputs, y, rows.beside)
+        problems.append(
+            Problem(encoding, ranges, target, monotone, *sizes, training, validation, bound)
+        )
+    return problems
+
+
+def _monotone(
+    settings: Settings, encoding: Encoding, target: Target, signs: dict[str, int]
+) -> Monotone | None:
+    if signs and target.outputs > 1:
+        raise ValueError("monotonic_cst is for one quantity, or for two classes.")
+    if isinstance(target, ClassTarget) and settings.positive == target.classes.tolist()[0]:
+        signs = {name: -sign for name, sign in signs.items()}
+    return monotone_layer(encoding, signs)
+
+
+def make_plan(settings: Settings, problem: Problem) -> Plan:
+    """The n-th member of each stage holds out the n-th fold, so that stages can be compared."""
+    encoding, target, monotone = problem.encoding, problem.target, problem.monotone
+    random, examples = check_random_state(settings.seed), problem.examples(problem.training)
+    sizes = [len(stage.styles) for stage in settings.stages]
+    folds = _folds(problem, examples, max(sizes), random)
+    # The path must not follow a constrained column, since the members could not undo that.
+    hiding = monotone.trunk if monotone else ()
+    path = fit_linear_path(encoding, target, examples, folds, problem.group_size, hiding)
+    base = path if path and path.is_base else None
+    each, objective = _with_offsets(examples, base), target.objective(problem.rows)
+    if base:
+        objective = OffsetObjective(objective.loss, scales=base.residuals.tolist())
+    members = []
+    for stage in settings.stages:
+        for number, style in enumerate(stage.styles):
+            recipe = Recipe(style, encoding, target, monotone, base is not None)
+            hyperparameters = recipe.hyperparameters(problem.rows, settings.device)
+            seed, targets = random.randint(1 << 31), each[number % len(each)].targets
+            own = None if targets is each[0].targets else targets
+            members.append(Member(recipe.start_network, hyperparameters, seed, folds[number], own))
+    if (held_out := problem.validation) is None:
+        rows, validation = np.unique(np.concatenate(folds[: min(sizes)])), None
+        held_out = problem.training.take(rows)
+        places = [np.searchsorted(rows, fold) for fold in folds[: min(sizes)]]
+    else:
+        validation = _with_offsets(problem.examples(held_out), base)[0]
+        places = [np.arange(len(held_out.y))] * min(sizes)
+    outputs = path.outputs(held_out.inputs) if path else []
+    own_outputs = [each[fold] for each, fold in zip(outputs, places, strict=False)]
+    ensemble = Ensemble(members, each[0], validation, objective)
+    return Plan(problem, path, ensemble, held_out, places, own_outputs)
+
+
+def _folds(
+    problem: Problem, examples: Examples, count: int, random: np.random.RandomState
+) -> list[Array]:
+    rows, weights = len(examples.targets), examples.weights_or_ones
+    if problem.validation is not None or problem.bound is not None:
+        return [np.arange(0)] * count
+    groups = problem.training.beside.get("groups")
+    groups = None if groups is None else group_numbers(groups)
+    folds = held_out_rows(count, rows, random, problem.target.strata(examples.targets), groups)
+    counted = np.count_nonzero(weights)
+    return [fold if 0 < np.count_nonzero(weights[fold]) < counted else fold[:0] for fold in folds]
+
+
+def _with_offsets(examples: Examples, path: LinearPath | None) -> list[Examples]:
+    """For each fold, with the outputs of the linear path without it after the targets."""
+    if path is None:
+        return [examples]
+    outputs = path.outputs(examples.inputs)
+    distinct = {id(each): each for each in outputs}
+    targets = {
+        key: np.hstack([examples.targets, each], dtype=np.float32) for key, each in distinct.items()
+    }
+    return [examples._replace(targets=targets[id(each)]) for each in outputs]

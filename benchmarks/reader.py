@@ -58,8 +58,10 @@ def findings(frame: pd.DataFrame, source: Any, readings: bool) -> Iterator[tuple
         return
     for name, column in zip(frame.columns, encoding.columns, strict=True):
         cells = frame[name]
-        if column.name.casefold() != name.strip().casefold():
+        if column.name.strip() != name.strip():
             yield "renamed", f"{name!r} is {column.name!r}"
+        if readings and isinstance(column, Quantity) and cells.dtype.kind not in "biuf":
+            yield "read", f"{name!r} as {column.describe()}: {cells.dropna().tolist()[:2]}"
         if isinstance(column, Ignored):
             if cells.nunique(dropna=False) > 1:
                 yield "left out", f"{name!r}, {column.reason}: {cells.dropna().tolist()[:3]}"

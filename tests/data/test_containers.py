@@ -16,6 +16,7 @@ from axonal import TabularRegressor
 from axonal.data.columns.encoding import Encoding
 from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
+from axonal.data.schema.reading import CellError
 from axonal.training.distributed.workers import LocalWorkers
 
 ROWS = 120
@@ -207,6 +208,51 @@ def test_a_model_of_text_reads_one_row_at_a_time_and_typed_cells(case, notation)
     np.testing.assert_array_equal(model.predict(inputs), expected)
     each = [model.predict(row)[0] for row in notation(inputs).to_dict("records")]
     np.testing.assert_array_equal(each, expected)
+
+
+KINDS = {
+    "numbers": lambda r: [f"{x:.2f}" for x in r.normal(0, 10 ** r.uniform(0, 4), 30)],
+    "whole": lambda r: [str(n) for n in r.integers(1, 60, 30)],
+    "long": lambda r: [str(10**17 + n) for n in r.integers(0, 9, 5)],
+    "far": lambda r: ["-999", "9999", "99"],
+    "bounds": lambda r: ["<5", "5", "5+", ">5", "<20"],
+    "words": lambda r: ["DNF", "Ground", "unknown", "T", "-", "X1"],
+    "cases": lambda r: ["AA", "Aa", "aa", "AaBB", "aaBB"],
+    "versions": lambda r: ["3.1", "3.10", "3.11", "3.8.10"],
+    "padded": lambda r: ["01", "1", "001"],
+    "bands": lambda r: ["50-", "20-29", "60+"],
+    "networks": lambda r: ["2G", "3G", "LTE"],
+    "dates": lambda r: (
+        np.datetime64("2020-01-01") + r.integers(0, 999, 30).astype("m8[D]")
+    ).astype(str),
+    "quarters": lambda r: [f"{year} Q{1 + year % 4}" for year in r.integers(1950, 2010, 20)],
+    "laps": lambda r: [f"{n}:{n % 50 + 10}" for n in r.integers(20, 59, 20)] + ["1:00:09"],
+}
+
+
+def value_of(cell):
+    return cell.removesuffix(".00")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cells_that_differ_in_value_differ_in_the_encoded_matrix(seed, tmp_path):
+    random, columns = np.random.default_rng(seed), {}
+    for name in ("a", "NO", "shop_id", "jobs_created", "date", "b", "c", "d", "e", "f"):
+        kinds = random.choice(list(KINDS), random.integers(1, 4), replace=False)
+        cells = list({value_of(c): str(c) for kind in kinds for c in KINDS[kind](random)}.values())
+        columns[name] = random.permutation(np.resize(np.array([*cells, ""], object), 400))
+    for name, cells in columns.items():
+        frame = pd.DataFrame({name: cells, "y": random.random(400)})
+        frame.to_csv(tmp_path / "table.csv", index=False)
+        for X, y in ((frame[[name]], frame.y), (tmp_path / "table.csv", "y")):
+            try:
+                with open_dataset(X, y, ReadOptions(), None, task="regression") as opened:
+                    table = opened.dataset.whole().table
+            except CellError as error:  # It may ask, but must then name an option.
+                assert "--" in str(error)
+                continue
+            matrix = Encoding.learn(table).encode(table, np.float64)
+            assert len(np.unique(matrix, axis=0)) == len(set(cells)), sorted(set(cells))
 
 
 def test_a_null_in_a_dictionary_is_no_level():

@@ -11,8 +11,6 @@ import pytest
 from axonal import TabularRegressor, read_table
 from axonal.data.containers import as_table
 from axonal.data.files.header import Expected, find_layout
-from axonal.data.files.reading import open_table
-from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import random_keys
 from axonal.data.table import as_numbers
@@ -119,11 +117,8 @@ def test_a_title_together_with_a_footer_gets_the_advice_that_helps(tmp_path):
         read_table(path)
     assert list(read_table(path, skip_footer=1)) == ["c", "x", "y"]
     path.write_text("Sales\nx,y\n1,2\n3,4\n5,6\nSource: us")
-    with (
-        open_table(path, ReadOptions()) as file,
-        pytest.raises(ValueError, match=r"no column 'y', only 'Sales'.*--skip-footer"),
-    ):
-        file.find("y")
+    with pytest.raises(ValueError, match=r"Line 6 has 1 fields.*--skip-footer"):
+        read_table(path)
 
 
 def test_the_power_of_a_unit_counts(column):

@@ -96,7 +96,7 @@ def test_other_formats_and_awkward_file_names(tmp_path):
 def test_headers(tmp_path):
     assert_is_the_table(read(tmp_path, text(names=None)), ["1", "2", "3", "4", "5"])
     odd = ["a", "A", "", 'x"); DROP TABLE cells; --', "{0}"]
-    assert_is_the_table(read(tmp_path, text(names=odd)), ["a", "A_2", "Unnamed: 2", *odd[3:]])
+    assert_is_the_table(read(tmp_path, text(names=odd)), ["a", "A", "Unnamed: 2", *odd[3:]])
 
 
 def test_a_late_fraction_and_yes_and_no_stay_what_they_are(tmp_path):

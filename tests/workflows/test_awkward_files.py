@@ -117,7 +117,7 @@ def test_json_keeps_its_keys_and_types():
     Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     table = axonal.read_table("a.jsonl")
     assert len(table) == 201 and table["k199"].tolist() == [199, 200, 201]
-    np.testing.assert_array_equal(table["K1_2"], [1, np.nan, 2.5])
+    np.testing.assert_array_equal(table["K1"], [1, np.nan, 2.5])
 
 
 def test_a_sheets_cells_keep_their_types_and_a_hidden_one_is_passed_over():

@@ -39,7 +39,7 @@ def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
     elif dependencies.is_polars_lazyframe(source):
         raise TypeError("This needs a table in memory, not a LazyFrame: call collect() first.")
     elif dependencies.is_polars_dataframe(source):
-        table = _from_polars(source, wanted)
+        table = _from_mapping(source.to_dict(), wanted, len(source))
     elif hasattr(source, "__arrow_c_stream__") and not dependencies.is_into_series(source):
         table = _from_arrow_table(pa.table(source), wanted)
     else:
@@ -57,7 +57,7 @@ def as_column(values: Any) -> Array:
         return _from_extension_array(values.array)
     elif dependencies.is_polars_series(values) and _ONLY_IN_POLARS.search(str(values.dtype)):
         return np.fromiter(values.to_list(), object, len(values))
-    elif dependencies.is_polars_series(values) and _is_polars_category(values):
+    elif dependencies.is_polars_series(values) and _is_categorical(values):
         return as_column(values.cast(str))  # Older releases cannot hand these to Arrow.
     elif isinstance(values, pa.Array) or hasattr(values, "__arrow_c_stream__"):
         return from_arrow(pa.chunked_array([values] if isinstance(values, pa.Array) else values))
@@ -70,21 +70,17 @@ def as_column(values: Any) -> Array:
     return column.astype(object) if column.dtype.kind in "UST" else column
 
 
-def _is_polars_category(series: Any) -> bool:
-    return str(series.dtype).startswith(("Categorical", "Enum"))
+def _is_categorical(column: Any) -> bool:
+    kind = getattr(column, "dtype", getattr(column, "type", None))
+    return str(kind).startswith(("category", "Categorical", "Enum", "dictionary"))
 
 
-def _zones(columns: Mapping[str, Any]) -> dict[str, str]:
-    """Of those columns of pandas, Polars or Arrow that have a time zone."""
-    found = {}
-    for name, column in columns.items():
-        kind = column.dtype if hasattr(column, "dtype") else getattr(column, "type", None)
-        if getattr(kind, "tz", None) and not isinstance(kind, pa.DataType):
-            kind = pa.array(column[:1]).type  # Arrow knows the name of each kind of zone.
-        kind = getattr(kind, "pyarrow_dtype", kind)
-        if zone := getattr(kind, "tz", None) or getattr(kind, "time_zone", None):
-            found[name] = zone
-    return found
+def _zone(column: Any) -> str | None:
+    kind = getattr(column, "dtype", getattr(column, "type", None))
+    if getattr(kind, "tz", None) and not isinstance(kind, pa.DataType):
+        kind = pa.array(column[:1]).type  # Arrow knows the name of each of pandas' kinds of zone.
+    kind = getattr(kind, "pyarrow_dtype", kind)
+    return getattr(kind, "tz", None) or getattr(kind, "time_zone", None)
 
 
 def _unmasked(values: Any) -> Array:
@@ -140,21 +136,28 @@ def _decoded(column: pa.ChunkedArray) -> Array:
     return cells[codes.fill_null(len(levels)).to_numpy()]
 
 
-def _from_mapping(source: Mapping[Any, Any], wanted: Collection[str] | None) -> Table:
-    columns, zones = {}, dict[str, str]()
-    for name, values in source.items():
-        if wanted is None or str(name) in wanted:
-            is_cell = isinstance(values, str | float | int)
-            column = np.array(values, object) if is_cell else as_column(values)
-            columns[str(name)] = column if column.ndim else column[None]
-            if column.dtype.kind == "M":
-                zones |= _zones({str(name): values})
+def _from_mapping(
+    source: Mapping[Any, Any], wanted: Collection[str] | None, rows: int = 1
+) -> Table:
+    columns, marked, zones = {}, set(), {}
+    for label, values in source.items():
+        name = str(label)
+        if wanted is not None and name not in wanted:
+            continue
+        if values is None or isinstance(values, str | float | int):
+            columns[name] = np.array([values], object)
+            continue
+        columns[name] = np.atleast_1d(as_column(values))
+        if wanted is None and _is_categorical(values):
+            marked.add(name)
+        if columns[name].dtype.kind == "M" and (zone := _zone(values)):
+            zones[name] = zone
     shapes = {column.shape for column in columns.values()}
     if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
         raise ValueError(
             f"All columns must be lists of one length, not of shapes {sorted(shapes)}."
         )
-    return Table(columns, shapes.pop()[0] if shapes else 1, zones=zones)
+    return Table(columns, shapes.pop()[0] if shapes else rows, True, frozenset(marked), zones=zones)
 
 
 def _check_distinct(names: list[str]) -> None:
@@ -171,25 +174,8 @@ def _from_pandas(frame: Any, wanted: Collection[str] | None) -> Table:
         # With a gap, a category's long whole numbers come as floats, which lose digits.
         if not any(type(cell) is float and abs(cell) >= LONG_INTEGER for cell in cells.flat):
             return Table(dict(zip(names, cells.T, strict=True)), len(frame))
-    series = {
-        name: frame[label]
-        for name, label in zip(names, frame.columns, strict=True)
-        if wanted is None or name in wanted
-    }
-    marked = frozenset(name for name, each in series.items() if each.dtype == "category")
-    return _from_columns(series, len(frame), marked)
-
-
-def _from_polars(frame: Any, wanted: Collection[str] | None) -> Table:
-    series = {each.name: each for each in frame if wanted is None or each.name in wanted}
-    marked = frozenset(name for name, each in series.items() if _is_polars_category(each))
-    return _from_columns(series, len(frame), marked)
-
-
-def _from_columns(columns: Mapping[str, Any], rows: int, marked: frozenset[str]) -> Table:
-    cells = {name: as_column(column) for name, column in columns.items()}
-    times = {name: columns[name] for name, each in cells.items() if each.dtype.kind == "M"}
-    return Table(cells, rows, True, marked, zones=_zones(times))
+    labels = (n for n in frame.columns if wanted is None or str(n) in wanted)
+    return _from_mapping({label: frame[label] for label in labels}, wanted, len(frame))
 
 
 def stored_index(schema: pa.Schema) -> list[str]:
@@ -201,9 +187,8 @@ def stored_index(schema: pa.Schema) -> list[str]:
 def _from_arrow_table(table: pa.Table, wanted: Collection[str] | None) -> Table:
     _check_distinct(table.column_names)
     hidden = stored_index(table.schema)
-    names = [n for n in table.column_names if n not in hidden and (wanted is None or n in wanted)]
-    marked = frozenset(name for name in names if pa.types.is_dictionary(table[name].type))
-    return _from_columns({name: table[name] for name in names}, len(table), marked)
+    columns = {name: table[name] for name in table.column_names if name not in hidden}
+    return _from_mapping(columns, wanted, len(table))
 
 
 def _from_matrix(source: Any) -> Table:

@@ -44,7 +44,7 @@ def open_dataset(
 
     `task` is "classification", "regression", or None for whichever the targets suggest. `beside`
     has values for each row, under the names that `Rows.of` gives them. A file stays open for as
-    long as it may be streamed.
+    long as it may be streamed. Without `workers`, it is read at once.
     """
     if not is_path(X):
         # A single target is called "y", whatever the name of its column.
@@ -78,13 +78,17 @@ def open_dataset(
         file.load(file.names, verbatim + targets if task == "classification" else verbatim)
         if workers is not None and workers.keeps_rows and file.source.needs_sharing:
             file.source.share(stack.enter_context(scratch_folder(Path(X).absolute().parent)))
+        options = replace(options, column_types=types)
+        if workers is None:
+            rows = _with_targets(targets, not isinstance(y, list), file.whole(file.names), 0)
+            yield prepare(Dataset(workers, rows), options, task, drops_unlabelled, file)
+            return
         slices, lengths = zip(*file.slices(file.names, keep_empty=False), strict=True)
         step = partial(_with_targets, targets, not isinstance(y, list))
         parts = Partitions(slices, lengths, len(file.names), (step,))
         dataset = Dataset.of(workers, parts, memory_limit)
         if dataset.streams:
             file.database.make_room(len(inputs), _STREAMED_MEGABYTES)
-        options = replace(options, column_types=types)
         opened = prepare(dataset, options, task, drops_unlabelled, file)
         if isinstance(opened.dataset.content, Rows):
             stack.close()  # Frees DuckDB's copy before the fit.

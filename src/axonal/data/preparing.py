@@ -7,16 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.levels import as_texts, level_of
-from axonal.data.columns.specification import Ignored
 from axonal.data.dataset import Dataset
 from axonal.data.options import ReadOptions, find_column
 from axonal.data.origin import Origin
 from axonal.data.rows import Rows
 from axonal.data.schema.categories import merged_spellings, targets_differ
 from axonal.data.schema.field import NO_NUMBER, Field, Role
-from axonal.data.schema.inference import Column, notes
+from axonal.data.schema.inference import Column, notes, sounds_like_identifier
 from axonal.data.schema.reading import CellError
 from axonal.data.schema.schema import FileHints, Schema, infer_fields
 from axonal.data.schema.tally import Tally
@@ -25,6 +23,7 @@ from axonal.data.totals import without_summaries
 from axonal.engine.buffers import Array
 
 if TYPE_CHECKING:
+    from axonal.data.columns.encoding import Encoding
     from axonal.data.files.reading import TableFile
 
 
@@ -51,11 +50,9 @@ class Opened(NamedTuple):
             return None
         return "regression" if declared[0].is_quantity else "classification"
 
-    def warnings(self, encoding: Encoding) -> list[str]:
+    def warnings(self, encoding: "Encoding") -> list[str]:
         """All that was left out or reinterpreted, for a caller of `fit` to check."""
-        ignored = [c for c in encoding.columns if isinstance(c, Ignored) and c.reason != "ignored"]
-        lines = [*self.notes, *encoding.notes()]
-        lines += [f"Column {column.name!r} is {column.describe()}." for column in ignored]
+        lines = [*self.notes, *encoding.notes(), *encoding.left_out()]
         if self.has_gaps and (count := self.rows - self.dataset.count()):
             lines.append(f"Left out {count:,} rows with no target.")
         return lines
@@ -86,7 +83,10 @@ class _Tallies(NamedTuple):
     def of(rows: Rows, number: int) -> "_Tallies":
         table = rows.table
         inputs, targets = (
-            {name: Tally.of(cells, name=name) for name, cells in columns.items()}
+            {
+                name: Tally.of(cells, sounds_like_identifier(name), name)
+                for name, cells in columns.items()
+            }
             for columns in (table.columns, rows.targets)
         )
         return _Tallies(inputs, targets, table.categorical, table.zones)
@@ -153,7 +153,10 @@ def _columns(
     """The inputs and the targets, each with what was declared about it."""
     names = list(dict.fromkeys([*tallies.inputs, *tallies.targets]))
     types: dict[str, Any] = dict.fromkeys(tallies.marked & tallies.inputs.keys(), "category")
-    types |= {find_column(name, names): kind for name, kind in options.column_types.items()}
+    for name, kind in options.column_types.items():
+        # A table may already lack a column that is to be ignored.
+        if kind != "ignore" or name in names or not isinstance(name, str):
+            types[find_column(name, names)] = kind
     missing = tuple(dict.fromkeys(map(level_of, options.missing)))
 
     def column(name: str, tally: Tally, role: Role, kind: Any) -> Column:

@@ -97,7 +97,7 @@ def _number_codes(builder: Builder, category: NumberLevels, numbers: str) -> str
     node, levels = builder.node, category.numbers
     gap = category.codes(np.array([np.nan]))[0]
     codes = node("Where", node("IsNaN", numbers), gap, np.int64(0))
-    if len(levels) and not (levels % 1).any() and np.abs(levels).max() < LONG_INTEGER:
+    if len(levels) and np.abs(levels).max() < LONG_INTEGER and not (levels % 1).any():
         other = levels[0] - 1
         bounded = node("Clip", numbers, other, levels[-1] + 1)
         whole = node("Where", node("Equal", node("Floor", bounded), numbers), numbers, other)

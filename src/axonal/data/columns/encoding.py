@@ -95,6 +95,11 @@ class Encoding:
             if column.field.far
         ]
 
+    def left_out(self) -> list[str]:
+        """A sentence for each column that is left out, unless the user asked for that."""
+        found = (c for c in self.columns if isinstance(c, Ignored) and c.reason != "ignored")
+        return [f"Column {column.name!r} is {column.describe()}." for column in found]
+
     def for_prediction(self) -> "Encoding":
         """What a fitted model keeps: without anything that only its training rows need."""
         return Encoding(self.columns, self.named, self.statistics, self.combinations)
@@ -265,8 +270,8 @@ class Encoding:
         for index, column in enumerate(self.quantities):
             numbers[index] = column.numbers(table.columns[column.name][rows])
         if np.isinf(numbers).any():
-            for column in self.quantities:
-                reject_infinity(column.name, as_numbers(table.columns[column.name]))
+            for column, own in zip(self.quantities, numbers, strict=True):
+                reject_infinity(column.name, own)
         return numbers
 
     def _feature_values(self, table: Table, rows: slice, numbers: Array) -> Array:
@@ -335,9 +340,8 @@ class Encoding:
 
 
 def _warn_of_new_words(column: Quantity, values: Array) -> None:
-    known = set(column.category.levels if column.category else ())
-    known |= NO_NUMBER if column.has_gaps else set()
     words = {cell for cell in values.tolist() if type(cell) is Word and np.isnan(cell.number)}
-    if new := sorted(word.text for word in words if level_of(word.text) not in known):
+    words -= {word for word in words if column.has_gaps and level_of(word.text) in NO_NUMBER}
+    if new := sorted(w.text for w in words if not (column.category and column.category.code_of(w))):
         message = f"Column {column.name!r}: {listed(new)} read as missing, and new to the model."
         warnings.warn(message, stacklevel=2)

@@ -46,13 +46,16 @@ def learn_column(name: str, field: Field, tally: Tally, sample: Array) -> Column
 def reject_infinity(name: str, numbers: Array) -> None:
     """Raises if any is infinite."""
     if np.isinf(numbers).any():
-        raise ValueError(f"Column {name!r} contains infinity.")
+        raise ValueError(
+            f"Column {name!r} contains infinity. Mend it, or declare it with --missing inf "
+            "(missing= in Python)."
+        )
 
 
 def _learn_quantity(name: str, field: Field, tally: Tally, sample: Array) -> Column:
     numbers = as_numbers(tally.values)
-    reject_infinity(name, numbers)
     is_kept = ~np.isnan(numbers) & ~np.isin(numbers, field.far)
+    reject_infinity(name, numbers[is_kept])
     # Twice is enough to show that a value is no single row's.
     present = numbers[is_kept].repeat(tally.counts[is_kept].clip(max=2))
     has_gaps, levels = bool(tally.blanks or not is_kept.all()), NumberLevels.of(name, field, tally)

@@ -126,9 +126,9 @@ class Quantity:
             parts[0] += " and code"
         if field.unit and field.type == "number":
             parts.append(f"in {field.unit}")
-        if self.has_gaps and (not levels or NO_NUMBER.intersection(levels)):
+        own = [each for each in levels if level_of(each) not in NO_NUMBER]
+        if self.has_gaps and (not own or len(own) < len(levels)):
             parts.append("with missing values")
-        own = [each for each in levels if each not in NO_NUMBER]
         if own := [each for each in own if isinstance(each, str) or not field.has_codes]:
             parts.append(f"with levels for {listed(own)}")
         return ", ".join(parts)
@@ -248,11 +248,11 @@ class NumberLevels(Category):
         gaps = {"": tally.blanks}
         for cell, number, count in zip(tally.values, numbers, tally.counts.tolist(), strict=True):
             if isinstance(cell, Word):
-                found[level_of(cell.text)] += count
+                found[cell.text] += count
             elif field.has_codes or number in field.far:
                 found[number] += count
             if number != number:
-                gaps[level_of(cell)] = count
+                gaps[str(cell)] = count
         kept = {level: count for level, count in found.most_common(MOST_LEVELS) if count > 1}
         if not kept:
             return None
@@ -273,6 +273,14 @@ class NumberLevels(Category):
         """Those of its levels that are numbers."""
         return np.array([level for level in self.levels if not isinstance(level, str)], float)
 
+    @cached_property
+    def _folded_codes(self) -> dict[str, int]:
+        return {level_of(word): code for word, code in self._codes.items() if isinstance(word, str)}
+
+    def code_of(self, word: Word) -> int:
+        """A new spelling counts as a known one that differs only in letter case. Else it is 0."""
+        return self._codes.get(word.text) or self._folded_codes.get(level_of(word.text), 0)
+
     def codes(self, values: Array, unseen: int = 0) -> Array:
         """The code of each value. Only where all numbers are codes can one be `unseen`."""
         numbers, gap = as_numbers(values), self._codes.get(self.gap, 0)
@@ -284,7 +292,7 @@ class NumberLevels(Category):
         codes[np.isnan(numbers)] = gap
         for row, cell in enumerate(values.tolist()) if values.dtype == object else ():
             if type(cell) is Word:
-                codes[row] = self._codes.get(level_of(cell.text), unseen or codes[row])
+                codes[row] = self.code_of(cell) or unseen or codes[row]
         return codes
 
 

@@ -51,9 +51,12 @@ class ParquetFiles(Source):
         types = {name: kind for name, kind, *_ in database.query(f"DESCRIBE FROM {together}")}
         schemas = list(map(_schema, files))
         hidden = {name for schema in schemas for name in stored_index(schema)}
-        self.names = names = [name for name in types if name not in hidden]
+        names = [name for name in types if name not in hidden]
+        # DuckDB adds a number to a name that differs from another only in letter case.
+        stored = [name for name in schemas[0].names if name not in hidden]
+        self.names = stored if len(files) == 1 and len(stored) == len(names) else names
         self.width, self._hides_row_number = len(names), "file_row_number" in map(str.lower, types)
-        self._types = [_type(schemas[0], name) for name in names]
+        self._types = [_type(schemas[0], name) for name in self.names]
         self._columns = [
             [_selected(name, types[name], _type(schema, name)) for name in names]
             for schema in schemas

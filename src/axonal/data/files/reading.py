@@ -10,7 +10,6 @@ from typing import cast
 import duckdb
 import pyarrow as pa
 
-from axonal.data.columns.levels import folded
 from axonal.data.files import parquet, spreadsheets
 from axonal.data.files.database import Database
 from axonal.data.files.decoding import copy_text
@@ -22,7 +21,6 @@ from axonal.data.files.text import TextFile
 from axonal.data.options import ReadOptions, find_column
 from axonal.data.schema.reading import CellError
 from axonal.data.schema.schema import FileHints
-from axonal.data.table import Table
 from axonal.store.atomic import PathLike
 
 STANDARD_INPUT = "-"
@@ -147,9 +145,9 @@ class TableFile:
         positions = {name: position for position, name in enumerate(self.names)}
         return {name: positions[name] for name in names}
 
-    def read(self, names: Sequence[str]) -> Table:
+    def whole(self, names: Sequence[str]) -> Slice:
         """All rows but the empty ones."""
-        return self.source.slice(self._positions(names), 0, self.source.rows, False).read()
+        return self.source.slice(self._positions(names), 0, self.source.rows, False)
 
     def slices(self, names: Sequence[str], keep_empty: bool) -> list[tuple[Slice, int]]:
         """All rows, in pieces of bounded size, each with the most rows that it may have."""
@@ -163,12 +161,12 @@ class TableFile:
 
 def _distinct(names: list[str], numbered: bool) -> list[str]:
     """Makes the names unique. Without a header, columns are called by their position, from 1."""
-    result: dict[str, str] = {}
+    result: dict[str, None] = {}
     for position, given in enumerate(names, 1):
         stem = given.strip() or (str(position) if numbered else f"Unnamed: {position - 1}")
         name, copy = stem, 1
-        while folded(name) in result:
+        while name in result:
             copy += 1
             name = f"{stem}_{copy}"
-        result[folded(name)] = name
-    return list(result.values())
+        result[name] = None
+    return list(result)

@@ -4,20 +4,19 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.levels import folded, level_of, mapped, spelt
 from axonal.data.columns.photos import beside_file
-from axonal.data.columns.specification import Quantity
 from axonal.data.dataset import Dataset
 from axonal.data.files.header import Expected
 from axonal.data.files.reading import TableFile, open_table
+from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
 from axonal.data.origin import Origin
-from axonal.data.preparing import Opened, no_targets, prepare, read_targets
+from axonal.data.preparing import Opened, no_targets, read_targets
 from axonal.data.rows import Rows
 from axonal.data.schema.field import MISSING, NO_NUMBER, Field
 from axonal.data.schema.reading import Word
@@ -27,6 +26,9 @@ from axonal.data.table import Table, as_numbers
 from axonal.data.totals import without_summaries
 from axonal.engine.buffers import Array
 from axonal.store.atomic import PathLike
+
+if TYPE_CHECKING:
+    from axonal.data.columns.encoding import Encoding
 
 # At prediction, more of the file than this waits on disk.
 _CELL_MEGABYTES = 256
@@ -53,16 +55,13 @@ def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
     """
     from joblib import cpu_count
 
-    reading = ReadOptions(**options)
-    with open_table(path, reading, threads=cpu_count()) as file:
-        types = {file.find(str(name)): kind for name, kind in reading.column_types.items()}
-        file.load(file.names, [name for name, kind in types.items() if kind != "number"])
-        found: Dataset[Any] = Dataset(None, Rows(file.read(file.names), {}))
-        opened = prepare(found, replace(reading, column_types=types), file=file)
+    with open_dataset(path, [], ReadOptions(**options), None, threads=cpu_count()) as opened:
+        table = opened.dataset.whole().table
     for note in opened.notes:
         warnings.warn(note, stacklevel=2)
-    table = opened.dataset.whole().table
-    kept = [name for name in table.columns if types.get(name) != "ignore"]
+    kept = [
+        n for n, field in table.fields.items() if field.type != "ignore" or not field.is_declared
+    ]
     return {name: _shown(table.fields[name], table.columns[name]) for name in kept}
 
 
@@ -87,17 +86,21 @@ class ModelInput:
     """A file whose columns have the names, and are read by the rules, that a model knows."""
 
     def __init__(
-        self, file: TableFile, encoding: Encoding, origin: Origin, options: ReadOptions
+        self, file: TableFile, encoding: "Encoding", origin: Origin, options: ReadOptions
     ) -> None:
         self.file, self._encoding, self._origin, self._options = file, encoding, origin, options
+        self._fields = dict(encoding.schema.fields)
         self._rename()
 
     def _rename(self) -> None:
         file, names, targets = self.file, self._origin.names, self._origin.targets
         known = {folded(name): name for name in names}
         renamed = [name if name in names else known.get(folded(name), name) for name in file.names]
+        # Files of format 2 know the second of "a" and "A" as "A_2".
+        pairs = enumerate(zip(file.names, renamed, strict=True))
+        renamed = [f"{own}_2" if new in renamed[:n] else new for n, (own, new) in pairs]
         has_names = self._encoding.named and self._origin.has_header
-        if file.source.names and (has_names or self._encoding.needed.keys() <= set(renamed)):
+        if file.source.names and (has_names or self._fields.keys() <= set(renamed)):
             file.names = renamed
         else:
             inputs = [name for name in names if name not in targets]
@@ -107,16 +110,15 @@ class ModelInput:
                     f"order, and it has {len(file.names)}. If it has a header, set --header-row."
                 )
             file.names = fitting[0]
-        for name in self._encoding.needed.keys() - set(file.names):
+        for name in self._fields.keys() - set(file.names):
             file.find(name, by_position=False)
 
-    def load(self, others: Sequence[str] = (), verbatim: Collection[str] = ()) -> None:
-        """Loads the model's columns, and these `others`."""
-        needed = self._encoding.needed
-        levels = [
-            n for n, column in needed.items() if not isinstance(column, Quantity) or column.is_time
-        ]
-        self.file.load([*needed, *others], {*levels, *verbatim})
+    def _load(self, others: Sequence[str], verbatim: Collection[str]) -> list[str]:
+        """Loads the model's columns and these `others`, and gives all their names."""
+        names = list(dict.fromkeys([*self._fields, *others]))
+        texts = [n for n, field in self._fields.items() if field.type != "number" or field.padded]
+        self.file.load(names, {*texts, *verbatim})
+        return names
 
     def _adapted(self, fields: Mapping[str, Field], pieces: Iterable[Table]) -> Schema:
         """Training's fields for this file. A bad cell is an error now, before any output."""
@@ -136,25 +138,19 @@ class ModelInput:
 
         Empty rows are kept, so that the predictions line up with the file.
         """
-        self.load(copied, copied)
-        file, encoding = self.file, self._encoding
-        texts = [c.name for c in encoding.quantities if c.name not in file.hints.gap_words]
+        file, names = self.file, self._load(copied, copied)
+        converted = file.hints.gap_words
+        texts = [n for n, field in self._fields.items() if field.is_quantity and n not in converted]
         pieces = (piece.read() for piece, _ in file.slices(texts, keep_empty=False) if texts)
-        schema = self._adapted(encoding.schema.fields, pieces)
-        for piece, _ in file.slices(list({**encoding.needed, **dict.fromkeys(copied)}), True):
+        schema = self._adapted(self._fields, pieces)
+        for piece, _ in file.slices(names, keep_empty=True):
             cells = piece.read()
             yield self._read(schema, cells), cells
 
     def with_amounts(self, names: Sequence[str]) -> "ModelInput":
         """The same input, which also reads these columns, such as the exposure, as numbers."""
-        columns, needed = self._encoding.columns, self._encoding.needed
-        added = [
-            Quantity(name, Field("number"), None, {}, False, -np.inf, np.inf)
-            for name in names
-            if name not in needed
-        ]
-        encoding = Encoding([*columns, *added], self._encoding.named)
-        return ModelInput(self.file, encoding, self._origin, self._options) if added else self
+        self._fields = dict.fromkeys(names, Field("number")) | self._fields
+        return self
 
     def examples(
         self, targets: Sequence[str], classes: Sequence[object] = (), others: Sequence[str] = ()
@@ -163,9 +159,7 @@ class ModelInput:
 
         The `others` are further columns. Those that the model does not know stay as they are.
         """
-        others = [name for name in dict.fromkeys(others) if name not in self._encoding.needed]
-        self.load([*targets, *others], targets if classes else ())
-        table = self.file.read([*self._encoding.needed, *targets, *others])
+        table = self.file.whole(self._load([*targets, *others], targets if classes else ())).read()
         rows = Rows(table, {name: table.columns.pop(name) for name in targets})
         dataset, notes, left_out = without_summaries(Dataset(None, rows), self._options, False)
         if (rows := dataset.map(Rows.labelled).whole()) is None:
@@ -178,7 +172,7 @@ class ModelInput:
         schema = self._adapted(fields, [Table(rows.targets, rows.table.rows)])
         if not (rows := read_targets(schema, False, rows).labelled()).table.rows:
             raise no_targets(targets)
-        values = self._read(self._adapted(self._encoding.schema.fields, [rows.table]), rows.table)
+        values = self._read(self._adapted(self._fields, [rows.table]), rows.table)
         dataset = Dataset(None, rows._replace(table=values))
         opened = Opened(dataset, Origin([], fields), notes, table.rows - left_out, True)
         return opened.of_file(self.file)
@@ -190,7 +184,7 @@ class ModelInput:
 
 @contextmanager
 def open_input(
-    path: PathLike, encoding: Encoding, origin: Origin, options: ReadOptions, threads: int
+    path: PathLike, encoding: "Encoding", origin: Origin, options: ReadOptions, threads: int
 ) -> Iterator[ModelInput]:
     """Opens a file for a trained model. Its header is the row that has the model's names."""
     has_names = encoding.named and origin.has_header

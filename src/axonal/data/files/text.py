@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,10 +23,15 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _DIALECT = """quote='"', escape='"', comment='', hive_partitioning=false"""
-_SEPARATORS = ";\t|,"
+# Of two that fit equally, the first wins, so that decimal commas are not taken for separators.
+_SEPARATORS = ";\t,|"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "whitespace": "\t"}
 _SINGLE_COLUMN = (
     "The file reads as a single column. Set --separator: one character, tab or whitespace."
+)
+_STRAY_QUOTE = (
+    'has a quotation mark inside a quoted cell. CSV needs such a mark doubled: write "" in place '
+    'of \\" or a single ".'
 )
 _LONGEST_LINE = 2_000_000  # DuckDB's limit.
 _GLANCE_ROWS, _GLANCE_CELLS = 2000, 100_000
@@ -45,7 +51,7 @@ class TextFile(LoadedSource):
     ) -> None:
         super().__init__(database)
         self._copy, self._has_gaps, self._decimal = copy, has_gaps, options.decimal
-        skipped = self._sniff(options)
+        skipped = self._find_separator(options)
         count = max(TOP_ROWS, min(_GLANCE_ROWS, _GLANCE_CELLS // self.width))
         with self._records() as records:
             top = [(row, records.line_num) for row in islice(records, skipped + count)]
@@ -78,80 +84,48 @@ class TextFile(LoadedSource):
                     f"A line is too long, or a quotation mark is not closed: {error}."
                 ) from None
 
-    def _sniff(self, options: ReadOptions) -> int:
-        """Finds the separator and the width.
-
-        Returns the number of lines before the table starts.
-        """
-        with self._copy.open(encoding="utf-8") as file:
-            lines = [file.readline(_LONGEST_LINE) for _ in range(TOP_ROWS)]
-        separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
-        if separator is not None and len(separator) != 1:
-            raise ValueError(f"--separator is one character, tab or whitespace, not {separator!r}.")
-        # DuckDB takes minutes to look at a far wider table.
-        check_width(max(map(lines[0].count, separator or _SEPARATORS)) + 1)
-        given = {
-            "delim": separator or _only_separator(lines),
-            "skip": options.header_row and options.header_row - 1,
-        }
-        given = {name: value for name, value in given.items() if value is not None}
-        settings = "".join(f", {name}=${name}" for name in given)
-        try:
-            self.separator, skipped, self.width = self.database.query(
-                "SELECT Delimiter, SkipRows, len(Columns) FROM "
-                f"sniff_csv({path_literal(self._copy)}, all_varchar=true, {_DIALECT}{settings})",
-                given,
-            )[0]
-        except duckdb.InvalidInputException:
-            if problem := self._uneven_line(
-                separator, "".join(lines), (options.header_row or 1) - 1
-            ):
-                raise ValueError(problem) from None
-            raise
-        if self.width == 1:
-            # Between a title and a footer of one cell each, all lines pass for single cells.
-            skipped = skipped or (0 if separator else _header_under_title(lines))
-            top = "".join(lines[skipped : skipped + 2])
-            has_spaces = re.search(r"\d +\d", top) and not re.search(r"\d[-/.]\d+ \d+:", top)
-            if re.match(r'[^"\n]*[,;\t|]', top) or (has_spaces and separator is None):
-                problem = self._uneven_line(separator, "".join(lines), skipped)
-                raise ValueError(problem or _SINGLE_COLUMN)
+    def _find_separator(self, options: ReadOptions) -> int:
+        """Takes the one that splits most lines alike. Gives the number of lines before those."""
+        given = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
+        if given is not None and len(given) != 1:
+            raise ValueError(f"--separator is one character, tab or whitespace, not {given!r}.")
+        first, found = max(0, (options.header_row or 0) - 1), []
+        for separator in given or _SEPARATORS:
+            with self._records(separator) as records:
+                rows = list(islice(records, first, first + TOP_ROWS))
+            widths = list(map(len, rows))
+            usual = max(statistics.multimode(filter(None, widths)), default=1)
+            start = 0 if options.header_row or not any(widths) else widths.index(usual)
+            found.append(((usual > 1, widths.count(usual)), separator, usual, first + start))
+        _, self.separator, self.width, skipped = max(found, key=itemgetter(0))
+        check_width(self.width)
+        top = "\n".join(" ".join(row) for row in rows[:2])
+        has_spaces = re.search(r"\d +\d", top) and not re.search(r"\d[-/.]\d+ \d+:", top)
+        if self.width == 1 and has_spaces and given is None:
+            raise ValueError(_SINGLE_COLUMN)
         return skipped
 
-    def _refuse_stray_quotes(self, separator: str) -> None:
-        """Once DuckDB has failed, this looks for a quotation mark that was not doubled."""
+    def _refuse_broken_line(self) -> None:
+        """Names the first line with too few or too many fields, or with a stray quotation mark."""
         with self._copy.open(encoding="utf-8", newline="") as file:
             # DuckDB allows spaces around a quoted cell, and Python's strict reader does not.
             lines = (line.replace(" ", "") for line in file)
-            records = csv.reader(lines, delimiter=separator, strict=True)
+            records, problem = csv.reader(lines, delimiter=self.separator, strict=True), ""
             try:
-                has_stray = any(map(_is_cut_at_backslash, records))
+                for row in islice(records, self._skipped, None):
+                    if _is_cut_at_backslash(row):
+                        problem = _STRAY_QUOTE
+                    elif row and len(row) != self.width:
+                        problem = (
+                            f"has {len(row)} fields, where most lines have {self.width}. Mend it, "
+                            "or set --skip-footer, --header-row or --separator."
+                        )
+                    if problem:
+                        break
             except csv.Error as error:
-                has_stray = "expected after" in str(error)
-        if has_stray:
-            raise ValueError(
-                f"Line {records.line_num} has a quotation mark inside a quoted cell. CSV needs "
-                'such a mark doubled: write "" in place of \\" or a single ".'
-            ) from None
-
-    def _uneven_line(self, separator: str | None, top: str, skipped: int) -> str | None:
-        """Describes the first line with too few or too many fields, if there is one.
-
-        Such a line makes DuckDB see a single column, or fail.
-        """
-        separator = separator or max(_SEPARATORS, key=top.count)
-        self._refuse_stray_quotes(separator)
-        with self._records(separator) as records:
-            rows = filter(None, islice(records, skipped, 100_000))
-            widths = [(records.line_num, len(row)) for row in rows]
-        usual = statistics.mode([width for _, width in widths] or [0])
-        for line, width in widths:
-            if width != usual:
-                return (
-                    f"Line {line} has {width} fields, where most lines have {usual}. Mend it, or "
-                    "set --skip-footer, --header-row or --separator."
-                )
-        return None
+                problem = _STRAY_QUOTE if "expected after" in str(error) else ""
+        if problem:
+            raise ValueError(f"Line {records.line_num} {problem}") from None
 
     def load(self, columns: Sequence[int], verbatim: Collection[int]) -> None:
         """Plain numbers come converted. It reads twice if a late cell proves not to be plain."""
@@ -168,7 +142,7 @@ class TextFile(LoadedSource):
             try:
                 self._fill_cells(file, {n: converted.get(n, f"c{n}") for n in columns})
             except duckdb.InvalidInputException:
-                self._refuse_stray_quotes(self.separator)
+                self._refuse_broken_line()
                 raise
             sizes = "".join(f", max(abs(c{n}))" for n in plain)
             _, *largest = self.database.query(f"SELECT count(*){sizes} FROM cells")[0]
@@ -217,25 +191,6 @@ class TextFile(LoadedSource):
             return f"line {records.line_num}"
 
 
-def _only_separator(lines: list[str]) -> str | None:
-    """The first line's separator, if all lines have it equally often.
-
-    Left to itself, DuckDB might take decimal commas for separators.
-    """
-    found = [mark for mark in _SEPARATORS if mark in lines[0]]
-    counts = {line.count(found[0]) for line in lines if line.strip()} if found else set()
-    return found[0] if len(counts) == 1 and (len(found) == 1 or found[0] != "|") else None
-
-
 def _is_cut_at_backslash(row: list[str]) -> bool:
     """An escaped quotation mark before a separator ends its cell, and the real end comes later."""
     return any(cell.endswith("\\") for cell in row) and any(cell.endswith('"') for cell in row)
-
-
-def _header_under_title(lines: Sequence[str]) -> int:
-    """The place of a line of three or more names, if the next lines have as many fields. Else 0."""
-    for place, line in enumerate(lines):
-        if found := re.match(r'[^"\d,;\t|][^"\n]*?([,;\t|])\S', line):
-            counts = [each.count(found[1]) for each in lines[place : place + 3]]
-            return place if counts[0] > 1 and counts == counts[:1] * 3 else 0
-    return 0

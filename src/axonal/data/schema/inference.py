@@ -46,6 +46,7 @@ _DATE_NAME = re.compile(
 # As in the version 3.8.10, or the mixture 20-10-10.
 _UNPADDED_DATE = re.compile(r"[1-9]\d?[-.][1-9]\d?[-.]\d\d?")
 _LEADING_ZERO = re.compile(r"""(='|="|'|-)?0\d+"?""")
+_PLACEHOLDER = re.compile(r"9+[6-9](\.\d+)?|(\d)\2\2+")
 # As in the band of ages 50-, or the network 4G.
 _MARKED = re.compile(r"\d+-|\(\d+\)|\d+[^\W\d]")
 
@@ -111,7 +112,8 @@ def _are_most(readings: Readings) -> bool:
     foreign = int(in_any_notation(readings.field, unread).sum())
     codes = sum(bool(re.search(r"\d", spelt(cell))) for cell in unread) - foreign
     most = 4 * _FEW_VALUES if np.median(cells.counts) > 2 else _FEW_VALUES
-    if foreign and (len(is_read) <= most or codes > foreign):
+    is_mixed = foreign or codes > len(is_read) / 5
+    if (is_mixed and len(is_read) <= most) or codes > foreign > 0:
         return False
     return bool(is_read.sum() + foreign > len(is_read) / 2)
 
@@ -123,7 +125,8 @@ def _are_numbers(readings: Readings, role: Role) -> bool:
     if not _are_most(readings):
         return False
     texts, is_few = list(map(spelt, cells[readings.is_read])), len(cells) <= _FEW_VALUES
-    is_whole = not (readings.values[readings.field] % 1 > 0).any()
+    numbers = readings.values[readings.field]
+    is_whole = not (numbers > np.floor(numbers)).any()
     if is_whole and any(map(_LEADING_ZERO.fullmatch, texts)):
         return False
     if (is_few or not unit) and all(BOUND.fullmatch(t) or _MARKED.fullmatch(t) for t in texts):
@@ -168,7 +171,9 @@ def field_of(
         return field
     if role == "input" and tally.values.dtype == object:
         is_thinned = len(readings.cells.values) < len(tally.values) - len(MISSING)
-        field = replace(field, has_words=is_thinned or not readings.is_read.all())
+        field = replace(
+            field, has_words=is_thinned or len(parse(field, readings.cells.values)[1]) > 0
+        )
     if field.type == "date":
         return _with_century(field, readings.cells.values, numbers[np.isfinite(numbers)])
     field = _with_levels(column, field, readings, numbers) if is_guessed else field
@@ -188,27 +193,33 @@ def _with_levels(column: Column, field: Field, readings: Readings, numbers: Arra
     is_label = is_named or (~is_read).sum() > max(_FEW_VALUES, len(values) / 5)
     has_codes = bool(is_list or (is_whole and is_label and counts.max() > 1))
     far = () if has_codes or field.type == "duration" else _far_values(values, counts)
+    far += tuple(numbers[np.isinf(numbers) & (cells.counts > 1)].tolist())
     return replace(field, far=far, has_codes=has_codes, padded=_padded(readings))
 
 
 def _far_values(values: Array, counts: Array) -> tuple[float, ...]:
-    """The repeated values at either end that lie far from all the others. 0 is never one."""
+    """The repeated values at either end that lie far from all the others."""
     size = len(values)
+    if max(counts[:_MOST_FAR].max(), counts[-_MOST_FAR:].max()) == 1:
+        return ()
     for low, high in sorted(product(range(_MOST_FAR + 1), repeat=2), key=sum, reverse=True):
-        if not 0 < low + high < size / 2:
-            continue
-        first, *_, last = rest = values[[low, size - high - 2, size - high - 1]].tolist()
-        width, others = last - first, size - low - high
-        # Few values show little of their range, and on a logarithmic grid each one is far.
-        reach = (2 + 20 / others) * width
-        is_even = others == 2 or last - rest[1] <= width / 2
-        is_only_negative = low == 1 and values[0] <= -9 and first >= 0
-        below = 5 * width / others if is_only_negative else reach
-        is_far_below = not low or first - values[low - 1] > below
-        if is_far_below and (not high or (is_even and values[size - high] - last > reach)):
-            ends = np.r_[:low, size - high : size]
-            return tuple(values[ends][(counts[ends] > 1) & (values[ends] != 0)].tolist())
+        if 0 < low + high < size / 2:
+            ends = [n for n in (*range(low), *range(size - high, size)) if counts[n] > 1]
+            rest = values[low], values[size - high - 1], size - low - high
+            nearest = [n for n in (low - 1, size - high) if 0 <= n < size]
+            if ends and all(_is_far(values[n], *rest) for n in {*ends, *nearest}):
+                return tuple(values[ends].tolist())
     return ()
+
+
+def _is_far(value: float, low: float, high: float, others: int) -> bool:
+    """A placeholder such as 999 need not be as far as other numbers, and 0 never is."""
+    distance, width = max(low - value, value - high), high - low
+    if value <= -9 and low >= 0:
+        return distance > 5 * width / others
+    # Few values show little of their range.
+    reach = (2 + 20 / others) * (1 if _PLACEHOLDER.fullmatch(spelt(abs(value))) else 100)
+    return bool(value) and distance > reach * width
 
 
 def _padded(readings: Readings) -> tuple[str, ...]:

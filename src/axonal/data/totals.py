@@ -14,7 +14,7 @@ from axonal.data.rows import Rows
 from axonal.data.schema.field import Field
 from axonal.data.schema.notation import DATE, look_of
 from axonal.data.schema.reading import ANY_UNIT, parse, variants
-from axonal.data.table import as_numbers, as_objects, is_missing
+from axonal.data.table import as_numbers, as_objects
 from axonal.engine.buffers import Array
 
 _GLANCE_ROWS, _LAST_ROWS = 200, 10
@@ -23,6 +23,7 @@ _ROUNDED, _EXACT = 2e-3, 1e-7
 _FEWEST_TERMS, _MANY_TERMS = 3, 8
 # Small counts add up to one another by chance.
 _NO_COINCIDENCE = 50
+_NUMBER = Field("number", unit=ANY_UNIT)
 _STATISTIC = re.compile(
     r"(average|avg|mean|median|min(imum)?|max(imum)?|count|std?\.? ?dev|std|standard deviation)\W*"
 )
@@ -109,11 +110,11 @@ def _ending(decimal: str | None, rows: Rows) -> _Ending | None:
     """None unless one of the last numbers stands out, which saves a pass over most tables."""
     columns, fields, found = [cells[-_GLANCE_ROWS:] for cells in rows.columns], {}, []
     for position, cells in enumerate(columns):
-        ends = cells[-_LAST_ROWS:].tolist() if cells.dtype.kind in "OM" else [0]
-        if any(not is_missing(cell) and look_of(cell) not in (None, DATE) for cell in ends):
-            marks = sorted(
-                variants(Field("number", unit=ANY_UNIT)), key=lambda f: f.decimal != decimal
-            )
+        if cells.dtype.kind in "biuf":
+            fields[position] = _NUMBER
+            found.append(_numbers(_NUMBER, cells))
+        elif any(look_of(cell) not in (None, DATE) for cell in as_objects(cells[-_LAST_ROWS:])):
+            marks = sorted(variants(_NUMBER), key=lambda f: f.decimal != decimal)
             readings = {field: _numbers(field, cells) for field in marks}
             fields[position] = min(readings, key=lambda field: np.isnan(readings[field]).sum())
             found.append(readings[fields[position]])

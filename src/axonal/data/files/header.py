@@ -171,11 +171,12 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
 
 def is_units_row(row: Row, below: Sequence[Row]) -> bool:
     """Whether the row holds units: it has no values, and has units over columns of numbers."""
+    levels = list(map(level_of, row))
+    words = [_SCALE.sub("", level) for level in levels]
+    if any(BOUND.fullmatch(word) or _look(word) not in ("word", "gap") for word in words):
+        return False
     units, has_text = set(), False
-    for cell, (usual, others) in zip(row, _columns(below, len(row)), strict=True):
-        word = _SCALE.sub("", level := level_of(cell))
-        if BOUND.fullmatch(level) or (word and _look(word) not in ("word", "gap")):
-            return False
+    for word, level, (usual, others) in zip(words, levels, _columns(below, len(row)), strict=True):
         if word in NO_NUMBER or word != level:
             continue
         if word in others:

@@ -23,8 +23,8 @@ class PlainColumn(NamedTuple):
     words: list[str]
     """The words in it that stand for a missing value."""
     has_point: bool
-    is_padded: bool
-    """Whether some decimals end in a zero that could be left out."""
+    may_be_versions: bool
+    """Whether its numbers repeat, and none has a last zero that could be left out."""
 
     @staticmethod
     def of(cells: Sequence[str]) -> "PlainColumn | None":
@@ -38,7 +38,9 @@ class PlainColumn(NamedTuple):
         padded = _PADDED.findall(lines)
         if any(cell.rstrip("0") in distinct for cell in padded):
             return None  # As versions, 3.1 and 3.10 differ.
-        return PlainColumn(sorted(words - {""}), has_point, bool(padded))
+        return PlainColumn(
+            sorted(words - {""}), has_point, not padded and 4 * len(distinct) < len(cells)
+        )
 
     def sql(self, column: str, file_has_point: bool) -> str:
         """SQL that converts the column to numbers, with infinity for a cell that is not plain."""
@@ -47,9 +49,8 @@ class PlainColumn(NamedTuple):
         if not self.has_point:
             odd.append(f"{column} < '-' OR ({column} >= '00' AND {column} < '0:')")
             odd += [f"contains({column}, '.')"] * (not file_has_point)
-        elif not self.is_padded:
-            ends = f"suffix({column}, '0') AND {column} SIMILAR TO '[0-9]+[.][0-9]*[1-9]0+'"
-            odd.append(f"({ends})")
+        elif self.may_be_versions:
+            odd.append(f"({column} LIKE '%.%_0' AND NOT contains({column}, 'e'))")
         gaps = [f"{column} IS NULL", *(f"{column} = {literal(word)}" for word in self.words)]
         return (
             f"coalesce(CASE WHEN NOT ({' OR '.join(odd)}) THEN TRY_CAST({column} AS DOUBLE) END, "

@@ -19,6 +19,7 @@ from axonal.data.origin import Origin
 from axonal.data.preparing import Opened, no_targets, read_targets
 from axonal.data.rows import Rows
 from axonal.data.schema.field import MISSING, NO_NUMBER, Field
+from axonal.data.schema.notation import PARSED_CELLS
 from axonal.data.schema.reading import Word
 from axonal.data.schema.schema import Schema
 from axonal.data.schema.tally import Tally
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 # At prediction, more of the file than this waits on disk.
 _CELL_MEGABYTES = 256
-_JUDGED_CELLS = 5000
 
 
 def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
@@ -129,7 +129,7 @@ class ModelInput:
         for piece in pieces:
             for name, cells in piece.columns.items():
                 if name in fields and fields[name].is_quantity:
-                    tallies.setdefault(name, []).append(Tally.of(cells).thinned(_JUDGED_CELLS))
+                    tallies.setdefault(name, []).append(Tally.of(cells).thinned(PARSED_CELLS))
         merged = {name: Tally.merge(parts) for name, parts in tallies.items()}
         return Schema(fields).adapted(merged, self._options, self.file.hints)
 

@@ -16,6 +16,7 @@ from axonal.data.schema.field import MISSING, NO_NUMBER, Field, Role
 from axonal.data.schema.notation import (
     DATE,
     LIST,
+    PARSED_CELLS,
     Conventions,
     Readings,
     as_dates,
@@ -259,7 +260,9 @@ def _with_century(field: Field, cells: Array, seconds: Array) -> Field:
 def notes(column: Column, field: Field, converted: Iterable[str]) -> list[str]:
     """Each way in which cells are reinterpreted. `converted` are words that a file made gaps."""
     cells, is_input = column.tally.values, column.role == "input"
-    cells = column.tally.thinned(20_000).values if cells.dtype == object else np.empty(0, object)
+    cells = (
+        column.tally.thinned(PARSED_CELLS).values if cells.dtype == object else np.empty(0, object)
+    )
     gaps, found = set(field.missing), []
     if field.is_quantity:
         gaps |= MISSING if is_input else NO_NUMBER

@@ -31,7 +31,7 @@ LIST = re.compile(r"[1-9]\d?(,[1-9]\d?)+")
 
 DATE = "a date"
 
-_PARSED_CELLS, _GLANCED_CELLS = 20_000, 200
+PARSED_CELLS, _GLANCED_CELLS = 5000, 200
 _SCALES = ("k", "bn")
 _SEASON = re.compile(r"\d{4}[-/]\d\d(\d\d)?")
 _MONTH_OF_YEAR = re.compile(r"\d\d?/(3[2-9]|[4-9]\d)")
@@ -47,6 +47,8 @@ class Readings(NamedTuple):
     @staticmethod
     def of(cells: Tally, base: Field) -> "Readings":
         """Tries each decimal mark, or each order of day, month and year."""
+        if cells.values.dtype.kind in "biuf" and base.type == "number" and not base.missing:
+            return Readings(cells, dict.fromkeys(variants(base), as_numbers(cells.values)))
         bare = mapped(without_bound, cells.values) if cells.values.dtype == object else cells.values
         found = {field: as_numbers(parse(field, bare)[0]) for field in variants(base)}
         counts = {field: np.count_nonzero(values == values) for field, values in found.items()}
@@ -110,7 +112,7 @@ class Conventions(NamedTuple):
 
 def filled_cells(tally: Tally, missing: Iterable[str]) -> Tally:
     """Enough of a column's cells to judge by, less those that stand for a missing value."""
-    cells, gaps = tally.thinned(_PARSED_CELLS), MISSING.union(missing)
+    cells, gaps = tally.thinned(PARSED_CELLS), MISSING.union(missing)
     if cells.values.dtype != object:
         return cells
     return cells.take(np.array([level_of(cell) not in gaps for cell in cells.values], bool))

@@ -68,18 +68,18 @@ class Tally(NamedTuple):
             counts = np.bincount(places, times).astype(int)
         merged = Tally(values, counts, sum(blanks), sum(rows), all(sampled))
         most = _SAMPLED_NUMBERS if merged.is_sample else _KEPT_VALUES
-        return merged.thinned(most) if len(values) > 1.5 * most else merged
+        return merged.thinned(most, by_hash=True) if len(values) > 1.5 * most else merged
 
-    def thinned(self, most: int) -> "Tally":
+    def thinned(self, most: int, by_hash: bool = False) -> "Tally":
         """The extremes and the most frequent values. A hash breaks ties alike in all partitions."""
         if len(self.values) <= most:
             return self
-        if self.values.dtype == object:
+        priority = self.counts + np.arange(len(self.counts)) * np.pi % 1
+        if self.values.dtype != object:
+            priority[:_EXTREMES] = priority[-_EXTREMES:] = np.inf
+        elif by_hash:
             texts = (str(value).encode(errors="replace") for value in self.values.tolist())
             priority = self.counts + np.fromiter(map(crc32, texts), float) / 2**32
-        else:
-            priority = self.counts + self.values.astype(float) * np.pi % 1
-            priority[:_EXTREMES] = priority[-_EXTREMES:] = np.inf
         return self.take(np.sort(np.argpartition(-priority, most)[:most]))
 
     @property
@@ -96,5 +96,5 @@ class Tally(NamedTuple):
 def _of_objects(counted: Counter[object], rows: int) -> Tally:
     values = np.fromiter(counted, object, len(counted))
     counts = np.fromiter(counted.values(), int, len(counted))
-    is_blank = np.fromiter(map(is_missing, counted), bool, len(counted))
+    is_blank = np.array([not c.strip() if type(c) is str else is_missing(c) for c in counted], bool)
     return Tally(values, counts, int(counts[is_blank].sum()), rows).take(~is_blank)

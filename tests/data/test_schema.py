@@ -92,6 +92,12 @@ def test_a_list_of_choices_proves_no_decimal_comma():
     assert table["price"][:2].tolist() == [2.581, 983]
 
 
+@pytest.mark.parametrize("far", ["9999-12-31", "1900-01-01"])
+def test_a_far_date_gets_a_level(far):
+    days = np.where(X > 85, far, pd.date_range("2020", periods=ROWS).astype(str))
+    assert described(days).endswith(f"with levels for {far}")
+
+
 def test_a_monotone_column_has_no_level_for_a_far_value():
     x = np.where(np.arange(ROWS) % 5, np.arange(ROWS) % 5, 99)
     model = TabularRegressor(**QUICK, monotonic_cst={"x": 1}).fit({"x": x}, 2.0 * x)
@@ -140,6 +146,14 @@ def test_a_declared_type_turns_off_the_guesses():
         stored(a=["1:30"], b=[5], c=[0]), column_types={"a": "duration", "c": "ignore"}
     )
     assert {name: cells.tolist() for name, cells in table.items()} == {"a": [5400], "b": [5]}
+
+
+def test_an_ignored_column_may_hold_anything():
+    frame = pd.DataFrame({"tags": [["a", "b"]] * ROWS, "x": X})
+    model = TabularRegressor(**QUICK, epochs=1, column_types={"tags": "ignore"}).fit(frame, X)
+    assert (
+        model.columns_["tags"] == "left out: ignored" and len(model.predict(frame[["x"]])) == ROWS
+    )
 
 
 def test_the_command_takes_types_shows_them_and_keeps_them_for_a_clone():

@@ -80,14 +80,12 @@ class _Tallies(NamedTuple):
     zones: Mapping[str, str]
 
     @staticmethod
-    def of(rows: Rows, number: int) -> "_Tallies":
+    def of(types: Mapping[Any, str], rows: Rows, number: int) -> "_Tallies":
         table = rows.table
+        kept = {n: v[:0] if types.get(n) == "ignore" else v for n, v in table.columns.items()}
         inputs, targets = (
-            {
-                name: Tally.of(cells, sounds_like_identifier(name), name)
-                for name, cells in columns.items()
-            }
-            for columns in (table.columns, rows.targets)
+            {n: Tally.of(cells, sounds_like_identifier(n), n) for n, cells in columns.items()}
+            for columns in (kept, rows.targets)
         )
         return _Tallies(inputs, targets, table.categorical, table.zones)
 
@@ -113,7 +111,8 @@ def prepare(
     count = file.source.rows - file.source.empty_rows if file else sum(dataset.lengths)
     dataset, lines, left_out = without_summaries(dataset, options, looks_for_units=not file)
     examples = dataset.map(Rows.labelled) if drops_unlabelled else dataset
-    if (tallies := examples.ask(_Tallies.of, _Tallies.merge)) is None:
+    tallies = examples.ask(partial(_Tallies.of, options.column_types), _Tallies.merge)
+    if tallies is None:
         raise no_targets(dataset.ask_partition(0, _target_names) or [])
     inputs, targets = _columns(tallies, options, role)
     try:

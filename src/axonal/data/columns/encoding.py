@@ -90,7 +90,7 @@ class Encoding:
     def notes(self) -> list[str]:
         """Sentences on what was found in the columns that are used, for a user to check."""
         return [
-            f"Column {column.name!r}: {listed(column.field.far)} kept apart, as far from the rest."
+            f"Column {column.name!r}: {column.listed(column.field.far)} kept apart from the scale."
             for column in self.quantities
             if column.field.far
         ]

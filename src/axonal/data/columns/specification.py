@@ -13,7 +13,7 @@ from axonal.data.columns.levels import items, level_of, listed, spelt
 from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.rounding import rounded_points, rounded_range
 from axonal.data.columns.text import TextLayer
-from axonal.data.schema.dates import YEAR_SECONDS
+from axonal.data.schema.dates import YEAR_SECONDS, as_date
 from axonal.data.schema.field import MISSING, NO_NUMBER, Field
 from axonal.data.schema.reading import ANY_UNIT, Word, parse, variants
 from axonal.data.schema.tally import Tally
@@ -130,8 +130,12 @@ class Quantity:
         if self.has_gaps and (not own or len(own) < len(levels)):
             parts.append("with missing values")
         if own := [each for each in own if isinstance(each, str) or not field.has_codes]:
-            parts.append(f"with levels for {listed(own)}")
+            parts.append(f"with levels for {self.listed(own)}")
         return ", ".join(parts)
+
+    def listed(self, levels: Sequence[Any]) -> str:
+        """Some of its numbers, times or words, for a message."""
+        return listed([as_date(v) if self.is_time and isinstance(v, float) else v for v in levels])
 
     def numbers(self, values: Array) -> Array:
         """Values that have been read, as float64 with NaN for a gap, a word or a far value."""

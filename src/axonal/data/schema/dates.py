@@ -198,6 +198,11 @@ def counted_dates(numbers: Array, first_year: int | None, takes_any: bool) -> Ar
     return np.where(size < 1e14, result, NO_TIME)
 
 
+def as_date(seconds: float) -> np.datetime64:
+    """The time that many seconds after the start of 1970."""
+    return np.datetime64(round(seconds), "s")
+
+
 def excel_days(seconds: Array) -> Array:
     """Seconds since 1970 as the number that Excel keeps for that date."""
     return seconds / _DAY_SECONDS - _EXCEL_EPOCH

@@ -47,7 +47,7 @@ _DATE_NAME = re.compile(
 # As in the version 3.8.10, or the mixture 20-10-10.
 _UNPADDED_DATE = re.compile(r"[1-9]\d?[-.][1-9]\d?[-.]\d\d?")
 _LEADING_ZERO = re.compile(r"""(='|="|'|-)?0\d+"?""")
-_PLACEHOLDER = re.compile(r"9+[6-9](\.\d+)?|(\d)\2\2+")
+_PLACEHOLDER = re.compile(r"9+[6-8]?(\.\d+)?|(\d)\2\2+|3276[78]|65535|\d+-(01-01|12-3[01]).*")
 # As in the band of ages 50-, or the network 4G.
 _MARKED = re.compile(r"\d+-|\(\d+\)|\d+[^\W\d]")
 
@@ -171,34 +171,38 @@ def field_of(
     if not np.isfinite(numbers).any():
         return field
     if role == "input" and tally.values.dtype == object:
-        is_thinned = len(readings.cells.values) < len(tally.values) - len(MISSING)
+        is_thinned = len(tally.values) > PARSED_CELLS
         field = replace(
             field, has_words=is_thinned or len(parse(field, readings.cells.values)[1]) > 0
         )
-    if field.type == "date":
-        return _with_century(field, readings.cells.values, numbers[np.isfinite(numbers)])
     field = _with_levels(column, field, readings, numbers) if is_guessed else field
+    if field.type == "date":
+        is_usual = np.isfinite(numbers) & ~np.isin(numbers, field.far)
+        return _with_century(field, readings.cells.values, numbers[is_usual])
     return _with_percentages(field, readings, numbers) if field.is_quantity else field
 
 
 def _with_levels(column: Column, field: Field, readings: Readings, numbers: Array) -> Field:
-    """Adds the levels of a column of numbers. One that only numbers the rows is left out."""
+    """Adds the levels of a number or a date. A column that only counts the rows is left out."""
     cells, is_read = readings.cells, np.isfinite(numbers)
-    values, places = np.unique(numbers[is_read], return_inverse=True)
-    counts = np.bincount(places, cells.counts[is_read])
-    is_whole, is_named = not (values % 1).any(), sounds_like_identifier(column.name)
+    values, counts = numbers[is_read], cells.counts[is_read]
+    if cells.values.dtype == object:
+        values, places = np.unique(values, return_inverse=True)
+        counts = np.bincount(places, counts)
+    is_whole = field.type == "number" and not (values % 1).any()
+    is_named = sounds_like_identifier(column.name)
     if is_whole and is_named and column.tally.is_unique and np.ptp(values) < 2 * cells.rows:
         return Field("ignore")
     is_list = readings.field.decimal == "," and not readings.proof
     is_list = is_list and any(LIST.fullmatch(spelt(cell)) for cell in cells.values)
     is_label = is_named or (~is_read).sum() > max(_FEW_VALUES, len(values) / 5)
     has_codes = bool(is_list or (is_whole and is_label and counts.max() > 1))
-    far = () if has_codes or field.type == "duration" else _far_values(values, counts)
+    far = () if has_codes else _far_values(values, counts, field.type == "date")
     far += tuple(numbers[np.isinf(numbers) & (cells.counts > 1)].tolist())
     return replace(field, far=far, has_codes=has_codes, padded=_padded(readings))
 
 
-def _far_values(values: Array, counts: Array) -> tuple[float, ...]:
+def _far_values(values: Array, counts: Array, are_dates: bool) -> tuple[float, ...]:
     """The repeated values at either end that lie far from all the others."""
     size = len(values)
     if max(counts[:_MOST_FAR].max(), counts[-_MOST_FAR:].max()) == 1:
@@ -208,19 +212,19 @@ def _far_values(values: Array, counts: Array) -> tuple[float, ...]:
             ends = [n for n in (*range(low), *range(size - high, size)) if counts[n] > 1]
             rest = values[low], values[size - high - 1], size - low - high
             nearest = [n for n in (low - 1, size - high) if 0 <= n < size]
-            if ends and all(_is_far(values[n], *rest) for n in {*ends, *nearest}):
+            if ends and all(_is_far(values[n], *rest, are_dates) for n in {*ends, *nearest}):
                 return tuple(values[ends].tolist())
     return ()
 
 
-def _is_far(value: float, low: float, high: float, others: int) -> bool:
-    """A placeholder such as 999 need not be as far as other numbers, and 0 never is."""
+def _is_far(value: float, low: float, high: float, others: int, is_date: bool) -> bool:
+    """A placeholder such as 999 or 1900-01-01 need not be as far as other values. 0 never is."""
     distance, width = max(low - value, value - high), high - low
-    if value <= -9 and low >= 0:
-        return distance > 5 * width / others
     # Few values show little of their range.
-    reach = (2 + 20 / others) * (1 if _PLACEHOLDER.fullmatch(spelt(abs(value))) else 100)
-    return bool(value) and distance > reach * width
+    reach = (2 + 20 / others) * width
+    if not _PLACEHOLDER.fullmatch(spelt(dates.as_date(value) if is_date else abs(value))):
+        return bool(value) and distance > 100 * reach
+    return distance > (5 * width / others if value < 0 <= low and not is_date else reach)
 
 
 def _padded(readings: Readings) -> tuple[str, ...]:
@@ -253,7 +257,8 @@ def _with_century(field: Field, cells: Array, seconds: Array) -> Field:
         field = replace(field, zone="UTC")
     if years := short_years(cells, field):
         return replace(field, first_year=dates.century_start(years))
-    first, last = (1970 + int(end // dates.YEAR_SECONDS) for end in (seconds.min(), seconds.max()))
+    ends = 1970 + np.quantile(seconds, [0.02, 0.98]) // dates.YEAR_SECONDS
+    first, last = map(int, ends)
     return replace(field, first_year=max(min(first, last - 70), last - 98))
 
 

@@ -177,6 +177,8 @@ def number_format(pattern: str, decimal: str) -> Numeral | Duration | Constant |
     unit = (match["unit"] or "").removesuffix(".")
     if signs not in ("", "+", "-", "()") or "0" in unit:
         return None
+    if match["after"] == "-" and unit and not is_usual_unit(unit):  # As in 1-Jan.
+        return None
     unit = (match["currency"] or "").removesuffix(".") + unit
     decimals = len(match["decimals"] or "")
     return Numeral(

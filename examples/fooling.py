@@ -7,7 +7,7 @@ import axonal
 from axonal import plots
 
 images, y = (load_digits().images * 15).astype("uint8"), load_digits().target
-model = axonal.ImageClassifier(preset="fast", epochs=5).fit(images[1:], y[1:])
+model = axonal.ImageClassifier(preset="fast", epochs=5, random_state=0).fit(images[1:], y[1:])
 noise, changed = axonal.fool(model, 3), axonal.fool(model, 8, images[0])
 
 figure = Figure((9, 2.7), layout="constrained")
@@ -17,6 +17,7 @@ for axes, (name, image) in zip([first, *others], shown.items(), strict=True):
     probabilities = model.predict_proba([image])[0]
     axes.imshow(image, cmap="gray_r")
     title = f"{name}:\nread as {probabilities.argmax()}, with {probabilities.max():.1%}"
+    print(title.replace("\n", " "))
     axes.set(title=title, xticks=[], yticks=[])
 plots.saliency(model, images[0], saliency).set_title("The pixels that sway\nthe answer most")
 figure.savefig("fooling.png")

@@ -17,7 +17,7 @@ from axonal import nn
 from axonal.engine.cpu.planning.cutting import ranges
 from axonal.engine.cpu.planning.schedule import Schedule
 from axonal.engine.cpu.runtime.loading import LoadedSchedule
-from axonal.engine.cpu.runtime.threads import Pacer
+from axonal.engine.cpu.runtime.threads import ThreadTuner
 from axonal.formulas.updates import Adam, Muon
 from axonal.training.backend import Backend
 
@@ -93,11 +93,11 @@ def test_ranges_cover_a_size_once(size, count):
     assert len(found) <= max(1, count)
 
 
-def test_the_pacer_finds_the_fastest_count_and_follows_a_change():
-    pacer, choices = Pacer(), [16, 8, 4, 2, 1]
+def test_the_tuner_finds_the_fastest_count_and_follows_a_change():
+    tuner, choices = ThreadTuner(), [16, 8, 4, 2, 1]
     for best in (4, 16, 1):
         used = []
         for _ in range(1500):
-            used.append(threads := pacer.choose(choices))
-            pacer.record(threads, 1 + abs(np.log2(threads / best)))
+            used.append(threads := tuner.choose(choices))
+            tuner.record(threads, 1 + abs(np.log2(threads / best)))
         assert used[-500:].count(best) > 470

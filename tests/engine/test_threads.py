@@ -64,8 +64,10 @@ def test_training_goes_on_after_a_fork():
     """)
 
 
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
 def test_thread_counts_respect_limits(monkeypatch):
-    monkeypatch.setattr("axonal.training.backend._core_count", lambda affinity: 8)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(100, 108))
     for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         monkeypatch.delenv(name, raising=False)
     assert [thread_count(n) for n in (None, -1, -2, 3, 99)] == [8, 8, 7, 3, 8]

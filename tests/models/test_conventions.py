@@ -13,8 +13,6 @@ import axonal
 from axonal import DivergenceError, nn
 from axonal.models.base import training
 from axonal.models.base.persistence import encoded
-from axonal.models.memories import resonance
-from axonal.training import checkpoint
 
 X, DIGIT = (part[:240] for part in load_digits(return_X_y=True))
 X, CLASS, VALUE = X / 16, DIGIT % 3, DIGIT / 9
@@ -171,16 +169,11 @@ def test_validation_rows_are_scored_after_each_epoch(name):
         model.fit(inputs, y, X_val=inputs)
 
 
-@pytest.fixture
-def eager_checkpoints(monkeypatch):
-    monkeypatch.setattr(checkpoint, "_SECONDS_BETWEEN_WRITES", 0)
-    monkeypatch.setattr(checkpoint, "_WRITING_SHARE", np.inf)
-    monkeypatch.setattr(resonance, "_SEGMENT_ROWS", 100)
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_a_killed_fit_resumes_to_the_same_bits(name, tmp_path, eager_checkpoints):
     unbroken, inputs, y = case(name)
+    if "ART" in name:
+        inputs = np.resize(inputs, (17_000, inputs.shape[1]))  # An epoch then has two segments.
     given = {} if y is None else {"X_val": inputs[:50], "y_val": y[:50]}
     last = unbroken.fit(inputs, y, **given).n_iter_
     model = case(name, checkpoint=tmp_path / "file")[0]

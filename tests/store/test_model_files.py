@@ -1,10 +1,8 @@
-import itertools
 import json
 import random
 from datetime import date
 from fractions import Fraction
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -237,11 +235,7 @@ def test_a_checkpoint_that_cannot_be_replaced_does_not_end_the_fit(tmp_path, hel
     assert not list(tmp_path.iterdir())
 
 
-def test_several_fits_resume_from_one_checkpoint(tmp_path, monkeypatch):
-    clock = (now for now in itertools.count(step=10) for _ in range(2))
-    monkeypatch.setattr(
-        "axonal.training.checkpoint.time", SimpleNamespace(monotonic=clock.__next__)
-    )
+def test_several_fits_resume_from_one_checkpoint(tmp_path, eager_checkpoints):
     epochs = []
 
     def fit_both(first_target):

@@ -9,7 +9,6 @@ from support import new_network, new_trainer
 from axonal import nn
 from axonal.engine.ops import UpdateRows
 from axonal.formulas.updates import SGD, Adam, Averaged
-from axonal.training import lazy_tables
 from axonal.training.backend import Backend
 from axonal.training.rows import Examples
 
@@ -90,20 +89,19 @@ def test_coasting_equals_that_many_steps_with_no_gradient(steps):
     weight, *state = start
     for _ in range(steps):
         weight, *state = rule.apply(weight, 0, 1, 0.01, *state)
-    np.testing.assert_allclose(rule.coast(start[0], steps, 0.01, *start[1:]), [weight, *state])
+    np.testing.assert_allclose(rule.catch_up(start[0], steps, 0.01, *start[1:]), [weight, *state])
 
 
-def test_rare_frequent_and_untouched_rows_end_close_to_the_dense_update(monkeypatch):
+def test_rare_frequent_and_untouched_rows_end_close_to_the_dense_update():
     examples, start = codes(6000, 5000), new_network([Vectors(5000)], 2, np.float32).weights[0]
     counts = np.bincount(examples.inputs.astype(int).ravel(), minlength=5000)
 
-    def table_and_average():
-        trainer, _ = train(Vectors(5000), examples, 32, rate=0.001)
+    def table_and_average(**options):
+        trainer, _ = train(Vectors(5000), examples, 32, rate=0.001, **options)
         return is_lazy(trainer), trainer.network.weights[0], trainer.optimizer.state[2]
 
     was_lazy, *lazy = table_and_average()
-    monkeypatch.setattr(lazy_tables, "_FEWEST_ROWS", 10**9)
-    is_still_lazy, *dense = table_and_average()
+    is_still_lazy, *dense = table_and_average(clip=1e30)  # Clipping needs the whole gradient.
     assert was_lazy and not is_still_lazy
     for rows, share in ((counts == 0, 0.1), (counts == 1, 0.2), (counts > 20, 0.2)):
         change = np.linalg.norm((dense[0] - start)[rows])

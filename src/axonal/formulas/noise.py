@@ -21,3 +21,12 @@ def noise(first: Values, second: Values) -> Values:
     if isinstance(first, Symbol) or isinstance(second, Symbol):
         return Symbol("noise", first, second)
     return scramble(*(np.atleast_1d(counter).astype(np.uint32) for counter in (first, second)))
+
+
+def normal_quantile(uniform: Values) -> Values:
+    """The inverse of the normal distribution function, within 0.00045: Hastings' approximation."""
+    tail = np.maximum(np.minimum(uniform, 1 - uniform), 0.5 / NOISE_RANGE)
+    t = np.sqrt(-2 * np.log(tail))
+    numerator = 2.515517 + t * (0.802853 + t * 0.010328)
+    distance = t - numerator / (1 + t * (1.432788 + t * (0.189269 + t * 0.001308)))
+    return np.where(uniform < 0.5, -distance, distance)

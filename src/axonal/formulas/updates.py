@@ -62,11 +62,11 @@ class Adam:
         return weight - size * mean / (np.sqrt(square) + self.epsilon), mean, square
 
     @property
-    def can_coast(self) -> bool:
+    def can_catch_up(self) -> bool:
         """Whether its steps die away once the gradient is 0, as they do for any usual betas."""
         return 0 < self.beta_1 < math.sqrt(self.beta_2)
 
-    def coast(self, weight: Values, steps: Values, size: Values, *state: Values) -> Values:
+    def catch_up(self, weight: Values, steps: Values, size: Values, *state: Values) -> Values:
         """That many steps with a gradient of 0, at once: their sum is a geometric series."""
         ratio = self.beta_1 / math.sqrt(self.beta_2)
         shrunk, root = _power(ratio, steps), _power(math.sqrt(self.beta_2), steps)
@@ -121,10 +121,10 @@ class Averaged:
         updated = self.rule.apply(weight, total, scale, size, *state[:-1])
         return *updated, state[-1] + self.share * (updated[0] - state[-1])
 
-    def coast(self, weight: Values, steps: Values, size: Values, *state: Values) -> Values:
+    def catch_up(self, weight: Values, steps: Values, size: Values, *state: Values) -> Values:
         """The average moves as if the weight had been at its new value for all of the steps."""
         assert isinstance(self.rule, Adam)
-        moved = self.rule.coast(weight, steps, size, *state[:-1])
+        moved = self.rule.catch_up(weight, steps, size, *state[:-1])
         return *moved, moved[0] + _power(1 - self.share, steps) * (state[-1] - moved[0])
 
 

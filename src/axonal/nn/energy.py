@@ -14,8 +14,7 @@ from scipy.special import expit
 
 from axonal.engine.buffers import ROWS, Array, Buffer, Role, Shape
 from axonal.engine.ops import Copy
-from axonal.formulas.noise import NOISE_RANGE
-from axonal.formulas.normal import normal_quantile
+from axonal.formulas.noise import NOISE_RANGE, normal_quantile
 from axonal.formulas.tracing import Values
 from axonal.nn import ops
 from axonal.nn.layers import Layer

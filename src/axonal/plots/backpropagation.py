@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 
 from axonal.engine.buffers import Array
 from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
-from axonal.plots.described import described
-from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
+from axonal.plots.style import BLUE, GREY, INK, ORANGE, described, given_or_new
 from axonal.theory.steps import SYMBOLS, LayerTrace, Trace, cells
 
 _MOST_SHOWN = 3

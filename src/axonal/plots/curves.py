@@ -6,8 +6,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.base import BaseEstimator
 
 from axonal.plots import diagnostics
-from axonal.plots.described import described
-from axonal.plots.style import BLUE, GREY, ORANGE, given_or_new
+from axonal.plots.style import BLUE, GREY, ORANGE, described, given_or_new
 
 
 @described

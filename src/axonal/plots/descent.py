@@ -13,9 +13,8 @@ from scipy.optimize import brentq
 from sklearn.utils import check_X_y
 
 from axonal.engine.buffers import Array
-from axonal.plots.described import described
 from axonal.plots.regions import box_around, scatter_classes
-from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
+from axonal.plots.style import BLUE, GREY, INK, ORANGE, described, given_or_new
 from axonal.theory.boxes import checked_box
 from axonal.theory.single_layer import LinearModel, respond, unit_targets
 

@@ -10,8 +10,7 @@ from axonal.models.base.fitted_network import HasNetwork
 from axonal.nn.layers import Dense
 from axonal.nn.splines import KolmogorovArnold
 from axonal.plots.chain import layer_chain
-from axonal.plots.described import described
-from axonal.plots.style import BLUE, GREY, INK, ORANGE, given_or_new
+from axonal.plots.style import BLUE, GREY, INK, ORANGE, described, given_or_new
 from axonal.plots.superposition import spline_diagram
 from axonal.theory.single_layer import LinearModel, output_name
 from axonal.theory.stacks import flattened, stages

@@ -10,8 +10,7 @@ from axonal.models.generative.autoencoder import Autoencoder
 from axonal.models.generative.belief import DeepBeliefNetwork
 from axonal.models.generative.boltzmann import BoltzmannMachine
 from axonal.models.generative.rbm import RBM
-from axonal.plots.described import described
-from axonal.plots.style import SIGNED, given_or_new
+from axonal.plots.style import SIGNED, described, given_or_new
 from axonal.plots.tiles import as_pictures, draw_tiles
 from axonal.training.rows import Matrix
 

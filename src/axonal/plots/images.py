@@ -12,8 +12,7 @@ from axonal.engine.ops import Convolution
 from axonal.models.images.estimators import ImageClassifier, ImageModel
 from axonal.nn.graph import Graph
 from axonal.nn.ops import Tensor
-from axonal.plots.described import described
-from axonal.plots.style import BLUE, given_or_new
+from axonal.plots.style import BLUE, described, given_or_new
 from axonal.plots.tiles import draw_tiles
 from axonal.theory.fooling import PixelGradients
 from axonal.training.backend import Backend

@@ -10,8 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Rectangle
 from numpy.typing import ArrayLike
 
-from axonal.plots.described import described
-from axonal.plots.style import given_or_new
+from axonal.plots.style import described, given_or_new
 from axonal.plots.tiles import as_pictures, draw_tiles
 
 if TYPE_CHECKING:

@@ -10,9 +10,8 @@ from axonal.models.tabular.inputs import TableLike
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.reasons.effects import effect
 from axonal.models.tabular.reasons.explaining import Explanation, read_rows
-from axonal.plots.described import described
 from axonal.plots.diagnostics import label, space_ticks
-from axonal.plots.style import BLUE, GREY, ORANGE, given_or_new
+from axonal.plots.style import BLUE, GREY, ORANGE, described, given_or_new
 
 _MOST_CLASSES, _COLOURS = 5, 10
 

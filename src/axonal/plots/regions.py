@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
-from axonal.plots.described import described
-from axonal.plots.style import BLUE, INK, ORANGE, given_or_new
+from axonal.plots.style import BLUE, INK, ORANGE, described, given_or_new
 from axonal.theory import regions
 from axonal.theory.boxes import checked_box
 from axonal.theory.stacks import stages

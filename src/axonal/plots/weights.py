@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 
 from axonal.engine.buffers import Array
-from axonal.plots.described import described
+from axonal.plots.style import described
 from axonal.plots.tiles import as_pictures, draw_tiles
 
 

@@ -48,7 +48,7 @@ def check_positive(**numbers: float) -> None:
             raise ValueError(f"{name} must be a positive number, not {number!r}.")
 
 
-class Target:
+class TargetFunction:
     """`function` takes one argument for each side of the box. Points here are in the unit cube."""
 
     def __init__(self, function: Callable[..., ArrayLike], box: ArrayLike) -> None:

@@ -11,7 +11,7 @@ from sklearn.utils import check_array, check_random_state
 from axonal.engine.buffers import Array, require_memory
 from axonal.models.base.parameters import Seed
 from axonal.models.mlp.estimators import MLPRegressor
-from axonal.theory.boxes import DENSE_SAMPLE, Approximation, Target, check_positive
+from axonal.theory.boxes import DENSE_SAMPLE, Approximation, TargetFunction, check_positive
 from axonal.theory.stacks import assemble
 
 _ROWS_PER_CELL = 32
@@ -101,7 +101,7 @@ def sign_network(
     from sklearn.tree import DecisionTreeRegressor
 
     check_positive(epsilon=epsilon, max_cells=max_cells)
-    target, random = Target(function, box), check_random_state(random_state)
+    target, random = TargetFunction(function, box), check_random_state(random_state)
     probes = target.inside(DENSE_SAMPLE, random)
     wanted, cells = target(probes), 1
     while True:

@@ -10,7 +10,7 @@ from axonal.engine.buffers import Array
 from axonal.models.base.parameters import Seed
 from axonal.models.mlp.network import NetworkRegressor
 from axonal.nn.splines import KolmogorovArnold
-from axonal.theory.boxes import Approximation, Target, check_positive
+from axonal.theory.boxes import Approximation, TargetFunction, check_positive
 
 HILBERT_BOX = ((1.0, 3.0), (-1.5, 1.5), (1.0, 3.0))
 """Ranges of a, b and c in which b² < 3ac, so that `hilbert_root` is unique."""
@@ -80,7 +80,7 @@ def kolmogorov_arnold_network(
     Approximation
     """
     check_positive(samples=samples)
-    target, random = Target(function, box), check_random_state(random_state)
+    target, random = TargetFunction(function, box), check_random_state(random_state)
     faces = target.on_faces(samples // 4, random)
     points = np.vstack([faces, target.inside(samples - len(faces), random)])
     values = target(points)

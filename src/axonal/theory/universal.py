@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from axonal.engine.buffers import Array, require_memory
 from axonal.formulas.activations import ACTIVATIONS
 from axonal.models.base.parameters import Seed
-from axonal.theory.boxes import DENSE_SAMPLE, Approximation, Target, check_positive
+from axonal.theory.boxes import DENSE_SAMPLE, Approximation, TargetFunction, check_positive
 from axonal.theory.stacks import assemble
 
 _FIRST_UNITS = 4
@@ -53,7 +53,7 @@ def sigmoid_network(
     check_positive(tolerance=tolerance, max_units=max_units)
     if activation not in ("logistic", "tanh"):
         raise ValueError(f"The activation must be 'logistic' or 'tanh', not {activation!r}.")
-    target, random = Target(function, box), check_random_state(random_state)
+    target, random = TargetFunction(function, box), check_random_state(random_state)
     sigmoid = ACTIVATIONS[activation].function
 
     def sample(count: int) -> Array:

@@ -32,10 +32,10 @@ def large_lookup(graph: Graph, gradient: Buffer, batch_size: int) -> Lookup | No
     return None
 
 
-def can_coast(rule: UpdateRule) -> TypeGuard[Adam | Averaged]:
+def can_catch_up(rule: UpdateRule) -> TypeGuard[Adam | Averaged]:
     """Whether the rule can take many steps with a gradient of 0 at once."""
     inner = rule.rule if isinstance(rule, Averaged) else rule
-    return isinstance(inner, Adam) and inner.can_coast
+    return isinstance(inner, Adam) and inner.can_catch_up
 
 
 class LazyTable:
@@ -85,4 +85,4 @@ class LazyTable:
         missed = step - last
         if self._decay:
             weight = weight * np.exp(missed * (rate * -self._decay))
-        return self._rule.coast(weight, missed, size * self._rate_factor, *state)
+        return self._rule.catch_up(weight, missed, size * self._rate_factor, *state)

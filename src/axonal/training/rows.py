@@ -31,7 +31,6 @@ class Examples(NamedTuple):
 
     @property
     def row_weights(self) -> Array | None:
-        """The weights as a vector."""
         return None if self.weights is None else self.weights[:, 0]
 
     @property

@@ -13,7 +13,7 @@ from axonal.formulas.tracing import Values
 from axonal.formulas.updates import Muon, UpdateRule, decayed, l2_gradient, l2_penalty
 from axonal.nn.graph import Graph, Parameter
 from axonal.nn.network import Network
-from axonal.training.lazy_tables import LazyTable, can_coast, large_lookup
+from axonal.training.lazy_tables import LazyTable, can_catch_up, large_lookup
 
 _TINY = 1e-30
 
@@ -81,7 +81,7 @@ def append_updates(
         update = _rule_update(graph, parameter, gradient, tuple(slots), optimizer, l2)
         lookup = large_lookup(graph, gradient, batch_size) if batch_size else None
         # The L2 penalty gives every row a gradient.
-        if lookup and can_coast(optimizer.rule) and not l2 * parameter.penalty:
+        if lookup and can_catch_up(optimizer.rule) and not l2 * parameter.penalty:
             decay = optimizer.decay * parameter.penalty
             lazy.append(LazyTable(parameter, tuple(slots), optimizer.rule, decay, network.dtype))
             # The op for the full gradient stays in the program. Fusion drops it if nothing reads

@@ -68,7 +68,7 @@ def test_every_kernel_and_primitive_compiles_for_an_h100(tmp_path):
         from axonal import nn
         from axonal.engine.gpu.kernels import batches, fused, grids, products, rows
         from axonal.engine.gpu.launch import compile_kernels
-        from axonal.engine.gpu.plan import Plan
+        from axonal.engine.gpu.plan import LaunchPlan
         from axonal.formulas.tracing import PRIMITIVES, Symbol
         from axonal.nn.graph import Graph
 
@@ -88,7 +88,12 @@ def test_every_kernel_and_primitive_compiles_for_an_h100(tmp_path):
         graph.write_feed(graph.reduce("sum", graph.columns(output, 1, 2)))
         row, column = network.parameters[-1].buffer, graph.reduce("max", output)
         graph.add_to_total(every_primitive, output, row, column, graph.setting("rate"))
-        launches = Plan(graph.program(np.dtype("float32"), 8), network.arrays()).launches(8, 1)
+
+        def launches_of(**options):
+            program = graph.program(np.dtype("float32"), 8, **options)
+            return LaunchPlan(program, network.arrays()).launches(8, 1)
+
+        launches = launches_of()
 
         found = [f for module in (batches, grids, products, rows) for f in vars(module).values()]
         functions = [f for f in found if isinstance(f, triton.JITFunction)]
@@ -103,8 +108,7 @@ def test_every_kernel_and_primitive_compiles_for_an_h100(tmp_path):
         assert "fma.rn.f32" in kernel.asm["ptx"]
         assert "ld.global.v4" in kernel.asm["ptx"] and "max.NaN" in kernel.asm["ptx"]
 
-        exact = graph.program(np.dtype("float32"), 8, full_precision=True)
-        product = next(l for l in Plan(exact, network.arrays()).launches(8, 1) if l.alternatives)
+        product = next(l for l in launches_of(full_precision=True) if l.alternatives)
         (kernel,) = compile_kernels([product._replace(alternatives=())], GPUTarget("cuda", 80, 32))
         assert "mma" not in kernel.asm["ptx"]
     """

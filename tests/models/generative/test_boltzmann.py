@@ -11,8 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.neural_network import BernoulliRBM
 
 from axonal import RBM, BoltzmannMachine, DivergenceError
-from axonal.formulas.noise import NOISE_RANGE
-from axonal.formulas.normal import normal_quantile
+from axonal.formulas.noise import NOISE_RANGE, normal_quantile
 
 DIGITS = load_digits().data[:233] / 16
 BITS = DIGITS[:, 18:30] > 0.5

@@ -261,3 +261,14 @@ def test_copies_of_a_photo_do_not_give_its_target_away(hub):
     evidence = Evidence(noise[:, None], True, np.ones(48), np.arange(48) % 10)
     _, unseen = learn_photos("photo", cells, evidence, "resnet18")
     assert np.corrcoef(unseen[0], noise)[0, 1] < 0.5
+
+
+def test_near_copies_do_not_give_a_left_out_photo_away():
+    random = np.random.default_rng(0)
+    photos, classes = random.normal(size=(60, 9, 30)), np.arange(180) % 2  # Nothing to learn.
+    copies = np.vstack([photos + random.normal(0, 0.2, photos.shape) for _ in range(3)])
+    head = ridge.fit_head([copies], np.eye(2)[classes], None)
+    assert (head.left_out.argmax(axis=1) == classes).mean() < 0.75
+    copies[classes == 1] += 3  # Whole classes that look alike are no copies.
+    head = ridge.fit_head([copies], np.eye(2)[classes], None)
+    assert (head.left_out.argmax(axis=1) == classes).all()

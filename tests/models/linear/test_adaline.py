@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from axonal import Adaline, DivergenceError, nn
-from axonal.models.linear import least_squares, sequential
+from axonal.models.linear import sequential
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((300, 19)) * (RANDOM.random((300, 19)) < 0.6)
@@ -25,12 +25,14 @@ def joined(model):
 @pytest.mark.parametrize("rate", ["constant", "invscaling"])
 def test_each_output_of_the_sequential_rule_is_an_sgd_regressor(rate, monkeypatch):
     monkeypatch.setattr(sequential, "thread_count", lambda n_jobs, work: 2)
-    monkeypatch.setattr(sequential, "_THREAD_WEIGHTS", 1)
+    wide = np.pad(X, ((0, 0), (0, 500)))  # Enough for a second thread.
     options = {"learning_rate": rate, "alpha": 0.01, "shuffle": False, "max_iter": 3, "tol": None}
     targets = np.c_[Y, -Y[:, :2]]
-    model = Adaline(learning_rate_init=0.02, **options).fit(X, targets).partial_fit(X, targets)
+    model = (
+        Adaline(learning_rate_init=0.02, **options).fit(wide, targets).partial_fit(wide, targets)
+    )
     for output, target in zip(joined(model), targets.T, strict=True):
-        peer = SGDRegressor(eta0=0.02, **options).fit(X, target).partial_fit(X, target)
+        peer = SGDRegressor(eta0=0.02, **options).fit(wide, target).partial_fit(wide, target)
         np.testing.assert_allclose(output, np.r_[peer.coef_, peer.intercept_], atol=1e-10)
 
 
@@ -76,13 +78,14 @@ def test_it_recovers_the_weights_behind_an_activation(activation, targets):
 
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("path", ["dense", "sparse", "iterated"])
-def test_least_squares_is_ridge_regression(path, bias, monkeypatch):
-    monkeypatch.setattr(least_squares, "_BLOCK_ROWS", 1)
-    monkeypatch.setattr(least_squares, "_MOST_FACTORED_FEATURES", 1 if path == "iterated" else 99)
+def test_least_squares_is_ridge_regression(path, bias):
+    rows = np.arange(4500) % 300  # More than one block.
+    inputs = np.pad(X, ((0, 0), (0, 2000))) if path == "iterated" else X
+    inputs = inputs if path == "dense" else sparse.csr_array(inputs)
     model = Adaline(solver="least_squares", alpha=0.1, fit_intercept=bias)
-    model.fit(X if path == "dense" else sparse.csr_array(X), Y, WEIGHTS)
+    model.fit(inputs[rows], Y[rows], WEIGHTS[rows])
     peer = Ridge(0.1 * WEIGHTS.sum(), fit_intercept=bias).fit(X, Y, WEIGHTS)
-    np.testing.assert_allclose(model.predict(X), peer.predict(X), atol=1e-9)
+    np.testing.assert_allclose(model.predict(inputs), peer.predict(X), atol=1e-9)
 
 
 def test_least_squares_takes_the_shortest_of_equal_fits():

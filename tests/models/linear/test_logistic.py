@@ -9,7 +9,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from axonal import LogisticNetwork
-from axonal.models.linear import whitening
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 X, Y = DIGITS[:300, 10:40] / 16, LABELS[:300]
@@ -29,14 +28,14 @@ def optimum(**options):
         (3, {"C": 0.1, "fit_intercept": False}),
     ],
 )
-def test_it_agrees_with_logistic_regression_at_the_optimum(classes, options, form, monkeypatch):
-    if classes == 3:
-        monkeypatch.setattr(whitening, "_MOST_FEATURES", 1)
-    model = LogisticNetwork(tol=1e-9, max_iter=500, **options).fit(form(X), Y % classes, WEIGHTS)
-    peer = optimum(**options).fit(X, Y % classes, WEIGHTS)
+def test_it_agrees_with_logistic_regression_at_the_optimum(classes, options, form):
+    # With many features for its rows, it scales them but does not decorrelate them.
+    inputs, y = np.pad(X, ((0, 0), (0, len(X) // 4))) if classes == 3 else X, Y % classes
+    model = LogisticNetwork(tol=1e-9, max_iter=500, **options).fit(form(inputs), y, WEIGHTS)
+    peer = optimum(**options).fit(inputs, y, WEIGHTS)
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-5)
     np.testing.assert_allclose(model.intercept_, peer.intercept_, atol=1e-5)
-    np.testing.assert_allclose(model.predict_proba(X), peer.predict_proba(X), atol=1e-6)
+    np.testing.assert_allclose(model.predict_proba(inputs), peer.predict_proba(inputs), atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

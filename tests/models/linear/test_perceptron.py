@@ -141,14 +141,18 @@ def test_early_stopping_learns_from_the_other_rows_and_stops():
     assert 5 < model.n_iter_ < 30 and model.score(X, Y % 2) > 0.8
 
 
-def test_threads_and_short_slices_change_nothing(monkeypatch):
-    expected = Perceptron(n_jobs=1).fit(X, Y)
+def test_threads_change_nothing_in_a_layer_large_enough_to_share(monkeypatch):
+    inputs, y = np.random.default_rng(0).standard_normal((1500, 1000)), np.arange(1500) % 200
+    expected = Perceptron(max_iter=2, n_jobs=1).fit(inputs, y)
     monkeypatch.setattr(sequential, "thread_count", lambda n_jobs, work: 3)
-    monkeypatch.setattr(sequential, "_THREAD_WEIGHTS", 1)
-    monkeypatch.setattr(sequential, "_SLICE_MULTIPLICATIONS", 50_000)
-    model = Perceptron().fit(X, Y)
+    model = Perceptron(max_iter=2).fit(inputs, y)
     assert_same_weights(model, expected, tolerance=0)
     assert model.n_updates_ == expected.n_updates_
+    whole = Perceptron(max_iter=1, shuffle=False).fit(inputs, y)
+    by_halves = Perceptron(shuffle=False)
+    for rows in np.split(np.arange(1500), 2):
+        by_halves.partial_fit(inputs[rows], y[rows], classes=np.arange(200))
+    assert_same_weights(whole, by_halves)
 
 
 def test_training_starts_from_given_or_earlier_weights():

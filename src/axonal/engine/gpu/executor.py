@@ -9,7 +9,7 @@ import torch
 from axonal.engine.buffers import Array, Buffer, NumberType
 from axonal.engine.gpu.device import allocate, find_device, upload, upload_feed
 from axonal.engine.gpu.kernels import addressing
-from axonal.engine.gpu.plan import Plan
+from axonal.engine.gpu.plan import LaunchPlan
 from axonal.engine.gpu.replay import Replay
 from axonal.engine.gpu.storage import Storage
 from axonal.engine.program import Executor, Matrix, Program
@@ -23,7 +23,7 @@ class GpuExecutor(Executor):
 
     def __init__(self, program: Program, arrays: Mapping[Buffer, Array]) -> None:
         self.device, self.arrays = find_device(), arrays
-        self.plan = Plan(program, arrays)
+        self.plan = LaunchPlan(program, arrays)
 
     @cached_property
     def _alone(self) -> "Stack":

@@ -11,14 +11,14 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
 
 from axonal.engine.buffers import Buffer
-from axonal.engine.gpu.kernels.addressing import Memory
+from axonal.engine.gpu.kernels.addressing import DeviceMemory
 
 Argument: TypeAlias = "int | tuple[Argument, ...]"
 Variant: TypeAlias = tuple[bool | int | str, ...]
 """The values of a kernel's last parameters, those in capitals, for which it is compiled."""
 
-_MEMORY_TYPES = Memory("*fp32", "*i64", "*fp64", "*i32", "i32", "i32")  # type: ignore[arg-type]
-_ALIGNED_FLOATS = {(0, Memory._fields.index("floats")): [["tt.divisibility", 16]]}
+_MEMORY_TYPES = DeviceMemory("*fp32", "*i64", "*fp64", "*i32", "i32", "i32")  # type: ignore[arg-type]
+_ALIGNED_FLOATS = {(0, DeviceMemory._fields.index("floats")): [["tt.divisibility", 16]]}
 _MOST_COMPILERS = 8
 # Triton 3.10 fuses a multiplication with an addition only if it is asked to.
 _OPTIONS = {"enable_fp_fusion": True}
@@ -81,7 +81,7 @@ def _type_of(argument: Argument) -> object:
     return getattr(argument, "_make", tuple)(map(_type_of, argument))
 
 
-def bind(launches: Sequence[Launch], memory: Memory) -> list[Callable[[], object]]:
+def bind(launches: Sequence[Launch], memory: DeviceMemory) -> list[Callable[[], object]]:
     """For each launch, a function that puts it on the current stream."""
     kernels = [launch.kernel for launch in launches]
     if not triton.knobs.runtime.interpret:

@@ -33,7 +33,7 @@ def quads(columns: int) -> int:
     return -(-columns // QUAD)
 
 
-class Layout:
+class DeviceLayout:
     """A buffer gets its place when it is first asked for. A short batch uses the first rows."""
 
     def __init__(self, batch_size: int, first: Iterable[Buffer]) -> None:

@@ -1,4 +1,4 @@
-"""Turns a program into launches. A new op needs a kernel, and one case in `Plan._lower`."""
+"""Turns a program into launches. A new op needs a kernel, and one case in `LaunchPlan._lower`."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from axonal.engine.gpu.kernels import rows as row_kernels
 from axonal.engine.gpu.kernels.addressing import BLOCK, Extent
 from axonal.engine.gpu.kernels.fused import Access, fused_kernel
 from axonal.engine.gpu.launch import Argument, Launch, Variant
-from axonal.engine.gpu.layout import QUAD, Layout, Place, Taps, quads
+from axonal.engine.gpu.layout import QUAD, DeviceLayout, Place, Taps, quads
 from axonal.engine.program import Program
 
 # A tile's side and depth. Large ones gain once there is one for each of an H100's 132 processors.
@@ -29,7 +29,7 @@ _RECORD = Buffer(())
 """Stands for the record of the run among what a launch reads and writes."""
 
 
-class Plan:
+class LaunchPlan:
     """The layout of a program, with its arrays first, and the launches of a step."""
 
     def __init__(self, program: Program, arrays: Iterable[Buffer]) -> None:
@@ -38,7 +38,7 @@ class Plan:
         self.program, self._ops = program, fuse(program.ops)
         # The interpreter has no tensor cores.
         self._tf32 = not (program.full_precision or triton.knobs.runtime.interpret)
-        self.layout = Layout(program.batch_size, arrays)
+        self.layout = DeviceLayout(program.batch_size, arrays)
         self.array_quads = self.layout.size
         for setting in program.settings:
             self.layout.place(setting)
@@ -116,7 +116,7 @@ class Plan:
                     table, values, extent = values, table, self._extent(values.shape)
                     yield launch(row_kernels.clear, _quad_blocks(extent), extent, place(table))
                 stride = 0 if op.shared else op.width
-                described = row_kernels.Table(place(table), table.shape[0], op.width, stride)
+                described = row_kernels.LookupTable(place(table), table.shape[0], op.width, stride)
                 operands = place(op.positions), described, place(values)
                 yield on_cells(row_kernels.look_up, values.shape, *operands, variant=(op.mode,))
             case ops.Pool():

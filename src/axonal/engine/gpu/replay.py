@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from axonal.engine.buffers import Buffer
-from axonal.engine.gpu.kernels.addressing import Memory
+from axonal.engine.gpu.kernels.addressing import DeviceMemory
 from axonal.engine.gpu.launch import Launch, bind
 
 _STREAMS = 12
@@ -60,7 +60,7 @@ def _undisturbed() -> Iterator[None]:
 class Replay:
     """Steps of one number of rows."""
 
-    def __init__(self, launches: Sequence[Launch], memory: Memory) -> None:
+    def __init__(self, launches: Sequence[Launch], memory: DeviceMemory) -> None:
         self._launches, self._calls = list(launches), bind(launches, memory)
         self._can_capture, self._is_warm = memory.floats.is_cuda, False
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}

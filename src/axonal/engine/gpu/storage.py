@@ -8,21 +8,24 @@ import torch
 from axonal.engine.buffers import Array, Buffer
 from axonal.engine.gpu import residency
 from axonal.engine.gpu.device import allocate, upload
-from axonal.engine.gpu.kernels.addressing import FEED_ADDRESSES, Memory
-from axonal.engine.gpu.layout import QUAD, Layout
-from axonal.engine.gpu.plan import Plan
+from axonal.engine.gpu.kernels.addressing import FEED_ADDRESSES, DeviceMemory
+from axonal.engine.gpu.layout import QUAD, DeviceLayout
+from axonal.engine.gpu.plan import LaunchPlan
 
 
 class Storage:
     """Each member has the same layout, with its own arrays and constants in it."""
 
     def __init__(
-        self, plans: Sequence[Plan], arrays: Sequence[Mapping[Buffer, Array]], device: torch.device
+        self,
+        plans: Sequence[LaunchPlan],
+        arrays: Sequence[Mapping[Buffer, Array]],
+        device: torch.device,
     ) -> None:
         members, layout, self._device = len(plans), plans[0].layout, device
         record_length = FEED_ADDRESSES.value + len(plans[0].program.feeds)
         values = allocate((members, layout.size * QUAD), torch.float32, device, "The network")
-        self.memory = Memory(
+        self.memory = DeviceMemory(
             values,
             allocate((members, record_length), torch.int64, device, "The network"),
             allocate((members,), torch.float64, device, "The network"),
@@ -80,7 +83,7 @@ class Storage:
                 array[...] = self._staged[key]
 
 
-def _view(blocks: torch.Tensor, layout: Layout, buffer: Buffer) -> torch.Tensor:
+def _view(blocks: torch.Tensor, layout: DeviceLayout, buffer: Buffer) -> torch.Tensor:
     """(members, sites, rows, columns)"""
     place, (rows, columns) = layout.place(buffer), layout.shape(buffer)
     shape = buffer.sites, rows, place.row_stride * QUAD

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from axonal.engine.buffers import Array
 from axonal.formulas.losses import BINARY_CROSS_ENTROPY, SQUARED, Loss
-from axonal.formulas.normal import normal_quantile
+from axonal.formulas.noise import normal_quantile
 from axonal.models.base.backpropagation.dense import DenseLayers, LayerSizes
 from axonal.models.base.backpropagation.estimator import Backpropagation, is_stochastic
 from axonal.models.base.backpropagation.solvers import new_learner

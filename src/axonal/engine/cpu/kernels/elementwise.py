@@ -17,7 +17,7 @@ from axonal.engine.cpu.codegen.records import (
     Operand,
 )
 from axonal.engine.cpu.codegen.values import Value
-from axonal.engine.cpu.kernels.rows import Access, Rows, each_row, origin
+from axonal.engine.cpu.kernels.rows import Access, OperandRows, each_row, origin
 from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.tracing import Formula
 
@@ -78,7 +78,7 @@ def emit_formula(
     row_count = 1 + (Access.PAIRS_ACROSS in accesses)
     unroll = _UNROLL // row_count if formula_cost(formula) <= _SHORT_FORMULA else 1
     sums = [Variable(emitter.constant(0)) for _ in range(unroll)]
-    rows: dict[int, Rows] = {}
+    rows: dict[int, OperandRows] = {}
 
     def compute(offsets: Sequence[Value | int], mask: Value | None) -> None:
         # All loads come first: a load behind a store waits if their addresses look alike.
@@ -113,7 +113,9 @@ def emit_formula(
                 )
                 if index >= input_count:
                     (start + later * stride).prefetch(to_write=True)
-            rows[index] = Rows(emitter, accesses[index], start + row * stride, stride, has_second)
+            rows[index] = OperandRows(
+                emitter, accesses[index], start + row * stride, stride, has_second
+            )
 
     # Rows of a few whole vectors, as in a chunk, need no loop of their own.
     short_rows = [vectors * emitter.lanes for vectors in range(2, unroll + 1)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from axonal.engine.cpu.codegen.emitter import INT32, Emitter, Variable
 from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, Frame, Operand
 from axonal.engine.cpu.codegen.values import Value
-from axonal.engine.cpu.kernels.rows import Access, Rows, each_row, origin
+from axonal.engine.cpu.kernels.rows import Access, OperandRows, each_row, origin
 
 
 class Pooling(NamedTuple):
@@ -40,10 +40,10 @@ def emit_pooling(
     takes_maximum, zero = mode in ("max", "winners"), emitter.constant(0)
 
     def pool(outer: Value, has_second: Value | None, offset: Value) -> None:
-        def rows(index: int, moved: Value | int = 0) -> Rows:
+        def rows(index: int, moved: Value | int = 0) -> OperandRows:
             stride = operands[index].outer_stride
             start = starts[index] + outer * stride + moved
-            return Rows(emitter, accesses[index], start, stride, has_second)
+            return OperandRows(emitter, accesses[index], start, stride, has_second)
 
         each = range(1 + (has_second is not None))
         results = [Variable(emitter.constant(-math.inf) if takes_maximum else zero) for _ in each]

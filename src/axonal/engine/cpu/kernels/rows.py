@@ -43,7 +43,7 @@ def each_row(
         yield outer, outer + 1 < outers if in_twos else None
 
 
-class Rows:
+class OperandRows:
     """One row of an operand, or two. Offsets are in bytes, as in a row of the program's type.
 
     If the second row does not exist, it gets the address of the first. It is stored first, so that

@@ -21,11 +21,11 @@ class Walk(StrEnum):
     """How a tile finds its segments."""
 
     REGULAR = auto()  # They are the chunks.
-    LISTED = auto()  # `segment` many `Segment` records, none taken for more than `depth` steps.
+    LISTED = auto()  # `segment` many `ListedSegment`s, none taken for more than `depth` steps.
     GATHERED = auto()  # The left side holds, for each row and segment, the address to read.
 
 
-class Segment(NamedTuple):
+class ListedSegment(NamedTuple):
     left_offset: int
     right_offset: int
     steps: int
@@ -86,9 +86,9 @@ def _segments(
         return [left + row * sides.left_outer_stride for row in range(rows)]
 
     if walk is Walk.LISTED:
-        steps_done, size = Variable(emitter.integer(0)), len(Segment._fields) * WORD_BYTES
+        steps_done, size = Variable(emitter.integer(0)), len(ListedSegment._fields) * WORD_BYTES
         for entry in emitter.range(tile.segments, tile.segments + sides.segment * size, size):
-            segment = emitter.read(Segment, entry)
+            segment = emitter.read(ListedSegment, entry)
             count = segment.steps.minimum(tile.depth)
             lefts = rows_from(tile.left + segment.left_offset)
             yield lefts, tile.right + segment.right_offset, steps_done.value, count

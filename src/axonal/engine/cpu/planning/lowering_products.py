@@ -24,7 +24,7 @@ from axonal.engine.cpu.kernels.tiles import (
     emit_dot_tile,
 )
 from axonal.engine.cpu.planning.layout import Layout, PerChunk, Placement
-from axonal.engine.cpu.planning.rewrites import ChunkSum, ProductSum, Side, orient
+from axonal.engine.cpu.planning.rewrites import ChunkSum, MatMulSum, Side, orient
 from axonal.engine.cpu.runtime.runner import Call
 from axonal.engine.ops import Convolution, MatMul
 
@@ -120,7 +120,7 @@ class ProductLowering:
         tile = self._tile(kind, walk, is_dot)
         operands = self.records.add(outputs[0]._replace(address=0) if outputs else NOWHERE, lists)
         parts = [Part(start, right.address, terms)]
-        if isinstance(op, ProductSum):
+        if isinstance(op, MatMulSum):
             second = dict(zip(("left", "right"), op.second, strict=True))
             left, right = (self.places[second[side.field]] for side in orientation[:2])
             parts.append(Part(left.address, right.address, terms))

@@ -47,7 +47,7 @@ class ChunkSum(MatMul):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ProductSum(MatMul):
+class MatMulSum(MatMul):
     """Adds a second product, whose sides have the same form, while the sums are in the cache."""
 
     second: tuple[Buffer, Buffer]
@@ -173,7 +173,7 @@ def _product_sum(first: Op, second: Op, addition: Map, layout: Layout) -> Op:
     if not is_gradient or form(first) != form(second) or orient(first, layout).right_along_depth:
         return addition
     sides = first.left, first.right, first.transpose_left, first.transpose_right
-    return ProductSum(addition.outputs[0], *sides, second=(second.left, second.right))
+    return MatMulSum(addition.outputs[0], *sides, second=(second.left, second.right))
 
 
 def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool) -> list[Op]:

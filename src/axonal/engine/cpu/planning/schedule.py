@@ -10,13 +10,13 @@ from axonal.engine.cpu.codegen.records import WORD_BYTES
 from axonal.engine.cpu.planning.layout import Layout
 from axonal.engine.cpu.planning.linking import RelocatableRecords
 from axonal.engine.cpu.planning.phases import Shares
-from axonal.engine.cpu.runtime.runner import Phase, Plan, Share, Task
+from axonal.engine.cpu.runtime.runner import Phase, ScheduleRecord, Share, Task
 
 LINE_WORDS = LINE_BYTES // WORD_BYTES
 
 
 class Schedule:
-    """Adds a `Plan` at `address` to the records. Only a run's first pass takes the `opening`."""
+    """Its `ScheduleRecord` is at `address`. Only a run's first pass takes the `opening`."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Schedule:
             own = map(Share, accumulate(sizes, initial=0), sizes)
             written.append(Phase(add(*listed), len(listed), add(*own), next(counters)))
         rows = layout.batch_size, layout.pass_rows, layout.passes_per_batch, layout.chunk_rows
-        self.address = add(Plan(add(*written), len(written), len(opening), *rows))
+        self.address = add(ScheduleRecord(add(*written), len(written), len(opening), *rows))
 
         costs = [[task.cost for task in each] for each in tasks[len(opening) :]]
         self.spare_cost = sum(sum(each) - max(each) for each in costs) / max(1, len(phases))

@@ -14,7 +14,7 @@ from axonal.engine.cpu.codegen.records import Feed, Records
 from axonal.engine.cpu.runtime import runner
 from axonal.engine.cpu.runtime.loading import LoadedPlan, LoadedSchedule
 from axonal.engine.cpu.runtime.runner import Shortcut, Slice
-from axonal.engine.cpu.runtime.threads import Pacer, Team
+from axonal.engine.cpu.runtime.threads import Team, ThreadTuner
 from axonal.engine.program import Executor, Matrix, Program
 
 # Costs are in vector instructions, of which a core does several in a nanosecond.
@@ -22,7 +22,7 @@ from axonal.engine.program import Executor, Matrix, Program
 _THREAD_COST = 15_000
 # With more than this it always gains. In between, short slices are timed to find out.
 _SURE_THREAD_COST = 150_000
-_PACED_SLICE_COST = 20_000_000
+_TIMED_SLICE_COST = 20_000_000
 # Starting a thread takes about as long as this.
 _START_COST = 2_000_000
 # Python sees Ctrl-C only between slices of a run.
@@ -37,7 +37,7 @@ class CpuExecutor(Executor):
         self.plan, self._records = self.loaded.plan, Records()
         self._runner = compiler.kernel(runner.run_passes)
         self._run_passes = self._runner.ctypes
-        self._team, self._pacer = Team(), Pacer()
+        self._team, self._tuner = Team(), ThreadTuner()
         if program.fixed_weights:
             opening = LoadedSchedule(self.plan.opening_alone(), self.loaded.addresses)
             self._run_passes(opening.address, self._records.add(Slice(1, 0, 0, 0, 0, 1, 0, 1)))
@@ -85,9 +85,9 @@ class CpuExecutor(Executor):
             choices.append(-(-choices[-1] // 2))
         return choices
 
-    def slice_passes(self, threads: int, paced: bool) -> int:
-        """How many passes run before Python has control again. `paced` slices are being timed."""
-        cost = threads * (_PACED_SLICE_COST if paced else _SLICE_COST)
+    def slice_passes(self, threads: int, timed: bool) -> int:
+        """How many passes run before Python has control again. `timed` slices are being timed."""
+        cost = threads * (_TIMED_SLICE_COST if timed else _SLICE_COST)
         return math.ceil(cost / max(1, self.plan.pass_cost))
 
     def _describe(self, buffer: Buffer, feed: Matrix) -> Feed:
@@ -114,14 +114,14 @@ class CpuExecutor(Executor):
             return self._work(part, 0)
         choices = self.thread_choices(part.threads, passes)
         while start < passes:
-            threads = self._pacer.choose(choices)
+            threads = self._tuner.choose(choices)
             slices_left = math.ceil((passes - start) / self.slice_passes(threads, len(choices) > 1))
             end = start + math.ceil((passes - start) / slices_left)
             self.loaded.schedule(threads).count_from(start)
             began = time.perf_counter()
             shorter = part._replace(first_pass=start, end_pass=end, threads=threads)
             self._team.run(partial(self._work, shorter), threads)
-            self._pacer.record(threads, (time.perf_counter() - began) / (end - start))
+            self._tuner.record(threads, (time.perf_counter() - began) / (end - start))
             start = end
 
     def _work(self, part: Slice, thread: int) -> None:

@@ -14,7 +14,7 @@ from axonal.engine.program import Program
 
 
 class LoadedSchedule:
-    """Owns the runner's `Plan` record at `address`."""
+    """Owns the runner's `ScheduleRecord` at `address`."""
 
     def __init__(self, schedule: Schedule, addresses: Array) -> None:
         words, first = schedule.records.load(addresses.copy()), placeholder(Block.SCHEDULE)

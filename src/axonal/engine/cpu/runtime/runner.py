@@ -77,7 +77,7 @@ class Share(NamedTuple):
     tasks: int
 
 
-class Plan(NamedTuple):
+class ScheduleRecord(NamedTuple):
     phases: int
     phase_count: int
     opening_phases: int  # The first ones, which only the first pass of a run takes.
@@ -102,7 +102,7 @@ class Slice(NamedTuple):
 
 def run_passes(plan_address: int, slice_address: int) -> int:
     """Returns the end pass or, after a long wait for another thread, the pass to come back to."""
-    plan, part = read(Plan, plan_address, 0), read(Slice, slice_address, 0)
+    plan, part = read(ScheduleRecord, plan_address, 0), read(Slice, slice_address, 0)
     # Adam's moments for dead units decay into denormal numbers, which many CPUs are slow at.
     float_mode = flush_denormals()
     current = part.first_pass
@@ -187,7 +187,7 @@ class Shortcut(NamedTuple):
 
 def transform(shortcut_address: int, source: Array, output: Array) -> float:
     shortcut = read(Shortcut, shortcut_address, 0)
-    plan = read(Plan, shortcut.plan, 0)
+    plan = read(ScheduleRecord, shortcut.plan, 0)
     write(shortcut.source_feed, Feed(types.int64(source.ctypes.data), source.strides[0], 0, 0, 0))
     write(shortcut.output_feed, Feed(types.int64(output.ctypes.data), output.strides[0], 0, 0, 0))
     passes = -(-len(source) // plan.batch_size) * plan.passes_per_batch

@@ -32,7 +32,7 @@ class Team:
                     helper.result()
 
 
-class Pacer:
+class ThreadTuner:
     """Uses the number of threads that was fastest, and now and then tries the next one to it.
 
     For short steps the answer changes with the load, and with whether the cores share a cache.

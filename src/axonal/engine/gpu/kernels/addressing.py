@@ -21,7 +21,7 @@ SETTINGS_ADDRESS = tl.constexpr(3)
 FEED_ADDRESSES = tl.constexpr(4)
 
 
-class Memory(NamedTuple):
+class DeviceMemory(NamedTuple):
     """The first argument of every kernel. All but `sites` have a row for each member."""
 
     floats: tl.tensor
@@ -41,18 +41,18 @@ class Extent(NamedTuple):
 
 
 @triton.jit
-def row_start(memory: Memory, place: Place, site: tl.tensor, row: tl.tensor) -> tl.tensor:
+def row_start(memory: DeviceMemory, place: Place, site: tl.tensor, row: tl.tensor) -> tl.tensor:
     block = memory.floats + tl.program_id(1).to(tl.int64) * memory.member_quads * QUAD
     return block + (place.offset + site * place.site_stride + row * place.row_stride) * QUAD
 
 
 @triton.jit
-def run_record(memory: Memory) -> tl.tensor:
+def run_record(memory: DeviceMemory) -> tl.tensor:
     return memory.records + tl.program_id(1) * memory.record_length
 
 
 @triton.jit
-def tapped_site(memory: Memory, taps: Taps, site: tl.tensor, tap: tl.tensor) -> tl.tensor:
+def tapped_site(memory: DeviceMemory, taps: Taps, site: tl.tensor, tap: tl.tensor) -> tl.tensor:
     return tl.load(memory.sites + taps.offset + site * taps.per_site + tap)
 
 

@@ -13,8 +13,8 @@ from axonal.engine.gpu.kernels.addressing import (
     QUAD,
     SETTINGS_ADDRESS,
     STEPS_BEGUN,
+    DeviceMemory,
     Extent,
-    Memory,
     cells,
     row_start,
     run_record,
@@ -34,7 +34,7 @@ class FeedColumns(NamedTuple):
 
 
 @triton.jit
-def begin_step(memory: Memory, rows: int, first_setting: int, setting_count: int) -> None:
+def begin_step(memory: DeviceMemory, rows: int, first_setting: int, setting_count: int) -> None:
     """Copies the step's settings to their buffers, a quad each, and moves on to its batch."""
     record, setting = run_record(memory), tl.arange(0, BLOCK)
     step, end = tl.load(record + STEPS_BEGUN), tl.load(record + BATCH_END)
@@ -49,7 +49,7 @@ def begin_step(memory: Memory, rows: int, first_setting: int, setting_count: int
 
 @triton.jit
 def gather(
-    memory: Memory,
+    memory: DeviceMemory,
     extent: Extent,
     feed: FeedColumns,
     output: Place,
@@ -68,7 +68,7 @@ def gather(
 
 @triton.jit
 def write_feed(
-    memory: Memory, extent: Extent, source: Place, start: int, feed: FeedColumns
+    memory: DeviceMemory, extent: Extent, source: Place, start: int, feed: FeedColumns
 ) -> None:
     """The feed has a row for each position in the run."""
     record = run_record(memory)
@@ -80,7 +80,7 @@ def write_feed(
 
 
 @triton.jit
-def row_numbers(memory: Memory, extent: Extent, output: Place) -> None:
+def row_numbers(memory: DeviceMemory, extent: Extent, output: Place) -> None:
     site, row, _, inside = cells(extent)
     position = tl.load(run_record(memory) + BATCH_END) - extent.rows + row
     tl.store(row_start(memory, output, site, row), (position % NOISE_RANGE).to(tl.float32), inside)

@@ -6,8 +6,8 @@ import triton.language as tl
 from axonal.engine.gpu.kernels.addressing import (
     BLOCK,
     QUAD,
+    DeviceMemory,
     Extent,
-    Memory,
     cells,
     clamped,
     quad_cells,
@@ -23,7 +23,7 @@ _SUMMED_SITES = tl.constexpr(64)
 
 @triton.jit
 def pool(
-    memory: Memory,
+    memory: DeviceMemory,
     extent: Extent,
     taps: Taps,
     source: Place,
@@ -55,7 +55,9 @@ def pool(
 
 
 @triton.jit
-def site_sum(memory: Memory, matrix_quads: int, sites: int, source: Place, output: Place) -> None:
+def site_sum(
+    memory: DeviceMemory, matrix_quads: int, sites: int, source: Place, output: Place
+) -> None:
     cell = tl.program_id(0) * SUMMED_CELLS + tl.arange(0, SUMMED_CELLS)
     inside = cell < matrix_quads * QUAD
     found = tl.full((_SUMMED_SITES, SUMMED_CELLS), 0.0, tl.float32)
@@ -68,7 +70,12 @@ def site_sum(memory: Memory, matrix_quads: int, sites: int, source: Place, outpu
 
 @triton.jit
 def reshape(
-    memory: Memory, extent: Extent, source: Place, source_width: int, output: Place, width: int
+    memory: DeviceMemory,
+    extent: Extent,
+    source: Place,
+    source_width: int,
+    output: Place,
+    width: int,
 ) -> None:
     """The extent has the sites side by side."""
     _, row, column, inside = cells(extent)
@@ -79,7 +86,7 @@ def reshape(
 
 @triton.jit
 def warp(
-    memory: Memory,
+    memory: DeviceMemory,
     extent: Extent,
     source: Place,
     height: int,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-from axonal.engine.gpu.kernels.addressing import QUAD, Extent, Memory, row_start, tapped_site
+from axonal.engine.gpu.kernels.addressing import QUAD, DeviceMemory, Extent, row_start, tapped_site
 from axonal.engine.gpu.layout import Place, Taps
 
 
@@ -57,7 +57,7 @@ def tile_cells(extent: Extent, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tup
 
 @triton.jit
 def product(
-    memory: Memory,
+    memory: DeviceMemory,
     extent: Extent,
     factors: Factors,
     TRANSPOSE_LEFT: tl.constexpr,
@@ -94,7 +94,7 @@ def product(
 
 @triton.jit
 def filters_gradient(
-    memory: Memory,
+    memory: DeviceMemory,
     extent: Extent,
     factors: Factors,
     sites: int,

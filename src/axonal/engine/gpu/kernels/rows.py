@@ -7,8 +7,8 @@ import triton.language as tl
 
 from axonal.engine.gpu.kernels.addressing import (
     QUAD,
+    DeviceMemory,
     Extent,
-    Memory,
     cells,
     clamped,
     quad_cells,
@@ -21,7 +21,7 @@ REDUCED_ROWS = tl.constexpr(8)
 _REDUCED_COLUMNS = tl.constexpr(64)
 
 
-class Table(NamedTuple):
+class LookupTable(NamedTuple):
     """Of a `Lookup`. Each position column reads `stride` columns further on than the last."""
 
     place: Place
@@ -32,7 +32,12 @@ class Table(NamedTuple):
 
 @triton.jit
 def copy(
-    memory: Memory, extent: Extent, source: Place, source_start: int, output: Place, start: int
+    memory: DeviceMemory,
+    extent: Extent,
+    source: Place,
+    source_start: int,
+    output: Place,
+    start: int,
 ) -> None:
     site, row, column, inside = cells(extent)
     values = tl.load(row_start(memory, source, site, row) + source_start + column, inside)
@@ -40,14 +45,14 @@ def copy(
 
 
 @triton.jit
-def clear(memory: Memory, extent: Extent, output: Place) -> None:
+def clear(memory: DeviceMemory, extent: Extent, output: Place) -> None:
     site, row, column, inside = quad_cells(extent)
     tl.store(row_start(memory, output, site, row) + column, 0.0, inside)
 
 
 @triton.jit
 def reduce(
-    memory: Memory, extent: Extent, source: Place, output: Place, MAXIMUM: tl.constexpr
+    memory: DeviceMemory, extent: Extent, source: Place, output: Place, MAXIMUM: tl.constexpr
 ) -> None:
     blocks = (extent.rows + REDUCED_ROWS - 1) // REDUCED_ROWS
     site = extent.first_site + tl.program_id(0) // blocks
@@ -66,10 +71,10 @@ def reduce(
 
 @triton.jit
 def look_up(
-    memory: Memory,
+    memory: DeviceMemory,
     extent: Extent,
     positions: Place,
-    table: Table,
+    table: LookupTable,
     values: Place,
     MODE: tl.constexpr,
 ) -> None:

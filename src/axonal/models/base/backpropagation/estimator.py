@@ -34,6 +34,7 @@ from axonal.nn.embedding import check_tokens
 from axonal.nn.layers import Layer
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
+from axonal.training.loop import check_weights
 from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples, Matrix, MatrixLike
 from axonal.training.trainer import Optimizer
@@ -130,10 +131,15 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
             else:
                 runtime, examples = self._start(fit, X, y, sample_weight)
             network = runtime.network
+            objective = self._objective(network.dtype)
             if self.solver == "lbfgs":
-                return solvers.minimize(self, network, self._objective(network.dtype), examples)
-            held_out = None if y_val is None else self._resume(X_val, y_val, None)[1]
-            return solvers.descend(fit, self, runtime, examples, held_out)
+                self.n_iter_, problem = solvers.minimize(self, network, objective, examples)
+            else:
+                held_out = None if y_val is None else self._resume(X_val, y_val, None)[1]
+                given = network, self._targets(), objective, examples, held_out
+                problem = solvers.descend(fit, self, *given)
+                check_weights(network, self.n_iter_)
+        return problem
 
     def input_gradient(self, X: MatrixLike) -> Array:
         """The slopes of the predictions, or of the probabilities, in the inputs.
@@ -183,7 +189,7 @@ class Backpropagation(SolverSettings, EpochControls, Estimator, ABC):
             if changed:
                 runtime.checked_settings = settings
                 runtime.trainers.clear()
-            solvers.one_epoch(fit, self, runtime, examples)
+            solvers.one_epoch(fit, self, runtime, self._objective, examples)
         return self
 
     def _start(

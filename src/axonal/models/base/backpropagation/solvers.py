@@ -3,11 +3,10 @@
 import math
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from axonal.engine.buffers import Array
+from axonal.engine.buffers import Array, FloatType
 from axonal.formulas.schedules import SCHEDULES, inverse_scaling
 from axonal.models.base.backpropagation.settings import SolverSettings
 from axonal.models.base.fitted_network import FittedNetwork
@@ -18,49 +17,47 @@ from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.backend import thread_count
 from axonal.training.lbfgs import FullBatch
-from axonal.training.loop import Callback, InMemory, Loop, check_weights
+from axonal.training.loop import Callback, InMemory, Loop
 from axonal.training.meter import LossMeter
 from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 from axonal.training.undo import UndoableTrainer
 
-if TYPE_CHECKING:
-    from axonal.models.base.backpropagation.estimator import Backpropagation
-
 _AUTO_BATCH = 200
 _SMALLEST_ADAPTIVE_RATE, _ADAPTIVE_DIVISOR = 1e-6, 5
 
 
 def minimize(
-    model: "Backpropagation", network: Network, objective: Objective, examples: Examples
-) -> str | None:
-    """Trains by L-BFGS. Returns the text of a warning if it did not converge."""
+    model: SolverSettings, network: Network, objective: Objective, examples: Examples
+) -> tuple[int, str | None]:
+    """Trains by L-BFGS. Returns the iterations, and a warning's text if it did not converge."""
     threads = thread_count(model.n_jobs, len(examples.targets) * network.multiplications)
     problem = FullBatch(network, objective, examples, model._backend(), model.alpha, threads)
     result = problem.minimize(model.max_iter, model.max_fun, model.tol)
-    model.n_iter_, model.loss_ = min(result.nit, model.max_iter), result.fun
+    iterations, model.loss_ = min(result.nit, model.max_iter), result.fun
     if result.status == 0:
-        return None
-    return (
-        f"lbfgs failed to converge after {model.n_iter_} iteration(s) (status={result.status}):\n"
+        return iterations, None
+    return iterations, (
+        f"lbfgs failed to converge after {iterations} iteration(s) (status={result.status}):\n"
         f"{result.message}\nRaise max_iter, or scale the data."
     )
 
 
 def descend(
     fit: Fit,
-    model: "Backpropagation",
-    runtime: FittedNetwork,
+    model: SolverSettings,
+    network: Network,
+    targets: Targets,
+    objective: Objective,
     examples: Examples,
     held_out: Examples | None,
 ) -> str | None:
     """Trains for up to `max_iter` epochs. Returns the text of a warning if it did not converge."""
-    network, targets, rows = runtime.network, model._targets(), None
+    rows = None
     if held_out is None and model.early_stopping:
         rows, held_out = _split(examples, model.validation_fraction, targets, fit.random)
     count = len(examples.targets if rows is None else rows)
-    objective = model._objective(network.dtype)
     model.optimizer_ = optimizer = model._new_optimizer(network)
     learner = new_learner(model, network, optimizer, objective, examples, fit.random, rows)
     convergence = Convergence(model, count, network)
@@ -81,7 +78,6 @@ def descend(
         warnings.warn("Training interrupted by user.", stacklevel=4)
     if convergence.best:
         network.assign(convergence.best)
-    check_weights(network, model.n_iter_)
     if not ran_out:
         return None
     return (
@@ -91,7 +87,11 @@ def descend(
 
 
 def one_epoch(
-    fit: Fit, model: "Backpropagation", runtime: FittedNetwork, examples: Examples
+    fit: Fit,
+    model: SolverSettings,
+    runtime: FittedNetwork,
+    new_objective: Callable[[FloatType], Objective],
+    examples: Examples,
 ) -> None:
     """Runs the epoch of `partial_fit`, which reuses the optimizer and the compiled trainers."""
     network, rows = runtime.network, len(examples.targets)
@@ -100,7 +100,7 @@ def one_epoch(
     batching = Batching.of(examples, _batch_size(model, rows))
 
     def new_trainer() -> UndoableTrainer:
-        objective, backend = model._objective(network.dtype), model._backend()
+        objective, backend = new_objective(network.dtype), model._backend()
         return UndoableTrainer(network, objective, model.optimizer_, batching, backend, model.alpha)
 
     trainer = runtime.trainer(model.optimizer_, batching, new_trainer)

@@ -52,6 +52,7 @@ SAVED = {
     "crlf": text(lineterminator="\r\n"),
     "mixed_line_ends": text().replace("\n", "\r\n", 3),
     "quoted": text(quoting=csv.QUOTE_ALL),
+    "trailing_separator": text().replace("\n", ",\n").replace(",\n", "\n", 1),
     "bom": text().encode("utf-8-sig"),
     "utf16_tabs": text(delimiter="\t").encode("utf-16"),
     "cp1252": text().encode("cp1252"),
@@ -97,6 +98,13 @@ def test_headers(tmp_path):
     assert_is_the_table(read(tmp_path, text(names=None)), ["1", "2", "3", "4", "5"])
     odd = ["a", "A", "", 'x"); DROP TABLE cells; --', "{0}"]
     assert_is_the_table(read(tmp_path, text(names=odd)), ["a", "A", "Unnamed: 2", *odd[3:]])
+
+
+def test_a_single_column(tmp_path):
+    assert read(tmp_path, "x\n1.234\n2.500\n")["x"].tolist() == [1.234, 2.5]
+    assert read(tmp_path, "note\nhello, you\nfine\nok\n")["note"][0] == "hello, you"
+    with pytest.raises(ValueError, match="Line 1 has 2 fields"):
+        read(tmp_path, "x,y\n1\n2\n3\n", header_row=0)
 
 
 def test_a_late_fraction_and_yes_and_no_stay_what_they_are(tmp_path):

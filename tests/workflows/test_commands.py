@@ -250,7 +250,7 @@ def test_a_column_that_gives_the_target_away_is_named():
         ("train data.csv --target income --threshold auto", "two classes"),
         ("predict data.csv data.csv --quantiles low", "takes numbers"),
         ("train data.csv --target country", "in every row"),
-        ("train data.csv --target joined", "holds dates"),
+        ("train data.csv --target joined", "holds times"),
         ("predict data.csv data.csv", "not an Axonal model"),
         ("info nothing", "No such file"),
     ],

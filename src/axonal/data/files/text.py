@@ -2,7 +2,6 @@
 
 import csv
 import re
-import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -93,10 +92,12 @@ class TextFile(LoadedSource):
         for separator in given or _SEPARATORS:
             with self._records(separator) as records:
                 rows = list(islice(records, first, first + TOP_ROWS))
-            widths = list(map(len, rows))
-            usual = max(statistics.multimode(filter(None, widths)), default=1)
-            start = 0 if options.header_row or not any(widths) else widths.index(usual)
-            found.append(((usual > 1, widths.count(usual)), separator, usual, first + start))
+            width, start = _usual_width(rows)
+            fitting = sum(_fits(row, width) for row in rows)
+            # A single column must not hide a first line that has several names.
+            splits = width > 1 or any(row[1:] for row in rows[:1])
+            rank = width > 1, splits, fitting, width == 1 and separator == ","
+            found.append((rank, separator, width, start if options.header_row is None else first))
         _, self.separator, self.width, skipped = max(found, key=itemgetter(0))
         check_width(self.width)
         top = "\n".join(" ".join(row) for row in rows[:2])
@@ -115,7 +116,7 @@ class TextFile(LoadedSource):
                 for row in islice(records, self._skipped, None):
                     if _is_cut_at_backslash(row):
                         problem = _STRAY_QUOTE
-                    elif row and len(row) != self.width:
+                    elif row and not _fits(row, self.width):
                         problem = (
                             f"has {len(row)} fields, where most lines have {self.width}. Mend it, "
                             "or set --skip-footer, --header-row or --separator."
@@ -189,6 +190,18 @@ class TextFile(LoadedSource):
             rows = islice(records, self._skipped, None)
             next(islice(rows if self.width == 1 else filter(None, rows), row, None), None)
             return f"line {records.line_num}"
+
+
+def _fits(row: list[str], width: int) -> bool:
+    """Some programs end each line but the header with a separator."""
+    return len(row) == width or (width > 1 and row[width:] == [""])
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The number of fields that most rows have, and the place of the first such row."""
+    widths = {len(row) for row in rows if row}
+    width = max(widths, key=lambda n: (sum(_fits(row, n) for row in rows), n), default=1)
+    return width, next((place for place, row in enumerate(rows) if len(row) == width), 0)
 
 
 def _is_cut_at_backslash(row: list[str]) -> bool:

@@ -21,7 +21,9 @@ _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _POWER = re.compile(r"(?i)(?:m|ft)[23](?![.,]?\w)")
 _MAY_HAVE_POWER = re.compile(rb"(?i)(?:m|ft)0")
 _SUPERSCRIPTS = str.maketrans("23", "²³")
-_PLAIN_MARKS = str.maketrans("\u2212\u2013\u2019\u066b\u066c", "--'.,", "\u200b\u200e\u200f\ufeff")
+_PLAIN_MARKS = str.maketrans(
+    "\u2212\u2013\u2019\u066b\u066c", "--'.,", "\x1a\u200b\u200e\u200f\ufeff"
+)
 
 
 class Group(NamedTuple):

@@ -47,7 +47,7 @@ _CLASSES = {
     "models.memories.som": ("SelfOrganizingMap",),
     "models.tabular.features.photos": ("PhotoLayer",),
     "models.tabular.networks.layers": (
-        *("Average", "Blend", "Clip", "Cosines", "Excess", "Indicators", "Linear"),
+        *("Average", "Blend", "Clip", "Curves", "Excess", "Indicators", "Linear"),
         *("PooledSum", "Select", "SoftClip", "TableInput", "WeightedSum"),
     ),
     "models.tabular.losses": ("Family",),

@@ -35,6 +35,8 @@ class Hyperparameters(NamedTuple):
     rate: float
     decay: float
     backend: Backend
+    repeats: int = 1
+    """The epochs in a segment, where one is too short to be worth a call. It divides `epochs`."""
 
 
 class Member(NamedTuple):
@@ -105,12 +107,14 @@ class LocalRun(Run):
         hyperparameters, random = member.hyperparameters, np.random.RandomState(member.seed)
         rows = np.delete(np.arange(len(examples.targets)), member.held_out)
         self.network = network = member.start(examples.inputs, rows, random)
+        repeats = hyperparameters.repeats
+        rows = np.tile(rows, repeats)
         segments, segment_rows = self._divide_epoch(len(rows))
         self.segment_work = segment_rows * network.multiplications
         # Equal batches, since a small last one would take a noisy step.
         steps = math.ceil(segment_rows / hyperparameters.batch)
         batching = Batching.of(examples, round_up(math.ceil(segment_rows / steps), WIDEST_VECTOR))
-        rule = Averaged(hyperparameters.rule, share=1 / steps)
+        rule = Averaged(hyperparameters.rule, share=min(1, repeats / steps))
         optimizer = Optimizer(
             rule, hyperparameters.rate, hyperparameters.decay, random.randint(NOISE_RANGE)
         )
@@ -121,9 +125,9 @@ class LocalRun(Run):
         self.trainer = Trainer(network, objective, optimizer, batching, backend)
         held_out = validation or examples.take(member.held_out)
         meter = LossMeter(average, objective, held_out, backend) if len(held_out.targets) else None
-        self._validation = Validation(average, meter)
+        self._validation = Validation(average, meter, repeats)
         learner = self._new_learner(examples, rows, random, segments)
-        super().__init__(learner, hyperparameters.epochs, [self._validation], segments)
+        super().__init__(learner, hyperparameters.epochs // repeats, [self._validation], segments)
 
     def _divide_epoch(self, rows: int) -> tuple[int, float]:
         """The segments in an epoch, and the rows in a segment."""

@@ -18,13 +18,14 @@ _PATIENCE, _CLEARLY = 5, 2.0
 class Validation(Callback):
     """Checks `network` during a run.
 
-    With no meter, the loss is NaN and the last weights are kept.
+    With no meter, the loss is NaN and the last weights are kept. Each of the loop's epochs stands
+    for `repeats` passes over the rows.
     """
 
     remembered = ("curve", "best", "lowest", "rises_in_a_row")
 
-    def __init__(self, network: Network, meter: LossMeter | None) -> None:
-        self._network, self._meter = network, meter
+    def __init__(self, network: Network, meter: LossMeter | None, repeats: int) -> None:
+        self._network, self._meter, self._repeats = network, meter, repeats
         self.curve: list[tuple[float, float, float]] = []
         """For each check: the epoch, the training loss and the held-out loss."""
         self.best: list[Array] = []
@@ -42,7 +43,7 @@ class Validation(Callback):
         Later weights are preferred up to a standard error above the lowest loss, since averaging
         the members makes up for slight overfitting.
         """
-        epoch = loop.done / loop.segments_per_epoch
+        epoch = self._repeats * loop.done / loop.segments_per_epoch
         if self.curve and self.curve[-1][0] == epoch:
             return
         losses = self._meter.measure(self.threads) if self._meter else np.array([math.nan])

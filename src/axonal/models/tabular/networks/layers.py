@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from itertools import accumulate, groupby
 
 import numpy as np
@@ -21,7 +21,7 @@ from axonal.nn.ops import Tensor
 
 _SCORE_BOUND = 3.5
 _LEVEL_WIDTHS = (2, 4, 8, 16)
-_COSINE_KNOTS = 64
+_CURVE_KNOTS = 128
 # Their probabilities stay far above the smallest float32.
 _LARGEST_LOG_ODDS = 60.0
 
@@ -86,15 +86,26 @@ class SoftClip(Layer):
 
 
 @dataclass(frozen=True, eq=False)
-class Cosines(Layer):
-    """For each rank, the cosines of 1 to `waves` half turns over the ranks, from a table."""
+class Curves(Layer):
+    """For each column, `count` fixed curves over its range, read from a table.
 
-    waves: int
+    They are cosines of 1, 2, ... half turns, or else Legendre's polynomials of degree 2, 3, ...
+    """
+
+    count: int
+    lows: Sequence[float]
+    highs: Sequence[float]
+    are_cosines: bool
 
     def forward(self, x: Tensor) -> Tensor:
-        turns = np.outer(np.linspace(0, 1, _COSINE_KNOTS), np.arange(1, WIDEST_VECTOR + 1))
-        table = ops.constant(x, np.cos(np.pi * turns))
-        return ops.look_up(x * (_COSINE_KNOTS - 1), table, self.waves, shared=True)
+        places = np.linspace(0, 1, _CURVE_KNOTS)
+        if self.are_cosines:
+            table = np.cos(np.pi * np.outer(places, np.arange(1, WIDEST_VECTOR + 1)))
+        else:
+            table = np.polynomial.legendre.legvander(2 * places - 1, WIDEST_VECTOR + 1)[:, 2:]
+        steps = (_CURVE_KNOTS - 1) / np.subtract(self.highs, self.lows)
+        positions = (x - ops.constant(x, self.lows)) * ops.constant(x, steps)
+        return ops.look_up(positions, ops.constant(x, table), self.count, shared=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,19 +172,15 @@ class TableInput(Layer):
         Each octave has a gate under strong decay. Short waves therefore fade, unless the column
         has sharp edges, such as a tax bracket or a coastline.
         """
-        numbers = np.arange(1, self.waves + 1)
-        cosines = (
-            np.cos(np.pi * np.outer(np.linspace(0, 1, self.knots), numbers)) / numbers**self.falloff
-        )
-        octaves = np.log2(numbers).astype(int)
+        cosines, octaves = _waves(self.knots, self.waves, self.falloff)
         width = max(WIDEST_VECTOR, self.ranks * self.curves)
         waves = self.parameter(
             ranks, "waves", (self.waves, width), _normal(0.5), rate_factor=0.035, penalty=1.5
         )
         gates = self.parameter(
-            ranks, "gates", (octaves[-1] + 1, width), 1.0, rate_factor=3, penalty=18
+            ranks, "gates", (octaves.shape[1], width), 1.0, rate_factor=3, penalty=18
         )
-        gated = waves * (ops.constant(ranks, np.eye(octaves[-1] + 1)[octaves]) @ gates)
+        gated = waves * (ops.constant(ranks, octaves) @ gates)
         return ops.look_up(
             ranks * (self.knots - 1), ops.constant(ranks, cosines) @ gated, self.curves
         )
@@ -200,6 +207,15 @@ class TableInput(Layer):
             codes, f"levels{width}", (rows, WIDEST_VECTOR), initial, rate_factor=0.1, penalty=1.5
         )
         return ops.look_up(codes + ops.constant(codes, firsts), table, width, shared=True)
+
+
+@cache
+def _waves(knots: int, waves: int, falloff: float) -> tuple[Array, Array]:
+    """The cosines at each knot, and for each cosine a row that marks its octave."""
+    numbers = np.arange(1, waves + 1)
+    cosines = np.cos(np.pi * np.outer(np.linspace(0, 1, knots), numbers)) / numbers**falloff
+    octaves = np.log2(numbers).astype(int)
+    return cosines, np.eye(octaves[-1] + 1)[octaves]
 
 
 def _hidden(code: Values, uniform: Values, rate: Values) -> Values:

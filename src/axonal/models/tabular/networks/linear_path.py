@@ -14,7 +14,7 @@ from axonal.engine.buffers import Array
 from axonal.models.base.cross_fitting import cross_fit
 from axonal.models.tabular.networks.layers import (
     Clip,
-    Cosines,
+    Curves,
     Excess,
     Indicators,
     Select,
@@ -30,7 +30,8 @@ from axonal.training.rows import Examples
 
 # All curves together, and all categories, get about this many columns.
 _CURVE_COLUMNS, _INDICATORS = 96, 160
-_MOST_WAVES, _FEWEST_INDICATORS = 8, 3
+_MOST_WAVES, _MOST_DEGREES, _FEWEST_INDICATORS = 8, 3, 3
+_STRAIGHT_FAVOUR = 0.7
 # A rare feature has little evidence, so it is not stretched to a spread of 1.
 _LEAST_SPREAD = 0.3
 _MOST_ROWS, _MOST_OUTPUTS, _MOST_MULTIPLICATIONS = 10_000, 10, 300_000_000
@@ -49,7 +50,7 @@ class Ranges(NamedTuple):
     """Where the training rows lie in the encoded matrix."""
 
     edges: Array
-    """A row for each of `EDGES`. Only the columns that have a reach matter."""
+    """A row for each of `EDGES`, with zeros for a column that has no ranks."""
     reaches: Array
     """For each column, in spans of training. It is 0 for any that is no number of the table's."""
 
@@ -59,13 +60,11 @@ class Ranges(NamedTuple):
         edges, reaches = np.zeros((len(EDGES), encoding.width)), np.zeros(encoding.width)
         for column, index in enumerate(encoding.ranked, len(encoding.features)):
             feature = encoding.features[index]
+            scale = feature.scale
+            values = np.interp(EDGES, scale.ranks, scale.knots)
+            scores = ((values - scale.center) / scale.spread).clip(-LARGEST_SCORE, LARGEST_SCORE)
+            edges[:, index], edges[:, column] = scores, EDGES
             if feature.part == "value" or feature.is_derived:
-                scale = feature.scale
-                values = np.interp(EDGES, scale.ranks, scale.knots)
-                scores = ((values - scale.center) / scale.spread).clip(
-                    -LARGEST_SCORE, LARGEST_SCORE
-                )
-                edges[:, index], edges[:, column] = scores, EDGES
                 is_time = feature.part == "value" and encoding.quantities[feature.column].is_time
                 reaches[index] = TIME_REACH if is_time else REACH
         return Ranges(edges, reaches)
@@ -96,7 +95,7 @@ class Basis(NamedTuple):
     def of(
         encoding: Encoding, most_waves: int, is_soft: bool, before: Sequence[Layer] = ()
     ) -> "Basis":
-        """With `is_soft`, the far values of a score are drawn in."""
+        """With `is_soft`, far scores are drawn in, and the curves are of ranks, not of scores."""
         scores, ranked, categories = len(encoding.features), encoding.ranked, encoding.categories
         waves = min(most_waves, _CURVE_COLUMNS // max(1, len(ranked)))
         most = max(_FEWEST_INDICATORS, _INDICATORS // max(1, len(categories)))
@@ -107,8 +106,13 @@ class Basis(NamedTuple):
         if scores:
             branches.append([Select(list(range(scores))), *([SoftClip()] if is_soft else [])])
         curves = len(ranked) if waves else 0
-        if curves:
-            branches.append([Select(list(range(scores, scores + curves))), Cosines(waves)])
+        if curves and is_soft:
+            ranks = Select(list(range(scores, scores + curves)))
+            branches.append([ranks, Curves(waves, [0.0] * curves, [1.0] * curves, True)])
+        elif curves:
+            lows, *_, highs = Ranges.of(encoding).edges[:, ranked]
+            highs = np.where(highs > lows, highs, lows + 1)
+            branches.append([Select(ranked), Curves(waves, lows.tolist(), highs.tolist(), False)])
         if levels:
             branches.append([Indicators(levels)])
         widths = [1] * scores + [waves] * curves + counts
@@ -183,8 +187,8 @@ class LinearPath(NamedTuple):
     def extrapolation(self, ranges: Ranges) -> Network | None:
         """What a row gains by lying outside the ranges, or None if nothing.
 
-        Each end goes on with the slope that it has, though no steeper than across the whole range.
-        Over time it goes on only in the direction of the whole, since a late turn may be a season.
+        An end goes on with the slope across the whole range if it has kept half of that, and else
+        with its own. Over time it never turns back, since a late turn may be a season.
         """
         edges, fit = ranges.edges, self.fits.mean(axis=0)
         columns = np.flatnonzero((ranges.reaches > 0) & (np.diff(edges, axis=0) > 0).all(axis=0))
@@ -197,6 +201,7 @@ class LinearPath(NamedTuple):
         ends = (np.diff(heights, axis=0) / np.diff(places, axis=0))[[0, -1]]
         steepest = np.ptp(heights, axis=0) / (places[-1] - places[0])
         is_time = ranges.reaches[columns, None] == TIME_REACH
+        ends = np.where(ends * whole > whole**2 / 2, whole, ends)
         ends = np.where(is_time & (ends * whole < 0), 0, ends)
         slopes = np.vstack(list(ends.clip(-steepest, steepest)))
         lows, highs = edges[0, columns], edges[-1, columns]
@@ -218,8 +223,9 @@ def fit_linear_path(
 
     A quantity may follow its columns' far values, if rows that were left out bear that out.
     """
-    styles = [True] if target.is_class else [True, False]
-    bases = [Basis.of(encoding, _MOST_WAVES, is_soft, before) for is_soft in styles]
+    bases = [Basis.of(encoding, _MOST_WAVES, True, before)]
+    if not target.is_class:
+        bases += [Basis.of(encoding, waves, False, before) for waves in (_MOST_DEGREES, 0)]
     counted = np.flatnonzero(examples.weights_or_ones)
     most = bases[0].most_rows(len(counted), target.outputs)
     if not (most and target.varies and target.outputs <= _MOST_OUTPUTS):
@@ -230,7 +236,9 @@ def fit_linear_path(
     sample, own = examples.take(rows), [np.flatnonzero(np.isin(rows, fold)) for fold in folds]
     checks = np.array_split(np.arange(most), _CHECKING_FOLDS if bases[1:] and most > 9 else 1)
     fitted = [_fit(basis, target, sample, own, checks, group_size) for basis in bases]
-    return min(fitted, key=lambda pair: pair[1])[0]
+    # A straight line extrapolates best, so curves must be clearly better.
+    losses = np.array([loss for _, loss in fitted]) * [1, 1, _STRAIGHT_FAVOUR][: len(fitted)]
+    return fitted[losses.argmin()][0]
 
 
 def _fit(

@@ -90,6 +90,8 @@ _CLASS_POWER, _QUANTITY_POWER, _LARGE_POWER = 0.35, 0.5, 0.4
 _LEVELS_PER_ROW = 16
 # About a tenth of a second.
 _ROUND_MULTIPLICATIONS = 2_500_000_000
+# A segment has about as much of Python's work as of the kernels' on 400 rows.
+_SEGMENT_ROWS, _FEWEST_SEGMENTS = 4000, 12
 _CURVES = 4
 _SMOOTH, _SHARP = (64, 24, 1.4), (128, 63, 1.0)  # Knots, waves and falloff.
 # With more ranked columns than this, each gets half the curves.
@@ -112,7 +114,7 @@ class Recipe:
     monotone: Monotone | None
     has_path: bool
 
-    def hyperparameters(self, rows: int, device: str) -> Hyperparameters:
+    def hyperparameters(self, rows: int, device: str, is_streamed: bool = False) -> Hyperparameters:
         """A table that is ten times as large gets four times the work."""
         style, encoding = self.style, self.encoding
         rate, decay, power = 0.105, 0.004, _QUANTITY_POWER
@@ -125,14 +127,18 @@ class Recipe:
         work = style.widths[0] * features + sum(width * width for width in style.widths)
         levels = sum(len(category.levels) for category in encoding.categories)
         batch = round(style.batch * max(1, rows / _BATCH_ROWS) ** 0.5)
+        epochs, repeats = min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS), 1
+        if not (style.exact_epochs or is_streamed):
+            repeats = max(1, min(_SEGMENT_ROWS // rows, int(epochs // _FEWEST_SEGMENTS)))
         return Hyperparameters(
-            epochs=style.exact_epochs or round(min(max(epochs, _FEWEST_EPOCHS), _MOST_EPOCHS)),
+            epochs=style.exact_epochs or repeats * round(epochs / repeats),
             batch=min(max(batch, levels // _LEVELS_PER_ROW), _LARGEST_BATCH),
             round_rows=_ROUND_MULTIPLICATIONS // work,
             rule=Adam(0.85, 0.93),
             rate=style.rate or rate * style.pace,
             decay=decay * style.decay,
             backend=Backend(bfloat16=True, device=device),
+            repeats=repeats,
         )
 
     def start_network(self, inputs: Array, rows: Array, random: np.random.RandomState) -> Network:

@@ -16,7 +16,7 @@ _MOST_STEPS, _MOST_HALVINGS = 12, 10
 _SETTLED = 0.05
 # A set's variance is drawn to that of its kind, and a kind's to the usual, as by so many weights.
 _POOLING, _KIND_POOLING = 1.0, 0.5
-_BIAS_VARIANCE = 100.0
+_BIAS_VARIANCE = _FIRST_VARIANCES = 100.0
 
 Derivatives: TypeAlias = Callable[[Array, Array], tuple[Array, Array, Array]]
 """From raw outputs and targets: each row's loss, its slope, and its expected curvature."""
@@ -57,6 +57,9 @@ def fit_ridge(
     # The variance at which all weights of a kind together give outputs with a spread of 1.
     usual = 1 / (np.bincount(kinds[sets], weights @ design.matrix**2 / rows) + 0.1)
     found, variances, freedom = np.zeros(matrix.shape[1]), usual[kinds], 1.0
+    if has_noise:
+        # From strong penalties, the search may settle for noise where there is none.
+        variances = variances * _FIRST_VARIANCES
     outputs, used = start + np.zeros(len(y)), np.zeros(len(y))
     values, slopes, curvatures = derivatives(outputs, y)
     for _ in range(_MOST_STEPS):

@@ -138,34 +138,46 @@ def _is_measure(column: Quantity) -> bool:
 def _with_statistics(
     columns: list[Column], spared: Collection[str], sample: _Sample
 ) -> tuple[list[Column], list[FittedStatistics]]:
-    """A category has statistics in place of its vectors, never beside them.
+    """Whole numbers that behave as codes get levels, and sparse levels may get statistics.
 
-    A member that could tell the level would read a row's own target from what its fold lacks.
+    A category has statistics in place of its vectors, never beside them. That avoids target
+    leakage: a member that knew the level could read a row's target from what its fold lacks.
     """
+    found_codes = _found_codes(columns, spared, sample)
+    dense = {name: c for name, c in found_codes.items() if not _is_sparse(c, sample.whole)}
+    columns = [_with_levels(c, dense[c.name]) if c.name in dense else c for c in columns]
     coded = {
-        c.name: replace(c, has_vectors=False)
+        c.name: c
         for c in Encoding(columns, True).categories
         if len(c.levels) >= FEWEST_LEVELS and not c.text and c.name not in spared
         # The vectors learn from all rows, and the statistics only from the sample.
         if len(sample.seen) >= sample.whole / 2
     }
+    numbers = [name for name in found_codes if name not in dense]
+    coded |= {name: found_codes[name] for name in numbers}
     sparse = {name for name, c in coded.items() if _is_sparse(c, sample.whole)}
-    measures = [c for c in columns if isinstance(c, Quantity) and _is_measure(c)]
-    targets = standardized(sample.evidence.take(slice(_CODE_ROWS)).strongest().targets)
-    found_codes = []
-    for column in measures if len(measures) <= _CODE_COLUMNS else ():
-        numbers = column.numbers(sample.cells(column, _CODE_ROWS))
-        is_free = column.name not in spared and not column.field.is_declared
-        is_coded = is_free and are_codes(numbers, targets)
-        if is_coded and (levels := column.with_codes(sample.cells(column)).category):
-            coded[column.name] = replace(levels, has_vectors=False)
-            found_codes.append(column.name)
-    if not (found_codes or (sparse and len(coded) > 1)):
+    if not (numbers or (sparse and len(coded) > 1)):
         return columns, []
     codes = {name: column.codes(sample.cells(column)) for name, column in coded.items()}
-    found = learn_statistics(codes, sparse, found_codes, sample.evidence)
-    used = {name for each in found for name in each.statistics.names}
-    return [_with_levels(c, coded[c.name]) if c.name in used else c for c in columns], found
+    found = learn_statistics(codes, sparse, numbers, sample.evidence)
+    names = {name for each in found for name in each.statistics.names}
+    used = {name: replace(coded[name], has_vectors=False) for name in names}
+    return [_with_levels(c, used[c.name]) if c.name in used else c for c in columns], found
+
+
+def _found_codes(
+    columns: list[Column], spared: Collection[str], sample: _Sample
+) -> dict[str, Category]:
+    """The levels of each column of numbers whose order tells little about the targets."""
+    measures = [c for c in columns if isinstance(c, Quantity) and _is_measure(c)]
+    targets = standardized(sample.evidence.take(slice(_CODE_ROWS)).strongest().targets)
+    found: dict[str, Category] = {}
+    for column in measures if len(measures) <= _CODE_COLUMNS else ():
+        is_free = column.name not in spared and not column.field.is_declared
+        is_coded = is_free and are_codes(column.numbers(sample.cells(column, _CODE_ROWS)), targets)
+        if is_coded and (levels := column.with_codes(sample.cells(column)).category):
+            found[column.name] = levels
+    return found
 
 
 def _with_levels(column: Column, levels: Category) -> Column:

@@ -192,7 +192,9 @@ def make_plan(settings: Settings, problem: Problem) -> Plan:
     for stage in settings.stages:
         for number, style in enumerate(stage.styles):
             recipe = Recipe(style, encoding, target, monotone, base is not None)
-            hyperparameters = recipe.hyperparameters(problem.rows, settings.device, problem.bound is not None)
+            hyperparameters = recipe.hyperparameters(
+                problem.rows, settings.device, problem.bound is not None
+            )
             seed, targets = random.randint(1 << 31), each[number % len(each)].targets
             own = None if targets is each[0].targets else targets
             members.append(Member(recipe.start_network, hyperparameters, seed, folds[number], own))

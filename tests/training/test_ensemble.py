@@ -44,7 +44,7 @@ def new_ensemble(backend, held_out=(8, 8, 8)):
 
 
 def train(backend, shuffled=None, threads=1, held_out=(8, 8, 8), checkpoint=None, callback=None):
-    options = FitOptions(3, math.inf, False, checkpoint, backend.device, callback)
+    options = FitOptions(range(3), math.inf, False, checkpoint, backend.device, callback)
     return LocalWorkers(threads).train(new_ensemble(backend, held_out), shuffled, options)
 
 
@@ -158,7 +158,7 @@ def test_members_on_a_cluster_report_stop_and_resume(start, tmp_path, monkeypatc
             seen.append((number, len(curve)))
             return seen[-1] == stop_at
 
-        options = FitOptions(3, math.inf, False, checkpoint, "cpu", callback)
+        options = FitOptions(range(3), math.inf, False, checkpoint, "cpu", callback)
         return train_members(start, 1, options, on_cluster=True)
 
     whole = fit(None, None)

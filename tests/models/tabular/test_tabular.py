@@ -262,7 +262,7 @@ def test_groups_and_given_validation_rows_keep_intervals_honest():
 
 
 def test_a_time_limit_ends_training_early():
-    fitted = regressor(time_limit=1e-6).fit(FRAME, Y)
+    fitted = regressor(time_limit=1e-6, epochs=30).fit(FRAME, Y)
     assert [curve[-1, 0] for curve in fitted.ensembles_[0].curves] == [1, 1]
 
 

@@ -17,7 +17,8 @@ from axonal.training.threads import one_blas_thread
 
 _LATER_SHARE = 0.25
 _MOST_ROWS, _FEWEST_ROWS = 8000, 10
-_COVERAGE = 0.9
+_WIDTH_ROWS = 500
+_COVERAGE, _ENDS = 0.9, (0.05, 0.95)
 
 
 def with_drift(settings: Settings, fitted: FittedEnsemble, plan: Plan) -> FittedEnsemble:
@@ -41,7 +42,10 @@ def with_drift(settings: Settings, fitted: FittedEnsemble, plan: Plan) -> Fitted
     if min(len(earlier.y), len(later.y)) < _FEWEST_ROWS:
         return fitted
     with one_blas_thread():
-        factors = _growth(_small_model(settings, problem, earlier), later)
+        small = _small_model(settings, problem, earlier)
+        # What time adds to the errors counts for more beside the narrower intervals of the full fit.
+        scales = _widths(small, earlier) / _widths(fitted, earlier)
+        factors = np.sqrt(1 + (_growth(small, later) ** 2 - 1) * scales**2)
     # Between the last two times, since the last may be a single row's.
     last = float(np.unique(time)[-2:].mean(dtype=float))
     drift = Drift(column, last, last - float(cut), factors)
@@ -75,6 +79,17 @@ def _small_model(settings: Settings, problem: Problem, sample: Sample) -> Fitted
     return assemble([averaged(trained, plan)], plan)
 
 
+def _widths(model: FittedEnsemble, sample: Sample) -> Array:
+    """For each target, the mean width of the model's intervals."""
+    target, distribution, inputs = model.target, model.distribution, sample.inputs[:_WIDTH_ROWS]
+    assert isinstance(target, QuantityTarget) and distribution is not None
+    if not distribution.count:
+        return target.spreads
+    predictions = target.from_raw(raw_outputs(model.network, inputs))
+    bounds = distribution.quantiles(inputs, predictions, _ENDS)
+    return np.diff(bounds).mean(axis=(0, 2)) + 1e-6 * target.spreads
+
+
 def _growth(model: FittedEnsemble, later: Sample) -> Array:
     """For each target, how many times wider the model's intervals must be to hold these rows."""
     target, distribution = model.target, model.distribution
@@ -88,7 +103,7 @@ def _growth(model: FittedEnsemble, later: Sample) -> Array:
         distribution.errors, y.T, distribution.centres_and_spreads(inputs, predictions), strict=True
     ):
         scores = (errors.warp(values) - centres) / spreads
-        ends = np.interp([(1 - _COVERAGE) / 2, (1 + _COVERAGE) / 2], errors.levels, errors.scores)
+        ends = np.interp(_ENDS, errors.levels, errors.scores)
         distances = np.abs(scores - ends.mean()) / (np.ptp(ends) / 2 + 1e-9)
         factors.append(max(1.0, float(weighted_quantiles(distances, _COVERAGE, weights))))
     return np.array(factors)

@@ -120,6 +120,8 @@ class Recipe:
         rate, decay, power = 0.105, 0.004, _QUANTITY_POWER
         if self.target.is_class:
             rate, decay, power = 0.06, 0.007, _CLASS_POWER
+        elif self.target.loss.link == "exp":
+            rate = 0.06  # As for log odds, since a step of one size goes much further.
         epochs = style.epochs * (_USUAL_ROWS / rows) ** (
             power if rows < _USUAL_ROWS else _LARGE_POWER
         )

@@ -6,7 +6,6 @@ from scipy.special import erf, expit
 from support import new_network
 
 from axonal import nn
-from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
 from axonal.engine.cpu.runtime.executor import CpuExecutor
 from axonal.nn.graph import Graph
 
@@ -71,12 +70,3 @@ def test_an_activation_that_cannot_compile_says_why(function, message):
     activation = nn.ActivationFunction("odd", function, lambda x, y: function(x))
     with pytest.raises(TypeError, match=message):
         new_network([nn.Activation(activation)], 2)
-
-
-def test_interpolation_is_numpys():
-    random = np.random.default_rng(0)
-    curves = [(np.sort(random.normal(size=n)), random.random(n)) for n in (1, 2, 5, 32, 33)]
-    values = random.normal(0, 2, (5, 200))
-    values[:, :3], values[4, 3:36] = [-1e300, 1e300, 0], curves[4][0]
-    expected = [np.interp(row, *curve) for row, curve in zip(values, curves, strict=True)]
-    np.testing.assert_allclose(interpolate(curve_table(curves), values), expected, atol=1e-15)

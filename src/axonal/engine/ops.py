@@ -148,6 +148,21 @@ class Lookup(OneOutputOp):
 
 
 @dataclass(frozen=True, eq=False)
+class Take(OneOutputOp):
+    """`output[r, c] = source[r, places[r, c]]`. One of the two may have a single row for all.
+
+    A place outside the source takes its nearest end.
+    """
+
+    source: Buffer
+    places: Buffer
+
+    @property
+    def reads(self) -> tuple[Buffer, ...]:
+        return self.source, self.places
+
+
+@dataclass(frozen=True, eq=False)
 class UpdateRows(Op):
     """A `Map` on only those rows of a shared table that have a share in a `Lookup` of this batch.
 

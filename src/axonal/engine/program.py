@@ -28,6 +28,8 @@ class Program:
     """Whether the parameters never change, so that work on them alone is done only once."""
     full_precision: bool = False
     """Whether a GPU must multiply in float32, and not round the sides to TF32."""
+    ordered_sums: bool = False
+    """Whether a CPU must add a row's terms in turn, which gives the same bits in any batch."""
 
 
 class Executor(ABC):

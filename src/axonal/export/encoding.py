@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from axonal.data.columns.derived import KEY_BASE, Combination, LevelStatistics
-from axonal.data.columns.encoding import LARGEST_SCORE, Encoding
-from axonal.data.columns.specification import CYCLES, Category, NumberLevels, Quantity, Scale
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.specification import Category, NumberLevels, Quantity
 from axonal.data.schema.field import MISSING
 from axonal.data.schema.reading import missing_numbers
 from axonal.data.table import LONG_INTEGER
 from axonal.engine.buffers import Array
 from axonal.export.builder import Builder
-
-_OPERATORS = {"ratio": "Div", "product": "Mul", "difference": "Sub", "sum": "Add"}
+from axonal.export.network import add_network
+from axonal.nn.network import Network
 
 CONVENTIONS = {
     "numbers": "double; NaN if missing; false and true are 0 and 1",
@@ -30,66 +29,29 @@ def add_encoding(builder: Builder, encoding: Encoding) -> str:
     node = builder.node
     if encoding.photos:
         raise ValueError(f"ONNX cannot open the photos that {encoding.photos[0]!r} names.")
-    if encoding.texts:
+    if free := [name for name in encoding.texts if not isinstance(encoding.needed[name], Category)]:
         raise ValueError(
-            f"The model reads {', '.join(map(repr, encoding.texts))} as text, and standard ONNX "
+            f"The model reads {', '.join(map(repr, free))} as free text, and standard ONNX "
             "cannot hash it. Train with --no-text (text_features=[] in Python)."
         )
     if not encoding.needed:
         raise ValueError("The model reads no column, so there is nothing to export.")
     given = {column.name: _numbers(builder, column) for column in encoding.quantities}
-    numbers = [_without(builder, given[c.name], c.field.far) for c in encoding.quantities]
-    codes = {
-        c.name: _number_codes(builder, c, given[c.name])
-        if isinstance(c, NumberLevels)
-        else _category_codes(builder, c)
-        for c in encoding.all_categories
-    }
-    values = [_part(builder, numbers[f.column], f.part) for f in encoding.features if f.column >= 0]
-    for statistics in encoding.statistics:
-        values += _statistics(builder, statistics, [codes[name] for name in statistics.names])
-    values += [_combination(builder, each, numbers) for each in encoding.combinations]
-    columns = []
-    for index, scale in enumerate(feature.scale for feature in encoding.features):
-        values[index] = node("Where", node("IsNaN", values[index]), scale.center, values[index])
-        score = node("Div", node("Sub", values[index], scale.center), scale.spread)
-        columns.append(node("Clip", score, -LARGEST_SCORE, LARGEST_SCORE))
-    columns += [
-        _rank(builder, values[index], encoding.features[index].scale) for index in encoding.ranked
-    ]
-    columns += [builder.cast(codes[category.name], np.float64) for category in encoding.categories]
-    return builder.cast(node("Concat", *columns, axis=1), np.float32)
-
-
-def _part(builder: Builder, value: str, part: str) -> str:
-    node = builder.node
-    if part == "value":
-        return value
-    if part == "gap":
-        return builder.cast(node("IsNaN", value), np.float64)
-    period, shift = CYCLES[part]
-    shifted = node("Add", value, shift)
-    return node("Sub", shifted, node("Mul", node("Floor", node("Div", shifted, period)), period))
-
-
-def _combination(builder: Builder, combination: Combination, numbers: list[str]) -> str:
-    left, right = numbers[combination.left], numbers[combination.right]
-    if combination.operation == "ratio":
-        right = builder.node("Add", builder.node("Abs", right), combination.offset)
-    return builder.node(_OPERATORS[combination.operation], left, right)
-
-
-def _statistics(builder: Builder, statistics: LevelStatistics, codes: list[str]) -> list[str]:
-    """Looks up the statistics of levels.
-
-    An unknown level has the code 0, which is in no stored key, so it needs no check of its own.
-    """
-    node, (keys, *others) = builder.node, codes
-    for each in others:
-        keys = node("Add", node("Mul", keys, np.int64(KEY_BASE)), each)
-    places = _places(builder, statistics.keys, keys)
-    rows = statistics.values.astype(np.float32)
-    return [builder.cast(node("Gather", row, places), np.float64) for row in rows]
+    sources = [_without(builder, given[c.name], c.field.far) for c in encoding.quantities]
+    scores = []
+    for column in encoding.all_categories:
+        if isinstance(column, NumberLevels):
+            codes = _number_codes(builder, column, given[column.name])
+        else:
+            cells, known = builder.input(column.name, object), _codes_of_texts(column)
+            codes = node("Unsqueeze", _looked_up(builder, cells, known), [1])
+            scores += [_text_scores(builder, column, cells, list(known))] if column.text else []
+        sources.append(builder.cast(codes, np.float64))
+    x, unchanged = (
+        node("Concat", *sources, *scores, axis=1),
+        Network([], encoding.source_width, float),
+    )
+    return builder.cast(add_network(builder, unchanged, encoding.forward, x)[0], np.float32)
 
 
 def _number_codes(builder: Builder, category: NumberLevels, numbers: str) -> str:
@@ -117,16 +79,19 @@ def _places(builder: Builder, known: Array, values: str) -> str:
     )
 
 
-def _category_codes(builder: Builder, category: Category) -> str:
-    known = _codes_of_texts(category)
-    codes = builder.node(
-        "LabelEncoder",
-        builder.input(category.name, object),
-        keys_strings=list(known),
-        values_int64s=list(known.values()),
-        default_int64=0,
+def _looked_up(builder: Builder, cells: str, known: dict[str, int]) -> str:
+    keys, values = list(known), list(known.values())
+    return builder.node(
+        "LabelEncoder", cells, keys_strings=keys, values_int64s=values, default_int64=0
     )
-    return builder.node("Unsqueeze", codes, [1])
+
+
+def _text_scores(builder: Builder, category: Category, cells: str, texts: list[str]) -> str:
+    """Known levels need no hashing. Any other cell gets the scores of an empty one."""
+    assert category.text is not None
+    table = category.text.outputs(np.array(["", *texts], object)).T.astype(np.float64)
+    rows = _looked_up(builder, cells, {text: row for row, text in enumerate(texts, 1)})
+    return builder.node("Gather", table, rows)
 
 
 def _numbers(builder: Builder, column: Quantity) -> str:
@@ -152,10 +117,3 @@ def _codes_of_texts(category: Category) -> dict[str, int]:
     codes = category.codes(np.array(texts, object)).tolist()
     known = {text: code for text, code in zip(texts, codes, strict=True) if code}
     return known | {level: code for code, level in enumerate(category.levels, 1)}
-
-
-def _rank(builder: Builder, value: str, scale: Scale) -> str:
-    """Linear interpolation, as a sum of one ramp between each two knots."""
-    node = builder.node
-    ramps = node("Div", node("Sub", value, scale.knots[:-1]), np.diff(scale.knots))
-    return node("MatMul", node("Clip", ramps, 0.0, 1.0), np.diff(scale.ranks)[:, None])

@@ -18,6 +18,7 @@ from axonal.engine.ops import (
     Repeat,
     Reshape,
     SiteSum,
+    Take,
 )
 from axonal.export.builder import Builder
 from axonal.export.grids import add_grid_op
@@ -34,6 +35,7 @@ _SAME_MEANING = {
     "absolute": "Abs",
     "maximum": "Max",
     "minimum": "Min",
+    "floor": "Floor",
     "sqrt": "Sqrt",
     "exp": "Exp",
     "log": "Log",
@@ -112,6 +114,8 @@ class _Values(dict[Buffer, str]):
                 )
             case Lookup():
                 self[op.output] = self._look_up(op)
+            case Take():
+                self[op.output] = self._take(op)
             case _:
                 raise TypeError(f"{type(op).__name__} has no counterpart in ONNX.")
 
@@ -181,6 +185,15 @@ class _Values(dict[Buffer, str]):
             # ONNX Runtime has no erf for doubles.
             "erf": lambda x: cast(node("Erf", cast(x, np.float32)), self.number),
         }
+
+    def _take(self, op: Take) -> str:
+        node, source = self.node, self[op.source]
+        if not op.places.batched:
+            return node("Gather", source, np.ravel(op.places.values).astype(np.int64), axis=1)
+        places = self.builder.cast(self[op.places], np.int64)
+        # ONNX Runtime's plain Gather takes several times as long for single numbers.
+        found = node("GatherElements", source, node("Reshape", places, [1, -1]), axis=1)
+        return node("Reshape", found, [-1, op.output.shape[1]])
 
     def _look_up(self, op: Lookup) -> str:
         node, number = self.node, self.number

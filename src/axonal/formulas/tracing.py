@@ -13,7 +13,7 @@ PRIMITIVES = frozenset(
     {"add", "subtract", "multiply", "divide", "negative", "absolute", "maximum", "minimum"}
     | {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "where"}
     | {"bitwise_and", "bitwise_or", "invert", "noise"}
-    | {"sqrt", "exp", "expm1", "log", "log1p", "tanh", "erf", "expit"}
+    | {"floor", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "erf", "expit"}
 )
 
 

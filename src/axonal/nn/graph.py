@@ -35,6 +35,7 @@ from axonal.engine.ops import (
     Reshape,
     RowNumbers,
     SiteSum,
+    Take,
 )
 from axonal.engine.program import Program
 from axonal.engine.windows import Window
@@ -227,6 +228,11 @@ class Graph:
     ) -> Buffer:
         output = Buffer(shape)
         self.ops.append(Lookup(output, positions, source, width, shared, mode))
+        return output
+
+    def take(self, source: Buffer, places: Buffer) -> Buffer:
+        output = Buffer((ROWS, places.shape[1]))
+        self.ops.append(Take(output, source, places))
         return output
 
     def sum_to(self, source: Buffer, shape: Shape, grid: Shape = ()) -> Buffer:

@@ -35,6 +35,7 @@ class Backend(NamedTuple):
     """Training needs this device. Prediction uses it for large inputs, if it is present."""
     fixed_weights: bool = False
     full_precision: bool = False
+    ordered_sums: bool = False
 
     def require_device(self) -> None:
         """Raises now the error that the first training step would."""
@@ -58,6 +59,7 @@ class Backend(NamedTuple):
             bfloat16=self.bfloat16,
             fixed_weights=self.fixed_weights,
             full_precision=self.full_precision,
+            ordered_sums=self.ordered_sums,
         )
         arrays = {**network.arrays(), **graph.state, **(state or {})}
         if self.device == "cuda" and graph.training:

@@ -31,7 +31,7 @@ _QUICK_MULTIPLICATIONS = 1 << 24
 class Predictor:
     """`head` turns the network's raw output into the prediction.
 
-    With `same_bits`, one row takes the same path as many, and gets exactly the same result.
+    With `same_bits`, a row gets exactly the same result alone as among many.
     """
 
     def __init__(
@@ -43,8 +43,7 @@ class Predictor:
     ) -> None:
         self.network = network
         self._head = head
-        self._few_rows = 0 if same_bits else _FEW_ROWS
-        self._backend = backend
+        self._backend = backend._replace(ordered_sums=same_bits)
         self._size = network.multiplications
         self._batch = 1 if goes_one_by_one(network) else _BATCH
         self._graphs: dict[str, Graph] = {}
@@ -66,7 +65,7 @@ class Predictor:
             feed = inputs
             if inputs.dtype != dtype or not inputs.flags.carray:
                 feed = np.array(as_feed(inputs, dtype), order="C")
-            key = (1 if rows <= self._few_rows else self._batch), "dense"
+            key = (1 if rows <= _FEW_ROWS else self._batch), "dense"
             executor = self._borrow(key)
             check = executor.transform(feed, outputs)
             self._idle[key].append(executor)
@@ -83,7 +82,7 @@ class Predictor:
         most = min(_BLOCK_VALUES // inputs.shape[1], _BLOCK_MULTIPLICATIONS // self._size)
         if dense and self._backend.predicts_on_device(rows * self._size):
             threads, most = 1, _DEVICE_BLOCK_VALUES // inputs.shape[1]
-        key = (1 if rows <= self._few_rows else self._batch), "dense" if dense else "sparse"
+        key = (1 if rows <= _FEW_ROWS else self._batch), "dense" if dense else "sparse"
         length = round_up(max(1, min(most if dense else 4096, -(-rows // threads))), key[0])
         inner_threads = threads if length >= rows else 1
 

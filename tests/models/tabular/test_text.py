@@ -104,7 +104,7 @@ def test_text_can_be_declared_or_turned_off_and_onnx_says_how(model, tmp_path):
     assert not TabularClassifier(preset="fast", text_features=[]).fit(FRAME, Y).encoding_.texts
     with pytest.raises(ValueError, match="no column 'note'"):
         TabularClassifier(text_features=["note"]).fit(FRAME, Y)
-    with pytest.raises(ValueError, match=r"'message' as text.*--no-text"):
+    with pytest.raises(ValueError, match=r"'message' as free text.*--no-text"):
         axonal.to_onnx(model, tmp_path / "model.onnx")
 
 

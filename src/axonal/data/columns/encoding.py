@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import NamedTuple
@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from axonal.data.columns.derived import Combination, LevelStatistics
+from axonal.data.columns.derived import Combination, LevelStatistics, combined, looked_up
+from axonal.data.columns.encoder import Encoder
 from axonal.data.columns.learning import learn_column, reject_infinity, tally_for
 from axonal.data.columns.levels import level_of, listed
 from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.specification import (
+    CYCLES,
     Category,
     Column,
     Ignored,
@@ -32,11 +34,13 @@ from axonal.data.schema.schema import FileHints, Schema
 from axonal.data.schema.tally import Tally
 from axonal.data.table import Table, as_numbers, check_width
 from axonal.engine.buffers import Array, require_memory
-from axonal.engine.cpu.kernels.interpolation import curve_table, interpolate
+from axonal.formulas.tracing import Values
+from axonal.nn.ops import Tensor, columns, concatenate, constant, elementwise
+from axonal.nn.searching import interpolate, select
 
 # Scores are clipped here. The network saturates long before, and the squares still fit float32.
 LARGEST_SCORE = 1e12
-_BLOCK_VALUES = 1 << 19
+_BLOCK_VALUES = 1 << 18
 # The scale of a feature that enters unchanged, and gets no rank.
 _PLAIN = Scale(0.0, 1.0, np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
@@ -174,17 +178,27 @@ class Encoding:
         return {c.name: c for c in self.columns if not isinstance(c, Ignored)}
 
     @cached_property
-    def _centers_and_spreads(self) -> Array:
-        return (
-            np.array([(f.scale.center, f.scale.spread) for f in self.features])
-            .reshape(-1, 2)
-            .T[..., None]
-        )
+    def source_names(self) -> list[str]:
+        """The column behind each of the `sources`."""
+        units = [name for name, layer in self.texts.items() for _ in layer.steps]
+        return [each.name for each in self.quantities] + list(self._code_places) + units
+
+    @property
+    def source_width(self) -> int:
+        """How many `sources` a row has."""
+        return len(self.source_names)
 
     @cached_property
-    def _rank_curves(self) -> Array:
-        scales = (self.features[index].scale for index in self.ranked)
-        return curve_table([(scale.knots, scale.ranks) for scale in scales])
+    def _code_places(self) -> dict[str, int]:
+        return {c.name: n for n, c in enumerate(self.all_categories, len(self.quantities))}
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """`forward`, compiled."""
+        return Encoder(self.forward, self.source_width, self.width)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(replace(self))
 
     def read(self, source: object, options: ReadOptions, model_name: str = "the model") -> Table:
         """Any container's cells as values."""
@@ -247,77 +261,83 @@ class Encoding:
         )
 
     def encode(self, table: Table, dtype: DTypeLike, rows: slice | None = None) -> Array:
-        if rows is None:
-            require_memory(table.rows * self.width * np.dtype(dtype).itemsize, "The encoded table")
-            matrix = np.empty((table.rows, self.width), dtype)
-            for block in self.blocks(table):
-                matrix[block] = self.encode(table, dtype, block)
-            return matrix
-        columns = np.zeros((self.width, rows.stop - rows.start), dtype)
-        values = self._feature_values(table, rows, self._numbers(table, rows))
-        centers, spreads = self._centers_and_spreads
-        values = np.where(np.isnan(values), centers, values)
-        scores = (values - centers) / spreads
-        columns[: len(values)] = np.minimum(np.maximum(scores, -LARGEST_SCORE), LARGEST_SCORE)
-        ranks = interpolate(self._rank_curves, values[self.ranked])
-        columns[len(values) : len(values) + len(ranks)] = ranks
-        for place, category in enumerate(self.categories, len(values) + len(self.ranked)):
-            columns[place] = category.codes(table.columns[category.name][rows])
-        return columns.T
+        """The matrix for these rows of a table that has been read, by default all."""
+        if rows is not None and self.needed:
+            return self.encoder(self.sources(table, rows)).astype(dtype, copy=False)
+        if rows is not None:
+            return np.zeros((rows.stop - rows.start, 1), dtype)
+        require_memory(table.rows * self.width * np.dtype(dtype).itemsize, "The encoded table")
+        matrix = np.empty((table.rows, self.width), dtype)
+        for block in self.blocks(table):
+            matrix[block] = self.encode(table, np.float64, block)
+        return matrix
 
-    def _numbers(self, table: Table, rows: slice) -> Array:
-        numbers = np.empty((len(self.quantities), rows.stop - rows.start))
-        for index, column in enumerate(self.quantities):
-            numbers[index] = column.numbers(table.columns[column.name][rows])
-        if np.isinf(numbers).any():
-            for column, own in zip(self.quantities, numbers, strict=True):
-                reject_infinity(column.name, own)
-        return numbers
-
-    def _feature_values(self, table: Table, rows: slice, numbers: Array) -> Array:
-        values = numbers[[feature.column for feature in self._own_features]]
-        for index, (_, part, _, _) in enumerate(self._own_features):
-            if part != "value":
-                values[index] = (
-                    np.isnan(values[index]) if part == "gap" else phase(values[index], part)
-                )
-        if len(values) == len(self.features):
-            return values
-        combined = (each.values(numbers) for each in self.combinations)
-        return np.vstack([values, *self.fitted_values(table, rows), *combined])
+    def sources(self, table: Table, rows: slice) -> Array:
+        """What Python looks up: each quantity's number, each code, and each text's scores."""
+        cells = table.columns
+        found = np.vstack(
+            [
+                *(each.numbers(cells[each.name][rows]) for each in self.quantities),
+                *(each.codes(cells[each.name][rows]) for each in self.all_categories),
+                *self.fitted_values(table, rows),
+            ],
+            dtype=np.float64,
+        )
+        if np.isinf(found).any():
+            for column, numbers in zip(self.quantities, found, strict=False):
+                reject_infinity(column.name, numbers)
+        return np.ascontiguousarray(found.T)
 
     def fitted_values(self, table: Table, rows: slice) -> list[Array]:
-        """The features that were fitted to the targets: of each text, then of each statistic."""
-        names = {name for each in self.statistics for name in each.names}
-        coded = (category for category in self.all_categories if category.name in names)
-        codes = {each.name: each.codes(table.columns[each.name][rows]) for each in coded}
-        return [
-            *(layer.outputs(table.columns[name][rows]) for name, layer in self.texts.items()),
-            *(each.look_up([codes[name] for name in each.names]) for each in self.statistics),
-        ]
+        """The sources that were fitted to the targets, with a row for each."""
+        return [layer.outputs(table.columns[name][rows]) for name, layer in self.texts.items()]
+
+    def forward(self, x: Tensor) -> Tensor:
+        """From `sources` to the matrix. Predictions, the Jacobian and ONNX all come from this."""
+        parts = []
+        if self.features:
+            values, scales = self._feature_values(x), [each.scale for each in self.features]
+            centers = constant(x, [scale.center for scale in scales])
+            spreads = constant(x, [scale.spread for scale in scales])
+            values = elementwise(filled, [lambda x, center, y: x == x, None], values, centers)
+            slopes = [lambda x, center, spread, y: 1 / spread, None, None]
+            parts.append(elementwise(_score, slopes, values, centers, spreads))
+        if self.ranked:
+            knots, ranks = zip(
+                *((scales[n].knots, scales[n].ranks) for n in self.ranked), strict=True
+            )
+            parts.append(interpolate(select(values, self.ranked), knots, ranks))
+        if self.categories:
+            parts.append(select(x, [self._code_places[each.name] for each in self.categories]))
+        return concatenate(*parts)
+
+    def _feature_values(self, x: Tensor) -> Tensor:
+        parts = []
+        if own := self._own_features:
+            periods, shifts = np.transpose([CYCLES.get(each.part, (0, 0)) for each in own])
+            is_gap = [each.part == "gap" for each in own]
+            given = (constant(x, each) for each in (periods, shifts, is_gap))
+            slopes = [lambda x, period, shift, is_gap, y: 1 - is_gap, None, None, None]
+            parts.append(elementwise(_part, slopes, select(x, [f.column for f in own]), *given))
+        if self.texts:
+            start = len(self.quantities) + len(self.all_categories)
+            parts.append(columns(x, start, len(self.source_names)))
+        if self.statistics:
+            parts.append(self._statistics(x))
+        if self.combinations:
+            parts.append(combined(x, self.combinations))
+        return concatenate(*parts)
+
+    def _statistics(self, x: Tensor) -> Tensor:
+        return looked_up(x, self._code_places, self.statistics)
 
     def pull_back(self, table: Table, rows: slice, slopes: Array) -> Array:
         """Slopes in the matrix's columns, (rows, outputs, width), as slopes in the table's."""
-        numbers = self._numbers(table, rows)
-        values = self._feature_values(table, rows, numbers)
-        by_feature = slopes[..., : len(values)] / self._centers_and_spreads[1, :, 0]
-        for column, index in enumerate(self.ranked, len(values)):
-            by_feature[..., index] += (
-                slopes[..., column] * self.features[index].scale.rank_slope(values[index])[:, None]
-            )
-        # A feature, a quantity, and the slope of the first in the second.
-        links: list[tuple[int, int, Array | float]] = [
-            (index, feature.column, 1.0)
-            for index, feature in enumerate(self._own_features)
-            if feature.part != "gap"
-        ]
-        for index, each in enumerate(self.combinations, len(values) - len(self.combinations)):
-            left, right = each.slopes(numbers)
-            links += [(index, each.left, left), (index, each.right, right)]
         result = np.zeros((*slopes.shape[:2], len(self.columns)))
-        for index, column, slope in links:
-            place, known = self.columns.index(self.quantities[column]), np.isfinite(values[index])
-            result[..., place] += by_feature[..., index] * np.where(known, slope, 0)[:, None]
+        if places := [n for n, column in enumerate(self.columns) if isinstance(column, Quantity)]:
+            sources = self.sources(table, rows)
+            for own, given in zip(result.swapaxes(0, 1), slopes.swapaxes(0, 1), strict=True):
+                own[:, places] = self.encoder.pull_back(sources, given)[:, : len(places)]
         return result
 
     def surprises(self, table: Table) -> Iterator[tuple[str, str, Array]]:
@@ -337,6 +357,20 @@ class Encoding:
             missing[unseen] = [not category.level(cell) for cell in values[unseen]]
             yield category.name, "unseen", unseen & ~missing
             yield category.name, "newly missing", missing
+
+
+def _part(number: Values, period: Values, shift: Values, is_gap: Values) -> Values:
+    own = np.where(period > 0, phase(number, period, shift), number)
+    return np.where(is_gap, number != number, own)
+
+
+def filled(value: Values, other: Values) -> Values:
+    """The other where the value is missing."""
+    return np.where(value == value, value, other)
+
+
+def _score(value: Values, center: Values, spread: Values) -> Values:
+    return np.clip((value - center) / spread, -LARGEST_SCORE, LARGEST_SCORE)
 
 
 def _warn_of_new_words(column: Quantity, values: Array) -> None:

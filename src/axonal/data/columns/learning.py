@@ -68,8 +68,8 @@ def _learn_quantity(name: str, field: Field, tally: Tally, sample: Array) -> Col
     numbers = as_numbers(sample)
     present = numbers[(low <= numbers) & (numbers <= high)] if has_gaps else numbers
     cycles = {}
-    for cycle, (period, _) in CYCLES.items() if field.type == "date" and len(present) else ():
-        phases = phase(present, cycle)
+    for cycle, (period, shift) in CYCLES.items() if field.type == "date" and len(present) else ():
+        phases = phase(present, period, shift)
         if span > period and np.ptp(phases) > period / 10:
             cycles[cycle] = Scale.of(phases)
     scale = Scale.of(present, (low, high)) if span else None

@@ -6,12 +6,14 @@ import unicodedata
 from collections.abc import Callable, Collection
 
 import numpy as np
+import pyarrow as pa
 
 from axonal.data.table import as_number, as_objects, as_time, is_missing
 from axonal.engine.buffers import Array
 
 _WHOLE_NUMBER = re.compile(r"(-?)0*([1-9]\d*|0)(?:\.0*)?")
 _TRUTH_VALUES = {"true": "1", "false": "0"}
+_MANY_CELLS = 500
 
 
 def items(values: Array) -> list[object]:
@@ -19,6 +21,20 @@ def items(values: Array) -> list[object]:
     if values.dtype.kind == "f":
         return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
     return (as_objects(values) if values.dtype.kind == "M" else values).tolist()
+
+
+def without_copies(values: Array) -> tuple[Array, Array | slice]:
+    """Fewer cells, and the index that makes all of them again. Equal cells may remain.
+
+    Objects are compared by address, which is many times faster than by value. The readers make
+    each string of a column only once.
+    """
+    if len(values) < _MANY_CELLS or values.itemsize != 8:
+        return values, slice(None)
+    found = pa.array(np.frombuffer(values.tobytes(), np.int64)).dictionary_encode()
+    places, rows = found.indices.to_numpy().astype(np.intp), np.empty(len(found.dictionary), int)
+    rows[places] = np.arange(len(values))
+    return values[rows], places
 
 
 def folded(text: str) -> str:
@@ -64,9 +80,10 @@ def listed(cells: Collection[object]) -> str:
 
 def mapped(function: Callable[[object], object], cells: Array) -> Array:
     """Applies a function once to each distinct cell."""
+    cells, places = without_copies(cells)
     values = items(cells)
     found = {cell: function(cell) for cell in set(values)}
-    return np.fromiter(map(found.__getitem__, values), object, len(values))
+    return np.fromiter(map(found.__getitem__, values), object, len(values))[places]
 
 
 def without_levels(cells: Array, levels: Collection[str]) -> Array:

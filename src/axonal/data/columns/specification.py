@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.levels import items, level_of, listed, spelt
+from axonal.data.columns.levels import items, level_of, listed, spelt, without_copies
 from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.rounding import rounded_points, rounded_range
 from axonal.data.columns.text import TextLayer
@@ -19,6 +19,7 @@ from axonal.data.schema.reading import ANY_UNIT, Word, parse, variants
 from axonal.data.schema.tally import Tally
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
+from axonal.formulas.tracing import Values
 
 MOST_LEVELS = 100_000
 
@@ -76,11 +77,6 @@ class Scale:
     def is_binary(self) -> bool:
         """Whether the quantity has only two values."""
         return len(self.knots) == 2
-
-    def rank_slope(self, values: Array) -> Array:
-        """The derivative of the rank at each value."""
-        slopes = np.r_[0, np.diff(self.ranks) / np.diff(self.knots), 0]
-        return slopes[np.searchsorted(self.knots, values, "right")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,10 +153,10 @@ def places_among(known: Array, values: Array) -> Array:
     return (places + 1) * (known.take(places, mode="clip") == values)
 
 
-def phase(seconds: Array, cycle: str) -> Array:
-    """The seconds since the start of the day, week or year."""
-    period, shift = CYCLES[cycle]
-    return (seconds + shift) % period
+def phase(seconds: Values, period: Values, shift: Values) -> Values:
+    """The seconds since the start of one of the `CYCLES`."""
+    shifted = seconds + shift
+    return shifted - np.floor(shifted / period) * period
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,14 +209,15 @@ class Category:
 
     def codes(self, values: Array, unseen: int = 0) -> Array:
         """The code of each cell. Those that training never saw get `unseen`."""
+        values, places = without_copies(values)
         cells = items(values)
         if self._has_comma or not cells or cells[0] not in self._codes:
-            return self._codes_of(cells, unseen)
+            return self._codes_of(cells, unseen)[places]
         # As a rule, all cells are then written just as their levels are.
         codes = np.fromiter(map(self._codes.get, cells, repeat(-1)), np.int64, len(cells))
         if len(others := np.flatnonzero(codes < 0)):
             codes[others] = self._codes_of([cells[row] for row in others.tolist()], unseen)
-        return codes
+        return codes[places]
 
     @cached_property
     def _has_comma(self) -> bool:

@@ -19,6 +19,7 @@ from axonal.engine.ops import (
     Reshape,
     RowNumbers,
     SiteSum,
+    Take,
     UpdateRows,
     Warp,
 )
@@ -80,6 +81,9 @@ class Step(dict[Buffer, Array]):
                 here(op.output)[..., op.output_start :][..., : op.width] = columns
             case Lookup():
                 self.look_up(op)
+            case Take():
+                places = np.nan_to_num(self[op.places]).clip(0, op.source.shape[1] - 1)
+                self[op.output][...] = np.take_along_axis(self[op.source], places.astype(int), -1)
             case UpdateRows():
                 self.update_rows(op)
             case RowNumbers():

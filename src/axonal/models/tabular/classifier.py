@@ -97,7 +97,9 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         self._require_fitted()
         if len(self.ensembles_) > 1 and is_lazy(X):
             return [model.predict_proba(X) for model in self.estimators_]
-        outputs = self._by_rows(self._outputs, X, lambda: (self.classes_.tolist(), float))
+        outputs = self._by_rows(
+            self._outputs, X, lambda: (self.classes_.tolist(), float), takes_row=True
+        )
         return self._by_target(outputs) if len(self.ensembles_) > 1 else outputs
 
     def predict(self, X: TableLike) -> Array:
@@ -108,13 +110,13 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             The labels.
         """
-        return self._by_rows(self._predict, X, self._prediction_labels)
+        return self._by_rows(self._predict, X, self._prediction_labels, takes_row=True)
 
     def _prediction_labels(self) -> tuple[Any, Any]:
         count = len(self.ensembles_)
         return range(count) if count > 1 else "prediction", self._classes()[0].dtype
 
-    def _predict(self, table: Table) -> Array:
+    def _predict(self, table: Table | Array) -> Array:
         if len(self.ensembles_) == 1:
             return self.decide(self._outputs(table))
         each = enumerate(self._by_target(self._outputs(table)))

@@ -49,6 +49,7 @@ from axonal.models.tabular.inputs import (
 from axonal.models.tabular.networks.recipe import PRESETS, Stage, fixed_styles
 from axonal.models.tabular.reasons.effects import feature_importances
 from axonal.models.tabular.reasons.explaining import Explanation, explain
+from axonal.models.tabular.single_row import encoded_row
 from axonal.models.tabular.targets import ClassTarget, Target
 from axonal.models.tabular.tasks import Task
 from axonal.training.backend import Backend, thread_count
@@ -278,13 +279,21 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
 
     def _by_rows(
         self,
-        method: Callable[[Table], Array],
+        method: Callable[[Any], Array],
         X: TableLike,
         labels: Callable[[], Any],
         warns: bool = True,
+        takes_row: bool = False,
     ) -> Any:
-        """A file goes a batch at a time. `labels` gives the names and type of a Dask result."""
+        """A file goes a batch at a time. `labels` gives the names and type of a Dask result.
+
+        A method that `takes_row` may get one encoded row in place of a `Table`.
+        """
         self._require_fitted()
+        if takes_row and type(X) is dict:
+            row = encoded_row(self.encoding_, X, self.missing, self.read_options)
+            if row is not None:
+                return method(row)
         if warns and not isinstance(X, Table):  # A Table comes from Axonal's own code.
             method = partial(ranges.with_warnings, self.encoding_, method)
         if is_dask_dataframe(X):
@@ -301,7 +310,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     def _on_table(self, method: Callable[[Table], Array], X: TableLike) -> Array:
         return method(self.encoding_.read(X, self.read_options(), type(self).__name__))
 
-    def _outputs(self, table: Table) -> Array:
+    def _outputs(self, table: Table | Array) -> Array:
         return predicting.outputs(self.encoding_, self.ensembles_, table, self.device, self.n_jobs)
 
     def prediction_network(self) -> PredictionNetwork:

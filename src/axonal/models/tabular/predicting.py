@@ -21,21 +21,20 @@ _FEWEST_THREAD_ROWS = 4096
 def outputs(
     encoding: Encoding,
     ensembles: Sequence[FittedEnsemble],
-    table: Table,
+    table: Table | Array,
     device: str,
     n_jobs: int | None,
 ) -> Array:
-    """Of all ensembles, side by side. The table is encoded once for all of them.
+    """Of all ensembles, side by side. A table is encoded once for all of them, if it is not yet.
 
     A float64 matrix is computed in float64, for finite differences; all else in float32.
     """
+    if isinstance(table, np.ndarray):
+        return _side_by_side(ensembles, table, device, n_jobs).astype(np.float64)
     dtype = _FLOAT64 if table.is_precise else _FLOAT32
-    predictors = [each.predictor(dtype, device) for each in ensembles]
 
     def of_block(rows: slice, jobs: int | None) -> Array:
-        inputs = encoding.encode(table, dtype, rows)
-        parts = [predictor(inputs, jobs) for predictor in predictors]
-        return np.concatenate(parts, axis=1) if parts[1:] else parts[0]
+        return _side_by_side(ensembles, encoding.encode(table, dtype, rows), device, jobs)
 
     blocks, most = list(encoding.blocks(table)), table.rows // _FEWEST_THREAD_ROWS
     # A GPU, and the network that looks at photos, work on one block at a time.
@@ -47,6 +46,13 @@ def outputs(
     blocks = [slice(*pair) for pair in pairwise(ends)]
     found = map_in_threads(partial(of_block, jobs=threads // workers), blocks, workers)
     return np.concatenate(found, dtype=np.float64)
+
+
+def _side_by_side(
+    ensembles: Sequence[FittedEnsemble], inputs: Array, device: str, n_jobs: int | None
+) -> Array:
+    parts = [each.predictor(inputs.dtype, device)(inputs, n_jobs) for each in ensembles]
+    return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
 
 
 def slopes(

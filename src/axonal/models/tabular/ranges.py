@@ -8,6 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.levels import without_copies
+from axonal.data.columns.specification import Quantity
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 
@@ -29,17 +31,22 @@ def in_range(encoding: Encoding, by_column: bool, table: Table) -> Array:
     return inside if by_column else np.asarray(inside.all(axis=1))
 
 
+def usual_range(column: Quantity) -> tuple[float, float]:
+    """A value is far if it lies outside the range by more than the range's own width."""
+    return 2 * column.low - column.high, 2 * column.high - column.low
+
+
 class _Screen:
     """Finds the columns that need a closer look, in a few microseconds for one row."""
 
     def __init__(self, encoding: Encoding) -> None:
-        # A value is far if it lies outside the range by more than the range's own width.
-        self._bounds = [(c, 2 * c.low - c.high, 2 * c.high - c.low) for c in encoding.quantities]
+        self._bounds = [(c, *usual_range(c)) for c in encoding.quantities]
         names = [
             c.name for c in encoding.all_categories if c.field.has_codes or not c.field.is_quantity
         ]
-        self.familiar = {name: set[object]() for name in names}
-        """The cells, as they were written, that have turned out to be known levels."""
+        self._alone = {name: Encoding([encoding.needed[name]], True) for name in names}
+        # The cells, as they were written, that have turned out to be known levels.
+        self._familiar = {name: set[object]() for name in names}
 
     def far(self, table: Table) -> Iterator[str]:
         for column, low, high in self._bounds:
@@ -51,12 +58,17 @@ class _Screen:
                     yield column.name
                     break
 
-    def unfamiliar(self, table: Table) -> set[str]:
-        return {
-            name
-            for name, known in self.familiar.items()
-            if not known.issuperset(table.columns[name].tolist())
-        }
+    def unseen(self, table: Table) -> Iterator[str]:
+        for name, known in self._familiar.items():
+            cells = without_copies(table.columns[name])[0]
+            if known.issuperset(cells.tolist()):
+                continue
+            found = self._alone[name].surprises(Table({name: cells}, len(cells)))
+            rows = next(rows for _, kind, rows in found if kind == "unseen")
+            if len(known) < _MOST_REMEMBERED:
+                known.update(cells[~rows][:_MOST_REMEMBERED].tolist())
+            if rows.any():
+                yield name
 
 
 _screens: WeakKeyDictionary[Encoding, _Screen] = WeakKeyDictionary()
@@ -65,23 +77,18 @@ _screens: WeakKeyDictionary[Encoding, _Screen] = WeakKeyDictionary()
 def with_warnings(encoding: Encoding, predict: Callable[[Table], Array], table: Table) -> Array:
     """Predicts, and then warns of each column that has unseen levels or far values."""
     answers = predict(table)
-    _warn_by_column(encoding, table)
+    for message in messages(encoding, table):
+        _warn(message)
     return answers
 
 
-def _warn_by_column(encoding: Encoding, table: Table) -> None:
+def messages(encoding: Encoding, table: Table) -> Iterator[str]:
     """A message quotes no cell and no count, so Python shows it once, and logs get no data."""
     screen = _screens.get(encoding) or _screens.setdefault(encoding, _Screen(encoding))
     for name in screen.far(table):
-        _warn(f"Column {name!r} has values far outside the range of training.")
-    if not (doubted := screen.unfamiliar(table)):
-        return
-    for name, kind, rows in encoding.surprises(table):
-        if kind == "unseen" and name in doubted:
-            if len(known := screen.familiar[name]) < _MOST_REMEMBERED:
-                known.update(table.columns[name][~rows][:_MOST_REMEMBERED].tolist())
-            if rows.any():
-                _warn(f"Column {name!r} has levels that training saw once or never.")
+        yield f"Column {name!r} has values far outside the range of training."
+    for name in screen.unseen(table):
+        yield f"Column {name!r} has levels that training saw once or never."
 
 
 def _warn(message: str) -> None:

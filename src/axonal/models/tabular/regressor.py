@@ -99,7 +99,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             Shaped as `y` was.
         """
-        values = self._by_rows(self._predict, X, self._prediction_labels)
+        values = self._by_rows(self._predict, X, self._prediction_labels, takes_row=True)
         if exposure is None:
             return values
         if is_lazy(X):
@@ -109,7 +109,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
     def _prediction_labels(self) -> tuple[Any, Any]:
         return "prediction" if self._target.flat else range(self.n_outputs_), float
 
-    def _predict(self, table: Table) -> Array:
+    def _predict(self, table: Table | Array) -> Array:
         values = self._target.predictions(self._outputs(table))
         return values[:, 0] if self._target.flat else values
 

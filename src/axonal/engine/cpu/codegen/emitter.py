@@ -132,12 +132,12 @@ class Emitter:
         arguments = [pointer.raw, INT32(1), mask.raw, ir.Constant(kind, None)]
         return call_llvm(self.builder, f"masked.load.{type_suffix(kind)}.p0", kind, arguments)
 
-    def gather(self, first: Value, steps: Value, stride: Value) -> Value:
-        """Lane n of the vector that lies `steps[n]` strides after `first`."""
+    def gather(self, first: Value, steps: Value, stride: Value, apart: Value | int) -> Value:
+        """Lane n is the number that lies `steps[n] * stride + n * apart` bytes after `first`."""
         builder, vector = self.builder, self.constant(0).raw
         for lane in range(self.lanes):
             step = Value(builder, builder.extract_element(steps.raw, INT32(lane)))
-            number = self.load_one(first + (step.convert("zext", WORD) * stride + lane * self.size))
+            number = self.load_one(first + (step.convert("zext", WORD) * stride + apart * lane))
             vector = builder.insert_element(vector, number.raw, INT32(lane))
         return Value(builder, vector)
 

@@ -161,6 +161,7 @@ def primitives(emitter: Emitter) -> dict[str, Callable[..., Value]]:
         "absolute": abs,
         "maximum": _maximum,
         "minimum": _minimum,
+        "floor": lambda x: x.intrinsic("floor"),
         "sqrt": lambda x: x.intrinsic("sqrt"),
         "where": lambda condition, a, b: (condition != 0).choose(a, b),
         "less": truth(operator.lt),

@@ -1,4 +1,4 @@
-"""The kernels of `Lookup` and `UpdateRows`: a few numbers of a table for each row and column."""
+"""The kernels of `Lookup`, `Take` and `UpdateRows`: numbers of a table for each row and column."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,10 +6,10 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from axonal.engine.cpu.codegen.emitter import INT32, Emitter, Variable
-from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord, Frame
+from axonal.engine.cpu.codegen.records import WORD, WORD_BYTES, EmittedRecord, Frame, Operand
 from axonal.engine.cpu.codegen.values import Value
 from axonal.engine.cpu.kernels.elementwise import emit_formula
-from axonal.engine.cpu.kernels.rows import Access
+from axonal.engine.cpu.kernels.rows import Access, origin
 from axonal.formulas.tracing import Formula
 
 SLOT_BYTES = 4
@@ -42,6 +42,36 @@ class RowUpdate(NamedTuple):
     slots: int  # For each row of the table, an int32: its place in `rows` plus 1, or else 0.
     rows: int  # The numbers of the rows that the batch touches, each once.
     sums: int  # Their gradients.
+
+
+class Taking(NamedTuple):
+    operands: int  # An `Operand` for the places, and one for the output.
+    source: int
+    chunk_stride: int
+    outer_stride: int  # Of the source, along the output's axes. One of the two is 0.
+    inner_stride: int
+    column_stride: int
+    last_column: int
+
+
+def emit_take(emitter: Emitter, arguments: Value, frame_address: Value, access: Access) -> None:
+    """`access` is that of the places."""
+    op, frame = emitter.read(Taking, arguments), emitter.read(Frame, frame_address)
+    places, output = (emitter.read(Operand, op.operands, index) for index in range(2))
+    last = emitter.splat(op.last_column.convert("sitofp", emitter.number))
+    for outer in emitter.range(0, frame.outers):
+        own = origin(emitter, places, frame, access) + outer * places.outer_stride
+        results = origin(emitter, output, frame) + outer * output.outer_stride
+        source = op.source + frame.chunk * op.chunk_stride + outer * op.outer_stride
+        for offset, mask in emitter.vectors(frame.inners):
+            if access is Access.SPLAT:
+                place = emitter.splat(emitter.load_one(own))
+            else:
+                place = emitter.load(own + offset, mask)
+            index = (place > 0).choose(place, 0).minimum(last).convert("fptosi", emitter.counters)
+            first = (source + offset // emitter.size * op.inner_stride).pointer()
+            found = emitter.gather(first, index, op.column_stride, op.inner_stride)
+            emitter.store(results + offset, found, mask)
 
 
 def emit_lookup(

@@ -106,7 +106,7 @@ def emit_warp(emitter: Emitter, arguments: Value, frame_address: Value, smooth: 
         for channel in emitter.range(0, frame.outers):
             first = offset + channel * operands[0].outer_stride
             values = [
-                emitter.gather(source + first, sites, op.site_stride) * share
+                emitter.gather(source + first, sites, op.site_stride, emitter.size) * share
                 for sites, share in corners
             ]
             emitter.store(output + first, sum(values[1:], values[0]))

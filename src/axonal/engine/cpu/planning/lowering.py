@@ -25,8 +25,10 @@ from axonal.engine.cpu.kernels.lookup import (
     SLOT_BYTES,
     RowUpdate,
     TableAccess,
+    Taking,
     emit_lookup,
     emit_row_update,
+    emit_take,
 )
 from axonal.engine.cpu.kernels.rows import Access
 from axonal.engine.cpu.kernels.sparse import SparseProduct, emit_sparse_product
@@ -55,6 +57,7 @@ from axonal.engine.ops import (
     Reshape,
     RowNumbers,
     SiteSum,
+    Take,
     UpdateRows,
     Warp,
 )
@@ -118,6 +121,8 @@ class Lowering:
                 return self._sparse(op)
             case Lookup():
                 return self._lookup(op)
+            case Take():
+                return self._take(op)
             case UpdateRows():
                 return self._update_rows(op)
             case Reduce():
@@ -199,6 +204,23 @@ class Lowering:
         return Work(
             op, Call(kernel, access, 0, rows, 0, op.positions.shape[1]), 150, divisible=False
         )
+
+    def _take(self, op: Take) -> Work:
+        axis, source = self.layout.inner_axis(op.output), self.places[op.source]
+        row_stride, column_stride = source.strides
+        taking = Taking(
+            self.records.add(self._operand(op.places, axis), self._operand(op.output, axis)),
+            source.address,
+            source.chunk_stride,
+            row_stride * axis,
+            row_stride * (1 - axis),
+            column_stride,
+            op.source.shape[1] - 1,
+        )
+        access = Access.VECTOR if axis or op.places.batched else Access.SPLAT
+        kernel = compiler.vector_kernel(emit_take, self.dtype, access)
+        call = _call(kernel, self.records.add(taking), op.output.shape, axis)
+        return Work(op, call, 4 * WIDEST_VECTOR, divisible=False)
 
     def _update_rows(self, op: UpdateRows) -> Work:
         lookup, (update,) = op.gradient, fuse([op.update])

@@ -100,7 +100,10 @@ def _rewritten(program: Program, layout: Layout) -> dict[When, list[Op]]:
     opening, every_pass, closing = list[Op](), program.ops, list[Op]()
     if layout.passes_per_batch > 1:
         every_pass, closing = accumulate_passes(program.ops)
-    every_pass, closing = repack(every_pass, layout, bfloat16), repack(closing, layout, False)
+    every_pass, closing = (
+        repack(every_pass, layout, bfloat16, program.ordered_sums),
+        repack(closing, layout, False),
+    )
     every_pass = merge_steps(every_pass, layout, (b for op in closing for b in op.reads))
     unchanging = unchanging_ops(every_pass, closing)
     every_pass = [op for op in every_pass if op not in unchanging]

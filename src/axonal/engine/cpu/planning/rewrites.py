@@ -17,6 +17,7 @@ from axonal.engine.ops import (
     MatMul,
     Op,
     Pool,
+    Reduce,
     Repeat,
     SiteSum,
     UpdateRows,
@@ -176,15 +177,23 @@ def _product_sum(first: Op, second: Op, addition: Map, layout: Layout) -> Op:
     return MatMulSum(addition.outputs[0], *sides, second=(second.left, second.right))
 
 
-def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool) -> list[Op]:
+def repack(ops: Sequence[Op], layout: Layout, bfloat16: bool, ordered: bool = False) -> list[Op]:
+    """With `ordered`, no sum is folded across the lanes of a vector."""
+    ops = list(map(_as_product, ops)) if ordered else ops
     products = [orient(op, layout) for op in ops if type(op) is MatMul]
     transposed = [sides for sides in products if sides.right_along_depth]
     wide, rounded = (
         {sides.right.buffer for sides in transposed if not _is_narrow(sides, layout, limit)}
         for limit in (WIDEST_VECTOR, _BFLOAT16_SIZE)
     )
-    repacker = _Repacker(layout, bfloat16, wide, rounded)
+    repacker = _Repacker(layout, bfloat16, ordered, wide, rounded)
     return [new for op in ops for new in repacker.rewrite(op)]
+
+
+def _as_product(op: Op) -> Op:
+    if not (isinstance(op, Reduce) and op.kind == "sum" and not op.grid):
+        return op
+    return MatMul(op.output, op.source, Buffer((op.source.shape[1], 1), Role.CONSTANT, 1.0))
 
 
 def _is_narrow(sides: Orientation, layout: Layout, limit: int = WIDEST_VECTOR) -> bool:
@@ -199,9 +208,9 @@ class _Repacker:
     """
 
     def __init__(
-        self, layout: Layout, bfloat16: bool, wide: set[Buffer], rounded: set[Buffer]
+        self, layout: Layout, bfloat16: bool, ordered: bool, wide: set[Buffer], rounded: set[Buffer]
     ) -> None:
-        self.layout = layout
+        self.layout, self.ordered = layout, ordered
         self.rounds_dense = (
             bfloat16 and layout.feature_major and layout.chunk_rows >= _BFLOAT16_SIZE
         )
@@ -256,7 +265,7 @@ class _Repacker:
         left, right, left_along_depth, right_along_depth = sides = orient(op, layout)
         # Dot products save a transposition, but end each sum with a fold across the lanes.
         dots_pay = not layout.feature_major or right.buffer not in self.wide
-        transposed = right_along_depth and not (left_along_depth and dots_pay)
+        transposed = right_along_depth and (self.ordered or not (left_along_depth and dots_pay))
         # A bias's gradient is narrow, but reads the copy that the weights' gradient needs.
         is_large = not _is_narrow(sides, layout, _BFLOAT16_SIZE)
         is_large |= transposed and right.buffer in self.rounded

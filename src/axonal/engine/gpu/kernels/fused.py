@@ -50,7 +50,7 @@ _PRIMITIVES = {
     "invert": "1 - {}",
     "expit": "1 / (1 + tl.exp(-{}))",
     "noise": "scramble({}.to(tl.uint32), {}.to(tl.uint32)).to(tl.float32)",
-    **{name: f"tl.{name}({{}})" for name in ("sqrt", "exp", "log", "erf")},
+    **{name: f"tl.{name}({{}})" for name in ("floor", "sqrt", "exp", "log", "erf")},
     **{name: f"{name}({{}})" for name in ("expm1", "log1p", "tanh")},
     **{name: f"({{}} {sign} {{}}).to(tl.float32)" for name, sign in _COMPARISONS.items()},
 }

@@ -74,7 +74,7 @@ def learn_streamed(settings: FeatureSettings, survey: Survey) -> Encoding:
 def _learn(
     settings: FeatureSettings, plain: Encoding, rows: Rows, whole: int
 ) -> tuple[Encoding, Array, list[Array]]:
-    """Also gives the rows that it learnt from, and their out-of-fold `fitted_values`."""
+    """Also gives the rows that it learnt from, and their out-of-fold features."""
     random, table = np.random.RandomState(settings.seed), rows.table
     counted = np.arange(table.rows) if rows.weights is None else np.flatnonzero(rows.weights)
     seen = random.permutation(counted)[:_MOST_ROWS]

@@ -4,11 +4,12 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.encoding import Encoding, filled
 from axonal.data.columns.specification import places_among
 from axonal.data.splitting.keys import hashed_keys
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
+from axonal.nn.ops import Tensor, columns, elementwise
 
 # Among more copies than this, a row has little say in what is fitted to them.
 _MOST_COPIES = 4
@@ -26,7 +27,7 @@ class TrainingEncoding(Encoding):
     keys: Array
     """Of those rows, sorted."""
     unseen: list[Array]
-    """Their out-of-fold `fitted_values`."""
+    """Their out-of-fold features: of each text, and then of each statistic."""
     by_cells: bool
     """Whether the keys are `row_keys`, as a stream needs, and not places in the table."""
 
@@ -42,15 +43,25 @@ class TrainingEncoding(Encoding):
         unseen = [values[:, firsts[is_rare]] for values in unseen]
         return TrainingEncoding(*own, keys=keys[is_rare], unseen=unseen, by_cells=by_cells)
 
+    @property
+    def source_width(self) -> int:
+        """The out-of-fold statistics are sources too."""
+        return super().source_width + sum(len(each.scales) for each in self.statistics)
+
+    def _statistics(self, x: Tensor) -> Tensor:
+        given = columns(x, super().source_width, x.width)
+        return elementwise(filled, [None, None], given, super()._statistics(x))
+
     def fitted_values(self, table: Table, rows: slice) -> list[Array]:
         """Only rows that are not known get those of the encoding's own fit."""
         numbers = np.arange(rows.start, rows.stop)
         places = places_among(self.keys, row_keys(self, table, rows) if self.by_cells else numbers)
         values, is_new = [each[:, places - 1] for each in self.unseen], places == 0
         if is_new.any():
-            columns = {name: table.columns[name][numbers[is_new]] for name in self.needed}
-            others = Table(columns, int(is_new.sum()))
+            cells = {name: table.columns[name][numbers[is_new]] for name in self.needed}
+            others = Table(cells, int(is_new.sum()))
             found = super().fitted_values(others, slice(0, others.rows))
-            for each, own in zip(values, found, strict=True):
+            missing = [np.nan] * len(self.statistics)  # `_statistics` looks these up.
+            for each, own in zip(values, [*found, *missing], strict=True):
                 each[:, is_new] = own
         return values

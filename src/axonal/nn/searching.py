@@ -73,6 +73,9 @@ def _on_line(x: Values, knot: Values, height: Values, run: Values) -> Values:
 
 def interpolate(x: Tensor, knots: Sequence[Array], heights: Sequence[Array]) -> Tensor:
     """`numpy.interp` of each column, with its own rising knots and their heights."""
+    for own, tops in zip(knots, heights, strict=True):
+        if np.ndim(own) != 1 or not len(own) or np.shape(tops) != np.shape(own):
+            raise ValueError("A curve needs one or more knots, and a height for each.")
     places, found, size = _search(x, knots)
     with np.errstate(all="ignore"):
         pairs = zip(knots, heights, strict=True)

@@ -159,6 +159,15 @@ def later_dates(folder: Path, seed: int) -> Iterator[Figure]:
         rmse(y[is_later], model.predict(X[is_later])),
         most=RELEASED,
     )
+    X, _ = table(folder, "hotel_bookings")
+    X = X[X.hotel == "Resort Hotel"].drop(columns="hotel")
+    y = X.pop("adr")
+    for year in (2016, 2017):
+        known = X.arrival < f"{year}-06"
+        later = ~known & (X.arrival < f"{year}-09")
+        bounds = TabularRegressor().fit(X[known], y[known]).predict_interval(X[later])
+        covered = y[later].between(*bounds).mean()
+        yield Figure(f"a resort's prices: coverage in the summer of {year}", covered, 0.8, 0.97)
     random, day = np.random.default_rng(seed), np.arange(1095)
     X = pd.DataFrame(
         {"date": pd.date_range("2021-01-01", periods=1095), "offer": random.random(1095) < 0.3}

@@ -19,6 +19,8 @@ from axonal.training.predictor import Predictor
 
 PILE_SHARE = 0.05
 """A value that more than this share of the targets have is a pile."""
+ENDS = (0.05, 0.95)
+"""The levels of the interval that a backtest checks."""
 WIDEST = 4.0
 """The most by which the columns may change the logarithm of a spread."""
 
@@ -64,32 +66,42 @@ class Errors:
     bounds: Sequence[float]
     """No quantile lies beyond these."""
 
-    def centres_and_spreads(self, predictions: Array, effects: Array) -> tuple[Array, Array]:
-        """`effects` has what the columns add to each row's shift, and to its log spread."""
+    def quantiles(
+        self, predictions: Array, effects: Array, further: Array, levels: Sequence[float]
+    ) -> Array:
+        """A column for each level.
+
+        `effects` has what the columns add to each row's shift and to its log spread, and `further`
+        is from `LaterErrors`.
+        """
         shifts = np.interp(predictions, self.knots, self.shifts) + effects[:, 0]
-        own = effects[:, 1].clip(-WIDEST, WIDEST)
-        log_spreads = np.interp(predictions, self.knots, self.log_spreads) + own
-        return self.warp(predictions) + shifts, np.exp(log_spreads)
+        log_spreads = np.interp(predictions, self.knots, self.log_spreads)
+        spreads = np.exp(log_spreads + effects[:, 1].clip(-WIDEST, WIDEST))
+        half_width = np.ptp(np.interp(ENDS, self.levels, self.scores)) / 2 or 1.0
+        spreads = np.hypot(spreads, further / half_width)
+        errors = spreads[:, None] * np.interp(levels, self.levels, self.scores)
+        values = self.warp.inverse((self.warp(predictions) + shifts)[:, None] + errors)
+        return values.clip(self.bounds[0], self.bounds[1])
 
 
 @dataclass(frozen=True, eq=False)
-class Drift:
-    """By how much errors grow after the time of training, as a backtest found."""
+class LaterErrors:
+    """What time adds to the errors of rows after those of training, as a backtest found."""
 
     column: int | None
     """The score of the time. If the time is no input, all new rows count as later ones."""
     last: float
     horizon: float
     """How far ahead the backtest looked, as a score."""
-    factors: Array
-    """For each target."""
+    sizes: Array
+    """For each target, as half the width between `ENDS` on its warped scale."""
 
-    def log_factors(self, inputs: Array) -> Array:
-        """For each encoded row and target. Farther ahead, the excess grows as a random walk's."""
+    def of(self, inputs: Array) -> Array:
+        """For each encoded row and target. Past the horizon, it grows as a random walk does."""
         ahead = np.ones((len(inputs), 1))
         if self.column is not None:
             ahead = (inputs[:, self.column, None].astype(float) - self.last) / self.horizon
-        return np.where(ahead > 0, np.log1p((self.factors**2 - 1) * np.maximum(ahead, 1)) / 2, 0)
+        return self.sizes * np.sqrt(np.where(ahead > 0, np.maximum(ahead, 1), 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,35 +113,21 @@ class Distribution:
     """From encoded rows to each target's shift and log spread, in turn."""
     count: int
     """The held-out rows behind it, as rows of equal weight."""
-    drift: Drift | None = None
+    later: LaterErrors | None = None
 
     @cached_property
     def _predictor(self) -> Predictor:
         assert self.effects is not None
         return Predictor(self.effects, lambda z: z, Backend(), same_bits=True)
 
-    def centres_and_spreads(self, inputs: Array, predictions: Array) -> list[tuple[Array, Array]]:
-        """For each target, on its warped scale."""
-        shape = (*predictions.shape, 2)
-        effects = self._predictor(inputs).reshape(shape) if self.effects else np.zeros(shape)
-        factors = np.exp(self.drift.log_factors(inputs)) if self.drift else np.ones(shape[:2])
-        found = []
-        for number, errors in enumerate(self.errors):
-            centres, spreads = errors.centres_and_spreads(
-                predictions[:, number], effects[:, number]
-            )
-            found.append((centres, spreads * factors[:, number]))
-        return found
-
     def quantiles(self, inputs: Array, predictions: Array, levels: Sequence[float]) -> Array:
         """Of shape (rows, targets, levels), from encoded rows and their predictions."""
-        found = []
-        for errors, (centres, spreads) in zip(
-            self.errors, self.centres_and_spreads(inputs, predictions), strict=True
-        ):
-            scores = np.interp(levels, errors.levels, errors.scores)
-            values = errors.warp.inverse(centres[:, None] + spreads[:, None] * scores)
-            found.append(values.clip(errors.bounds[0], errors.bounds[1]))
+        shape, found = (*predictions.shape, 2), []
+        effects = self._predictor(inputs).reshape(shape) if self.effects else np.zeros(shape)
+        further = self.later.of(inputs) if self.later else np.zeros(predictions.shape)
+        for number, errors in enumerate(self.errors):
+            own = predictions[:, number], effects[:, number], further[:, number]
+            found.append(errors.quantiles(*own, levels))
         return np.stack(found, axis=1)
 
     def __getstate__(self) -> dict[str, object]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import WIDEST, Drift
+from axonal.models.tabular.distribution import WIDEST
 from axonal.models.tabular.networks.layers import Clip, Indicators, Select, SoftClip, WeightedSum
 from axonal.nn.layers import Concatenate, Layer
 from axonal.nn.network import Network
@@ -101,6 +101,21 @@ class Residuals:
         sizes = np.sort(np.abs(errors))
         scores = np.r_[-sizes[::-1], 0, sizes][None].astype(np.float32)
         return Residuals(scores, len(errors), np.zeros(1), np.zeros(1), np.zeros(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """By how many times errors grow after the `last` score of a date, within the `horizon`."""
+
+    column: int
+    last: float
+    horizon: float
+    factors: Array
+
+    def log_factors(self, inputs: Array) -> Array:
+        """For each encoded row and target."""
+        ahead = (inputs[:, self.column, None].astype(float) - self.last) / self.horizon
+        return np.where(ahead > 0, np.log1p((self.factors**2 - 1) * np.maximum(ahead, 1)) / 2, 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -287,4 +287,4 @@ def as_matrix(y: Array) -> Array:
         ) from None
     if np.isinf(values).any():
         raise ValueError("Input y contains infinity.")
-    return values.reshape(len(y), -1)
+    return values[:, None] if values.ndim == 1 else values

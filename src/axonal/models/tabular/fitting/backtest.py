@@ -1,13 +1,13 @@
-"""A small model, fitted to the earlier rows, shows how errors grow on the later ones."""
+"""A small model of the earlier rows shows whether a trend goes on, and how errors grow."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import Distribution, Drift, weighted_quantiles
+from axonal.models.tabular.distribution import ENDS, Distribution, LaterErrors, weighted_quantiles
 from axonal.models.tabular.ensemble import FittedEnsemble
-from axonal.models.tabular.fitting.assembling import assemble, averaged, totals
+from axonal.models.tabular.fitting.assembling import Averaged, assemble, averaged, totals
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample, Settings, make_plan
 from axonal.models.tabular.networks.linear_path import EDGES, raw_outputs
 from axonal.models.tabular.networks.recipe import BACKTEST
@@ -17,39 +17,44 @@ from axonal.training.threads import one_blas_thread
 
 _LATER_SHARE = 0.25
 _MOST_ROWS, _FEWEST_ROWS = 8000, 10
-_WIDTH_ROWS = 500
-_COVERAGE, _ENDS = 0.9, (0.05, 0.95)
 
 
-def with_drift(settings: Settings, fitted: FittedEnsemble, plan: Plan) -> FittedEnsemble:
-    """Widens a quantity's distribution for later rows, if the table has a time."""
-    problem, distribution = plan.problem, fitted.distribution
+def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -> FittedEnsemble:
+    """As `assemble`, with a backtest if the target is a quantity and the table has a time."""
+    problem, sample = plan.problem, plan.problem.training
     column = _time_column(settings, problem)
-    if not isinstance(distribution, Distribution):
-        return fitted
-    if column is not None:
-        time = problem.training.inputs[:, column]
-    elif "time" in problem.training.beside:
-        time = np.unique(problem.training.beside["time"], return_inverse=True)[1]
+    if problem.target.is_class or (column is None and "time" not in sample.beside):
+        return assemble(stages, plan)
+    if column is None:
+        time = np.unique(sample.beside["time"], return_inverse=True)[1]
     else:
-        return fitted
-    rows = np.random.default_rng(0).permutation(len(time))[:_MOST_ROWS]
-    rows = rows[problem.examples(problem.training).weights_or_ones[rows] > 0]
+        time = sample.inputs[:, column]
     cut = np.quantile(time, 1 - _LATER_SHARE, method="lower")
-    earlier, later = (
-        problem.training.take(rows[side]) for side in (time[rows] <= cut, time[rows] > cut)
-    )
+    rows = np.random.default_rng(0).permutation(len(time))[:_MOST_ROWS]
+    earlier, later = sample.take(rows[time[rows] <= cut]), sample.take(rows[time[rows] > cut])
     if min(len(earlier.y), len(later.y)) < _FEWEST_ROWS:
-        return fitted
+        return assemble(stages, plan)
     with one_blas_thread():
         small = _small_model(settings, problem, earlier)
-        # What time adds to the errors counts for more beside the narrower intervals of the full fit.
-        scales = _widths(small, earlier) / _widths(fitted, earlier)
-        factors = np.sqrt(1 + (_growth(small, later) ** 2 - 1) * scales**2)
+    if column is not None:
+        held_still = later._replace(inputs=later.inputs.copy())
+        held_still.inputs[:, column] = cut
+        if _loss(small, problem, held_still) < _loss(small, problem, later):
+            later, reaches = held_still, problem.ranges.reaches.copy()
+            reaches[column] = 0
+            problem = problem._replace(ranges=problem.ranges._replace(reaches=reaches))
+    fitted = assemble(stages, plan._replace(problem=problem))
+    if not (isinstance(full := fitted.distribution, Distribution) and full.count):
+        return fitted
     # Between the last two times, since the last may be a single row's.
     last = float(np.unique(time)[-2:].mean(dtype=float))
-    drift = Drift(column, last, last - float(cut), factors)
-    return replace(fitted, distribution=replace(distribution, drift=drift))
+    errors = LaterErrors(column, last, last - float(cut), _shortfalls(small, later, full))
+    return replace(fitted, distribution=replace(full, later=errors))
+
+
+def _loss(model: FittedEnsemble, problem: Problem, sample: Sample) -> float:
+    outputs = raw_outputs(model.network, sample.inputs)
+    return problem.target.mean_loss(outputs, problem.examples(sample))
 
 
 def _time_column(settings: Settings, problem: Problem) -> int | None:
@@ -79,31 +84,21 @@ def _small_model(settings: Settings, problem: Problem, sample: Sample) -> Fitted
     return assemble([averaged(trained, plan)], plan)
 
 
-def _widths(model: FittedEnsemble, sample: Sample) -> Array:
-    """For each target, the mean width of the model's intervals."""
-    target, distribution, inputs = model.target, model.distribution, sample.inputs[:_WIDTH_ROWS]
-    assert isinstance(target, QuantityTarget) and distribution is not None
-    if not distribution.count:
-        return target.spreads
-    predictions = target.from_raw(raw_outputs(model.network, inputs))
-    bounds = distribution.quantiles(inputs, predictions, _ENDS)
-    return np.diff(bounds).mean(axis=(0, 2)) + 1e-6 * target.spreads
+def _shortfalls(model: FittedEnsemble, later: Sample, full: Distribution) -> Array:
+    """For each target, the further error with which the model's intervals would have held.
 
-
-def _growth(model: FittedEnsemble, later: Sample) -> Array:
-    """For each target, how many times wider the model's intervals must be to hold these rows."""
+    It is on the warped scale of the full model.
+    """
     target, distribution = model.target, model.distribution
-    assert isinstance(target, QuantityTarget) and isinstance(distribution, Distribution)
-    if not distribution.count:
-        return np.ones(target.outputs)
+    assert isinstance(target, QuantityTarget) and distribution is not None
     rates = target.from_raw(raw_outputs(model.network, later.inputs))
     inputs, predictions, y, weights, _ = totals(later, rates)
-    factors = []
-    for errors, values, (centres, spreads) in zip(
-        distribution.errors, y.T, distribution.centres_and_spreads(inputs, predictions), strict=True
-    ):
-        scores = (errors.warp(values) - centres) / spreads
-        ends = np.interp(_ENDS, errors.levels, errors.scores)
-        distances = np.abs(scores - ends.mean()) / (np.ptp(ends) / 2 + 1e-9)
-        factors.append(max(1.0, float(weighted_quantiles(distances, _COVERAGE, weights))))
-    return np.array(factors)
+    bounds = np.stack([predictions, predictions], axis=-1)
+    if distribution.count:
+        bounds = distribution.quantiles(inputs, predictions, ENDS)
+    found = []
+    for number, errors in enumerate(full.errors):
+        low, high = errors.warp(bounds[:, number]).T
+        squares = (errors.warp(y[:, number]) - (low + high) / 2) ** 2 - ((high - low) / 2) ** 2
+        found.append(np.sqrt(squares.clip(0)))
+    return weighted_quantiles(np.transpose(found), ENDS[1] - ENDS[0], weights)

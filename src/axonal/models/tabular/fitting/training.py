@@ -18,8 +18,8 @@ from axonal.data.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
 from axonal.models.tabular.ensemble import FittedEnsemble
-from axonal.models.tabular.fitting.assembling import Averaged, assemble, averaged, base_loss
-from axonal.models.tabular.fitting.backtest import with_drift
+from axonal.models.tabular.fitting.assembling import Averaged, averaged, base_loss
+from axonal.models.tabular.fitting.backtest import assemble_over_time
 from axonal.models.tabular.fitting.overview import Overview, validation_keys
 from axonal.models.tabular.fitting.planning import Plan, Sample, Settings, make_plans
 from axonal.models.tabular.networks.recipe import Stage
@@ -72,8 +72,7 @@ def fit_ensembles(
             blocks = workers.shuffle(rest, encode, plan, shape)  # type: ignore[arg-type, assignment]
         with blocks as shuffled:
             stages = _grow(workers, plan, shuffled, settings, own)
-        fitted = workers.call(partial(assemble, stages), plan)
-        ensembles.append(workers.ask(partial(with_drift, settings), fitted, plan))
+        ensembles.append(workers.ask(partial(assemble_over_time, settings, stages), plan))
     return encoding.for_prediction(), ensembles
 
 

@@ -97,7 +97,11 @@ class Basis(NamedTuple):
     ) -> "Basis":
         """With `is_soft`, far scores are drawn in, and the curves are of ranks, not of scores."""
         scores, ranked, categories = len(encoding.features), encoding.ranked, encoding.categories
-        waves = min(most_waves, _CURVE_COLUMNS // max(1, len(ranked)))
+        ranges = Ranges.of(encoding)
+        # A date gets no curves, which could not be told from those of its seasons.
+        places = [n for n, index in enumerate(ranked) if ranges.reaches[index] != TIME_REACH]
+        curved = [ranked[place] for place in places]
+        waves = min(most_waves, _CURVE_COLUMNS // max(1, len(curved)))
         most = max(_FEWEST_INDICATORS, _INDICATORS // max(1, len(categories)))
         codes = [_indicated(category, most) for category in categories]
         counts, first = list(map(len, codes)), scores + len(ranked)
@@ -105,14 +109,14 @@ class Basis(NamedTuple):
         branches: list[list[Layer]] = []
         if scores:
             branches.append([Select(list(range(scores))), *([SoftClip()] if is_soft else [])])
-        curves = len(ranked) if waves else 0
+        curves = len(curved) if waves else 0
         if curves and is_soft:
-            ranks = Select(list(range(scores, scores + curves)))
+            ranks = Select([scores + place for place in places])
             branches.append([ranks, Curves(waves, [0.0] * curves, [1.0] * curves, True)])
         elif curves:
-            lows, *_, highs = Ranges.of(encoding).edges[:, ranked]
+            lows, *_, highs = ranges.edges[:, curved]
             highs = np.where(highs > lows, highs, lows + 1)
-            branches.append([Select(ranked), Curves(waves, lows.tolist(), highs.tolist(), False)])
+            branches.append([Select(curved), Curves(waves, lows.tolist(), highs.tolist(), False)])
         if levels:
             branches.append([Indicators(levels)])
         widths = [1] * scores + [waves] * curves + counts
@@ -124,7 +128,7 @@ class Basis(NamedTuple):
             np.r_[
                 np.zeros(scores), np.tile(1 / np.arange(1, waves + 1), curves), [1] * len(levels)
             ],
-            np.r_[np.arange(scores), np.repeat(ranked, waves), [-1] * len(levels)].astype(int),
+            np.r_[np.arange(scores), np.repeat(curved, waves), [-1] * len(levels)].astype(int),
             sum(widths) - len(levels) + np.flatnonzero([code == 0 for _, code in levels]),
         )
 
@@ -188,7 +192,7 @@ class LinearPath(NamedTuple):
         """What a row gains by lying outside the ranges, or None if nothing.
 
         An end goes on with the slope across the whole range if it has kept half of that, and else
-        with its own. Over time it never turns back, since a late turn may be a season.
+        with its own.
         """
         edges, fit = ranges.edges, self.fits.mean(axis=0)
         columns = np.flatnonzero((ranges.reaches > 0) & (np.diff(edges, axis=0) > 0).all(axis=0))
@@ -200,9 +204,7 @@ class LinearPath(NamedTuple):
         whole = (heights[-1] - heights[0]) / (places[-1] - places[0])
         ends = (np.diff(heights, axis=0) / np.diff(places, axis=0))[[0, -1]]
         steepest = np.ptp(heights, axis=0) / (places[-1] - places[0])
-        is_time = ranges.reaches[columns, None] == TIME_REACH
         ends = np.where(ends * whole > whole**2 / 2, whole, ends)
-        ends = np.where(is_time & (ends * whole < 0), 0, ends)
         slopes = np.vstack(list(ends.clip(-steepest, steepest)))
         lows, highs = edges[0, columns], edges[-1, columns]
         reaches = ranges.reaches[columns] * (highs - lows)

@@ -16,7 +16,7 @@ from axonal.training.ensemble.member import LocalRun, Trained
 from axonal.training.threads import one_blas_thread
 
 _LATER_SHARE = 0.25
-_MOST_ROWS, _FEWEST_ROWS = 8000, 10
+_MOST_ROWS, _FEWEST_ROWS, _SWING_ROWS = 8000, 10, 1000
 
 
 def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -> FittedEnsemble:
@@ -48,8 +48,32 @@ def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -
         return fitted
     # Between the last two times, since the last may be a single row's.
     last = float(np.unique(time)[-2:].mean(dtype=float))
-    errors = LaterErrors(column, last, last - float(cut), _shortfalls(small, later, full))
+    sizes = _shortfalls(small, later, full)
+    if column is not None:
+        sizes = np.maximum(sizes, _swings(fitted, problem, sample.inputs[rows], column))
+    errors = LaterErrors(column, last, last - float(cut), sizes)
     return replace(fitted, distribution=replace(full, later=errors))
+
+
+def _swings(fitted: FittedEnsemble, problem: Problem, inputs: Array, column: int) -> Array:
+    """For each target, how far the time has moved the predictions in periods like the latest.
+
+    The latest may have been a calm one. A trend that goes on does not count.
+    """
+    target, distribution, encoding = fitted.target, fitted.distribution, problem.encoding
+    assert isinstance(target, QuantityTarget) and isinstance(distribution, Distribution)
+    ranks = [n for n, index in enumerate(encoding.ranked, len(encoding.features)) if index == column]
+    inputs = inputs[:_SWING_ROWS][inputs[:_SWING_ROWS, column].argsort()]
+    lag = int(_LATER_SHARE * len(inputs))
+    moved = inputs[lag:].copy()
+    moved[:, [column, *ranks]] = inputs[:-lag, [column, *ranks]]
+    outputs = raw_outputs(fitted.network, np.r_[inputs[lag:], moved])
+    each = zip(distribution.errors, target.from_raw(outputs).T, strict=True)
+    now, before = np.split(np.transpose([errors.warp(found) for errors, found in each]), 2)
+    steps = now - before
+    if problem.ranges.reaches[column]:
+        steps -= steps.mean(axis=0)
+    return np.quantile(np.abs(steps), ENDS[1] - ENDS[0], axis=0)
 
 
 def _loss(model: FittedEnsemble, problem: Problem, sample: Sample) -> float:

@@ -132,7 +132,7 @@ def heteroscedastic(rows, seed):
 
 def test_intervals_and_quantiles_follow_the_noise(tmp_path):
     X, y, _ = heteroscedastic(12_000, 0)
-    axonal.save(TabularRegressor(**FAST).fit(X, y), tmp_path / "model")
+    axonal.save(TabularRegressor().fit(X, y), tmp_path / "model")
     model, (new, targets, spreads) = axonal.load(tmp_path / "model"), heteroscedastic(6000, 1)
     lower, upper = model.predict_interval(new)
     inside = pd.Series((lower <= targets) & (targets <= upper))

@@ -63,18 +63,19 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     Parameters
     ----------
     preset
-        How many members the ensemble has, and how large they are.
+        How far the ensemble may grow: "fast" has two small members, "default" adds larger ones
+        while held-out rows gain by them, and "best" trains seven kinds.
     n_members
-        The number of networks, in place of the preset's 2, 8 or 32. On a GPU, "best" has 64.
+        The networks of each size, in place of the preset's 2 or 4. For "best", all networks.
     hidden_layer_sizes
-        The units in each hidden layer of every member, in place of the preset's.
+        The units in each hidden layer of every member. With this or `epochs`, there is no growth.
     epochs
         The passes over the rows that each member makes. By default, fewer for a larger table.
     learning_rate
-        The highest rate of the schedule. By default 0.06 for classes, and 0.105 for quantities.
+        The highest rate of the schedule. By default 0.06, or 0.105 for plain quantities.
     dropout
         The share of hidden units that is zeroed in a step early in training.
-        By default 0.06, and in "best" it differs by member.
+        By default it differs by member, around 0.05.
     monotonic_cst
         For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
         only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two

@@ -23,6 +23,7 @@ MOST_CLASSES = 10_000
 _RARE = 0.2
 # Smoothing adds this much of the rarest class's share to each class, and less with more rows.
 _SMOOTHING, _SMOOTHED_ROWS = 0.03, 10_000
+_STRATA, _STRATUM_ROWS = 200, 24
 # Where the classes are well apart, the mean hardly moves, and a large shift would only do harm.
 _SCALINGS, _LARGEST_SHIFT = 10, 2.0
 
@@ -196,8 +197,9 @@ class QuantityTarget:
         return (values - self.centers) / self.spreads, weights
 
     def strata(self, targets: Array) -> Array | None:
-        """The folds keep rare counts in proportion."""
-        return (targets[:, 0] > 0).astype(int) if self.family.power else None
+        """The folds keep small and large targets in proportion."""
+        ranks = targets[:, 0].argsort(kind="stable").argsort()
+        return ranks // max(_STRATUM_ROWS, len(ranks) // _STRATA)
 
     def raw_bounds(self) -> Array:
         """The `lows` and the `highs` as raw outputs."""

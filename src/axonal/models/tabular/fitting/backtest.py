@@ -62,7 +62,9 @@ def _swings(fitted: FittedEnsemble, problem: Problem, inputs: Array, column: int
     """
     target, distribution, encoding = fitted.target, fitted.distribution, problem.encoding
     assert isinstance(target, QuantityTarget) and isinstance(distribution, Distribution)
-    ranks = [n for n, index in enumerate(encoding.ranked, len(encoding.features)) if index == column]
+    ranks = [
+        n for n, index in enumerate(encoding.ranked, len(encoding.features)) if index == column
+    ]
     inputs = inputs[:_SWING_ROWS][inputs[:_SWING_ROWS, column].argsort()]
     lag = int(_LATER_SHARE * len(inputs))
     moved = inputs[lag:].copy()

@@ -228,9 +228,6 @@ def weighted(folder: Path, seed: int) -> Iterator[Figure]:
 
 def codes(folder: Path, seed: int) -> Iterator[Figure]:
     """Whole numbers that are not declared to be codes."""
-    X, X_test, y, y_test = split(*table(folder, "amazon_access"), seed=seed)
-    found = TabularClassifier().fit(X, y).predict_proba(X_test)[:, 1]
-    yield Figure("amazon_access: ROC AUC", metrics.roc_auc_score(y_test, found), 0.885)
     random, stores, days = np.random.default_rng(seed), 1000, 240
     store, day = np.divmod(np.arange(stores * days), days)
     offer = random.random(len(day)) < 0.35

@@ -184,6 +184,8 @@ def make_plan(settings: Settings, problem: Problem) -> Plan:
     # The path must not follow a constrained column, since the members could not undo that.
     hiding = monotone.trunk if monotone else ()
     path = fit_linear_path(encoding, target, examples, folds, problem.group_size, hiding)
+    if path and monotone:
+        path = path._replace(residuals=np.ones(1))  # Without those columns it is no base.
     base = path if path and path.is_base else None
     each, objective = _with_offsets(examples, base), target.objective(problem.rows)
     if base:

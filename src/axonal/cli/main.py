@@ -105,6 +105,13 @@ def train(
             metavar="COLUMN", help="A column of the time at risk. Predict the rate for 1 of it."
         ),
     ] = None,
+    offset: Annotated[
+        str | None, Option(metavar="COLUMN", help="A column of the known part of each prediction.")
+    ] = None,
+    censored: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="A column that is true where a time has not ended yet."),
+    ] = None,
     text: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A column of free text. May repeat.")
     ] = None,
@@ -118,7 +125,10 @@ def train(
         Option(metavar="COLUMN", help="A column with which they only fall. May repeat."),
     ] = None,
     loss: Annotated[
-        str | None, Option(help="squared, absolute, quantile, poisson, gamma or tweedie.")
+        str | None, Option(help="squared, absolute, huber, quantile, poisson, gamma or tweedie.")
+    ] = None,
+    scoring: Annotated[
+        str | None, Option(help="Stop and select the networks by this score, such as roc_auc.")
     ] = None,
     tweedie_power: Annotated[float | None, Option(help="From 1 to 2. By default 1.5.")] = None,
     quantile: Annotated[float | None, Option(help="Predict this quantile, such as 0.9.")] = None,
@@ -228,6 +238,13 @@ def evaluate(
         str | None,
         Option(metavar="COLUMN", help="A column of the time at risk. By default, as in training."),
     ] = None,
+    offset: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The offset's column. By default, as in training."),
+    ] = None,
+    censored: Annotated[
+        str | None, Option(metavar="COLUMN", help="The censoring's. By default, as in training.")
+    ] = None,
     group: Annotated[
         str | None,
         Option(metavar="COLUMN", help="A column of groups, whose rows are not independent."),
@@ -247,6 +264,7 @@ def evaluate(
 
     with plain_messages():
         roles = {"weight": weight, "exposure": exposure, "group": group, "time_column": time_column}
+        roles |= {"offset": offset, "censored": censored}
         result = evaluate(model, file, target or (), reading, report, jobs, **roles)
         show(result, json, columns=False)
 

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from axonal.data.schema.field import Field
 
+UNNAMED = "(unnamed)"
+"""Stands for the column of an offset, or of censoring, that came apart from the table."""
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -19,3 +22,7 @@ class Origin:
     """The column that said how much each row counts."""
     exposure: str | None = None
     """The column of the time or amount at risk, per which the model predicts."""
+    offset: str | None = None
+    """The column of the known part of each prediction."""
+    censored: str | None = None
+    """The column that said which times had not ended yet."""

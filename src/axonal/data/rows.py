@@ -81,6 +81,11 @@ class Rows(NamedTuple):
         gaps = [missing_cells(y) for y in self.targets.values()]
         return self.take(~np.any(gaps, axis=0)) if gaps else self
 
+    def partly_labelled(self) -> "Rows":
+        """Without the rows in which all targets are missing."""
+        gaps = [missing_cells(y) for y in self.targets.values()]
+        return self.take(~np.all(gaps, axis=0)) if gaps else self
+
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
         """The rows of all the parts, in order."""

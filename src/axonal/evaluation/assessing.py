@@ -80,7 +80,7 @@ def assess(
         found, linear = forecasts(model, fold.unseen.table, intervals=True), None
         if not isinstance(model, ImageModel):
             inputs = [c for c in model.encoding_.needed.values() if c.name != table.roles.image]
-            linear = linear_forecasts(found, fold.seen, fold.unseen.table, inputs)
+            linear = linear_forecasts(found, fold.seen, fold.unseen.table, inputs, table.roles)
         trials.append(_Trial(fold, model, found, linear))
     return [
         _evidence(split, scored, index)

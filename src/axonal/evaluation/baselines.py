@@ -11,12 +11,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV, TweedieRegressor
 
-from axonal.data.columns.specification import Column, Text
+from axonal.data.columns.specification import Column, Quantity, Text
 from axonal.data.rows import Rows
+from axonal.data.schema.field import Field
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.evaluation.columns import Values
 from axonal.evaluation.forecasts import Forecast, class_places
+from axonal.evaluation.labelled import Roles
+from axonal.models.tabular.survival import Baseline, censored_mask
 
 # Searching for the penalty costs rows * columns², and matters less the more rows there are.
 _SEARCHED_WORK = 100_000_000
@@ -45,11 +48,14 @@ def guessed(like: Forecast, guess: Array) -> Forecast:
 
 
 def linear_forecasts(
-    like: Sequence[Forecast], seen: Rows, unseen: Table, inputs: Sequence[Column]
+    like: Sequence[Forecast], seen: Rows, unseen: Table, inputs: Sequence[Column], roles: Roles
 ) -> list[Forecast] | None:
     """For each target, what a linear model of `seen` predicts. None if that would be too large."""
     if not inputs:
         return None
+    if roles.offset:
+        inputs = [*inputs, Quantity(roles.offset, Field("number"), None, {}, False, 0, 0)]
+    censored = censored_mask(seen.table.columns[roles.censored]) if roles.censored else None
     both, count = Table.join([seen.table, unseen]), seen.table.rows
     X = sparse.hstack([_features(both, column, count) for column in inputs], "csr")
     if X.shape[1] * max(1 if f.classes is None else len(f.classes) for f in like) > _MOST_WEIGHTS:
@@ -57,9 +63,17 @@ def linear_forecasts(
     weights = None if seen.weights is None else seen.weights / seen.weights.mean()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return [
-            _linear(forecast, X[:count], y, weights, X[count:])
+            _linear(forecast, X[:count], y, weights, censored, X[count:])
             for forecast, y in zip(like, seen.targets.values(), strict=True)
         ]
+
+
+def _risks(X: Any, y: Array, censored: Array, weights: Array | None, X_new: Any) -> Array:
+    """Those of a linear model with proportional hazards."""
+    exposures = Baseline.of(y, censored, weights).exposures(y)
+    model = TweedieRegressor(power=1, link="log", alpha=1 / len(y))
+    model.fit(X, ~censored / exposures, exposures * (1 if weights is None else weights))
+    return model.predict(X_new)
 
 
 def _features(table: Table, column: Column, seen: int) -> Any:
@@ -79,7 +93,9 @@ def _features(table: Table, column: Column, seen: int) -> Any:
     return sparse.csr_array((np.ones(table.rows), (np.arange(table.rows), numbers.astype(int))))
 
 
-def _linear(like: Forecast, X: Any, y: Array, weights: Array | None, X_new: Any) -> Forecast:
+def _linear(
+    like: Forecast, X: Any, y: Array, weights: Array | None, censored: Array | None, X_new: Any
+) -> Forecast:
     if like.classes is not None:
         classes, codes = np.unique(y, return_inverse=True)
         probabilities = np.ones((X_new.shape[0], 1))
@@ -87,6 +103,8 @@ def _linear(like: Forecast, X: Any, y: Array, weights: Array | None, X_new: Any)
             model = LogisticRegression(tol=_TOLERANCE).fit(X, codes, weights)
             probabilities = model.predict_proba(X_new)
         return like._replace(classes=classes).with_probabilities(probabilities)
+    if censored is not None:
+        return like._replace(values=1 / _risks(X, y, censored, weights, X_new))
     if like.power and y.any():
         model = TweedieRegressor(power=like.power, link="log", alpha=1 / len(y))
         values = model.fit(X, y / y.mean(), weights).predict(X_new) * y.mean()

@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
+from axonal.models.tabular.survival import censored_mask
 
 FILE = "file"
 COVERAGE = 0.9
@@ -17,7 +18,7 @@ COVERAGE = 0.9
 _POWERS: dict[object, float] = {"poisson": 1.0, "gamma": 2.0}
 _QUANTILES: dict[object, float] = {"absolute": 0.5}
 _BATCH_BYTES = 64 << 20
-_BY_ROW = ("values", "probabilities", "bounds")
+_BY_ROW = ("values", "probabilities", "bounds", "censored")
 
 
 class Forecast(NamedTuple):
@@ -35,6 +36,8 @@ class Forecast(NamedTuple):
     """The quantile that the values estimate, or None if they estimate the mean."""
     bounds: Array | None = None
     """The lower and the upper end of each row's interval."""
+    censored: Array | None = None
+    """Of times until an event, whether each row's target is only a lower bound."""
 
     def with_probabilities(self, probabilities: Array) -> "Forecast":
         """A forecast of the same classes, decided in the same way."""
@@ -64,7 +67,7 @@ def forecasts(model: Any, table: Table, intervals: bool = False) -> list[Forecas
         batches = (paths[start : start + length] for start in range(0, len(paths), length))
         return pooled([_forecasts(model, batch) for batch in batches])
     found = _forecasts(model, table)
-    if intervals and not is_classifier(model):
+    if intervals and not is_classifier(model) and found[0].censored is None:
         with suppress(ValueError):  # The model had too few rows to give intervals.
             bounds = np.stack(model.predict_interval(table, COVERAGE), axis=-1)
             by_target = bounds.reshape(table.rows, -1, 2)
@@ -80,7 +83,10 @@ def _forecasts(model: Any, X: object) -> list[Forecast]:
     power = model.tweedie_power if loss == "tweedie" else _POWERS.get(loss, 0.0)
     quantile = model.quantile if loss == "quantile" else _QUANTILES.get(loss)
     columns = model.predict(X).reshape(-1, model.n_outputs_).T
-    return [Forecast(column, power=power, quantile=quantile) for column in columns]
+    censored = None
+    if isinstance(X, Table) and (name := model.origin_.censored) in X.columns:
+        censored = censored_mask(X.columns[name])
+    return [Forecast(each, power=power, quantile=quantile, censored=censored) for each in columns]
 
 
 def _decided(model: Any, probabilities: Array) -> Forecast:
@@ -101,7 +107,9 @@ def _joined(parts: Sequence[Forecast]) -> Forecast:
         probabilities = np.vstack([_for_classes(classes, part) for part in parts])
         return parts[0]._replace(classes=classes).with_probabilities(probabilities)
     bounds = [part.bounds for part in parts if part.bounds is not None]
+    censored = [part.censored for part in parts if part.censored is not None]
     return parts[0]._replace(
+        censored=np.concatenate(censored) if censored else None,
         values=np.concatenate([part.values for part in parts]),
         bounds=np.vstack(bounds) if len(bounds) == len(parts) else None,
     )

@@ -62,7 +62,8 @@ def _losses(
     A column is shuffled by giving it the values of random rows of `donors`.
     """
     count = shuffles * own.table.rows
-    columns = {name: np.tile(own.table.columns[name], shuffles) for name in names}
+    kept = [*names, *filter(None, (model.origin_.offset, model.origin_.censored))]
+    columns = {name: np.tile(own.table.columns[name], shuffles) for name in kept}
     table = own.table._replace(columns=columns, rows=count)
     # All columns use the same donors, so that chance hardly affects how they compare.
     drawn = np.resize(random.permutation(donors.table.rows), count)

@@ -24,11 +24,14 @@ class Roles(NamedTuple):
     weight: str | None = None
     exposure: str | None = None
     image: str | None = None
+    offset: str | None = None
+    censored: str | None = None
 
     @property
     def left_out(self) -> dict[str, str]:
         """The columns that are not inputs, each with its entry for the list of columns."""
         named = {self.group: "group", self.weight: "weight", self.exposure: "exposure"}
+        named |= {self.offset: "offset", self.censored: "censoring"}
         entries = {name: f"left out: the {role}" for name, role in named.items() if name}
         return dict.fromkeys(self.dropped, "left out: dropped") | entries
 
@@ -90,6 +93,7 @@ class LabelledTable(NamedTuple):
         if isinstance(model, ImageModel):
             return model.fit(dataset.map(partial(_with_columns, [roles.image])).whole())
         named = {"sample_weight": roles.weight, "groups": roles.group, "exposure": roles.exposure}
+        named |= {"offset": roles.offset, "censored": roles.censored}
         named["time"] = roles.time if roles.time in self.inputs else None
         given = {role: name for role, name in named.items() if name is not None}
         dataset = dataset.map(partial(_with_columns, [*self.inputs, *given.values()]))

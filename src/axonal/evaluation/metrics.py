@@ -19,7 +19,15 @@ _SMALLEST_PROBABILITY, _SMALLEST_MEAN = 1e-7, 1e-30
 Metric: TypeAlias = Callable[[Array], float]
 """Its value for the rows with these weights, or NaN if they leave it undefined."""
 
-SHARES = ("accuracy", "roc_auc", "precision", "recall", "average_precision", "coverage")
+SHARES: tuple[str, ...] = (
+    "accuracy",
+    "roc_auc",
+    "precision",
+    "recall",
+    "average_precision",
+    "coverage",
+)
+SHARES += ("concordance",)
 """The metrics that lie between 0 and 1."""
 
 
@@ -27,6 +35,8 @@ def main_loss(forecast: Forecast) -> str:
     """The name of the loss that the model was trained to lower."""
     if forecast.classes is not None:
         return "log_loss"
+    if forecast.censored is not None:
+        return "discordance"
     if forecast.quantile is not None:
         return "mae" if forecast.quantile == 0.5 else "pinball_loss"
     return "deviance" if forecast.power else "rmse"
@@ -38,6 +48,9 @@ def row_losses(forecast: Forecast, y: Array) -> Array:
         places = class_places(forecast.classes, y)
         own = forecast.probabilities[np.arange(len(y)), places] * (places >= 0)
         return np.log(1 / np.maximum(own, _SMALLEST_PROBABILITY))
+    if forecast.censored is not None:
+        right, pairs = Pairs(forecast.values, y, forecast.censored).counts(np.ones(len(y)))
+        return (pairs - right) / (pairs.mean() or 1)
     errors = y - forecast.values
     if (level := forecast.quantile) is not None:
         return abs(errors) if level == 0.5 else np.maximum(level * errors, (level - 1) * errors)
@@ -72,6 +85,8 @@ def _mean(values: Array, weights: Array) -> float:
 
 def metrics_of(forecast: Forecast, y: Array) -> dict[str, Metric]:
     """All the metrics that suit the task, by name."""
+    if forecast.censored is not None:
+        return {"concordance": Pairs(forecast.values, y, forecast.censored).concordance}
     main = {main_loss(forecast): mean_loss(main_loss(forecast), row_losses(forecast, y))}
     if forecast.classes is None or forecast.probabilities is None:
         squares = (forecast.values - y) ** 2
@@ -99,6 +114,43 @@ def metrics_of(forecast: Forecast, y: Array) -> dict[str, Metric]:
         "recall": lambda weights: _mean(called, weights * positive),
         "average_precision": ranking.average_precision,
     }
+
+
+class Pairs:
+    """The pairs of rows of which one is known to have had its event before the other."""
+
+    def __init__(self, predictions: Array, times: Array, censored: Array) -> None:
+        self._has_event = ~censored
+        # A row that is censored at the time of an event has outlasted it.
+        self._turns = 2 * np.unique(times, return_inverse=True)[1] + censored
+        ranks = np.unique(predictions, return_inverse=True)[1]
+        self._all, self._tied = self._later(0 * ranks, 0 * ranks), self._later(ranks, ranks)
+        # Two ranks first differ in one bit, which the higher of them has.
+        leading = (ranks >> bit for bit in range(int(ranks.max()).bit_length()))
+        self._higher = [self._later(bits, np.where(bits & 1, -1, bits + 1)) for bits in leading]
+
+    def _later(self, own: Array, wanted: Array) -> Callable[[Array], Array]:
+        """Gives for each row the weight of the later rows whose `own` number is its `wanted`."""
+        span = self._turns.max() + 1
+        order = np.argsort(keys := own * span + self._turns)
+        starts = np.searchsorted(keys[order], wanted * span + self._turns, "right")
+        ends = np.searchsorted(keys[order], (wanted + 1) * span)
+
+        def total(weights: Array) -> Array:
+            sums = np.r_[0, weights[order].cumsum()]
+            return sums[ends] - sums[starts]
+
+        return total
+
+    def counts(self, weights: Array) -> tuple[Array, Array]:
+        """For the earlier row of each pair: those predicted in the right order, and all."""
+        right = sum((each(weights) for each in self._higher), self._tied(weights) / 2)
+        return right * self._has_event, self._all(weights) * self._has_event
+
+    def concordance(self, weights: Array) -> float:
+        """Harrell's index: the share of the pairs that are predicted in the right order."""
+        right, pairs = self.counts(weights)
+        return _ratio((weights * right).sum(), (weights * pairs).sum())
 
 
 class Ranking:

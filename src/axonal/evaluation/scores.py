@@ -81,8 +81,8 @@ class Evidence(NamedTuple):
             forecast = self.forecasts[index]
             baselines = {key: each[index] for key, each in self.baselines.items()}
             scores[name] = found = compared(forecast, y, baselines, self.jackknife)
-            if len(self.split.cuts) > 1:
-                loss = main_loss(forecast)
+            loss = main_loss(forecast) if forecast.censored is None else "concordance"
+            if len(self.split.cuts) > 1 and loss in found:
                 found[loss]["periods"] = self._by_period(metrics_of(forecast, y)[loss])
         return scores
 
@@ -136,7 +136,7 @@ def compared(
         for key, theirs in others.items():
             if name in theirs:
                 found[key] = theirs[name](jackknife.weights)
-            if name in (loss, "accuracy", "roc_auc"):
+            if name in (loss, "accuracy", "roc_auc", "concordance"):
                 other = jackknife.values(theirs[name])
                 # Losses are compared by their ratio, in which the groups' own scales cancel.
                 gains = 1 - ours / np.where(other, other, np.nan) if name == loss else ours - other

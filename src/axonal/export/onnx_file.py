@@ -50,6 +50,8 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
     metadata: dict[str, str] = {}
     if isinstance(model, TabularModel):
         builder, metadata = Builder(list(model.columns_)), dict(CONVENTIONS)
+        if model.origin_.offset:
+            raise ValueError("A model with an offset cannot be exported.")
         metadata["columns"] = json.dumps(model.columns_)
         x = add_encoding(builder, model.encoding_)
     elif isinstance(model, ImageModel):

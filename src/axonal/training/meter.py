@@ -1,5 +1,6 @@
 """Measures a network's loss on held-out rows."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,10 +11,30 @@ from axonal.nn.graph import Graph
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
 from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
 from axonal.training.rows import Examples
 
 # This makes four chunks, so that four threads can share a batch.
 _BATCH = 128
+
+
+class ScoreMeter:
+    """Measures by any function of the raw outputs and the examples, of which more is better."""
+
+    def __init__(
+        self,
+        network: Network,
+        score: Callable[[Array, Examples], float],
+        examples: Examples,
+        backend: Backend,
+    ) -> None:
+        self._predictor = Predictor(network, lambda z: z, backend)
+        self._score, self._examples = score, examples
+
+    def measure(self, threads: int = 1) -> Array:
+        """The negated score, as a single loss for all rows."""
+        outputs = self._predictor(self._examples.inputs, threads)
+        return np.array([-self._score(outputs, self._examples)])
 
 
 class LossMeter:

@@ -59,14 +59,14 @@ def open_labelled(
 
 def _roles(opened: Opened, options: TrainOptions) -> Roles:
     found: list[Any] = []
-    for option in ("group", "time_column", "weight", "exposure", "image"):
+    for option in ("group", "time_column", "weight", "exposure", "image", "offset", "censored"):
         name = getattr(options, option)
         found.append(name and opened.find(name))
         if found[-1] in opened.origin.targets:
             raise ValueError(f"The target cannot also be --{option.replace('_', '-')}.")
-    group, time, weight, exposure, image = found
-    roles = Roles(group, time, list(map(opened.find, options.drop)), weight, exposure, image)
-    if image is not None and image in (time, *roles.left_out):
+    group, time, *others = found
+    roles = Roles(group, time, list(map(opened.find, options.drop)), *others)
+    if (image := roles.image) is not None and image in (time, *roles.left_out):
         raise ValueError(f"{image!r} cannot be --image and have another role too.")
     return roles
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from axonal.data.files.tables import open_input
+from axonal.data.files.tables import ModelInput, open_input
 from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
+from axonal.data.origin import UNNAMED, Origin
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
 from axonal.evaluation.baselines import best_guess, guessed
@@ -41,6 +42,8 @@ def evaluate(
     *,
     weight: str | None = None,
     exposure: str | None = None,
+    offset: str | None = None,
+    censored: str | None = None,
     group: str | None = None,
     time_column: str | None = None,
 ) -> Assessment:
@@ -64,6 +67,8 @@ def evaluate(
         A column that says how much each row counts. By default training's, if the table has it.
     exposure : str, optional
         For a model of rates, the column of the time or amount at risk. By default training's.
+    offset, censored : str, optional
+        For a model that was trained with such a column, its name. By default training's.
     group : str, optional
         A column whose values, such as patients, are the independent units of the margins. If the
         model learnt from it, the groups that it never saw get a score of their own.
@@ -80,6 +85,8 @@ def evaluate(
     named = TrainOptions(
         weight=weight,
         exposure=exposure,
+        offset=offset,
+        censored=censored,
         group=group,
         time_column=time_column,
         jobs=jobs,
@@ -122,18 +129,31 @@ def _open_table(
         weight = named.weight or (origin.weight if origin.weight in source.file.names else None)
         given = named.group, named.time_column, weight, named.exposure or origin.exposure
         group, time, weight, exposure = (name and source.file.find(name) for name in given)
-        if {group, time, weight, exposure} & set(names):
+        offset, censored = (_needed(source, r, named, origin) for r in ("offset", "censored"))
+        model.origin_ = replace(origin, offset=offset, censored=censored)
+        if {group, time, weight, exposure, offset, censored} & set(names):
             raise ValueError("The target cannot have another role too.")
-        roles = Roles(group, time, (), weight, exposure)
+        roles = Roles(group, time, (), weight, exposure, None, offset, censored)
         known = [name for each in describe_model(model).classes.values() for name in each]
-        others = [name for name in (group, time) if name]
-        opened = source.with_amounts(roles.amounts).examples(names, known, others)
+        others = [name for name in (group, time, censored) if name]
+        amounts = [name for name in (weight, exposure, offset) if name]
+        opened = source.with_amounts(amounts).examples(names, known, others)
     table = labelled(opened, roles)[0]
     if time is None or time in model.encoding_.needed:
         return table
     cells = {time: table.sample.table.columns[time]}
     with open_dataset(cells, np.zeros(table.rows), named.reading, None) as read:
         return _with_column(table, time, read.dataset.whole().table.columns[time])
+
+
+def _needed(source: ModelInput, role: str, named: TrainOptions, origin: Origin) -> str | None:
+    """The column in a role that a model has either always or never."""
+    given, trained = getattr(named, role), getattr(origin, role)
+    if given and not trained:
+        raise ValueError(f"The model was trained without --{role}.")
+    if trained == UNNAMED and not given:
+        raise ValueError(f"Name the model's column for --{role}.")
+    return trained and source.file.find(given or trained)
 
 
 def _with_column(table: LabelledTable, name: str, values: Array) -> LabelledTable:
@@ -155,7 +175,9 @@ def _open_images(
                 "A folder gives its images classes, but this model predicts quantities."
             )
     else:
-        files.refuse_for_images(exposure=named.exposure)
+        files.refuse_for_images(
+            exposure=named.exposure, offset=named.offset, censored=named.censored
+        )
         _check_count(
             names := [*(target or model.target_names_)], 1 if is_class else model.n_outputs_
         )

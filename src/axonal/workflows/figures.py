@@ -27,7 +27,8 @@ def errors(evidence: Evidence, index: int) -> Iterator[Drawing]:
     """Which errors are made for the target at that position, and when."""
     forecast, weights = evidence.forecasts[index], evidence.jackknife.weights
     y = list(evidence.rows.targets.values())[index]
-    yield from (_of_quantity if forecast.classes is None else _of_classes)(forecast, y, weights)
+    if forecast.censored is None:  # The error for a censored time is unknown.
+        yield from (_of_quantity if forecast.classes is None else _of_classes)(forecast, y, weights)
     yield from _over_time(evidence, index, y)
 
 

@@ -19,11 +19,14 @@ class _TableOptions:
     time_column: str | None = None
     weight: str | None = None
     exposure: str | None = None
+    offset: str | None = None
+    censored: str | None = None
     text: Sequence[str] = ()
     no_text: bool = False
     increasing: Sequence[str] = ()
     decreasing: Sequence[str] = ()
     loss: str | None = None
+    scoring: str | None = None
     tweedie_power: float | None = None
     quantile: float | None = None
     positive: str | None = None
@@ -51,13 +54,13 @@ class _TableOptions:
         return given | {"loss": losses.pop()} if losses else {}
 
     def implied_task(self) -> str | None:
-        """A loss or an exposure makes the target a quantity, however few values it has."""
+        """A loss, an exposure or censoring makes the target a quantity, even with few values."""
         if self.task not in (None, "classification", "regression"):
             raise ValueError(f"--task is classification or regression, and not {self.task!r}.")
-        if not (self.loss_settings() or self.exposure):
+        if not (self.loss_settings() or self.exposure or self.censored):
             return self.task
         if self.task == "classification":
-            raise ValueError("--loss and --exposure are for a quantity, and not for classes.")
+            raise ValueError("--loss, --exposure and --censored are for a quantity, not a class.")
         return "regression"
 
 
@@ -81,14 +84,20 @@ class TrainOptions(_TableOptions):
         A column that says how much each row counts, in training and in the scores.
     exposure : str, optional
         A column of the time or amount at risk. The model predicts the target for 1 of it.
+    offset : str, optional
+        A column of the known part of each prediction, on the scale of the link.
+    censored : str, optional
+        For times until an event, a column that is true where the event had not come yet.
     text : sequence of str
         The columns of free text. By default they are found from the data.
     no_text : bool
         Whether to read no column as text.
     increasing, decreasing : sequence of str
         Columns of numbers with which the prediction may only rise, or only fall.
-    loss : {"squared", "absolute", "quantile", "poisson", "gamma", "tweedie"}, optional
+    loss : {"squared", "absolute", "huber", "quantile", "poisson", "gamma", "tweedie"}, optional
         For a quantity, the loss to lower.
+    scoring : str, optional
+        The scorer of scikit-learn's by which members are stopped and selected.
     tweedie_power : float, optional
         From 1 to 2, for the loss "tweedie", which it implies.
     quantile : float, optional
@@ -145,8 +154,8 @@ class TrainOptions(_TableOptions):
         types = {
             **{name: "ignore" for name in self.drop if name != self.time_column},
             **dict.fromkeys(self.text, "text"),
-            **dict.fromkeys([*self.categorical, self.image, self.group], "category"),
-            **dict.fromkeys([self.weight, self.exposure], "number"),
+            **dict.fromkeys([*self.categorical, self.image, self.group, self.censored], "category"),
+            **dict.fromkeys([self.weight, self.exposure, self.offset], "number"),
             **self.reading.column_types,
         }
         return {name: kind for name, kind in types.items() if name}

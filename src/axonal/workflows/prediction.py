@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,9 @@ def predict(
     with open_input(file, loaded.encoding_, loaded.origin_, options, thread_count(jobs)) as source:
         kept = [source.file.find(name) for name in keep]
         exposure = loaded.origin_.exposure if loaded.origin_.exposure in source.file.names else None
-        source = source.with_amounts([exposure] if exposure else [])
+        offset = loaded.origin_.offset and source.file.find(loaded.origin_.offset)
+        loaded.origin_ = replace(loaded.origin_, offset=offset)
+        source = source.with_amounts([name for name in (exposure, offset) if name])
 
         def batches() -> Iterator[dict[str, Array]]:
             for table, cells in source.batches(kept):

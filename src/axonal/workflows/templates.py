@@ -21,6 +21,7 @@ def configured(model: TabularModel, options: TrainOptions) -> TabularModel:
     """Sets the model's parameters from those options that do not depend on the table."""
     return model.set_params(
         memory_limit=options.memory_limit,
+        scoring=options.scoring,
         **options.reading.parameters(),
         **options.shared_settings(),
         **options.loss_settings(),

@@ -47,8 +47,8 @@ _CLASSES = {
     "models.memories.som": ("SelfOrganizingMap",),
     "models.tabular.features.photos": ("PhotoLayer",),
     "models.tabular.networks.layers": (
-        *("Average", "Blend", "Clip", "Curves", "Excess", "Indicators", "Linear"),
-        *("PooledSum", "Select", "SoftClip", "TableInput", "WeightedSum"),
+        *("Average", "Blend", "Clip", "Curves", "Excess", "Indicators", "Interpolate"),
+        *("Linear", "PooledSum", "Select", "SoftClip", "TableInput", "WeightedSum"),
     ),
     "models.tabular.losses": ("Family",),
     "models.tabular.networks.monotone": ("Hide", "Monotone"),
@@ -60,6 +60,7 @@ _CLASSES = {
         "Residuals",
         "Trend",
     ),
+    "models.tabular.survival": ("Baseline", "Survival"),
     "models.tabular.ensemble": ("FittedEnsemble",),
     "models.tabular.targets": ("ClassTarget", "QuantityTarget"),
     "models.tabular.classifier": ("TabularClassifier",),

@@ -12,9 +12,15 @@ from axonal.engine.buffers import Array
 
 
 def checked_rows(rows: Rows) -> Rows:
-    """Checks the targets and the weights, and drops the rows of weight zero."""
-    _refuse_gaps(list(rows.targets.values()))
-    if rows.weights is None:
+    """Checks the targets and the weights, and drops the rows of weight zero.
+
+    Of several targets, some may be missing. A row that has none is dropped too.
+    """
+    if len(rows.targets) > 1:
+        rows = rows.partly_labelled()
+    else:
+        _refuse_gaps(list(rows.targets.values()))
+    if rows.weights is None or not rows.table.rows:
         return rows
     weights = check_array(rows.weights, ensure_2d=False, dtype=float, input_name="sample_weight")
     check_non_negative(weights, "`sample_weight`")

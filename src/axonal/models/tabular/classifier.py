@@ -1,17 +1,20 @@
 """The classifier for tables."""
 
 from dataclasses import KW_ONLY
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
+from axonal import nn
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import ClassWeight, InnerShare
-from axonal.models.tabular.inputs import TableLike, is_lazy
+from axonal.models.tabular.inputs import Column, TableLike, is_lazy
 from axonal.models.tabular.model import TabularModel
+from axonal.models.tabular.offsets import offsets_of
 from axonal.models.tabular.targets import ClassTarget, Target
 from axonal.models.tabular.tasks import Classification
 
@@ -22,6 +25,8 @@ class TabularClassifier(ClassifierMixin, TabularModel):
 
     Parameters
     ----------
+    loss
+        An `axonal.nn.Loss` is a loss of your own, on the probabilities.
     positive
         Of two classes, the one that `threshold` is for. By default, the last in sorted order.
     threshold
@@ -44,12 +49,13 @@ class TabularClassifier(ClassifierMixin, TabularModel):
     """
 
     _: KW_ONLY
+    loss: Literal["log_loss"] | nn.Loss = "log_loss"
     class_weight: ClassWeight = None
     positive: Any = None
     threshold: InnerShare = 0.5
 
     def _task(self) -> Classification:
-        return Classification(self.class_weight)
+        return Classification(self.class_weight, None if isinstance(self.loss, str) else self.loss)
 
     def _check_target(self, target: Target) -> None:
         self._positive_index(cast(ClassTarget, target).classes)
@@ -86,7 +92,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
     def _by_target(self, outputs: Array) -> list[Array]:
         return np.split(outputs, np.cumsum([len(each) for each in self._classes()[:-1]]), axis=1)
 
-    def predict_proba(self, X: TableLike) -> Any:
+    def predict_proba(self, X: TableLike, *, offset: Column = None) -> Any:
         """The probability of each class.
 
         Returns
@@ -94,15 +100,25 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         ndarray of shape (rows, classes), or list of ndarray
             A column for each of `classes_`. With several targets, such a matrix for each.
         """
-        self._require_fitted()
+        offset = self._offset(X, offset)
         if len(self.ensembles_) > 1 and is_lazy(X):
             return [model.predict_proba(X) for model in self.estimators_]
         outputs = self._by_rows(
-            self._outputs, X, lambda: (self.classes_.tolist(), float), takes_row=True
+            self._probabilities,
+            X,
+            lambda: (self.classes_.tolist(), float),
+            takes_row=True,
+            offset=offset,
         )
         return self._by_target(outputs) if len(self.ensembles_) > 1 else outputs
 
-    def predict(self, X: TableLike) -> Array:
+    def _probabilities(self, table: Table | Array) -> Array:
+        if (offsets := offsets_of(table)) is None:
+            return self._outputs(table)
+        logarithms = np.log(np.maximum(self._outputs(table), 1e-38))
+        return softmax(logarithms + np.outer(offsets, [0, 1]), axis=1)
+
+    def predict(self, X: TableLike, *, offset: Column = None) -> Array:
         """The most probable class or, of two, the one that `threshold` gives.
 
         Returns
@@ -110,7 +126,10 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             The labels.
         """
-        return self._by_rows(self._predict, X, self._prediction_labels, takes_row=True)
+        offset = self._offset(X, offset)
+        return self._by_rows(
+            self._predict, X, self._prediction_labels, takes_row=True, offset=offset
+        )
 
     def _prediction_labels(self) -> tuple[Any, Any]:
         count = len(self.ensembles_)
@@ -118,7 +137,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
 
     def _predict(self, table: Table | Array) -> Array:
         if len(self.ensembles_) == 1:
-            return self.decide(self._outputs(table))
+            return self.decide(self._probabilities(table))
         each = enumerate(self._by_target(self._outputs(table)))
         return np.column_stack([self.decide(probabilities, index) for index, probabilities in each])
 

@@ -9,6 +9,7 @@ import numpy as np
 from axonal.engine.buffers import Array
 from axonal.models.tabular.distribution import Distribution
 from axonal.models.tabular.older_files import BinnedDistribution
+from axonal.models.tabular.survival import Survival
 from axonal.models.tabular.targets import Target
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
@@ -23,7 +24,7 @@ class FittedEnsemble:
     target: Target
     curves: list[Array]
     """For each member, a row for each validation: the epoch, the training loss and its loss."""
-    distribution: Distribution | BinnedDistribution | None = None
+    distribution: Distribution | Survival | BinnedDistribution | None = None
     """Of quantities."""
 
     @cached_property

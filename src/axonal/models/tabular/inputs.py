@@ -12,13 +12,15 @@ from sklearn.base import is_classifier
 from axonal.data.opening import is_path as is_path
 from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
+from axonal.data.origin import UNNAMED
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
 from axonal.data.table import as_numbers
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import CountOrZero, Positive
-from axonal.models.tabular.exposure import per_exposure
 from axonal.models.tabular.networks.monotone import named_signs
+from axonal.models.tabular.offsets import checked_amounts
+from axonal.models.tabular.survival import censored_mask
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers
 
@@ -32,7 +34,8 @@ Beside: TypeAlias = Mapping[str, Column]
 """What goes along with each row: "weights", "groups", "exposure", and any of `Rows.extras`."""
 
 _NO_OPTIONS = ReadOptions()
-_ROLE_TYPES = {"groups": "category", "weights": "number", "exposure": "number"}
+_ROLE_TYPES = {"groups": "category", "censored": "category"}
+_ROLE_TYPES |= dict.fromkeys(["weights", "exposure", "offset"], "number")
 
 
 @estimator
@@ -130,7 +133,11 @@ class ReadingParameters:
         ) as opened:
             roles = {role: opened.find(name) for role, name in roles.items()}
             origin = replace(
-                opened.origin, weight=roles.get("weights"), exposure=roles.get("exposure")
+                opened.origin,
+                weight=roles.get("weights"),
+                exposure=roles.get("exposure"),
+                offset=UNNAMED if "offset" in values else roles.get("offset"),
+                censored=UNNAMED if "censored" in values else roles.get("censored"),
             )
             dataset = opened.dataset.map(partial(_with_roles, roles))
             dataset = dataset.map(partial(_without_levels, getattr(self, "monotonic_cst", None)))
@@ -151,7 +158,7 @@ def _without_levels(constraints: Any, rows: Rows) -> Rows:
 
 
 def _with_roles(roles: Mapping[str, str], rows: Rows) -> Rows:
-    """Moves the named columns beside the table, and makes the targets rates of any exposure."""
+    """Moves the named columns beside the table, and checks any offset and censoring."""
     columns = rows.table.columns
     # The time of a row is an input as well.
     moved = {name for role, name in roles.items() if role != "time"}
@@ -161,6 +168,8 @@ def _with_roles(roles: Mapping[str, str], rows: Rows) -> Rows:
         for role, name in roles.items()
     }
     rows = rows._replace(table=rows.table._replace(columns=inputs)).with_beside(found)
-    if rows.exposure is None:
-        return rows
-    return per_exposure(rows, rows.exposure)
+    if (offset := rows.extras.get("offset")) is not None:
+        rows = rows.with_beside({"offset": checked_amounts("offset", offset, rows.table.rows)})
+    if (censored := rows.extras.get("censored")) is not None:
+        rows = rows.with_beside({"censored": censored_mask(censored)})
+    return rows

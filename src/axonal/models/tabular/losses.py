@@ -1,16 +1,19 @@
 """The losses of `TabularRegressor`, and what a linear model needs to know of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from axonal import nn
 from axonal.engine.buffers import Array
 from axonal.formulas import losses
 from axonal.formulas.losses import Loss
 from axonal.formulas.tracing import Values
 
-NAMES = ("squared", "absolute", "quantile", "poisson", "tweedie", "gamma")
-_CORNER = 0.1
+NAMES = ("squared", "absolute", "huber", "quantile", "poisson", "tweedie", "gamma")
+# Both in units of the targets' spread.
+_CORNER, _HUBER_DELTA = 0.1, 0.25
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Family:
     name: str = "squared"
     quantile: float = 0.5
     tweedie_power: float = 1.5
+    own: nn.Loss | None = None
+    """The user's, if the name is "own"."""
 
     @property
     def power(self) -> float | None:
@@ -29,8 +34,15 @@ class Family:
         )
 
     @property
+    def level(self) -> float | None:
+        """The quantile at which the loss is least, or None if it is no pinball loss."""
+        return {"absolute": 0.5, "quantile": self.quantile}.get(self.name)
+
+    @property
     def loss(self) -> Loss:
         """With a power above 0, the raw output is the logarithm of the mean."""
+        if self.name == "huber":
+            return losses.huber(_HUBER_DELTA)
         if self.power is None:
             return losses.ABSOLUTE if self.name == "absolute" else losses.quantile(self.quantile)
         named = {0: losses.SQUARED, 1: losses.POISSON, 2: _GAMMA}
@@ -38,8 +50,9 @@ class Family:
 
     def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
         """Each row's loss, its slope, and its expected curvature."""
-        if self.power is None:
-            return smooth_pinball(self.quantile if self.name == "quantile" else 0.5, outputs, y)
+        if self.level is not None:
+            return smooth_pinball(self.level, outputs, y)
+        assert self.power is not None
         outputs = outputs.clip(-20, 20) if self.power else outputs
         curvatures = np.exp((2 - self.power) * outputs) if self.power else np.ones(y.shape)
         return self.loss.value(outputs, y), self.loss.derivative(outputs, y), curvatures
@@ -50,6 +63,28 @@ def smooth_pinball(level: float, outputs: Array, y: Array) -> tuple[Array, Array
     errors = outputs - y
     sizes, shares = np.sqrt(errors**2 + _CORNER**2), np.where(errors > 0, 1 - level, level)
     return shares * (sizes - _CORNER), shares * errors / sizes, shares / sizes
+
+
+def reweighted(loss: Loss, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The derivatives of any loss, with the curvature of a parabola that is least at the target."""
+    errors = np.copysign(np.maximum(np.abs(outputs - y), _CORNER), outputs - y)
+    curvatures = np.abs(loss.derivative(y + errors, y) / errors) + 1e-3
+    return loss.value(outputs, y), loss.derivative(outputs, y), curvatures
+
+
+def standardized_loss(own: nn.Loss, center: float, spread: float, bounds: Sequence[float]) -> Loss:
+    """A user's loss for standard scores, with slopes of about 1. It sees nothing past `bounds`."""
+
+    def in_units(z: Values, y: Values) -> tuple[Values, Values]:
+        return np.clip(z * spread + center, bounds[0], bounds[1]), y * spread + center
+
+    with np.errstate(all="ignore"):
+        slopes = np.abs(own.slope(*in_units(np.array([-0.5, 0.5]), np.zeros(2))))
+    size = float(np.max(slopes, initial=0, where=np.isfinite(slopes))) or 1.0
+    return Loss(
+        lambda z, y: own.function(*in_units(z, y)) * (1 / (size * spread)),
+        lambda z, y: own.slope(*in_units(z, y)) * (1 / size),
+    )
 
 
 # Below this logarithm of the mean, the slope stops growing, so that a large step cannot overflow.

@@ -4,7 +4,7 @@ import math
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from itertools import cycle, islice
 from numbers import Integral
@@ -22,7 +22,7 @@ from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.photos import rows_beside_file
 from axonal.data.dask_frames import map_rows
 from axonal.data.dataset import Dataset
-from axonal.data.origin import Origin
+from axonal.data.origin import UNNAMED, Origin
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
 from axonal.data.table import Table
@@ -38,6 +38,7 @@ from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.features.learning import FeatureSettings
 from axonal.models.tabular.features.photos import weights_by_column
 from axonal.models.tabular.fitting.planning import Settings
+from axonal.models.tabular.fitting.scoring import Scoring
 from axonal.models.tabular.fitting.training import Controls, fit_ensembles
 from axonal.models.tabular.inputs import (
     Beside,
@@ -46,12 +47,15 @@ from axonal.models.tabular.inputs import (
     TableLike,
     is_path,
 )
+from axonal.models.tabular.losses import Family
 from axonal.models.tabular.networks.recipe import PRESETS, Stage, fixed_styles
+from axonal.models.tabular.offsets import OFFSET, with_offset_column
 from axonal.models.tabular.reasons.effects import feature_importances
 from axonal.models.tabular.reasons.explaining import Explanation, explain
 from axonal.models.tabular.single_row import encoded_row
+from axonal.models.tabular.survival import Baseline
 from axonal.models.tabular.targets import ClassTarget, Target
-from axonal.models.tabular.tasks import Task
+from axonal.models.tabular.tasks import Regression, Task
 from axonal.training.backend import Backend, thread_count
 from axonal.training.distributed.workers import Workers
 
@@ -76,6 +80,9 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     dropout
         The share of hidden units that is zeroed in a step early in training.
         By default it differs by member, around 0.05.
+    scoring
+        The name of one of scikit-learn's scorers, such as "roc_auc". The members are then stopped
+        and selected by that score on their held-out rows, in place of the loss.
     monotonic_cst
         For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
         only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two
@@ -101,16 +108,16 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     feature_importances_ : ndarray of shape (columns,)
         Each column's share in how far the predictions move. It is computed when it is read.
     guess_ : list of ndarray
-        For each target, the share of each class in training, or its mean or quantile. A file of
-        format version 1 has None.
+        For each target, the share of each class in training, or its mean or quantile. A model with
+        an offset has None, and so has a file of format version 1.
     origin_ : Origin
         The names and the layout of the table, by which a new file is read.
     loss_curve_ : list of float
         The first member's training loss at each of its validations, of which there are about 30.
     validation_loss_curve_ : list of float
-        Its loss on its validation rows at those times.
+        Its loss on its validation rows at those times. With `scoring`, the negated score.
     validation_scores_ : None
-        Members are judged by their loss alone.
+        Any scores are in `validation_loss_curve_`.
     n_iter_ : int
         The epochs that the first member ran.
     """
@@ -122,6 +129,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     epochs: Count | None = None
     learning_rate: Positive | None = None
     dropout: BelowOne | None = None
+    scoring: str | None = None
     monotonic_cst: dict[Any, int] | Annotated[Sequence[int], "array-like"] | None = None
     image_features: dict[Any, Any] | Annotated[Sequence[Any], "array-like"] | None = None
     random_state: Seed = 0
@@ -151,6 +159,11 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     time : array-like of shape (rows,) or str, optional
         When each row was seen, or the name of that column. By default it is the date column. A
         regressor widens its intervals for later rows by what a test on its latest rows shows.
+    offset : array-like of shape (rows,) or str, optional
+        The known part of each prediction, or the name of that column. It is added to a quantity,
+        to its logarithm with the losses "poisson", "gamma" and "tweedie", and to the log odds of
+        the last of two classes. A model that was fitted with an offset needs one to predict, and
+        by default looks for the same column.
     X_val : table, optional
         Rows in memory on which all members are validated, in place of their own.
     """
@@ -169,6 +182,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         *,
         groups: Column = None,
         time: Column = None,
+        offset: Column = None,
         X_val: TableLike = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
@@ -176,7 +190,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
 
         It warns of each column that it leaves out, or whose values it reinterprets.
         """
-        beside = {"weights": sample_weight, "groups": groups, "time": time}
+        beside = {"weights": sample_weight, "groups": groups, "time": time, "offset": offset}
         return self._fit(X, y, beside, X_val, y_val)
 
     def _fit(
@@ -184,7 +198,12 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     ) -> Self:
         self._validate_params()
         began, name, validation = monotonic(), type(self).__name__, None
+        steering = [r for r in ("exposure", "offset", "censored") if beside.get(r) is not None]
+        if len(steering) > 1:
+            raise ValueError(f"Give either {steering[0]} or {steering[1]}, and not both.")
         if has_validation(X_val, y_val):
+            if steering not in ([], ["exposure"]):
+                raise ValueError(f"With {steering[0]}, members hold out their own rows: no X_val.")
             validation = checked_rows(Rows.of(X_val, required_targets(self, y_val)))
         if y is None and (is_path(X) or is_dask_dataframe(X)):
             raise ValueError(f"y must name the column that the {name} is to predict.")
@@ -195,14 +214,22 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
             if photos and is_path(X):
                 dataset = dataset.map(partial(rows_beside_file, X, photos))
             named = opened.find(beside["time"]) if isinstance(beside.get("time"), str) else None
-            self._fit_dataset(dataset, began, validation, named)
-            self.origin_ = opened.origin if opened.origin.targets else self.origin_
+            self._fit_dataset(dataset, began, validation, named, "censored" in steering)
+            origin = opened.origin if opened.origin.targets else self.origin_
+            self.origin_ = replace(
+                origin, offset=opened.origin.offset, censored=opened.origin.censored
+            )
             for note in () if isinstance(X, Opened) else opened.warnings(self.encoding_):
                 warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
 
     def _fit_dataset(
-        self, dataset: Dataset[Workers], began: float, validation: Rows | None, time: str | None
+        self,
+        dataset: Dataset[Workers],
+        began: float,
+        validation: Rows | None,
+        time: str | None,
+        is_censored: bool = False,
     ) -> None:
         """`time_limit` counts from `began`, and `time` is the name of a column."""
         Backend(device=self.device).require_device()
@@ -210,8 +237,13 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
             raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
         photos = weights_by_column(self.image_features)
+        task, baseline = self._task(), None
+        dataset = dataset.map(task.prepared).map(checked_rows)
+        if is_censored:
+            task, baseline = Regression(Family("poisson")), Baseline.of_dataset(dataset)
+            dataset = dataset.map(baseline.as_rates)
         settings = Settings(
-            self._task(),
+            task,
             self._stages(),
             self.device,
             self.random_state,
@@ -221,11 +253,17 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
             self.monotonic_cst,
             getattr(self, "positive", None),
             time,
+            self._scoring(),
+            baseline,
         )
         deadline, report = began + (self.time_limit or math.inf), self.callback and self._report
         controls = Controls(deadline, self.progress, self.checkpoint, report, self._check_target)
         with Transaction(self, afresh=True):
-            self.adopt(*fit_ensembles(dataset.map(checked_rows), settings, controls))
+            self.adopt(*fit_ensembles(dataset, settings, controls))
+
+    def _scoring(self) -> Scoring | None:
+        decision = getattr(self, "positive", None), getattr(self, "threshold", 0.5)
+        return None if self.scoring is None else Scoring(self.scoring, *decision)
 
     @property
     def member_count(self) -> int:
@@ -278,6 +316,20 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         self._record(curve)
         return self.callback and self.callback(self)
 
+    def _offset(self, X: TableLike, given: Column) -> Column:
+        """The offset with which to predict, or the name of its column."""
+        self._require_fitted()
+        name = self.origin_.offset
+        if name is None and given is not None:
+            raise ValueError("This model was fitted without an offset, so it takes none.")
+        if name is None or given is not None:
+            return given
+        if isinstance(X, Table):  # Explanations are of the part that was learnt.
+            return X.columns.get(name, 0.0)
+        if name == UNNAMED:
+            raise ValueError("This model was fitted with an offset, so it needs one to predict.")
+        return name
+
     def _by_rows(
         self,
         method: Callable[[Any], Array],
@@ -285,13 +337,14 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         labels: Callable[[], Any],
         warns: bool = True,
         takes_row: bool = False,
+        offset: Column = None,
     ) -> Any:
         """A file goes a batch at a time. `labels` gives the names and type of a Dask result.
 
         A method that `takes_row` may get one encoded row in place of a `Table`.
         """
         self._require_fitted()
-        if takes_row and type(X) is dict:
+        if takes_row and type(X) is dict and offset is None:
             row = encoded_row(self.encoding_, X, self.missing, self.read_options)
             if row is not None:
                 return method(row)
@@ -299,17 +352,26 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
             method = partial(ranges.with_warnings, self.encoding_, method)
         if is_dask_dataframe(X):
             self.encoding_.check_names(X.columns)
-            return map_rows(partial(self._on_table, method), X, *labels())
+            if np.ndim(offset):
+                X, offset = X.assign(**{OFFSET: offset}), OFFSET
+            return map_rows(partial(self._on_table, method, offset=offset), X, *labels())
         if not is_path(X):
-            return self._on_table(method, X)
+            return self._on_table(method, X, offset)
+        if np.ndim(offset):
+            raise ValueError("With a file, the offset must name its column.")
         from axonal.data.files.tables import open_input
 
         options, threads = self.read_options(), thread_count(self.n_jobs)
         with open_input(X, self.encoding_, self.origin_, options, threads) as file:
-            return np.concatenate([method(table) for table, _ in file.batches()])
+            if isinstance(offset, str):
+                file = file.with_amounts([offset := file.file.find(offset)])
+            return np.concatenate([self._on_table(method, t, offset) for t, _ in file.batches()])
 
-    def _on_table(self, method: Callable[[Table], Array], X: TableLike) -> Array:
-        return method(self.encoding_.read(X, self.read_options(), type(self).__name__))
+    def _on_table(
+        self, method: Callable[[Table], Array], X: TableLike, offset: Column = None
+    ) -> Array:
+        table = self.encoding_.read(X, self.read_options(), type(self).__name__)
+        return method(table if offset is None else with_offset_column(table, X, offset))
 
     def _outputs(self, table: Table | Array) -> Array:
         return predicting.outputs(self.encoding_, self.ensembles_, table, self.device, self.n_jobs)
@@ -355,7 +417,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     def guess_(self) -> list[Array] | None:
         """For each target, the best prediction that ignores the inputs."""
         kept = [ensemble.target.guess for ensemble in self.ensembles_]
-        if kept[0] is None:
+        if kept[0] is None or self.origin_.offset:
             return None
         return [np.asarray(each) for each in (kept if is_classifier(self) else kept[0])]
 

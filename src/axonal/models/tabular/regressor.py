@@ -10,17 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from axonal import nn
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import InnerShare, one_of
 from axonal.models.base.sklearn_private import Interval
 from axonal.models.tabular.distribution import Distribution, rows_needed
-from axonal.models.tabular.exposure import checked_exposure
 from axonal.models.tabular.inputs import Column, TableLike, is_lazy
 from axonal.models.tabular.losses import NAMES, Family
 from axonal.models.tabular.model import TabularModel
+from axonal.models.tabular.offsets import OFFSET, checked_amounts, offsets_of, shifts_and_factors
 from axonal.models.tabular.reasons.explaining import read_rows
+from axonal.models.tabular.survival import Survival
 from axonal.models.tabular.targets import QuantityTarget
 from axonal.models.tabular.tasks import Regression
 
@@ -34,7 +36,9 @@ class TabularRegressor(RegressorMixin, TabularModel):
     loss
         "squared" predicts the mean, "absolute" the median and "quantile" the given `quantile`.
         "poisson" predicts the mean of counts, "gamma" that of amounts above zero, and "tweedie"
-        that of amounts that are often zero, such as insurance claims.
+        that of amounts that are often zero, such as insurance claims. "huber" is squared for
+        errors up to a quarter of the targets' spread, and absolute beyond. An `axonal.nn.Loss` is a
+        loss of your own, in the units of `y`, less any offset.
     tweedie_power
         With `loss="tweedie"`, the power of the mean with which the variance grows.
     quantile
@@ -50,11 +54,13 @@ class TabularRegressor(RegressorMixin, TabularModel):
     """
 
     _: KW_ONLY
-    loss: Annotated[str, one_of(NAMES)] = "squared"
+    loss: Annotated[str, one_of(NAMES)] | nn.Loss = "squared"
     quantile: InnerShare = 0.5
     tweedie_power: Annotated[float, Interval(Real, 1, 2, closed="both")] = 1.5
 
     def _task(self) -> Regression:
+        if isinstance(self.loss, nn.Loss):
+            return Regression(Family("own", own=self.loss))
         return Regression(Family(self.loss, self.quantile, self.tweedie_power))
 
     @property
@@ -69,7 +75,9 @@ class TabularRegressor(RegressorMixin, TabularModel):
         *,
         groups: Column = None,
         time: Column = None,
+        offset: Column = None,
         exposure: Column = None,
+        censored: Column = None,
         X_val: TableLike = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
@@ -82,11 +90,19 @@ class TabularRegressor(RegressorMixin, TabularModel):
         exposure : array-like of shape (rows,) or str, optional
             The time or amount at risk over which each target was counted, or the name of that
             column. The model then learns the rate for an exposure of 1, and `y_val` holds rates.
+        censored : array-like of shape (rows,) or str, optional
+            If `y` is the time until an event, true for the rows that had not had theirs by then.
+            The model then predicts the median time, and has `predict_survival`.
         """
-        beside = {"weights": sample_weight, "groups": groups, "time": time, "exposure": exposure}
+        beside = {"weights": sample_weight, "groups": groups, "time": time, "offset": offset}
+        beside |= {"exposure": exposure, "censored": censored}
+        if censored is not None and (self.loss != "squared" or self.scoring):
+            raise ValueError("Censored times have a loss of their own: leave out loss and scoring.")
         return self._fit(X, y, beside, X_val, y_val)
 
-    def predict(self, X: TableLike, exposure: ArrayLike | None = None) -> Array:
+    def predict(
+        self, X: TableLike, exposure: ArrayLike | None = None, *, offset: Column = None
+    ) -> Array:
         """The predictions. They may follow a trend past the range of `y`, but keep its sign.
 
         Parameters
@@ -99,22 +115,33 @@ class TabularRegressor(RegressorMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             Shaped as `y` was.
         """
-        values = self._by_rows(self._predict, X, self._prediction_labels, takes_row=True)
+        offset = self._offset(X, offset)
+        values = self._by_rows(
+            self._predict, X, self._prediction_labels, takes_row=True, offset=offset
+        )
         if exposure is None:
             return values
         if is_lazy(X):
             return values.mul(exposure, axis=0)
-        return (values.T * checked_exposure(exposure, len(values))).T
+        return (values.T * checked_amounts("exposure", exposure, len(values))).T
 
     def _prediction_labels(self) -> tuple[Any, Any]:
         return "prediction" if self._target.flat else range(self.n_outputs_), float
 
     def _predict(self, table: Table | Array) -> Array:
         values = self._target.predictions(self._outputs(table))
+        if (offsets := offsets_of(table)) is not None:
+            shifts, factors = shifts_and_factors(self._target.family.power, offsets[:, None])
+            values = values * factors + shifts
         return values[:, 0] if self._target.flat else values
 
     def predict_quantiles(
-        self, X: TableLike, quantiles: Sequence[float], exposure: ArrayLike | None = None
+        self,
+        X: TableLike,
+        quantiles: Sequence[float],
+        exposure: ArrayLike | None = None,
+        *,
+        offset: Column = None,
     ) -> Array:
         """Values below which given shares of new targets lie. They never cross.
 
@@ -133,17 +160,19 @@ class TabularRegressor(RegressorMixin, TabularModel):
         levels = np.ravel(quantiles).tolist()
         if not (levels and all(0 < level < 1 for level in levels)):
             raise ValueError(f"quantiles must lie between 0 and 1, not {quantiles}.")
-        farthest = max(levels, key=rows_needed)
-        self._require_fitted()
+        farthest, offset = max(levels, key=rows_needed), self._offset(X, offset)
         # A model from an older file answers any level, as it did.
         if isinstance(self.ensembles_[0].distribution, Distribution):
             self._check_support(farthest, f"The quantile {farthest}")
         if is_lazy(X) and not self._target.flat:
             raise ValueError("With a Dask DataFrame, predict_quantiles is for a single target.")
         if exposure is None:
-            return self._by_rows(partial(self._quantiles, levels, 1.0), X, lambda: (levels, float))
+            method = partial(self._quantiles, levels, 1.0)
+            return self._by_rows(method, X, lambda: (levels, float), offset=offset)
+        if offset is not None:
+            raise ValueError("Give either exposure or offset, and not both.")
         table = read_rows(self, X)
-        return self._quantiles(levels, checked_exposure(exposure, table.rows), table)
+        return self._quantiles(levels, checked_amounts("exposure", exposure, table.rows), table)
 
     def _check_support(self, level: float, asked: str) -> None:
         self._require_fitted()
@@ -158,17 +187,24 @@ class TabularRegressor(RegressorMixin, TabularModel):
     def _quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
         (ensemble,), encoding, target, blocks = self.ensembles_, self.encoding_, self._target, []
         predictor = ensemble.predictor(np.dtype(np.float32), self.device)
-        spans = np.broadcast_to(exposure, table.rows)[:, None]
+        offsets = table.columns.get(OFFSET, np.zeros(table.rows))[:, None]
+        shifts, factors = shifts_and_factors(target.family.power, offsets)
+        spans = np.reshape(exposure, (-1, 1)) * factors
         assert ensemble.distribution is not None
         for rows in encoding.blocks(table):
             inputs = encoding.encode(table, np.float32, rows)
             rates = target.predictions(predictor(inputs, self.n_jobs).astype(float))
             found = ensemble.distribution.quantiles(inputs, rates * spans[rows], levels)
-            blocks.append(found * (spans[rows, None] > 0))
+            blocks.append(found * (spans[rows, None] > 0) + shifts[rows, None])
         return np.concatenate(blocks)[:, 0 if target.flat else slice(None)]
 
     def predict_interval(
-        self, X: TableLike, coverage: float = 0.9, exposure: ArrayLike | None = None
+        self,
+        X: TableLike,
+        coverage: float = 0.9,
+        exposure: ArrayLike | None = None,
+        *,
+        offset: Column = None,
     ) -> tuple[Array, Array]:
         """Bounds that hold a given share of new targets. They are wider where errors are larger.
 
@@ -189,14 +225,38 @@ class TabularRegressor(RegressorMixin, TabularModel):
         levels = [(1 - coverage) / 2, (1 + coverage) / 2]
         self._check_support(levels[1], f"A coverage of {coverage}")
         if exposure is not None or not is_lazy(X):
-            bounds = self.predict_quantiles(X, levels, exposure)
+            bounds = self.predict_quantiles(X, levels, exposure, offset=offset)
             return bounds[..., 0], bounds[..., 1]
         each = (partial(self._quantile, level) for level in levels)
-        lower, upper = (self._by_rows(bound, X, self._prediction_labels) for bound in each)
+        labels, offset = self._prediction_labels, self._offset(X, offset)
+        lower, upper = (self._by_rows(bound, X, labels, offset=offset) for bound in each)
         return lower, upper
 
     def _quantile(self, level: float, table: Table) -> Array:
         return self._quantiles([level], 1.0, table)[..., 0]
+
+    def predict_survival(self, X: TableLike, times: ArrayLike) -> Array:
+        """After a fit with `censored`, each row's chance to last beyond each of some times.
+
+        Parameters
+        ----------
+        times : array-like of shape (times,)
+            In the units of `y`. Past the last events of training, the hazard stays as it was.
+
+        Returns
+        -------
+        ndarray of shape (rows, times)
+            The survival curves.
+        """
+        self._require_fitted()
+        if not isinstance(self.ensembles_[0].distribution, Survival):
+            raise ValueError("predict_survival needs a model that was fitted with censored.")
+        moments = checked_amounts("times", np.ravel(times), np.size(times))
+        return self._by_rows(partial(self._curves, moments), X, lambda: (moments.tolist(), float))
+
+    def _curves(self, times: Array, table: Table) -> Array:
+        survival = cast(Survival, self.ensembles_[0].distribution)
+        return survival.curves(self._predict(table).ravel(), times)
 
     def jacobian(self, X: TableLike) -> Array:
         """The slope of each prediction in each column, in your units and per second for times.

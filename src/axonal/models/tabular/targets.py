@@ -1,24 +1,28 @@
 """What an ensemble predicts: classes or quantities. Their fields are part of the file format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 from scipy import special
 
+from axonal import nn
 from axonal.engine.buffers import Array
 from axonal.formulas import losses
+from axonal.formulas.tracing import Values
 from axonal.models.base import labels
 from axonal.models.base.targets import Classes, mean_loss
-from axonal.models.tabular.losses import Family
+from axonal.models.tabular.losses import Family, reweighted, standardized_loss
 from axonal.models.tabular.networks.layers import clipped
 from axonal.nn.layers import Activation
-from axonal.nn.objective import Objective
+from axonal.nn.objective import Objective, OffsetObjective
 from axonal.nn.ops import Tensor
 from axonal.training.rows import Examples
 
 MOST_CLASSES = 10_000
+GAP = 2.0**100
+"""Among several quantities, the encoded target that is missing."""
 # A class with less than this much of an even share is rare.
 _RARE = 0.2
 # Smoothing adds this much of the rarest class's share to each class, and less with more rows.
@@ -37,13 +41,17 @@ class ClassTarget:
     """The weight of each class."""
     guess: Array | None = None
     """Each class's share of the training rows. Version 1 did not keep it."""
+    own_loss: nn.Loss | None = None
+    intercept: float | None = None
+    """If the rows have offsets, the best constant to add. They follow the encoded targets."""
 
     columns: ClassVar[int] = 1
     is_class: ClassVar[bool] = True
 
     @property
     def _coding(self) -> Classes:
-        return Classes(self.classes, "logistic" if len(self.classes) == 2 else "softmax")
+        link = "logistic" if len(self.classes) == 2 else "softmax"
+        return Classes(self.classes, link, own_loss=self.own_loss)
 
     @property
     def outputs(self) -> int:
@@ -52,8 +60,13 @@ class ClassTarget:
 
     @property
     def loss(self) -> losses.Loss:
-        """Cross-entropy."""
+        """Cross-entropy, or the user's."""
         return self._coding.loss
+
+    @property
+    def plain_objective(self) -> Objective:
+        """The loss as it is."""
+        return Objective(self.loss) if self.intercept is None else OffsetObjective(self.loss)
 
     def objective(self, rows: int) -> Objective:
         """With smoothed labels: no table of n rows is evidence for odds far beyond n to 1.
@@ -61,6 +74,8 @@ class ClassTarget:
         Further smoothing keeps the members from overfitting, and the blend sharpens them again.
         With a rare class it would only hide how sure the other rows are.
         """
+        if self._is_steered:
+            return self.plain_objective
         floor = _SMOOTHING * self._shares.min() * min(1, _SMOOTHED_ROWS / rows) ** 0.5
         share = 1 / (rows + 2) + (0 if self.needs_balance else float(floor) * len(self.classes))
         return Objective(losses.smoothed(self.loss, share, len(self.classes)))
@@ -80,6 +95,16 @@ class ClassTarget:
         """The probabilities."""
         return self._coding.head(output)
 
+    def probabilities(self, outputs: Array) -> Array:
+        """The same in NumPy."""
+        logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes) == 2 else outputs
+        return special.softmax(logits, axis=1)
+
+    @property
+    def _is_steered(self) -> bool:
+        """Whether the best constant is another than the classes' shares."""
+        return self.own_loss is not None or self.intercept is not None
+
     @property
     def _shares(self) -> Array:
         assert self.guess is not None
@@ -88,6 +113,8 @@ class ClassTarget:
 
     def constant(self) -> Array:
         """The raw outputs that know nothing of a row."""
+        if self.intercept is not None:
+            return np.array([self.intercept])
         logarithms = np.log(self._shares)
         return np.diff(logarithms) if len(self.classes) == 2 else logarithms
 
@@ -103,11 +130,18 @@ class ClassTarget:
 
     def mean_loss(self, outputs: Array, examples: Examples) -> float:
         """Of raw outputs, with the examples' weights."""
-        return mean_loss(self.loss, outputs, examples)
+        if self.intercept is not None:
+            outputs = outputs + examples.targets[:, 1:]
+            examples = examples._replace(targets=examples.targets[:, :1])
+        if self.own_loss is None:
+            return mean_loss(self.loss, outputs, examples)
+        is_class = (examples.targets == np.arange(len(self.classes))).astype(float)
+        values = self.own_loss.function(self.probabilities(outputs).clip(1e-7, 1 - 1e-7), is_class)
+        return float(np.average(values.sum(axis=1), weights=examples.row_weights))
 
     def dispersion(self, outputs: Array, examples: Examples) -> float:
         """What the loss is divided by to make it a log-likelihood."""
-        return 1.0
+        return abs(self.mean_loss(outputs, examples)) + 1e-12 if self.own_loss else 1.0
 
     def residual_scales(self, outputs: Array, examples: Examples) -> Array:
         """For each output, about how much a member must add to these."""
@@ -115,23 +149,22 @@ class ClassTarget:
 
     def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
         """For a linear model, which has each of several classes against the rest."""
+        outputs, y = outputs + y[:, 1:].sum(axis=1), y[:, 0]
         probabilities = special.expit(outputs)
         values = losses.BINARY_CROSS_ENTROPY.value(outputs, y)
         return values, probabilities - y, probabilities * (1 - probabilities)
 
-    def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, float]]:
-        """For each output, its targets and the best constant."""
+    def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, Array | float, float]]:
+        """For each output: its targets beside any offsets, which rows have one, and a constant."""
+        numbers, offsets = np.hsplit(examples.targets.astype(float), [1])
         for number in range(len(self.classes))[-self.outputs :]:
-            is_class = examples.targets[:, 0] == number
-            yield (
-                is_class.astype(float),
-                float(special.logit(self._shares[number].clip(1e-9, 1 - 1e-9))),
-            )
+            start = float(special.logit(self._shares[number].clip(1e-9, 1 - 1e-9)))
+            yield np.c_[numbers == number, offsets], 1.0, self.intercept or start
 
     @property
     def needs_balance(self) -> bool:
         """Whether the mean prediction is to be held to the mean of the targets."""
-        return bool(len(self.classes) * self._shares.min() < _RARE)
+        return bool(len(self.classes) * self._shares.min() < _RARE) and not self._is_steered
 
     def stratified(self, examples: Examples) -> Array | None:
         """Weights that give each class its share in training, unless a class has no rows."""
@@ -141,8 +174,7 @@ class ClassTarget:
 
     def balance(self, outputs: Array, weights: Array) -> Array:
         """What to add to these raw outputs for that, by iterative scaling."""
-        logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes) == 2 else outputs
-        probabilities, factors = special.softmax(logits, axis=1), np.ones(len(self.classes))
+        probabilities, factors = self.probabilities(outputs), np.ones(len(self.classes))
         rows = weights / weights.sum()
         for _ in range(_SCALINGS):
             means = (rows / (probabilities @ factors)) @ probabilities * factors
@@ -182,9 +214,21 @@ class QuantityTarget:
     @property
     def loss(self) -> losses.Loss:
         """Of the raw outputs."""
-        return self.family.loss
+        return _skipping_gaps(self._plain_loss) if self.outputs > 1 else self._plain_loss
+
+    @property
+    def _plain_loss(self) -> losses.Loss:
+        if self.family.own is None:
+            return self.family.loss
+        bounds = float(self.lows.min()), float(self.highs.max())
+        return standardized_loss(self.family.own, self.centers[0], self.spreads[0], bounds)
 
     def objective(self, rows: int) -> Objective:
+        """The same for any number of rows."""
+        return self.plain_objective
+
+    @property
+    def plain_objective(self) -> Objective:
         """A loss of a logarithm turns linear above the targets, so that it cannot overflow."""
         if not self.family.power:
             return Objective(self.loss)
@@ -194,7 +238,7 @@ class QuantityTarget:
         """The standard scores, and each row's weight."""
         if (values := as_matrix(y)).shape[1] != self.outputs:
             raise ValueError(f"y_val has {values.shape[1]} columns, and y has {self.outputs}.")
-        return (values - self.centers) / self.spreads, weights
+        return np.where(np.isnan(values), GAP, (values - self.centers) / self.spreads), weights
 
     def strata(self, targets: Array) -> Array | None:
         """The folds keep small and large targets in proportion."""
@@ -243,10 +287,12 @@ class QuantityTarget:
 
     def dispersion(self, outputs: Array, examples: Examples) -> float:
         """What the loss is divided by to make it a log-likelihood, at these raw outputs."""
-        if self.family.power is None:
+        if self.family.level is not None:
             return self.mean_loss(outputs, examples) / self.outputs + 1e-12
-        _, slopes, curvatures = self.derivatives(outputs.clip(*self.raw_bounds()), examples.targets)
-        pearson = (slopes**2 / curvatures).mean(axis=1)
+        is_known = examples.targets < GAP
+        y = np.where(is_known, examples.targets, 1)
+        _, slopes, curvatures = self.derivatives(outputs.clip(*self.raw_bounds()), y)
+        pearson = (is_known * slopes**2 / curvatures).mean(axis=1) / max(is_known.mean(), 1e-9)
         return float(np.average(pearson, weights=examples.row_weights)) + 1e-12
 
     def residual_scales(self, outputs: Array, examples: Examples) -> Array:
@@ -254,16 +300,23 @@ class QuantityTarget:
         if self.family.power:
             return np.ones(self.outputs)
         power = 2 if self.family.power == 0 else 1
-        sizes = np.abs(outputs - examples.targets) ** power
-        return np.minimum(np.average(sizes, 0, examples.row_weights) ** (1 / power), 1)
+        sizes = np.abs(np.where(examples.targets < GAP, outputs - examples.targets, 1)) ** power
+        return np.minimum(np.average(sizes, 0, self.known_weights(examples)) ** (1 / power), 1)
+
+    def known_weights(self, examples: Examples) -> Array:
+        """For each row and target. A gap has next to none."""
+        return np.where(examples.targets < GAP, examples.weights_or_ones[:, None], 1e-30)
 
     def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
         """For a linear model."""
+        if self.family.power is None and self.family.level is None:
+            return reweighted(self._plain_loss, outputs, y)
         return self.family.derivatives(outputs, y)
 
-    def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, float]]:
-        """For each output, its targets and the best constant."""
-        return zip(examples.targets.T.astype(float), self.constant().tolist(), strict=True)
+    def linear_targets(self, examples: Examples) -> Iterator[tuple[Array, Array | float, float]]:
+        """For each output: its targets, which rows have one, and the best constant."""
+        for y, start in zip(examples.targets.T, self.constant().tolist(), strict=True):
+            yield np.where(y < GAP, y, 1).astype(float), np.where(y < GAP, 1, 1e-9), start
 
     @property
     def needs_balance(self) -> bool:
@@ -279,8 +332,15 @@ class QuantityTarget:
 Target: TypeAlias = ClassTarget | QuantityTarget
 
 
+def _skipping_gaps(loss: losses.Loss) -> losses.Loss:
+    def of_known(function: Callable[..., Values]) -> Callable[..., Values]:
+        return lambda z, y: np.where(y < GAP, function(z, np.where(y < GAP, y, 1)), 0)
+
+    return losses.Loss(of_known(loss.value), of_known(loss.derivative), loss.link)
+
+
 def as_matrix(y: Array) -> Array:
-    """A regressor's targets as finite float64, with a column for each."""
+    """A regressor's targets as float64, with a column for each, and NaN for a gap."""
     try:
         values = y.astype(np.float64, casting="unsafe" if y.dtype.kind in "OU" else "same_kind")
     except (TypeError, ValueError) as error:

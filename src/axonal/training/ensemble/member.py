@@ -17,7 +17,7 @@ from axonal.training.backend import Backend
 from axonal.training.callbacks import TimeLimit
 from axonal.training.ensemble.validation import Validation
 from axonal.training.loop import Callback, InMemory, Learner, Loop, Segment
-from axonal.training.meter import LossMeter
+from axonal.training.meter import LossMeter, ScoreMeter
 from axonal.training.rows import Examples
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
@@ -48,6 +48,8 @@ class Member(NamedTuple):
     """Rows that it does not train on. There may be none."""
     targets: Array | None = None
     """Its own, in place of those of the ensemble's examples."""
+    score: Callable[[Array, Examples], float] | None = None
+    """Of its raw outputs for held-out rows. If given, it is checked by this and not by its loss."""
 
 
 class Trained(NamedTuple):
@@ -124,8 +126,10 @@ class LocalRun(Run):
         backend = hyperparameters.backend
         self.trainer = Trainer(network, objective, optimizer, batching, backend)
         held_out = validation or examples.take(member.held_out)
-        meter = LossMeter(average, objective, held_out, backend) if len(held_out.targets) else None
-        self._validation = Validation(average, meter, repeats)
+        meter: LossMeter | ScoreMeter = LossMeter(average, objective, held_out, backend)
+        if member.score:
+            meter = ScoreMeter(average, member.score, held_out, backend)
+        self._validation = Validation(average, meter if len(held_out.targets) else None, repeats)
         learner = self._new_learner(examples, rows, random, segments)
         super().__init__(learner, hyperparameters.epochs // repeats, [self._validation], segments)
 

@@ -8,7 +8,7 @@ from axonal.engine.buffers import Array
 from axonal.nn.network import Network
 from axonal.training.backend import fetch_weights
 from axonal.training.loop import Callback, Loop
-from axonal.training.meter import LossMeter
+from axonal.training.meter import LossMeter, ScoreMeter
 
 _VALIDATIONS = 30
 # A member stops once this many checks in a row are this many standard errors above its best.
@@ -24,7 +24,9 @@ class Validation(Callback):
 
     remembered = ("curve", "best", "lowest", "rises_in_a_row")
 
-    def __init__(self, network: Network, meter: LossMeter | None, repeats: int) -> None:
+    def __init__(
+        self, network: Network, meter: LossMeter | ScoreMeter | None, repeats: int
+    ) -> None:
         self._network, self._meter, self._repeats = network, meter, repeats
         self.curve: list[tuple[float, float, float]] = []
         """For each check: the epoch, the training loss and the held-out loss."""
@@ -52,7 +54,8 @@ class Validation(Callback):
         rises = losses - self.lowest
         error = rises.std() / math.sqrt(len(rises))
         self.rises_in_a_row = self.rises_in_a_row + 1 if rises.mean() > _CLEARLY * error else 0
-        loop.stopped |= self.rises_in_a_row >= _PATIENCE
+        # A score has no standard error, so chance alone makes it rise more often.
+        loop.stopped |= self.rises_in_a_row >= _PATIENCE * (1 if len(losses) > 1 else 3)
         if not self.best or not rises.mean() > error:
             fetch_weights(read_only=True)
             self.best = [weights.copy() for weights in self._network.weights]

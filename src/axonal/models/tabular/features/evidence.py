@@ -6,6 +6,7 @@ import numpy as np
 
 from axonal.data.rows import Rows
 from axonal.data.splitting.folds import deal_folds
+from axonal.data.table import missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.base import labels
 from axonal.models.base.row_values import group_numbers
@@ -35,10 +36,7 @@ class Evidence(NamedTuple):
         if len(seen) < FOLDS:
             return None
         try:
-            parts = [
-                _signs(y[seen], random) if is_class else _scores(y[seen])
-                for y in rows.targets.values()
-            ]
+            parts = [_coded(y[seen], is_class, random) for y in rows.targets.values()]
         except (TypeError, ValueError):
             return None
         targets, count = np.hstack(parts)[:, :_MOST_UNITS], len(seen)
@@ -71,6 +69,15 @@ def agreement(outputs: Array, targets: Array) -> float:
     """By how many standard errors out-of-fold outputs follow the targets better than chance."""
     products = ((outputs - outputs.mean(axis=0)) * (targets - targets.mean(axis=0))).sum(axis=1)
     return float(products.sum() / max(np.sqrt(np.square(products).sum()), 1e-30))
+
+
+def _coded(y: Array, is_class: bool, random: np.random.RandomState) -> Array:
+    """A gap gets the mean."""
+    is_known = ~missing_cells(y)
+    if not is_known.any():
+        return np.zeros((len(y), 0), np.float32)
+    known = _signs(y[is_known], random) if is_class else _scores(y[is_known])
+    return np.where(is_known[:, None], known[is_known.cumsum() - 1], known.mean(axis=0))
 
 
 def _scores(y: Array) -> Array:

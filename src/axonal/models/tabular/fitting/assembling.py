@@ -11,9 +11,10 @@ from axonal.models.base.row_values import group_numbers
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.fitting.calibration import HeldOut, learn_distribution
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample
-from axonal.models.tabular.fitting.stacking import Part, stack_weights, text_parts
+from axonal.models.tabular.fitting.stacking import Part, best_scored, stack_weights, text_parts
 from axonal.models.tabular.networks.layers import Average, PooledSum, WeightedSum, joined
 from axonal.models.tabular.networks.linear_path import Basis, raw_outputs
+from axonal.models.tabular.survival import Survival
 from axonal.models.tabular.targets import ClassTarget, as_matrix
 from axonal.nn.network import Network
 from axonal.training.ensemble.member import Trained
@@ -81,6 +82,9 @@ def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
         if plan.path and (beyond := plan.path.extrapolation(problem.ranges)):
             both = WeightedSum([network.layers, beyond.layers], [1.0, 1.0], [0.0])
             network = joined([both], [network, beyond])
+        if problem.baseline:
+            survival = Survival.learn(problem.baseline, outputs[:, 0], plan.held_out.beside)
+            return FittedEnsemble(*survival.with_medians(network, target.flat), curves, survival)
         basis = Basis.of(problem.encoding, 1, True, [clip])
         errors = totals(plan.held_out, target.from_raw(outputs))
         bounds = np.c_[target.lows, target.highs]
@@ -97,7 +101,7 @@ def totals(sample: Sample, rates: Array) -> HeldOut:
     y = as_matrix(sample.y).reshape(rates.shape)
     if "exposure" in sample.beside:
         # Rounding undoes the division, so that whole counts pile up again.
-        y, weights = (y * spans[:, None]).round(9), weights / np.where(spans, spans, 1)
+        y, weights = (y * spans[:, None]).round(9), sample.beside["sample_weight"]
     groups = group_numbers(sample.beside.get("groups", np.arange(len(y))))
     return HeldOut(sample.inputs, rates * spans[:, None], y, weights, groups)
 
@@ -116,6 +120,8 @@ def _stacked(stages: list[Part], plan: Plan) -> tuple[Network, Array]:
     leeway = _CLASS_LEEWAY if target.is_class else _QUANTITY_LEEWAY * residuals.min()
     leeway *= min(1, len(held_out.targets) / _AMPLE_ROWS) ** 0.5
     weights = stack_weights(parts, target, held_out, leeway)
+    if problem.scoring and len(held_out.targets):
+        weights = best_scored(weights, parts, target, held_out, problem.scoring)
     bias = (1 - weights.sum()) * target.constant()
     outputs = bias + sum(w * part.held_out for w, part in zip(weights, parts, strict=True))
     factors = [np.array([weight]) for weight in weights]
@@ -149,4 +155,7 @@ def _balance(
         return kind, target.balance(outputs, weights)
     order = np.random.default_rng(0).permutation(len(training.targets))
     known = training.take(order[:_BALANCED_ROWS])
-    return WeightedSum, target.balance(raw_outputs(stack, known.inputs), known.weights_or_ones)
+    weights = (
+        known.weights_or_ones if isinstance(target, ClassTarget) else target.known_weights(known)
+    )
+    return WeightedSum, target.balance(raw_outputs(stack, known.inputs), weights)

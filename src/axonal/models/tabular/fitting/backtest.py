@@ -99,7 +99,12 @@ def _small_model(settings: Settings, problem: Problem, sample: Sample) -> Fitted
     has_range = problem.ranges.edges[0] < problem.ranges.edges[-1]
     ranges = problem.ranges._replace(edges=np.quantile(sample.inputs, EDGES, axis=0) * has_range)
     own = problem._replace(
-        ranges=ranges, rows=len(sample.y), training=sample, validation=None, bound=None
+        ranges=ranges,
+        rows=len(sample.y),
+        training=sample,
+        validation=None,
+        bound=None,
+        baseline=None,
     )
     plan = make_plan(settings._replace(stages=[BACKTEST], device="cpu"), own)
     trained: list[Trained] = []
@@ -126,5 +131,6 @@ def _shortfalls(model: FittedEnsemble, later: Sample, full: Distribution) -> Arr
     for number, errors in enumerate(full.errors):
         low, high = errors.warp(bounds[:, number]).T
         squares = (errors.warp(y[:, number]) - (low + high) / 2) ** 2 - ((high - low) / 2) ** 2
-        found.append(np.sqrt(squares.clip(0)))
-    return weighted_quantiles(np.transpose(found), ENDS[1] - ENDS[0], weights)
+        known = np.where(np.isnan(squares), 1e-30, weights)  # A target may be missing.
+        found.append(weighted_quantiles(np.sqrt(np.fmax(squares, 0)), ENDS[1] - ENDS[0], known))
+    return np.array(found)

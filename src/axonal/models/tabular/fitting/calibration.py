@@ -50,7 +50,7 @@ def learn_distribution(
 ) -> Distribution:
     """`bounds` has a row for each target. The rows of a group err alike, and so count as one."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(held_out.weights))[:_MOST_ROWS]
-    if not len(rows):
+    if not (~np.isnan(held_out.y[rows])).any(axis=0).all():
         return Distribution((), None, 0)
     inputs, predictions, y, weights, groups = (each[rows] for each in held_out)
     count = weights.sum() ** 2 / (weights**2).sum()
@@ -59,9 +59,17 @@ def learn_distribution(
     design, sizes = Design(np.empty((len(rows), 0)), *np.empty((2, 0), int)), np.ones(1)
     if y.shape[1] <= _MOST_OUTPUTS and len(basis.sets) <= min(_MOST_FEATURES, evidence / 4):
         design, sizes = basis.design(basis.matrix(inputs))
-    folds = rows_by_fold(np.unique(groups, return_inverse=True)[1], _FOLDS)
-    targets = zip(predictions.T, y.T, bounds, strict=True)
-    found = [_learn_errors(design, weights, folds, *each) for each in targets]
+    found, numbers = [], np.unique(groups, return_inverse=True)[1]
+    for predicted, values, own_bounds in zip(predictions.T, y.T, bounds, strict=True):
+        known = np.flatnonzero(~np.isnan(values))
+        own, folds = (
+            design._replace(matrix=design.matrix[known]),
+            rows_by_fold(numbers[known], _FOLDS),
+        )
+        found.append(
+            _learn_errors(own, weights[known], folds, predicted[known], values[known], own_bounds)
+        )
+    count *= (~np.isnan(y)).mean(axis=0).min()
     fits = np.hstack([fit for _, fit in found]) * sizes[:, None]
     effects = basis.network(fits) if len(design.sets) else None
     return Distribution([errors for errors, _ in found], effects, round(count))

@@ -1,23 +1,29 @@
 """From rows to the members that are to be trained on them. It runs wherever the rows are."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from sklearn.utils import check_random_state
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
 from axonal.data.splitting.folds import FEWEST_HELD_OUT, held_out_rows
+from axonal.data.table import missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.base.parameters import Seed
 from axonal.models.base.row_values import check_some_weight, group_numbers
 from axonal.models.tabular.features.learning import FeatureSettings, learn_inputs, learn_streamed
 from axonal.models.tabular.fitting.overview import Overview
+from axonal.models.tabular.fitting.scoring import Scoring
 from axonal.models.tabular.networks.linear_path import LinearPath, Ranges, fit_linear_path
 from axonal.models.tabular.networks.monotone import Monotone, monotone_layer, named_signs
 from axonal.models.tabular.networks.recipe import Recipe, Stage
+from axonal.models.tabular.survival import Baseline
 from axonal.models.tabular.targets import ClassTarget, Target
 from axonal.models.tabular.tasks import Summary, Task
 from axonal.nn.objective import OffsetObjective
@@ -48,6 +54,9 @@ class Settings(NamedTuple):
     """Of two classes, the one whose probability that is about, if not the last."""
     time: str | None = None
     """The column that `fit` was told holds each row's time."""
+    scoring: Scoring | None = None
+    baseline: Baseline | None = None
+    """If the targets were censored times, the hazard by which they have become rates."""
 
 
 class Sample(NamedTuple):
@@ -57,6 +66,23 @@ class Sample(NamedTuple):
     y: Array
     beside: dict[str, Array]
     """As in `Rows`."""
+
+    @staticmethod
+    def of(inputs: Array, y: Array, rows: Rows) -> "Sample":
+        """Without the rows in which this ensemble's one target is missing."""
+        sample = Sample(inputs, y, rows.beside)
+        if y.ndim > 1 or not (is_gap := missing_cells(y)).any():
+            return sample
+        return sample.take(np.flatnonzero(~is_gap))
+
+    def examples(self, target: Target, mean_weight: float) -> Examples:
+        """As a network trains on them."""
+        targets, weights = target.encode(self.y, self.beside.get("weights"))
+        if target.is_class and "offset" in self.beside:
+            targets = np.c_[targets, self.beside["offset"]]
+        if weights is not None:
+            weights = finite_feed(weights[:, None] / mean_weight, np.float32, "sample_weight")
+        return Examples(self.inputs, finite_feed(targets, np.float32, "y"), weights)
 
     def take(self, rows: Array) -> "Sample":
         """Those rows."""
@@ -81,13 +107,12 @@ class Problem(NamedTuple):
     """If given, all members are checked on these rows, and hold out none."""
     bound: float | None
     """If the table is streamed, the highest key that is held out."""
+    scoring: Scoring | None
+    baseline: Baseline | None
 
     def examples(self, sample: Sample) -> Examples:
         """The weights of all rows get a mean of 1."""
-        targets, weights = self.target.encode(sample.y, sample.beside.get("weights"))
-        if weights is not None:
-            weights = finite_feed(weights[:, None] / self.mean_weight, np.float32, "sample_weight")
-        return Examples(sample.inputs, finite_feed(targets, np.float32, "y"), weights)
+        return sample.examples(self.target, self.mean_weight)
 
 
 class Plan(NamedTuple):
@@ -148,21 +173,32 @@ def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
     validations: list[Sample | None] = [None] * len(summaries)
     if held_out is not None:
         encoded = encoding.encode(held_out.table, np.float32)
-        validations = [Sample(encoded, y, held_out.beside) for y in task.split(held_out)]
+        validations = [Sample.of(encoded, y, held_out) for y in task.split(held_out)]
     group_size = min(max(1, len(keys)) / max(1, len(np.unique(keys))), _LARGEST_GROUP)
     ranges, problems = Ranges.of(encoding), []
     for summary, y, validation in zip(summaries, task.split(rows), validations, strict=True):
+        summary = task.shortened(summary, None)
         target = task.learn(summary, max(1, ranges.reaches.max()))
         weights = target.encode(summary.values, summary.weights)[1]
         if weights is not None:
             check_some_weight(weights)
         mean_weight = 1.0 if weights is None else weights.sum() / summary.rows
         monotone = _monotone(settings, encoding, target, signs)
-        sizes, training = (summary.rows, mean_weight, group_size), Sample(inputs, y, rows.beside)
-        problems.append(
-            Problem(encoding, ranges, target, monotone, *sizes, training, validation, bound)
-        )
+        sizes, training = (summary.rows, mean_weight, group_size), Sample.of(inputs, y, rows)
+        if isinstance(target, ClassTarget) and "offset" in training.beside:
+            target = _with_intercept(target, training)
+        parts = encoding, ranges, target, monotone, *sizes, training, validation, bound
+        problems.append(Problem(*parts, settings.scoring, settings.baseline))
     return problems
+
+
+def _with_intercept(target: ClassTarget, training: Sample) -> ClassTarget:
+    if len(target.classes) != 2:
+        raise ValueError(f"An offset is for two classes, and y has {len(target.classes)}.")
+    target, examples = replace(target, intercept=0.0), training.examples(target, 1.0)
+    reach = np.abs(training.beside["offset"]).max() + 20
+    best = minimize_scalar(lambda z: target.mean_loss(z, examples), bounds=(-reach, reach))
+    return replace(target, intercept=float(best.x))
 
 
 def _monotone(
@@ -170,7 +206,8 @@ def _monotone(
 ) -> Monotone | None:
     if signs and target.outputs > 1:
         raise ValueError("monotonic_cst is for one quantity, or for two classes.")
-    if isinstance(target, ClassTarget) and settings.positive == target.classes.tolist()[0]:
+    is_first = isinstance(target, ClassTarget) and settings.positive == target.classes.tolist()[0]
+    if is_first or settings.baseline:  # A longer time is a lower risk.
         signs = {name: -sign for name, sign in signs.items()}
     return monotone_layer(encoding, signs)
 
@@ -190,7 +227,9 @@ def make_plan(settings: Settings, problem: Problem) -> Plan:
     each, objective = _with_offsets(examples, base), target.objective(problem.rows)
     if base:
         objective = OffsetObjective(objective.loss, scales=base.residuals.tolist())
-    members = []
+    members, score = [], None
+    if problem.scoring:
+        score = partial(problem.scoring.score, target, base.residuals if base else 1.0)
     for stage in settings.stages:
         for number, style in enumerate(stage.styles):
             recipe = Recipe(style, encoding, target, monotone, base is not None)
@@ -199,7 +238,8 @@ def make_plan(settings: Settings, problem: Problem) -> Plan:
             )
             seed, targets = random.randint(1 << 31), each[number % len(each)].targets
             own = None if targets is each[0].targets else targets
-            members.append(Member(recipe.start_network, hyperparameters, seed, folds[number], own))
+            start = recipe.start_network
+            members.append(Member(start, hyperparameters, seed, folds[number], own, score))
     if (held_out := problem.validation) is None:
         rows, validation = np.unique(np.concatenate(folds[: min(sizes)])), None
         held_out = problem.training.take(rows)

@@ -10,6 +10,7 @@ from scipy.special import softmax
 from axonal.data.columns.encoding import Encoding
 from axonal.engine.buffers import Array
 from axonal.models.base.labels import temperature
+from axonal.models.tabular.fitting.scoring import Scoring
 from axonal.models.tabular.targets import Target
 from axonal.nn.layers import Dense
 from axonal.nn.network import Network
@@ -61,6 +62,17 @@ def stack_weights(
     shares = softmax(found[:-1])
     shares[shares < min(_LEAST_SHARE, shares.max())] = 0
     return shares / shares.sum() * np.exp(leeway * found[-1])
+
+
+def best_scored(
+    weights: Array, parts: Sequence[Part], target: Target, held_out: Examples, scoring: Scoring
+) -> Array:
+    """Of these weights, each part alone, and the mixtures halfway, those with the best score."""
+    alone, constant = weights.sum() * np.eye(len(parts)), target.constant()
+    departures = np.stack([part.held_out - constant for part in parts], axis=-1)
+    tried = [weights, *(weights + alone) / 2, *alone]
+    scores = [scoring.score(target, 1.0, constant + departures @ each, held_out) for each in tried]
+    return tried[np.argmax(scores)]
 
 
 def text_parts(encoding: Encoding, target: Target, held_out: Examples) -> Iterator[Part]:

@@ -85,7 +85,7 @@ def _encode_partition(
     seed: int, task: Task, index: int, rows: Rows, number: int, plan: Plan
 ) -> Array:
     inputs = plan.problem.encoding.encode(rows.table, np.float32)
-    examples = plan.examples(Sample(inputs, task.split(rows)[index], rows.beside))
+    examples = plan.examples(Sample.of(inputs, task.split(rows)[index], rows))
     return mixed(examples, np.random.default_rng([seed, number, 1]))
 
 
@@ -102,7 +102,7 @@ def _grow(
         shuffled.blocks.check()
     if controls.checkpoint is not None:
         blocks = [shuffled.blocks, *workers.digest(shuffled)] if shuffled else []
-        others = [settings.task, settings.stages, settings.monotone, *blocks]
+        others = [settings.task, settings.stages, settings.monotone, settings.scoring, *blocks]
         checkpoint = Checkpoint(controls.checkpoint, workers.ask(partial(_identity, others), plan))
 
     def report(member: int, curve: Array) -> bool:
@@ -112,7 +112,8 @@ def _grow(
     ensemble, losses = workers.call(attrgetter("ensemble"), plan), [workers.ask(base_loss, plan)]
     found, first = list[Averaged](), 0
     for wave in _waves(settings.stages):
-        gain = 1 - losses[-1] / (min(losses[:-1]) or np.nan) if found else 1
+        before = min(losses[:-1], default=np.nan)
+        gain = (before - losses[-1]) / (abs(before) or np.nan) if found else 1
         if not gain >= wave[0].gain or any(stops):
             break
         ends = list(accumulate((len(stage.styles) for stage in wave), initial=0))

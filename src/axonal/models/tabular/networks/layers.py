@@ -109,6 +109,20 @@ class Curves(Layer):
 
 
 @dataclass(frozen=True, eq=False)
+class Interpolate(Layer):
+    """The broken line through `values` that are evenly spaced from `low` to `high`."""
+
+    low: float
+    high: float
+    values: Sequence[float]
+
+    def forward(self, x: Tensor) -> Tensor:
+        table = ops.constant(x, np.outer(self.values, np.ones(WIDEST_VECTOR)))
+        places = (x - self.low) * ((len(self.values) - 1) / (self.high - self.low))
+        return ops.look_up(places, table, 1, shared=True)
+
+
+@dataclass(frozen=True, eq=False)
 class Indicators(Layer):
     """For each pair of a column and a code, in rising order, 1 where the column has that code."""
 

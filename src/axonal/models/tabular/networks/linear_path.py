@@ -259,9 +259,9 @@ def _fit(
     # A new level is like the rare ones only as far as those are many.
     shares, each = matrix[:, basis.unknown].mean(axis=0), []
     sizes[basis.unknown] *= shares / (shares + NEW_LEVELS)
-    for y, start in target.linear_targets(sample):
+    for y, is_known, start in target.linear_targets(sample):
         fit = fit_ridge(
-            design, target.derivatives, y, weights, start, left_out, not target.is_class
+            design, target.derivatives, y, weights * is_known, start, left_out, not target.is_class
         )
         fit[:, -1] += start
         each.append(fit * sizes)

@@ -1,0 +1,80 @@
+"""Survival against Cox's model, and monthly updates against stale and refitted models.
+
+FOLDER holds the folder `hard_tables`, with Parquet files and an `index.json`.
+"""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from sklearn.model_selection import KFold
+
+from axonal import TabularRegressor
+from axonal.evaluation.metrics import Pairs
+from benchmarks.trust import Figure, all_met, table
+
+
+def cox_risks(X: pd.DataFrame, times: Any, censored: Any, X_test: pd.DataFrame) -> Any:
+    """By the partial likelihood, with Breslow's ties. A gap gets the median."""
+    both = pd.get_dummies(pd.concat([X, X_test]), drop_first=True).astype(float)
+    both = both.fillna(both.median())
+    both = ((both - both.mean()) / both.std()).to_numpy()
+    order = np.argsort(-times)
+    rows, events = both[order], ~censored[order]
+    at_risk = np.searchsorted(-times[order], -times[order], "right") - 1
+
+    def cost(weights: Any) -> float:
+        risks = rows @ weights
+        return (np.logaddexp.accumulate(risks)[at_risk] - risks)[events].mean()
+
+    return both[len(X) :] @ minimize(cost, np.zeros(both.shape[1])).x
+
+
+def concordances(X: pd.DataFrame, times: Any, censored: Any) -> Any:
+    """Axonal's and Cox's, as means over five folds, dealt twice."""
+    found = []
+    for seen, unseen in chain(*(KFold(5, shuffle=True, random_state=n).split(X) for n in (0, 1))):
+        model = TabularRegressor().fit(X.iloc[seen], times[seen], censored=censored[seen])
+        risks = cox_risks(X.iloc[seen], times[seen], censored[seen], X.iloc[unseen])
+        each = model.predict(X.iloc[unseen]), -risks
+        pairs = (Pairs(own, times[unseen], censored[unseen]) for own in each)
+        found.append([own.concordance(np.ones(len(unseen))) for own in pairs])
+    return np.mean(found, axis=0)
+
+
+def survival(folder: Path) -> Iterator[Figure]:
+    for name in ("flchain", "gbsg", "nwtco"):
+        X, times = table(folder, name)
+        censored = X.pop("censored").to_numpy()
+        ours, cox = concordances(X, times.to_numpy(float), censored)
+        yield Figure(f"{name}: concordance, from Cox's", ours, least=cox)
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(4000, 6)), columns=list("abcdef"))
+    times = random.weibull(1.5, len(X)) * np.exp(-(X.a + X.b * X.c).to_numpy() / 1.5)
+    ends = random.exponential(2, len(X))
+    ours, cox = concordances(X, np.minimum(times, ends), ends < times)
+    yield Figure("generated, with an interaction: concordance, from Cox's", ours, least=cox)
+
+
+PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {"survival": survival}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.steering", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", help=f"by default all: {', '.join(PARTS)}")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    figures = chain.from_iterable(PARTS[name](options.folder) for name in options.parts or PARTS)
+    sys.exit(not all_met(figures))
+
+
+if __name__ == "__main__":
+    main()

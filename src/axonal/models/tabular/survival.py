@@ -1,0 +1,204 @@
+"""Right-censored times. The fields of the classes are part of the file format.
+
+As in Cox's model, the ensemble learns each row's risk: the logarithm of its hazard over that of all
+rows. That is a Poisson regression of the events, with the cumulative hazard as their exposure.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from axonal.data.columns.levels import level_of, mapped
+from axonal.data.columns.rounding import rounded_points
+from axonal.data.columns.survey import sample_mask
+from axonal.data.dataset import Dataset
+from axonal.data.rows import Rows
+from axonal.engine.buffers import Array
+from axonal.models.tabular.losses import Family
+from axonal.models.tabular.networks.layers import Interpolate
+from axonal.models.tabular.networks.ridge import Design, fit_ridge, outputs_of
+from axonal.models.tabular.offsets import as_rates
+from axonal.models.tabular.targets import QuantityTarget
+from axonal.nn.network import Network
+
+_WORDS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
+_MOST_PERIODS, _EVENTS_PER_PERIOD = 32, 10
+# As a share of the mean. An event at time 0 would have an infinite rate.
+_LEAST_EXPOSURE = 0.02
+_RISK_BINS, _RISK_KNOTS, _RISK_MARGIN = 48, 256, 2.0
+# A higher risk must give a shorter time.
+_LEAST_SLOPE = 0.05
+
+
+def censored_mask(cells: Array) -> Array:
+    """From true and false, yes and no, or 1 and 0."""
+    if cells.dtype == bool:
+        return cells
+    flags = mapped(lambda cell: _WORDS.get(level_of(cell), -1), cells.astype(object)).astype(int)
+    if (flags < 0).any():
+        raise ValueError(
+            "censored needs true or false, yes or no, or 1 or 0 in each row, and not "
+            f"{cells[flags < 0].tolist()[0]!r}."
+        )
+    return flags == 1
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The hazard of all rows together. It is constant in each period, and the last has no end."""
+
+    starts: Array
+    hazards: Array
+
+    @staticmethod
+    def of(durations: Array, censored: Array, weights: Array | None) -> "Baseline":
+        """The periods have about equally many events."""
+        weights = np.ones(len(durations)) if weights is None else weights
+        if not len(events := durations[~censored & (durations > 0)]):
+            raise ValueError(
+                "Every row is censored or has the time 0, so there is nothing to learn."
+            )
+        count = np.clip(len(events) // _EVENTS_PER_PERIOD, 1, _MOST_PERIODS)
+        cuts = np.quantile(events, np.arange(1, count) / count, method="lower")
+        if np.ptp(events):
+            cuts = rounded_points(cuts, *np.unique(events, return_counts=True))
+        # A period in which nothing happens joins the next one.
+        cuts = np.unique(cuts[(cuts >= events.min()) & (cuts < events.max())])
+        cuts = cuts[np.diff(np.searchsorted(np.sort(events), cuts, "right"), prepend=0) > 0]
+        periods = Baseline(np.r_[0, cuts], np.ones(len(cuts) + 1))
+        ended, lived = periods.events(durations, censored), periods.lived(durations)
+        return replace(periods, hazards=(weights @ ended) / (weights @ lived))
+
+    @staticmethod
+    def of_dataset(dataset: Dataset[Any]) -> "Baseline":
+        """From a sample of a large table."""
+        found = dataset.ask(partial(_sampled_times, sum(dataset.lengths)), np.hstack)
+        if found is None:
+            raise ValueError("Every row has weight zero, so there is nothing to learn from.")
+        return Baseline.of(found[0], found[1] > 0, found[2])
+
+    def lived(self, durations: Array) -> Array:
+        """The time that each row has spent in each period."""
+        return (durations[:, None] - self.starts).clip(0, np.diff(self.starts, append=np.inf))
+
+    def events(self, durations: Array, censored: Array) -> Array:
+        """Whether each row had its event in each period."""
+        periods = np.searchsorted(self.starts[1:], durations)
+        return (periods[:, None] == np.arange(len(self.starts))) & ~censored[:, None]
+
+    def exposures(self, durations: Array) -> Array:
+        """The cumulative hazard at those times."""
+        heights = self.lived(self.starts) @ self.hazards
+        periods = np.searchsorted(self.starts[1:], durations)
+        found = heights[periods] + self.hazards[periods] * (durations - self.starts[periods])
+        return np.maximum(found, _LEAST_EXPOSURE * (heights[-1] or 1))
+
+    def as_rates(self, rows: Rows) -> Rows:
+        """With the events over their exposures in place of the durations."""
+        (name,), durations = rows.targets, _durations(rows)
+        exposures, events = self.exposures(durations), ~rows.extras["censored"]
+        rows = rows._replace(targets={name: events}).with_beside({"durations": durations})
+        return as_rates(rows, exposures, exposures)
+
+
+def _durations(rows: Rows) -> Array:
+    if len(rows.targets) > 1:
+        raise ValueError("censored is for a single target.")
+    durations = rows.y.ravel().astype(float)
+    if wrong := np.count_nonzero(~np.isfinite(durations) | (durations < 0)):
+        raise ValueError(f"With censored, y holds times, and {wrong:,} are negative or infinite.")
+    return durations
+
+
+def _sampled_times(total: int, rows: Rows, number: int) -> Array:
+    weights = np.ones(rows.table.rows) if rows.weights is None else rows.weights
+    kept = sample_mask(rows.table.rows, number, total, 3)
+    return np.array([_durations(rows), rows.extras["censored"], weights], float)[:, kept]
+
+
+@dataclass(frozen=True, eq=False)
+class Survival:
+    """The distribution of a row's time, given its predicted median.
+
+    In each period, its hazard is the baseline's times `exp(shift + slope * risk)`. A risk may so
+    fade or grow with time.
+    """
+
+    baseline: Baseline
+    shifts: Array
+    slopes: Array
+    risks: Array
+    """Evenly spaced."""
+    medians: Array
+    """At those risks."""
+    count: int
+    """The held-out rows behind it."""
+
+    @staticmethod
+    def learn(baseline: Baseline, risks: Array, beside: dict[str, Array]) -> "Survival":
+        """From held-out rows, with what `Baseline.as_rates` has put `beside` them."""
+        ones, found = np.ones(len(baseline.starts)), np.r_[risks, 0]
+        shifts, slopes = 0 * ones, ones
+        if not beside["censored"].all():
+            shifts, slopes = _fit_periods(baseline, risks, beside)
+        knots = np.linspace(found.min() - _RISK_MARGIN, found.max() + _RISK_MARGIN, _RISK_KNOTS)
+        survival = Survival(baseline, shifts, slopes, knots, knots, len(risks))
+        return replace(survival, medians=survival._times(knots, 0.5))
+
+    def with_medians(self, network: Network, flat: bool) -> tuple[Network, QuantityTarget]:
+        """A network of risks as one of medians, and what that predicts."""
+        low, high = self.risks[[0, -1]].tolist()
+        layers = [*network.layers, Interpolate(low, high, np.log(self.medians).tolist())]
+        zero, guess = np.zeros(1), self._times(np.zeros(1), 0.5)
+        target = QuantityTarget(
+            Family("gamma"), zero, zero + 1, zero, self.medians[:1], flat, guess
+        )
+        return network.rearranged(layers), target
+
+    def _hazards(self, risks: Array) -> Array:
+        return self.baseline.hazards * np.exp(
+            (self.shifts + self.slopes * risks[:, None]).clip(-40, 40)
+        )
+
+    def _risks(self, medians: Array) -> Array:
+        return np.interp(-np.log(medians), -np.log(self.medians), self.risks)
+
+    def _times(self, risks: Array, level: float) -> Array:
+        hazards = self._hazards(risks)
+        left = -np.log1p(-level) - hazards @ self.baseline.lived(self.baseline.starts).T
+        return (left / hazards).clip(0, np.diff(self.baseline.starts, append=np.inf)).sum(axis=1)
+
+    def quantiles(self, inputs: Array, predictions: Array, levels: Sequence[float]) -> Array:
+        """Of shape (rows, 1, levels)."""
+        risks = self._risks(predictions[:, 0])
+        return np.column_stack([self._times(risks, level) for level in levels])[:, None]
+
+    def curves(self, medians: Array, times: Array) -> Array:
+        """For each row, the chance that it lasts beyond each of the times."""
+        return np.exp(-self._hazards(self._risks(medians)) @ self.baseline.lived(times).T)
+
+
+def _fit_periods(baseline: Baseline, risks: Array, beside: dict[str, Array]) -> tuple[Array, Array]:
+    """A Poisson regression of the events in each period, among rows of about the same risk."""
+    weights = beside["sample_weight"] / beside["sample_weight"].mean()
+    cuts = np.quantile(risks, np.arange(1, _RISK_BINS) / _RISK_BINS)
+    places = np.unique(np.searchsorted(cuts, risks), return_inverse=True)[1]
+    binned = (np.arange(places.max() + 1)[:, None] == places) * weights
+    events = binned @ baseline.events(beside["durations"], beside["censored"])
+    exposures = binned @ baseline.lived(beside["durations"]) * baseline.hazards
+    bins, periods = np.nonzero(exposures)
+    middle, count = risks.mean(), len(baseline.starts)
+    own = (binned @ risks / binned.sum(axis=1) - middle)[bins]
+    # With a step between each two periods, the penalty keeps neighbours alike.
+    steps = np.tril(np.ones((count, count)), -1)
+    steps -= steps.mean(axis=0)
+    matrix = np.c_[steps[periods], steps[periods] * own[:, None], own]
+    design = Design(matrix, np.repeat([0, 1, 2], [count, count, 1]), np.arange(3))
+    weights = exposures[bins, periods]
+    rates, derivatives = events[bins, periods] / weights, Family("poisson").derivatives
+    (fit,) = fit_ridge(design, derivatives, rates, weights, own, [np.arange(0)], False)
+    slopes = np.maximum(1 + outputs_of(fit[count:-1], steps), _LEAST_SLOPE)
+    return steps @ fit[:count] + fit[-1] - slopes * middle, slopes

@@ -42,7 +42,7 @@ def test_with_last_months_value_as_the_offset_it_learns_the_change(tmp_path):
 
 
 def test_an_exposure_is_the_offset_that_is_its_logarithm():
-    X, random = normal_rows(2000)
+    X, random = normal_rows(10_000)
     years = 2.0 ** random.integers(-2, 4, len(X))
     y = random.poisson(years * np.exp(X.a / 2))
     rates = TabularRegressor(**FAST, loss="poisson").fit(X, y, exposure=years)

@@ -52,7 +52,7 @@ class Ranges(NamedTuple):
     edges: Array
     """A row for each of `EDGES`, with zeros for a column that has no ranks."""
     reaches: Array
-    """For each column, in spans of training. It is 0 for any that is no number of the table's."""
+    """For each column, in spans of training. It is 0 for a code, or what is no number."""
 
     @staticmethod
     def of(encoding: Encoding) -> "Ranges":
@@ -64,9 +64,12 @@ class Ranges(NamedTuple):
             values = np.interp(EDGES, scale.ranks, scale.knots)
             scores = ((values - scale.center) / scale.spread).clip(-LARGEST_SCORE, LARGEST_SCORE)
             edges[:, index], edges[:, column] = scores, EDGES
-            if feature.part == "value" or feature.is_derived:
-                is_time = feature.part == "value" and encoding.quantities[feature.column].is_time
-                reaches[index] = TIME_REACH if is_time else REACH
+            if feature.is_derived:
+                reaches[index] = REACH
+            elif feature.part == "value":
+                quantity = encoding.quantities[feature.column]
+                if not quantity.field.has_codes:
+                    reaches[index] = TIME_REACH if quantity.is_time else REACH
         return Ranges(edges, reaches)
 
     @property

@@ -280,6 +280,27 @@ def info(model: Model, json: Json = False) -> None:
 
 
 @app.command()
+@with_reading_options
+def distill(
+    model: Model,
+    file: Annotated[
+        Path, Argument(help="A table of rows like those to predict. No target is needed.")
+    ],
+    output: Annotated[Path, Option(help="The small model's file.")],
+    json: Json = False,
+    jobs: Jobs = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Teach one small network to predict as a table's model does, and compare the two."""
+    from axonal.cli.printing import show_distillation
+    from axonal.workflows.distilling import distill
+
+    with plain_messages():
+        show_distillation(distill(model, file, output, reading, jobs), json)
+
+
+@app.command()
 def export(model: Model, output: Annotated[Path, Option(help="The ONNX file to write.")]) -> None:
     """Write a model as ONNX, with the encoding of its columns inside."""
     from axonal.workflows.exporting import export

@@ -3,12 +3,21 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import IO
+from typing import IO, Any
 
 from axonal.data.files.writing import printable
 from axonal.workflows import summary
 from axonal.workflows.files import writing_to_stdout
 from axonal.workflows.results import Assessment
+
+_SAME_CLASSES = (
+    "{same_class:.1%} get the same class, and the probabilities differ by "
+    "{probability_difference:.3f} on average."
+)
+_SAME_VALUES = (
+    "the predictions differ by {rms_difference:.3g} (root mean square), and their standard "
+    "deviation is {spread:.3g}."
+)
 
 
 def say(lines: Iterable[str], file: IO[str]) -> None:
@@ -46,6 +55,23 @@ def show(result: Assessment, as_json: bool = False, columns: bool = True) -> Non
         count = f"all {used:,}" if used == result.rows else f"the other {used:,}"
         saved = f" The model, trained on {count} {result.unit}, is in {result.model}."
         say(["", f"Training took {result.seconds:.1f} s.{saved * bool(result.model)}"], sys.stderr)
+
+
+@writing_to_stdout()
+def show_distillation(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result, indent=2))
+        return
+    rows = [["", "kB", "weights", "rows a second"]]
+    for each in result["model"], result["distilled"]:
+        figures = round(each["bytes"] / 1000), each["weights"], each["rows_a_second"]
+        rows.append([each["file"], *(f"{figure:,}" for figure in figures)])
+    lines = [f"Distilled on {result['rows']:,} rows and mixtures of them.", "", *_aligned(rows)]
+    lines += ["", f"On {result['compared_rows']:,} other rows:"]
+    for name, figures in result["agreement"].items():
+        sentence = _SAME_CLASSES if "same_class" in figures else _SAME_VALUES
+        lines.append(f"  {name}: {sentence.format(**figures)}")
+    say(lines, sys.stdout)
 
 
 def show_prediction(result: Assessment) -> None:

@@ -1,7 +1,7 @@
 """A table as named NumPy columns: of numbers, of times, or of objects such as text."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Literal, NamedTuple, TypeAlias
@@ -48,6 +48,18 @@ class Table(NamedTuple):
         """The rows of all the tables, in order."""
         columns = {n: joined([table.columns[n] for table in tables]) for n in tables[0].columns}
         return tables[0]._replace(columns=columns, rows=sum(table.rows for table in tables))
+
+
+def sample_of(tables: Iterable[Table], most: int) -> Table:
+    """At most so many of their rows, drawn evenly, without holding many more at any time."""
+    random, kept, keys = np.random.default_rng(0), list[Table](), np.empty(0)
+    for table in tables:
+        kept.append(table)
+        keys = np.r_[keys, random.random(table.rows)]
+        if len(keys) > most:
+            is_kept = keys < np.partition(keys, most)[most]
+            kept, keys = [Table.join(kept).take(is_kept)], keys[is_kept]
+    return Table.join(kept)
 
 
 def joined(parts: Sequence[Array]) -> Array:

@@ -34,6 +34,7 @@ from axonal.models.base.parameters import BelowOne, Count, Device, Jobs, Positiv
 from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
 from axonal.models.tabular import predicting, ranges
+from axonal.models.tabular.distilling import distill
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.features.learning import FeatureSettings
 from axonal.models.tabular.features.photos import weights_by_column
@@ -375,6 +376,21 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
 
     def _outputs(self, table: Table | Array) -> Array:
         return predicting.outputs(self.encoding_, self.ensembles_, table, self.device, self.n_jobs)
+
+    def distill(self, X: TableLike) -> Self:
+        """A model of one small network that has learnt to predict as this one does.
+
+        Parameters
+        ----------
+        X : table
+            Rows like those that it is to predict, such as those of training. It needs no targets.
+
+        Returns
+        -------
+        TabularClassifier or TabularRegressor
+            A new model, with this one's columns, monotone rules and intervals.
+        """
+        return distill(self, X)
 
     def prediction_network(self) -> PredictionNetwork:
         """The network that predicts from the encoded columns, for exporting it.

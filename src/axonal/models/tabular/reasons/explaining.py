@@ -71,7 +71,7 @@ def explain(model: "TabularModel", X: TableLike) -> Explanation | list[Explanati
     return explain_table(model, table)
 
 
-def read_rows(model: "TabularModel", X: TableLike) -> Table:
+def read_rows(model: "TabularModel", X: TableLike, warns: bool = True) -> Table:
     """Reads the columns that the model uses: quantities as float64, and all others as objects."""
     tables = []
 
@@ -83,7 +83,7 @@ def read_rows(model: "TabularModel", X: TableLike) -> Table:
         tables.append(table._replace(columns=columns))
         return np.empty(0)
 
-    model._by_rows(keep, X.compute() if is_lazy(X) else X, tuple)
+    model._by_rows(keep, X.compute() if is_lazy(X) else X, tuple, warns)
     return Table.join(tables)
 
 

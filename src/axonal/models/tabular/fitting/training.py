@@ -112,9 +112,9 @@ def _grow(
     ensemble, losses = workers.call(attrgetter("ensemble"), plan), [workers.ask(base_loss, plan)]
     found, first = list[Averaged](), 0
     for wave in _waves(settings.stages):
-        before = min(losses[:-1], default=np.nan)
-        gain = (before - losses[-1]) / (abs(before) or np.nan) if found else 1
-        if not gain >= wave[0].gain or any(stops):
+        if found and (
+            any(stops) or _sure_gain(losses, len(found[-1].part.held_out)) < wave[0].gain
+        ):
             break
         ends = list(accumulate((len(stage.styles) for stage in wave), initial=0))
         options = FitOptions(
@@ -134,6 +134,12 @@ def _grow(
         if time.monotonic() > controls.deadline:
             break
     return found
+
+
+def _sure_gain(losses: list[float], rows: int) -> float:
+    """The share by which the last loss is below the others, less what chance would give."""
+    before = min(losses[:-1])
+    return (before - losses[-1]) / abs(before) - rows**-0.5 if rows and before else 0.0
 
 
 def _waves(stages: list[Stage]) -> list[list[Stage]]:

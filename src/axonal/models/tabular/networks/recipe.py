@@ -68,7 +68,7 @@ _LARGE = Style((128, 128, 128), 28, dropout=0.04, batch=128)
 
 PRESETS = {
     "fast": [Stage([_SMALL] * 2)],
-    "default": [Stage([_SMALL] * 4), Stage([_MEDIUM] * 4, 0.04), Stage([_LARGE] * 4, 0.2)],
+    "default": [Stage([_SMALL] * 4), Stage([_MEDIUM] * 4, 0.02), Stage([_LARGE] * 4, 0.15)],
     "best": [Stage([style] * 6) for style in (_SMALL, _MEDIUM, _LARGE, *map(_drawn, range(4)))],
 }
 BACKTEST = Stage([Style((32, 32), 8)] * 2)

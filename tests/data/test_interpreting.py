@@ -264,3 +264,10 @@ def test_declared_text_is_read_as_it_is_written():
     model = TabularRegressor(preset="fast", text_features=["dose"])
     model.fit({"dose": doses}, np.arange(60) % 2)
     assert model.predict({"dose": ["70 g", "70 mg"]}) == pytest.approx([0, 1], abs=0.3)
+
+
+def test_a_tally_counts_equal_cells_together_whether_or_not_they_are_one_object():
+    shared, apart = ["north", None, 7, " "] * 300, [f"nor{end}" for end in ["th"] * 50]
+    tally = Tally.of(np.array([*shared, *apart, 7.0, "south"], object))
+    assert dict(zip(tally.values, tally.counts, strict=True)) == {"north": 350, 7: 301, "south": 1}
+    assert (tally.blanks, tally.rows) == (600, 1252)

@@ -83,11 +83,8 @@ def _summary_rows(dataset: Dataset[Any], options: ReadOptions) -> list[int]:
             if _is_total(values[row], totals, terms, _largest(values[:start])):
                 errors[start] = np.nansum(np.abs(values[row] - totals) / (1 + np.abs(totals)))
         if errors:  # A small row may hide in a rounded total, so the closest sum wins.
-            return [
-                n
-                for n in range(min(errors, key=errors.__getitem__), 0)
-                if n == row or is_labelled[n]
-            ]
+            first = min(errors, key=errors.__getitem__)
+            return [n for n in range(first, 0) if n == row or is_labelled[n]]
     return []
 
 
@@ -119,24 +116,22 @@ def _ending(decimal: str | None, rows: Rows) -> _Ending | None:
             fields[position] = min(readings, key=lambda field: np.isnan(readings[field]).sum())
             found.append(readings[fields[position]])
     values = np.array(found).T
-    if (
-        not found
-        or not (_largest(values[-_LAST_ROWS:]) > 1.5 * _largest(values[:-_LAST_ROWS])).any()
-    ):
+    last, earlier = values[-_LAST_ROWS:], values[:-_LAST_ROWS]
+    if not found or not (_largest(last) > 1.5 * _largest(earlier)).any():
         return None
-    texts = [list(map(level_of, cells)) for cells in columns if cells.dtype == object]
-    is_labelled = [
-        # A word that also stands above is a level, like the rating "average".
-        any(_STATISTIC.fullmatch(words[n]) and words[n] not in words[:n] for words in texts)
-        for n in range(-min(_LAST_ROWS, len(values)), 0)
-    ]
+    texts = [cells for cells in columns if cells.dtype == object]
+    is_labelled = [any(_is_label(cells, row) for cells in texts) for row in range(-len(last), 0)]
     return _Ending(fields, values, is_labelled)
 
 
+def _is_label(cells: Array, row: int) -> bool:
+    """A statistic's name that also stands above is a level, like the rating "average"."""
+    word = level_of(cells[row])
+    return bool(_STATISTIC.fullmatch(word)) and word not in map(level_of, cells[:row])
+
+
 def _numbers(field: Field, cells: Array) -> Array:
-    numbers = as_numbers(
-        parse(field, cells.astype(object) if cells.dtype.kind == "U" else cells)[0]
-    )
+    numbers = as_numbers(parse(field, cells)[0])
     return np.where(np.abs(numbers) < 1e150, numbers, np.nan)
 
 

@@ -27,7 +27,7 @@ _DAY = 86_400.0
 # Each with the shift that makes it start at midnight, on a Monday, or about on 1 January.
 CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (YEAR_SECONDS, 0.0)}
 _KNOTS, _ROWS_PER_KNOT = 128, 4
-_QUANTILES = 32
+_QUANTILES, _QUARTILES = 32, np.array([0.25, 0.5, 0.75])
 _SAMPLE = 100_000
 _CATEGORY, _TEXT = Field("category"), Field("text", has_text=True)
 
@@ -53,7 +53,8 @@ class Scale:
         low, high = bounds or rounded_range(values)
         sample = np.sort(values[:: 1 + len(values) // _SAMPLE]) if len(values) else np.r_[low, high]
         distinct, counts = np.unique(np.r_[low, sample, high], return_counts=True)
-        quartiles = np.quantile(sample, [0.25, 0.5, 0.75])
+        # As `np.quantile` would give, which takes long over values that are sorted already.
+        quartiles = np.interp(_QUARTILES * (len(sample) - 1), np.arange(len(sample)), sample)
         first, center, third = rounded_points(quartiles, distinct, counts)
         # A rank is half by rows and half by distinct values, so that one frequent value does not
         # squeeze the others together.
@@ -64,7 +65,7 @@ class Scale:
         # away.
         starts_run = np.diff(by_rows[kept] // _ROWS_PER_KNOT, prepend=0) > 0
         inner = rounded_points(distinct[kept[starts_run | (counts[kept] > 1)]], distinct, counts)
-        is_binary = len(np.unique(sample)) <= 2
+        is_binary = np.count_nonzero(sample[1:] != sample[:-1]) < 2
         knots = np.unique(np.r_[low, [] if is_binary else inner, high])
         spread = third - first or high / 2 - low / 2
         run = max(_ROWS_PER_KNOT, len(sample) / _QUANTILES)

@@ -34,6 +34,8 @@ from axonal.engine.buffers import Array
 # Up to this many different values may well be the levels of a category.
 _FEW_VALUES = 12
 _MOST_FAR = 3
+# How many of the lowest and of the highest values may be far. The largest sets are tried first.
+_END_SIZES = sorted(product(range(_MOST_FAR + 1), repeat=2), key=sum, reverse=True)
 _EXCEL_DAYS = 10_000, 60_000  # From 1927 to 2064.
 _IDENTIFIER_NAME = re.compile(
     r"(?i:^(index|idx|row|row[ _]?(names?|num|number|id)|unnamed: 0(\.\d+)?|)$"
@@ -78,9 +80,9 @@ def as_values(column: Column, has_order: bool) -> Readings | None:
     if role == "labels" or base.type in ("text", "ignore"):
         return None
     cells = filled_cells(tally, base.missing)
-    found, counted = looks(cells.values), replace(base, unit=dates.DAYS)
+    found = looks(cells.values)
     if base.type == "date" or cells.values.dtype.kind == "M":
-        return as_dates(cells, base if found[DATE] else counted)
+        return as_dates(cells, base if found[DATE] else replace(base, unit=dates.DAYS))
     if base.is_quantity or role == "regression":
         return as_measures(cells, base, found)
     is_named = role == "input" and not base.is_declared and sounds_like_date(name)
@@ -92,7 +94,7 @@ def as_values(column: Column, has_order: bool) -> Readings | None:
     if not _are_numbers(readings, role):
         return None
     if is_named and (as_dates(cells, base).is_read == readings.is_read).all():
-        return as_dates(cells, counted)
+        return as_dates(cells, replace(base, unit=dates.DAYS))
     return readings
 
 
@@ -136,9 +138,8 @@ def _are_numbers(readings: Readings, role: Role) -> bool:
         return True
     if any(text.lower() in ("true", "false") for text in texts):
         return False
-    is_plain = readings.is_read.all() and not (
-        any(map(BOUND.fullmatch, texts)) or _padded(readings)
-    )
+    has_levels = any(map(BOUND.fullmatch, texts)) or _padded(readings)
+    is_plain = readings.is_read.all() and not has_levels
     if role == "classification":
         return bool(is_plain and is_whole and not unit)
     is_amount = readings.field.type == "duration" or unit in ("", "%") or is_currency(unit)
@@ -172,9 +173,8 @@ def field_of(
         return field
     if role == "input" and tally.values.dtype == object:
         is_thinned = len(tally.values) > PARSED_CELLS
-        field = replace(
-            field, has_words=is_thinned or len(parse(field, readings.cells.values)[1]) > 0
-        )
+        has_words = is_thinned or len(parse(field, readings.cells.values)[1]) > 0
+        field = replace(field, has_words=has_words)
     field = _with_levels(column, field, readings, numbers) if is_guessed else field
     if field.type == "date":
         is_usual = np.isfinite(numbers) & ~np.isin(numbers, field.far)
@@ -189,7 +189,7 @@ def _with_levels(column: Column, field: Field, readings: Readings, numbers: Arra
     if cells.values.dtype == object:
         values, places = np.unique(values, return_inverse=True)
         counts = np.bincount(places, counts)
-    is_whole = field.type == "number" and not (values % 1).any()
+    is_whole = field.type == "number" and bool((values == np.floor(values)).all())
     is_named = sounds_like_identifier(column.name)
     if is_whole and is_named and column.tally.is_unique and np.ptp(values) < 2 * cells.rows:
         return Field("ignore")
@@ -207,12 +207,14 @@ def _far_values(values: Array, counts: Array, are_dates: bool) -> tuple[float, .
     size = len(values)
     if max(counts[:_MOST_FAR].max(), counts[-_MOST_FAR:].max()) == 1:
         return ()
-    for low, high in sorted(product(range(_MOST_FAR + 1), repeat=2), key=sum, reverse=True):
+    for low, high in _END_SIZES:
         if 0 < low + high < size / 2:
-            ends = [n for n in (*range(low), *range(size - high, size)) if counts[n] > 1]
-            rest = values[low], values[size - high - 1], size - low - high
+            rest = values.item(low), values.item(size - high - 1), size - low - high
             nearest = [n for n in (low - 1, size - high) if 0 <= n < size]
-            if ends and all(_is_far(values[n], *rest, are_dates) for n in {*ends, *nearest}):
+            if not all(_is_far(values.item(n), *rest, are_dates) for n in nearest):
+                continue
+            ends = [n for n in (*range(low), *range(size - high, size)) if counts[n] > 1]
+            if ends and all(_is_far(values.item(n), *rest, are_dates) for n in ends):
                 return tuple(values[ends].tolist())
     return ()
 
@@ -222,9 +224,10 @@ def _is_far(value: float, low: float, high: float, others: int, is_date: bool) -
     distance, width = max(low - value, value - high), high - low
     # Few values show little of their range.
     reach = (2 + 20 / others) * width
-    if not _PLACEHOLDER.fullmatch(spelt(dates.as_date(value) if is_date else abs(value))):
-        return bool(value) and distance > 100 * reach
-    return distance > (5 * width / others if value < 0 <= low and not is_date else reach)
+    if distance <= (5 * width / others if value < 0 <= low and not is_date else reach):
+        return False
+    is_placeholder = _PLACEHOLDER.fullmatch(spelt(dates.as_date(value) if is_date else abs(value)))
+    return bool(is_placeholder or (value and distance > 100 * reach))
 
 
 def _padded(readings: Readings) -> tuple[str, ...]:
@@ -264,10 +267,9 @@ def _with_century(field: Field, cells: Array, seconds: Array) -> Field:
 
 def notes(column: Column, field: Field, converted: Iterable[str]) -> list[str]:
     """Each way in which cells are reinterpreted. `converted` are words that a file made gaps."""
-    cells, is_input = column.tally.values, column.role == "input"
-    cells = (
-        column.tally.thinned(PARSED_CELLS).values if cells.dtype == object else np.empty(0, object)
-    )
+    tally, is_input = column.tally, column.role == "input"
+    is_text = tally.values.dtype == object
+    cells = tally.thinned(PARSED_CELLS).values if is_text else np.empty(0, object)
     gaps, found = set(field.missing), []
     if field.is_quantity:
         gaps |= MISSING if is_input else NO_NUMBER
@@ -280,7 +282,7 @@ def notes(column: Column, field: Field, converted: Iterable[str]) -> list[str]:
         found.append(f"{listed(words)} read as missing")
     if words := [text for text in texts if level_of(text) not in gaps and field.is_quantity]:
         found.append(f"{listed(words)} {'kept as levels' if is_input else 'read as numbers'}")
-    if merged := merged_spellings(field, column.tally):
+    if merged := merged_spellings(field, tally):
         found.append(f"{listed(merged[0])} read as one level")
     if field.type == "duration":
         found.append(f"{field.unit} read as seconds")

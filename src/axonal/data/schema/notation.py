@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -133,7 +134,11 @@ def look_of(cell: object) -> str | None:
     """Gives `DATE`, or the unit of a number, which may be empty, or None for a word."""
     if (kind := kind_of_cell(cell)) != "text":
         return DATE if kind == "time" else ""
-    pattern = pattern_of(str(cell))
+    return _look_of_pattern(pattern_of(str(cell)))
+
+
+@lru_cache(1 << 12)
+def _look_of_pattern(pattern: str) -> str | None:
     if any(dates.date_format(pattern, order) for order in ("dmy", "ymd", *dates.PERIOD_ORDERS)):
         return DATE
     number = number_format(pattern, ".") or number_format(pattern, ",")

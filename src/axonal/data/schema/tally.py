@@ -7,6 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
+from axonal.data.columns.levels import without_copies
 from axonal.data.table import has_long_integers, is_missing, joined
 from axonal.engine.buffers import Array
 
@@ -32,8 +33,10 @@ class Tally(NamedTuple):
     def of(cells: Array, counts_all: bool = False, name: str = "") -> "Tally":
         """With `counts_all`, numbers are not sampled."""
         if cells.dtype.kind in "OU":
+            fewer, places = without_copies(cells)
+            copies = np.ones(len(cells), int) if isinstance(places, slice) else np.bincount(places)
             try:
-                return _of_objects(Counter(cells.tolist()), len(cells))
+                return _of_objects(fewer, copies)
             except TypeError:
                 raise TypeError(
                     f"Column {name!r} holds collections: each argument must be a string or a "
@@ -54,18 +57,13 @@ class Tally(NamedTuple):
     def merge(tallies: Sequence["Tally"]) -> "Tally":
         """The tally of all their cells."""
         parts, counted, blanks, rows, sampled = zip(*tallies, strict=True)
-        cells, times = (
-            joined([part for part in parts if len(part)] or parts),
-            np.concatenate(counted),
-        )
+        cells = joined([part for part in parts if len(part)] or parts)
+        copies = np.concatenate(counted)
         if cells.dtype == object:
-            pooled = Counter[object]()
-            for cell, count in zip(cells.tolist(), times.tolist(), strict=True):
-                pooled[cell] += count
-            values, counts, *_ = _of_objects(pooled, 0)
+            values, counts, *_ = _of_objects(cells, copies)
         else:
             values, places = np.unique(cells, return_inverse=True)
-            counts = np.bincount(places, times).astype(int)
+            counts = np.bincount(places, copies).astype(int)
         merged = Tally(values, counts, sum(blanks), sum(rows), all(sampled))
         most = _SAMPLED_NUMBERS if merged.is_sample else _KEPT_VALUES
         return merged.thinned(most, by_hash=True) if len(values) > 1.5 * most else merged
@@ -93,8 +91,12 @@ class Tally(NamedTuple):
         return self._replace(values=self.values[places], counts=self.counts[places])
 
 
-def _of_objects(counted: Counter[object], rows: int) -> Tally:
+def _of_objects(cells: Array, copies: Array) -> Tally:
+    """Each of the cells stands for so many `copies`."""
+    counted, is_copied = Counter(cells.tolist()), copies > 1
+    for cell, count in zip(cells[is_copied].tolist(), copies[is_copied].tolist(), strict=True):
+        counted[cell] += count - 1
     values = np.fromiter(counted, object, len(counted))
     counts = np.fromiter(counted.values(), int, len(counted))
     is_blank = np.array([not c.strip() if type(c) is str else is_missing(c) for c in counted], bool)
-    return Tally(values, counts, int(counts[is_blank].sum()), rows).take(~is_blank)
+    return Tally(values, counts, int(counts[is_blank].sum()), int(counts.sum())).take(~is_blank)

@@ -90,7 +90,7 @@ def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
         bounds = np.c_[target.lows, target.highs]
         if "exposure" in problem.training.beside:
             bounds = np.where(bounds * [1, -1] >= 0, 0, [-np.inf, np.inf])  # Only the sign holds.
-        distribution = learn_distribution(basis, errors, bounds, problem.group_size)
+        distribution = learn_distribution(basis, errors, bounds)
     return FittedEnsemble(network, target, curves, distribution)
 
 

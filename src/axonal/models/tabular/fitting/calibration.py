@@ -32,6 +32,8 @@ _KNEES = (1000.0, 1.0, 0.1)
 # A pile's stretch, in mean errors, if all targets were in it.
 _PILE_WIDTH = 4.0
 _MOST_LEVELS = 400
+# The rows of a larger group, such as a site, differ enough among them to count as more than one.
+_LARGEST_GROUP = 50
 
 
 class HeldOut(NamedTuple):
@@ -45,16 +47,14 @@ class HeldOut(NamedTuple):
     """A number for each row."""
 
 
-def learn_distribution(
-    basis: Basis, held_out: HeldOut, bounds: Array, group_size: float
-) -> Distribution:
+def learn_distribution(basis: Basis, held_out: HeldOut, bounds: Array) -> Distribution:
     """`bounds` has a row for each target. The rows of a group err alike, and so count as one."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(held_out.weights))[:_MOST_ROWS]
     if not (~np.isnan(held_out.y[rows])).any(axis=0).all():
         return Distribution((), None, 0)
     inputs, predictions, y, weights, groups = (each[rows] for each in held_out)
     count = weights.sum() ** 2 / (weights**2).sum()
-    evidence = count / max(1, group_size * len(rows) / len(held_out.y))
+    evidence = min(count, max(len(np.unique(groups)), count / _LARGEST_GROUP))
     weights = weights * evidence / weights.sum()
     design, sizes = Design(np.empty((len(rows), 0)), *np.empty((2, 0), int)), np.ones(1)
     if y.shape[1] <= _MOST_OUTPUTS and len(basis.sets) <= min(_MOST_FEATURES, evidence / 4):
@@ -166,7 +166,7 @@ def _table(scores: Array, weights: Array) -> Sequence[Array]:
         scores, weights = np.r_[scores, -scores], np.r_[weights, weights]
     order = scores.argsort()
     shares = weights[order] / weights.sum()
-    one = (shares**2).sum()
+    one = 1 / weights.sum()
     levels = (shares.cumsum() - shares / 2 + one / 2) / (1 + one)
     # The tails keep the most rows.
     places = (1 - np.cos(np.linspace(0, np.pi, _MOST_LEVELS))) / 2 * (len(scores) - 1)

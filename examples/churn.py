@@ -1,7 +1,4 @@
-"""Which customers will leave, and why does the model think so?
-
-This also writes customers.csv and new_customers.csv, on which you can try the commands.
-"""
+"""Which customers will leave, and why does the model think so?"""
 
 import numpy as np
 import pandas as pd
@@ -27,9 +24,6 @@ log_odds = 2.5 * (customers.contract == "monthly") + customers.fee / 20 + custom
 churned = np.where(random.random(rows) < expit(log_odds - days / 365), "yes", "no")
 
 known, new = customers[:5000], customers[5000:]
-known.assign(churned=churned[:5000]).to_csv("customers.csv", index=False)
-new.to_csv("new_customers.csv", index=False)
-
 model = TabularClassifier(preset="fast").fit(known, churned[:5000])
 risk = model.predict_proba(new)[:, 1]
 print(f"ROC AUC on new customers: {roc_auc_score(churned[5000:], risk):.2f}")

@@ -1,4 +1,4 @@
-"""Fast perceptrons and multilayer perceptrons, behind scikit-learn's interface."""
+"""Neural networks for tables, photos and sequences, behind scikit-learn's interface."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

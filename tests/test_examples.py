@@ -20,6 +20,7 @@ PRINTS = {
     "boltzmann": "by annealing: {80..100}%*usual value: {77..78}%",
     "churn": "AUC on new customers: {0.87..1}*with probability {0.9..1}, mostly because of",
     "convolution": "Dense: {55..78}% of*Convolutional: {90..100}%",
+    "customers": "Wrote customers.csv and new_customers.csv.",
     "deploy_mlflow": "From MLflow: [{250..300} {180..225} {50..90}]",
     "deploy_onnx": "Runtime: [{190..230} {220..260} {270..320}]*[{190..230} {220..260} {270..320}]",
     "error_surface": "batch: 40 steps in 40 epochs, w = {1.8..2.2}*in 2 epochs, w = {1.8..2.2}",

@@ -146,3 +146,15 @@ def test_default_settings_from_file_to_prediction():
     Path("other.axonal").write_bytes(model := Path("data.axonal").read_bytes())
     run("predict", "data.axonal", "data.csv", "--output", "other.axonal", fails=True)
     assert Path("other.axonal").read_bytes() == model
+
+
+def test_the_linear_model_keeps_levels_apart_that_differ_in_letter_case():
+    table = pd.DataFrame({"genotype": ["AA", "Aa", "aa"] * 50, "y": [10.5, 20.5, 30.5] * 50})
+    table["y"] += np.random.default_rng(0).standard_normal(150)
+    assert metric(assessed(table), "r2")[0]["linear"] > 0.95
+
+
+def test_a_single_group_is_refused_before_any_training(monkeypatch):
+    monkeypatch.setattr(axonal.TabularRegressor, "fit", lambda *_, **__: pytest.fail("It trained."))
+    with pytest.raises(ValueError, match="too few groups to hold one out: 'code' has one value"):
+        assessed(visits().assign(code=7), group="code")

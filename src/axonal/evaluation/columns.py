@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from axonal.data.columns.specification import Column, Quantity
+from axonal.data.columns.levels import spelt
+from axonal.data.columns.specification import Category, Column, Quantity
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
 from axonal.models.base.row_values import group_numbers
@@ -20,12 +21,13 @@ class Values(NamedTuple):
         cells = table.columns[column.name]
         if isinstance(column, Quantity):
             return Values(column.numbers(cells), False)
-        return Values(group_numbers(cells).astype(float), True)
+        level = column.level if isinstance(column, Category) else spelt
+        return Values(group_numbers(cells, level).astype(float), True)
 
     @staticmethod
     def of_target(y: Array, is_class: bool) -> "Values":
         """Classes count as levels."""
-        return Values(as_numbers(group_numbers(y) if is_class else y), is_class)
+        return Values(as_numbers(group_numbers(y, spelt) if is_class else y), is_class)
 
 
 def holds_times(column: Column) -> bool:

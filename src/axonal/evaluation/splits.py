@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
+from axonal.data.columns.levels import spelt
 from axonal.data.rows import Rows
 from axonal.data.splitting.folds import NEVER, deal_folds
 from axonal.data.splitting.keys import hashed_keys
@@ -113,7 +114,7 @@ class Splitter(NamedTuple):
         owners = np.arange(rows.table.rows) if keys is None else group_numbers(keys)
         strata = None
         if self.stratified:
-            classes = group_numbers(next(iter(rows.targets.values())))
+            classes = group_numbers(next(iter(rows.targets.values())), spelt)
             firsts = classes[np.unique(owners, return_index=True)[1]]
             strata = firsts if np.array_equal(firsts[owners], classes) else None
         random = np.random.RandomState([self.seed, number])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
+from axonal.data.columns.levels import spelt
 from axonal.data.columns.specification import Column
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import hashed_keys
@@ -38,7 +39,7 @@ def choose_splitter(
     splits, rows = list(_splits(table, inputs, is_class)), table.rows
     is_scarce = rows <= SMALL_TABLE
     if is_class and table.sample.table.rows == rows and len(table.sample.targets) == 1:
-        sizes = np.bincount(group_numbers(table.sample.y.ravel()))
+        sizes = np.bincount(group_numbers(table.sample.y.ravel(), spelt))
         is_scarce |= len(sizes) == 2 and sizes.min() < _SMALL_CLASS
     folds = FOLDS
     if sum(not split.time for split in splits) > 1 and not is_scarce:
@@ -52,8 +53,10 @@ def named_splits(table: LabelledTable) -> Iterator[Split]:
     if (time := table.roles.time) is not None:
         periods = _MOST_FITS if table.roles.group is None else _MOST_FITS - 1
         yield Split.by_time(time, table.sample.table.columns[time], periods)
-    if table.roles.group is not None:
-        yield Split("whole groups", table.roles.group)
+    if (group := table.roles.group) is not None:
+        if not group_numbers(table.sample.table.columns[group]).any():
+            raise ValueError(f"There are too few groups to hold one out: {group!r} has one value.")
+        yield Split("whole groups", group)
 
 
 def _splits(table: LabelledTable, inputs: Sequence[Column], is_class: bool) -> Iterator[Split]:

@@ -26,7 +26,7 @@ def fit_and_score(
 ) -> tuple[Any, Assessment]:
     """The model to save, and its scores. With `watch`, images are scored after each epoch too."""
     fits = _Fits(template, options)
-    named = list(named_splits(table))  # A time column of text is refused before any training.
+    named = list(named_splits(table))  # One that cannot be made is refused before any training.
     if isinstance(template, ImageModel):
         model, result = _of_images(fits, table, named, watch)
     else:

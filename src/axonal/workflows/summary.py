@@ -12,6 +12,8 @@ from axonal.workflows.results import Assessment
 
 _LISTED_CLASSES = 12
 _MOST_DECIMALS = 9
+# Digits beyond this share of a score are only the rounding of float32.
+_FINEST = 1e-8
 _METRICS = {
     "rmse": "RMSE",
     "mae": "mean absolute error",
@@ -96,8 +98,10 @@ def _score_rows(
         label += f" of {positive!r}"
 
     def text(value: float) -> str:
+        if metric in (*SHARES, "r2"):
+            return rounded(value, margin and max(margin, _FINEST))
         # A baseline's loss may be far below the model's margin, and must not round to 0.
-        return rounded(value, margin if metric in (*SHARES, "r2") else min(margin, value / 4))
+        return rounded(value, min(margin, value / 4))
 
     yield [
         label,
@@ -162,7 +166,7 @@ def rounded(value: float, margin: float) -> str:
     """Rounds a value to its margin's first digit, or to the second if the first is 1 or 2."""
     if not margin:
         return f"{value:,.4g}"
-    decimals = -math.floor(math.log10(margin / 3))
+    decimals = -math.floor(math.log10(max(margin, abs(value) * _FINEST) / 3))
     if abs(decimals) > _MOST_DECIMALS and value:
         return f"{value:.{max(0, decimals + math.floor(math.log10(abs(value))))}e}"
     return f"{round(value, decimals):z,.{min(max(0, decimals), _MOST_DECIMALS)}f}"

@@ -134,7 +134,8 @@ def test_a_sweep_is_no_identifier_and_offsets_and_outliers_survive():
         "left out: identifier",
         "left out: empty",
     ]
-    assert fitted.score(frame, y) > 0.98
+    np.testing.assert_array_equal(usual := fitted.in_range(frame), year != 1800)
+    assert fitted.score(frame[usual], y[usual]) > 0.98
 
 
 def test_coded_integers_and_many_levels():

@@ -205,6 +205,51 @@ def test_a_few_placeholder_dates_do_not_end_a_trend():
     assert np.median(np.abs(model.predict(X[730:]) - y[730:])) < 10
 
 
+@pytest.mark.parametrize("cell", ["9999-12-31", "1900-01-01", 1234567.25, -1e30, np.inf])
+def test_one_absurd_training_cell_does_not_end_a_trend(cell):
+    X, y = daily(0.3 * np.arange(1095))
+    days = X.day.dt.strftime("%Y-%m-%d") if isinstance(cell, str) else pd.Series(X.index * 1.0)
+    X = pd.DataFrame({"day": days.mask(X.index == 300, cell)})
+    model = TabularRegressor(**FAST).fit(X[:730], y[:730])
+    assert np.median(np.abs(model.predict(X[730:]) - y[730:])) < 10
+    assert np.isfinite(model.predict(X[300:301])) and not model.in_range(X[800:801])
+    assert np.array(1234567.25, ">f8").tobytes() not in pickle.dumps(model)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_counts_and_costs_keep_growing(loss):
+    weeks, truth = np.arange(260), 10 * np.exp(np.arange(260) / 100)
+    X = pd.DataFrame({"week": np.datetime64("2020-01-05") + 7 * weeks})
+    y = truth * np.random.default_rng(0).lognormal(0, 0.05, 260)
+    model = TabularRegressor(loss=loss, **FAST).fit(X[:200], y[:200])
+    np.testing.assert_allclose(model.predict(X[200:]), truth[200:], rtol=0.15)
+
+
+def test_times_are_ordered_by_what_they_mean_and_gaps_are_not_the_latest():
+    random, day = np.random.default_rng(0), np.arange(300.0)
+    X = random.random((300, 1))
+    y = X[:, 0] + (day > 230) + 0.1 * random.standard_normal(300)
+    day[:160:2] = np.nan
+    dates = (pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")).strftime("%d/%m/%Y")
+    model = TabularRegressor(random_state=0, **FAST)
+    widths = [np.diff(model.fit(X, y, time=t).predict_interval(X), axis=0) for t in (day, dates)]
+    np.testing.assert_array_equal(*widths)
+    with pytest.raises(ValueError, match="time needs dates or numbers, and has 'spring'"):
+        model.fit(X, y, time=["spring", "autumn"] * 150)
+
+
+def test_a_group_with_nearly_all_rows_is_learnt_from():
+    X = np.random.default_rng(0).random((200, 2))
+    model = TabularRegressor(**FAST).fit(X, X.sum(axis=1), groups=np.arange(200) == 0)
+    assert model.score(X, X.sum(axis=1)) > 0.99
+
+
+def test_probabilities_sum_to_one_in_float64():
+    X = pd.DataFrame(np.random.default_rng(0).random((60, 2)))
+    for found in TabularClassifier(**FAST).fit(X, (X * [2, 5]).astype(int)).predict_proba(X):
+        np.testing.assert_allclose(found.sum(axis=1), 1, rtol=1e-15)
+
+
 def test_a_time_that_is_no_date_widens_the_intervals_for_later_rows():
     random, week = np.random.default_rng(0), np.arange(1500) // 10
     X = pd.DataFrame({"size": random.random(1500), "week": week})

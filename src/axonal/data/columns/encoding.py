@@ -106,7 +106,8 @@ class Encoding:
 
     def for_prediction(self) -> "Encoding":
         """What a fitted model keeps: without anything that only its training rows need."""
-        return Encoding(self.columns, self.named, self.statistics, self.combinations)
+        kept = [replace(c, outliers=()) if isinstance(c, Quantity) else c for c in self.columns]
+        return Encoding(kept, self.named, self.statistics, self.combinations)
 
     @cached_property
     def schema(self) -> Schema:

@@ -20,6 +20,7 @@ from axonal.data.columns.specification import (
     phase,
 )
 from axonal.data.schema.field import Field
+from axonal.data.schema.inference import far_values
 from axonal.data.schema.tally import Tally
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
@@ -56,9 +57,15 @@ def _learn_quantity(name: str, field: Field, tally: Tally, sample: Array) -> Col
     numbers = as_numbers(tally.values)
     is_kept = ~np.isnan(numbers) & ~np.isin(numbers, field.far)
     reject_infinity(name, numbers[is_kept])
+    has_gaps, levels = bool(tally.blanks or not is_kept.all()), NumberLevels.of(name, field, tally)
     # Twice is enough to show that a value is no single row's.
     present = numbers[is_kept].repeat(tally.counts[is_kept].clip(max=2))
-    has_gaps, levels = bool(tally.blanks or not is_kept.all()), NumberLevels.of(name, field, tally)
+    outliers: tuple[float, ...] = ()
+    if len(present) and not (field.is_declared or field.has_codes):
+        values, counts = np.unique(present, return_counts=True)
+        far = far_values(values, counts, field.type == "date", least=1)
+        outliers = tuple(value for value in far if counts[values == value] == 1)
+        present = present[~np.isin(present, outliers)]
     if not (len(present) or levels):
         return Ignored(name, "empty")
     present = present if len(present) else np.zeros(2)
@@ -66,15 +73,15 @@ def _learn_quantity(name: str, field: Field, tally: Tally, sample: Array) -> Col
     if not (span or has_gaps or levels):
         return Ignored(name, "constant")
     numbers = as_numbers(sample)
-    present = numbers[(low <= numbers) & (numbers <= high)] if has_gaps else numbers
+    present = numbers[(low <= numbers) & (numbers <= high)] if has_gaps or outliers else numbers
     cycles = {}
     for cycle, (period, shift) in CYCLES.items() if field.type == "date" and len(present) else ():
         phases = phase(present, period, shift)
         if span > period and np.ptp(phases) > period / 10:
             cycles[cycle] = Scale.of(phases)
     scale = Scale.of(present, (low, high)) if span else None
-    gap_share = 1 - len(present) / len(numbers)
-    return Quantity(name, field, scale, cycles, has_gaps, low, high, gap_share, levels)
+    gap_share = 1 - len(present) / len(numbers) if has_gaps else 0.0
+    return Quantity(name, field, scale, cycles, has_gaps, low, high, gap_share, levels, outliers)
 
 
 def _learn_category(name: str, field: Field, tally: Tally) -> Column:

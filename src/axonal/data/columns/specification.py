@@ -107,6 +107,8 @@ class Quantity:
     """The share of the training rows that had no value. Format version 1 has none."""
     category: "NumberLevels | None" = None
     """Its levels: words and bounds, far values, and numbers that are codes as well."""
+    outliers: Sequence[float] = ()
+    """Far values of one row each, which training passes over. A fitted model keeps none."""
 
     @property
     def is_time(self) -> bool:
@@ -137,7 +139,7 @@ class Quantity:
     def numbers(self, values: Array) -> Array:
         """Values that have been read, as float64 with NaN for a gap, a word or a far value."""
         numbers = as_numbers(values)
-        for far in self.field.far:
+        for far in (*self.field.far, *self.outliers):
             numbers = np.where(numbers == far, np.nan, numbers)
         return numbers
 

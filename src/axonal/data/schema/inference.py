@@ -197,15 +197,15 @@ def _with_levels(column: Column, field: Field, readings: Readings, numbers: Arra
     is_list = is_list and any(LIST.fullmatch(spelt(cell)) for cell in cells.values)
     is_label = is_named or (~is_read).sum() > max(_FEW_VALUES, len(values) / 5)
     has_codes = bool(is_list or (is_whole and is_label and counts.max() > 1))
-    far = () if has_codes else _far_values(values, counts, field.type == "date")
-    far += tuple(numbers[np.isinf(numbers) & (cells.counts > 1)].tolist())
+    far = () if has_codes else far_values(values, counts, field.type == "date")
+    far += tuple(numbers[np.isinf(numbers)].tolist())
     return replace(field, far=far, has_codes=has_codes, padded=_padded(readings))
 
 
-def _far_values(values: Array, counts: Array, are_dates: bool) -> tuple[float, ...]:
-    """The repeated values at either end that lie far from all the others."""
+def far_values(values: Array, counts: Array, are_dates: bool, least: int = 2) -> tuple[float, ...]:
+    """Of sorted values, those that lie far from all the others, and stand in `least` rows."""
     size = len(values)
-    if max(counts[:_MOST_FAR].max(), counts[-_MOST_FAR:].max()) == 1:
+    if max(counts[:_MOST_FAR].max(), counts[-_MOST_FAR:].max()) < least:
         return ()
     for low, high in _END_SIZES:
         if 0 < low + high < size / 2:
@@ -213,7 +213,7 @@ def _far_values(values: Array, counts: Array, are_dates: bool) -> tuple[float, .
             nearest = [n for n in (low - 1, size - high) if 0 <= n < size]
             if not all(_is_far(values.item(n), *rest, are_dates) for n in nearest):
                 continue
-            ends = [n for n in (*range(low), *range(size - high, size)) if counts[n] > 1]
+            ends = [n for n in (*range(low), *range(size - high, size)) if counts[n] >= least]
             if ends and all(_is_far(values.item(n), *rest, are_dates) for n in ends):
                 return tuple(values[ends].tolist())
     return ()

@@ -9,6 +9,8 @@ FEWEST_HELD_OUT, MOST_HELD_OUT = 4, 10_000
 FEWEST_FOLDS = 12
 # A small table has fewer folds, down to this many, so that each has rows enough.
 _FEWEST_SMALL_FOLDS = 6
+# Without a group that has more of the rows than this, a member would have little to learn from.
+_LARGEST_SHARE = 0.75
 
 
 def held_out_rows(
@@ -18,7 +20,7 @@ def held_out_rows(
     strata: Array | None,
     groups: Array | None,
 ) -> list[Array]:
-    """Each member's validation rows: a fold of its own, or none if that is too few rows or all."""
+    """Each member's validation rows: a fold of its own, or none if that is too few or many."""
     count = max(FEWEST_FOLDS, members, rows // MOST_HELD_OUT)
     if rows >= _FEWEST_SMALL_FOLDS * FEWEST_HELD_OUT:
         count = min(count, rows // FEWEST_HELD_OUT)
@@ -26,7 +28,8 @@ def held_out_rows(
         count = min(count, groups.max() + 1)
     folds = deal_folds(rows, count, random, strata, groups)
     each = (np.flatnonzero(folds == index % count) for index in range(members))
-    return [out if FEWEST_HELD_OUT <= len(out) < rows else out[:0] for out in each]
+    most = _LARGEST_SHARE * rows
+    return [out if FEWEST_HELD_OUT <= len(out) <= most else out[:0] for out in each]
 
 
 def deal_folds(

@@ -1,5 +1,7 @@
 """Checks what comes beside a table with a value for each row: targets, weights and groups."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
@@ -50,11 +52,14 @@ def _refuse_gaps(columns: list[Array]) -> None:
         )
 
 
-def group_numbers(values: Array) -> Array:
-    """Numbers the distinct values from 0, in order for numbers and times. Gaps share a number."""
+def group_numbers(values: Array, level: Callable[[object], str] = level_of) -> Array:
+    """Numbers the distinct values from 0, in order for numbers and times. Gaps share a number.
+
+    Objects are equal if they have the same `level`.
+    """
     if values.dtype != object:
         return np.unique(values, return_inverse=True)[1]
     cells = values.tolist()
-    levels = {cell: level_of(cell) for cell in set(cells)}
-    numbers = {level: number for number, level in enumerate(sorted(set(levels.values())))}
+    levels = {cell: level(cell) for cell in set(cells)}
+    numbers = {name: number for number, name in enumerate(sorted(set(levels.values())))}
     return np.array([numbers[levels[cell]] for cell in cells])

@@ -114,7 +114,11 @@ class TabularClassifier(ClassifierMixin, TabularModel):
 
     def _probabilities(self, table: Table | Array) -> Array:
         if (offsets := offsets_of(table)) is None:
-            return self._outputs(table)
+            # The networks' probabilities sum to 1 only as closely as float32 can.
+            outputs = self._outputs(table)
+            for each in self._by_target(outputs) if len(self.ensembles_) > 1 else [outputs]:
+                each /= each.sum(axis=1, keepdims=True)
+            return outputs
         logarithms = np.log(np.maximum(self._outputs(table), 1e-38))
         return softmax(logarithms + np.outer(offsets, [0, 1]), axis=1)
 

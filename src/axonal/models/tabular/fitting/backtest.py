@@ -11,7 +11,7 @@ from axonal.models.tabular.fitting.assembling import Averaged, assemble, average
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample, Settings, make_plan
 from axonal.models.tabular.networks.linear_path import EDGES, raw_outputs
 from axonal.models.tabular.networks.recipe import BACKTEST
-from axonal.models.tabular.targets import QuantityTarget
+from axonal.models.tabular.targets import GAP, QuantityTarget, Target
 from axonal.training.ensemble.member import LocalRun, Trained
 from axonal.training.threads import one_blas_thread
 
@@ -25,11 +25,9 @@ def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -
     column = _time_column(settings, problem)
     if problem.target.is_class or (column is None and "time" not in sample.beside):
         return assemble(stages, plan)
-    if column is None:
-        time = np.unique(sample.beside["time"], return_inverse=True)[1]
-    else:
-        time = sample.inputs[:, column]
-    cut = np.quantile(time, 1 - _LATER_SHARE, method="lower")
+    time = sample.beside["time"] if column is None else sample.inputs[:, column]
+    known = time[~np.isnan(time)]
+    cut = np.quantile(known, 1 - _LATER_SHARE, method="lower") if len(known) else np.nan
     rows = np.random.default_rng(0).permutation(len(time))[:_MOST_ROWS]
     earlier, later = sample.take(rows[time[rows] <= cut]), sample.take(rows[time[rows] > cut])
     if min(len(earlier.y), len(later.y)) < _FEWEST_ROWS:
@@ -47,7 +45,7 @@ def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -
     if not (isinstance(full := fitted.distribution, Distribution) and full.count):
         return fitted
     # Between the last two times, since the last may be a single row's.
-    last = float(np.unique(time)[-2:].mean(dtype=float))
+    last = float(np.unique(known)[-2:].mean(dtype=float))
     sizes = _shortfalls(small, later, full)
     if column is not None:
         sizes = np.maximum(sizes, _swings(fitted, problem, sample.inputs[rows], column))
@@ -80,7 +78,7 @@ def _swings(fitted: FittedEnsemble, problem: Problem, inputs: Array, column: int
 
 def _loss(model: FittedEnsemble, problem: Problem, sample: Sample) -> float:
     outputs = raw_outputs(model.network, sample.inputs)
-    return problem.target.mean_loss(outputs, problem.examples(sample))
+    return model.target.mean_loss(outputs, sample.examples(model.target, problem.mean_weight))
 
 
 def _time_column(settings: Settings, problem: Problem) -> int | None:
@@ -99,6 +97,7 @@ def _small_model(settings: Settings, problem: Problem, sample: Sample) -> Fitted
     has_range = problem.ranges.edges[0] < problem.ranges.edges[-1]
     ranges = problem.ranges._replace(edges=np.quantile(sample.inputs, EDGES, axis=0) * has_range)
     own = problem._replace(
+        target=_target_of(problem, sample),
         ranges=ranges,
         rows=len(sample.y),
         training=sample,
@@ -113,6 +112,16 @@ def _small_model(settings: Settings, problem: Problem, sample: Sample) -> Fitted
         run.run()
         trained.append(run.result())
     return assemble([averaged(trained, plan)], plan)
+
+
+def _target_of(problem: Problem, sample: Sample) -> Target:
+    """Counts and costs are held to their mean, which must be that of these rows."""
+    target, examples = problem.target, problem.examples(sample)
+    if not (isinstance(target, QuantityTarget) and target.needs_balance):
+        return target
+    known = np.where(examples.targets < GAP, examples.targets, 0)
+    means = np.average(known, axis=0, weights=target.known_weights(examples))
+    return replace(target, spreads=target.spreads * np.where(means > 0, means, 1))
 
 
 def _shortfalls(model: FittedEnsemble, later: Sample, full: Distribution) -> Array:

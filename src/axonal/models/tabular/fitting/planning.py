@@ -10,10 +10,16 @@ from scipy.optimize import minimize_scalar
 from sklearn.utils import check_random_state
 
 from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.levels import listed
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
+from axonal.data.schema.field import Field
+from axonal.data.schema.inference import Column
+from axonal.data.schema.reading import Word, read
+from axonal.data.schema.schema import FileHints, infer_fields
+from axonal.data.schema.tally import Tally
 from axonal.data.splitting.folds import FEWEST_HELD_OUT, held_out_rows
-from axonal.data.table import missing_cells
+from axonal.data.table import as_numbers, missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.base.parameters import Seed
 from axonal.models.base.row_values import check_some_weight, group_numbers
@@ -150,6 +156,8 @@ def make_plans(settings: Settings, content: Rows | Overview | None) -> list[Plan
 def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
     task, bound, held_out = settings.task, None, None
     rows = content if isinstance(content, Rows) else content.survey.sample
+    if "time" in rows.extras:
+        rows = rows.with_beside({"time": _moments(rows.extras["time"], settings)})
     signs = named_signs(settings.monotone, list(rows.table.columns))
     features = settings.features._replace(monotone=list(signs))
     if isinstance(content, Rows):
@@ -190,6 +198,18 @@ def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
         parts = encoding, ranges, target, monotone, *sizes, training, validation, bound
         problems.append(Problem(*parts, settings.scoring, settings.baseline))
     return problems
+
+
+def _moments(cells: Array, settings: Settings) -> Array:
+    """Times as numbers. Text is read as a column's is, since it would not sort by time."""
+    if cells.dtype.kind in "OU" and not any(type(cell) is Word for cell in cells.tolist()):
+        cells = cells.astype(object)
+        column = Column("time", Tally.of(cells), Field())
+        (field,) = infer_fields([column], settings.options, FileHints())
+        if not field.is_quantity:
+            raise ValueError(f"time needs dates or numbers, and has {listed(cells[:3])}.")
+        cells = read("time", field, cells)
+    return as_numbers(cells)
 
 
 def _with_intercept(target: ClassTarget, training: Sample) -> ClassTarget:

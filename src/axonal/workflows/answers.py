@@ -34,17 +34,21 @@ def answers(
     model: Any, targets: Sequence[str], table: Table, extras: Extras, exposure: str | None
 ) -> dict[str, Array]:
     """The output's columns, by name and in order. `exposure` names a column of the table."""
-    found, columns, others = forecasts(model, table), dict[str, Array](), {}
+    columns, others = dict[str, Array](), {}
+    names = [("lower", ""), ("upper", "")] if extras.interval is not None else []
+    names += [("quantile", f"_{level}") for level in extras.quantiles]
+    if names:
+        together = model.predict_with_quantiles(table, extras.interval, extras.quantiles)
+        predictions, *quantiles = np.moveaxis(together, -1, 0)
+        found = list(map(Forecast, predictions.T))
+    else:
+        found, quantiles = forecasts(model, table), []
     if exposure is not None:
         spans = table.columns[exposure]
         if (spans < 0).any():
             raise ValueError(f"The exposure {exposure!r} cannot be {np.nanmin(spans):g}.")
         others["total", ""] = np.column_stack([forecast.values * spans for forecast in found])
-    if extras.interval is not None:
-        others["lower", ""], others["upper", ""] = model.predict_interval(table, extras.interval)
-    if extras.quantiles:
-        each = np.moveaxis(model.predict_quantiles(table, extras.quantiles), -1, 0)
-        others |= {("quantile", f"_{q}"): v for q, v in zip(extras.quantiles, each, strict=True)}
+    others |= dict(zip(names, quantiles, strict=True))
     for index, (ending, forecast) in enumerate(zip(_endings(targets), found, strict=True)):
         columns[f"prediction{ending}"] = forecast.values
         if forecast.classes is not None and forecast.probabilities is not None:

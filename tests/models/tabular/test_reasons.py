@@ -10,6 +10,7 @@ from sklearn.feature_selection import RFE, SelectFromModel
 from support import reviews, shop
 
 from axonal import TabularClassifier, TabularRegressor, plots
+from axonal.models.tabular.reasons import explaining
 from axonal.models.tabular.reasons.effects import effect
 from axonal.models.tabular.reasons.explaining import read_rows
 from axonal.models.tabular.reasons.shapley import design
@@ -154,3 +155,41 @@ def test_text_gets_its_reasons_and_its_importance():
         found.base_values + found.values.sum(axis=1), model.predict(X[:60]), atol=1e-5
     )
     assert 0.6 < model.feature_importances_[0] < 0.85  # The true share is 3 / (3 + 1.13).
+
+
+def wide_table(rows, columns=80):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(rows, columns))).add_prefix("x")
+    y = X @ (1 / np.arange(1, columns + 1)) + X.x1 * X.x2 / 2 + np.abs(X.x3)
+    X["town"] = random.choice(["Ayr", "Ely", "Rye"], rows)
+    X.loc[::7, "x4"] = np.nan
+    return X, (y + (X.town == "Ely")).to_numpy()
+
+
+@pytest.mark.parametrize("kind", ["counts", "monotone", "first class", "classes"])
+def test_many_columns_are_explained_by_gradients_close_to_shapleys_values(kind, monkeypatch):
+    (X, y), settings = wide_table(1500), {"preset": "fast", "epochs": 4}
+    model, y = {
+        "counts": (TabularRegressor(**settings, loss="poisson"), np.exp(y / 4)),
+        "monotone": (TabularRegressor(**settings, monotonic_cst={"x0": 1}), y),
+        "first class": (TabularClassifier(**settings, positive=False), y > 1),
+        "classes": (TabularClassifier(**settings), np.digitize(y, [0, 2])),
+    }[kind]
+    table = read_rows(model.fit(X, y), X[:4])
+    monkeypatch.setattr(explaining, "design", None)
+    found = model.explain(X[:4])
+    np.testing.assert_array_equal(model.explain(X[:1]).values, found.values[:1])
+    outputs = explaining.explained_outputs(model, table).reshape(found.base_values.shape)
+    np.testing.assert_allclose(found.values.sum(axis=1) + found.base_values, outputs, atol=1e-6)
+    # The definition: the mean change that each column makes, in random orders and their reverses.
+    orders = np.random.default_rng(0).random((100, X.shape[1])).argsort(axis=1)
+    orders = np.r_[orders, X.shape[1] - 1 - orders]
+    is_own = (orders[:, None] < np.arange(X.shape[1] + 1)[:, None]).reshape(-1, X.shape[1])
+    mixed = {
+        name: np.where(own, X[name][0], found.baseline[name])
+        for name, own in zip(X, is_own.T, strict=True)
+    }
+    steps = explaining.explained_outputs(model, read_rows(model, mixed))
+    steps = np.diff(steps.reshape(len(orders), X.shape[1] + 1, -1), axis=1)
+    expected = np.take_along_axis(steps, orders[..., None], 1).mean(axis=0).squeeze()
+    assert np.abs(found.values[0] - expected).sum() < 0.15 * np.abs(expected).sum()

@@ -109,3 +109,12 @@ def test_known_levels_of_a_text_are_exported_as_a_table(tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (found,) = session.run(None, {"job": np.array([*jobs, "chief of all"], object)})
     np.testing.assert_allclose(found.ravel(), model.predict({"job": [*jobs, None]}), atol=1e-5)
+
+
+def test_one_run_gives_what_three_calls_do():
+    model, rows = TabularRegressor(**SETTINGS).fit(X, Y), NEW[:20]
+    apart = model.predict(rows), *model.predict_interval(rows, 0.8)
+    expected = np.column_stack([*apart, model.predict_quantiles(rows, [0.5, 0.3])])
+    np.testing.assert_array_equal(
+        model.predict_with_quantiles(rows, 0.8, [0.5, 0.3])[:, 0], expected
+    )

@@ -184,6 +184,18 @@ class Encoding:
         units = [name for name, layer in self.texts.items() for _ in layer.steps]
         return [each.name for each in self.quantities] + list(self._code_places) + units
 
+    @cached_property
+    def input_names(self) -> list[Sequence[str]]:
+        """For each column of the matrix, the one or two of the table that it comes from."""
+        numbers, own = [each.name for each in self.quantities], self._own_features
+        names: list[Sequence[str]] = [
+            *([numbers[each.column]] for each in own),
+            *([name] for name, layer in self.texts.items() for _ in layer.steps),
+            *(each.names for each in self.statistics for _ in each.scales),
+            *([numbers[each.left], numbers[each.right]] for each in self.combinations),
+        ]
+        return [*names, *(names[n] for n in self.ranked), *([c.name] for c in self.categories)]
+
     @property
     def source_width(self) -> int:
         """How many `sources` a row has."""

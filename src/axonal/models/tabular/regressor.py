@@ -157,13 +157,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         ndarray of shape (rows, quantiles) or (rows, targets, quantiles)
             From the errors on held-out rows that are like each row.
         """
-        levels = np.ravel(quantiles).tolist()
-        if not (levels and all(0 < level < 1 for level in levels)):
-            raise ValueError(f"quantiles must lie between 0 and 1, not {quantiles}.")
-        farthest, offset = max(levels, key=rows_needed), self._offset(X, offset)
-        # A model from an older file answers any level, as it did.
-        if isinstance(self.ensembles_[0].distribution, Distribution):
-            self._check_support(farthest, f"The quantile {farthest}")
+        levels, offset = self._quantile_levels(quantiles), self._offset(X, offset)
         if is_lazy(X) and not self._target.flat:
             raise ValueError("With a Dask DataFrame, predict_quantiles is for a single target.")
         if exposure is None:
@@ -173,6 +167,46 @@ class TabularRegressor(RegressorMixin, TabularModel):
             raise ValueError("Give either exposure or offset, and not both.")
         table = read_rows(self, X)
         return self._quantiles(levels, checked_amounts("exposure", exposure, table.rows), table)
+
+    def _quantile_levels(self, quantiles: Sequence[float]) -> list[float]:
+        levels = np.ravel(quantiles).tolist()
+        if not (levels and all(0 < level < 1 for level in levels)):
+            raise ValueError(f"quantiles must lie between 0 and 1, not {quantiles}.")
+        self._require_fitted()
+        # A model from an older file answers any level, as it did.
+        if isinstance(self.ensembles_[0].distribution, Distribution):
+            farthest = max(levels, key=rows_needed)
+            self._check_support(farthest, f"The quantile {farthest}")
+        return levels
+
+    def _interval_levels(self, coverage: float) -> list[float]:
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must lie between 0 and 1, not {coverage}.")
+        self._check_support((1 + coverage) / 2, f"A coverage of {coverage}")
+        return [(1 - coverage) / 2, (1 + coverage) / 2]
+
+    def predict_with_quantiles(
+        self, X: TableLike, coverage: float | None = None, quantiles: Sequence[float] = ()
+    ) -> Array:
+        """Predictions, an interval and quantiles together, from one run of the network.
+
+        Parameters
+        ----------
+        coverage : float, optional
+            As in `predict_interval`.
+        quantiles : sequence of float
+            As in `predict_quantiles`.
+
+        Returns
+        -------
+        ndarray of shape (rows, targets, answers)
+            The prediction, then the two bounds if there is a `coverage`, and then each quantile.
+        """
+        levels = [] if coverage is None else self._interval_levels(coverage)
+        levels += self._quantile_levels(quantiles) if len(quantiles) or not levels else []
+        X = X.compute() if is_lazy(X) else X
+        method = partial(self._with_quantiles, levels, 1.0)
+        return self._by_rows(method, X, tuple, offset=self._offset(X, None))
 
     def _check_support(self, level: float, asked: str) -> None:
         self._require_fitted()
@@ -185,18 +219,21 @@ class TabularRegressor(RegressorMixin, TabularModel):
             )
 
     def _quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
+        found = self._with_quantiles(levels, exposure, table)[..., 1:]
+        return found[:, 0] if self._target.flat else found
+
+    def _with_quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
         (ensemble,), encoding, target, blocks = self.ensembles_, self.encoding_, self._target, []
-        predictor = ensemble.predictor(np.dtype(np.float32), self.device)
         offsets = table.columns.get(OFFSET, np.zeros(table.rows))[:, None]
         shifts, factors = shifts_and_factors(target.family.power, offsets)
         spans = np.reshape(exposure, (-1, 1)) * factors
         assert ensemble.distribution is not None
         for rows in encoding.blocks(table):
-            inputs = encoding.encode(table, np.float32, rows)
-            rates = target.predictions(predictor(inputs, self.n_jobs).astype(float))
-            found = ensemble.distribution.quantiles(inputs, rates * spans[rows], levels)
-            blocks.append(found * (spans[rows, None] > 0) + shifts[rows, None])
-        return np.concatenate(blocks)[:, 0 if target.flat else slice(None)]
+            inputs = encoding.encode(table, np.float64 if table.is_precise else np.float32, rows)
+            totals = target.predictions(self._outputs(inputs)) * spans[rows]
+            found = ensemble.distribution.quantiles(inputs.astype(np.float32), totals, levels)
+            blocks.append(np.dstack([totals, found * (spans[rows, None] > 0)]) + shifts[rows, None])
+        return np.concatenate(blocks)
 
     def predict_interval(
         self,
@@ -220,10 +257,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         lower, upper : ndarray
             Each shaped as the predictions are.
         """
-        if not 0 < coverage < 1:
-            raise ValueError(f"coverage must lie between 0 and 1, not {coverage}.")
-        levels = [(1 - coverage) / 2, (1 + coverage) / 2]
-        self._check_support(levels[1], f"A coverage of {coverage}")
+        levels = self._interval_levels(coverage)
         if exposure is not None or not is_lazy(X):
             bounds = self.predict_quantiles(X, levels, exposure, offset=offset)
             return bounds[..., 0], bounds[..., 1]

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -11,8 +13,12 @@ from axonal.data.columns.levels import as_texts, mapped
 from axonal.data.columns.specification import Category, Column, Quantity
 from axonal.data.table import Table, as_numbers, as_objects, missing_cells
 from axonal.engine.buffers import Array
+from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.inputs import TableLike, is_lazy
+from axonal.models.tabular.reasons.gradients import COALITIONS, GradientShapley
 from axonal.models.tabular.reasons.shapley import Design, design
+from axonal.models.tabular.targets import QuantityTarget, Target
+from axonal.nn import ops
 
 if TYPE_CHECKING:
     from axonal.models.tabular.model import TabularModel
@@ -21,6 +27,8 @@ BLOCK_CELLS = 1 << 20
 """The most cells that are made up for one call of the model."""
 # In float32, a probability's distance from 1 means nothing below this.
 _SMALLEST_PROBABILITY = 1e-7
+# KernelSHAP's time grows with the square of the players, and past this it is no more accurate.
+_MOST_PLAYERS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +140,12 @@ def explain_table(model: Any, table: Table) -> Explanation:
     plays = np.column_stack([_differs(c, table.columns[n], typical[n]) for n, c in needed.items()])
     values, counts = np.zeros((table.rows, len(names), len(base))), plays.sum(axis=1)
     places = np.array([place for place, name in enumerate(names) if name in needed])
-    for players in np.unique(counts[counts > 0]).tolist():
+    # Gradients take a pass for each output, so they save nothing if there are very many of those.
+    is_wide = counts > max(_MOST_PLAYERS, COALITIONS * len(base) // 4)
+    if is_wide.any():
+        wide = _from_gradients(model, table.take(is_wide), typical, plays[is_wide], base)
+        values[np.flatnonzero(is_wide)[:, None], places] = wide
+    for players in np.unique(counts[(counts > 0) & ~is_wide]).tolist():
         plan, rows = design(players), np.flatnonzero(counts == players)
         length = max(1, BLOCK_CELLS // (len(plan.coalitions) * max(len(needed), len(base))))
         for block in np.split(rows, range(length, len(rows), length)):
@@ -149,6 +162,41 @@ def explain_table(model: Any, table: Table) -> Explanation:
         return Explanation(values[..., 0], bases[:, 0], data, names, None, baseline)
     labels = getattr(model, "classes_", model.origin_.targets or range(len(base)))
     return Explanation(values, bases, data, names, list(map(str, labels)), baseline)
+
+
+_explainers: WeakKeyDictionary[FittedEnsemble, dict[int, GradientShapley]] = WeakKeyDictionary()
+
+
+def _from_gradients(
+    model: Any, table: Table, typical: dict[str, Array], plays: Array, base: Array
+) -> Array:
+    (ensemble,), encoding = model.ensembles_, model.encoding_
+    positive, known = getattr(model, "positive_index", 0), _explainers.setdefault(ensemble, {})
+    if positive not in known:
+        head = partial(_explained_head, ensemble.target, positive)
+        known[positive] = GradientShapley(encoding, ensemble.network, head)
+    explainer, gains, blocks = known[positive], explained_outputs(model, table) - base, []
+    (usual,) = encoding.sources(table._replace(columns=typical, rows=1), slice(0, 1))
+    sources = encoding.sources(table, slice(0, table.rows))
+    for start in range(0, table.rows, explainer.block_rows):
+        rows = slice(start, start + explainer.block_rows)
+        blocks.append(
+            explainer.values(sources[rows], usual, plays[rows], gains[rows], model.n_jobs)
+        )
+    return np.concatenate(blocks)
+
+
+def _explained_head(target: Target, positive: int, raw: ops.Tensor) -> ops.Tensor:
+    """`explained_outputs` as ops, less a constant."""
+    head = target.head(raw)
+    if isinstance(target, QuantityTarget):
+        return head * ops.constant(head, target.spreads)
+    others, least = head @ ops.constant(head, 1 - np.eye(head.width)), _SMALLEST_PROBABILITY
+    slopes = [lambda p, y: np.where(p > least, 1 / p, 0)]
+    yes, no = (
+        ops.elementwise(lambda p: np.log(np.maximum(p, least)), slopes, p) for p in (head, others)
+    )
+    return ops.columns(yes - no, positive, positive + 1) if head.width == 2 else yes - no
 
 
 def _differs(column: Column, cells: Array, typical: Array) -> Array:

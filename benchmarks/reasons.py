@@ -17,10 +17,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.special import logit
+from sklearn.datasets import make_classification
 
 from axonal import TabularClassifier
 
 ROWS_A_SECOND, SHAPLEY_ERROR = 1000, 0.05
+MOST_OVER_TREESHAP = 3
 CHECKED_ROWS, KERNEL_ROWS, KERNEL_BACKGROUND = 20, 3, 50
 
 
@@ -58,6 +60,19 @@ def kernel_explainer_rate(model: TabularClassifier, X: pd.DataFrame) -> float:
     return KERNEL_ROWS / seconds(lambda: explainer.shap_values(cells[:KERNEL_ROWS], silent=True))
 
 
+def over_treeshap(columns: int, rounds: int) -> float:
+    """The time of `explain` over that of LightGBM's TreeSHAP, with the defaults of both."""
+    from lightgbm import LGBMClassifier
+
+    X, y = make_classification(10_000, columns, n_informative=20, random_state=0)
+    X = X.astype(np.float32)
+    model, trees = TabularClassifier().fit(X, y), LGBMClassifier(verbose=-1).fit(X, y).booster_
+    jobs = lambda: model.explain(X[:500]), lambda: trees.predict(X[:500], pred_contrib=True)
+    ours, theirs = np.median([list(map(seconds, jobs)) for _ in range(1 + rounds)][1:], axis=0)
+    print(f"{columns} columns: {2 * ours:.2f} ms a row, and TreeSHAP {2 * theirs:.2f}")
+    return ours / theirs
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.reasons", description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -79,6 +94,10 @@ def main() -> None:
         (f"explain: {rate:,.0f} rows a second (at least {ROWS_A_SECOND})", rate >= ROWS_A_SECOND),
         (f"error on 8 columns: {error:.3%} (at most {SHAPLEY_ERROR:.0%})", error <= SHAPLEY_ERROR),
     ]
+    if find_spec("lightgbm"):
+        _, ratio, _ = (over_treeshap(columns, options.rounds) for columns in (100, 200, 400))
+        text = f"time over TreeSHAP's on 200 columns: {ratio:.1f} (at most {MOST_OVER_TREESHAP})"
+        figures.append((text, ratio <= MOST_OVER_TREESHAP))
     for text, met in figures:
         print(f"{text}: {'met' if met else 'MISSED'}")
     print(f"error on all {X.shape[1]} columns: {shapley_error(model, X[:CHECKED_ROWS]):.3%}")

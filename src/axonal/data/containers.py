@@ -14,6 +14,7 @@ from axonal.engine.buffers import Array
 
 # Up to this many rows, one conversion of a whole pandas frame beats one for each column.
 _FEW_ROWS = 16
+_FEW_STRINGS = 500
 # Arrow has no such types.
 _ONLY_IN_POLARS = re.compile("Int128|Object")
 
@@ -107,6 +108,8 @@ def from_arrow(column: pa.ChunkedArray) -> Array:
     if types.is_dictionary(kind):
         return _decoded(column.unify_dictionaries())
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        if len(column) < _FEW_STRINGS:
+            return column.to_numpy()
         return _decoded(column.dictionary_encode())  # Python then makes each string only once.
     if types.is_time(kind):
         column = column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))

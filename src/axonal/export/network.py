@@ -197,17 +197,24 @@ class _Values(dict[Buffer, str]):
 
     def _look_up(self, op: Lookup) -> str:
         node, number = self.node, self.number
-        (rows, stride), count = op.source.shape, op.positions.shape[1]
-        positions = node(
-            "Unsqueeze", node("Clip", self[op.positions], number(0), number(rows - 1)), [2]
-        )
+        rows, count = op.source.shape[0], op.positions.shape[1]
+        positions = node("Clip", self[op.positions], number(0), number(rows - 1))
         below = node("Min", node("Floor", positions), number(rows - 2))
-        columns = np.arange((1 if op.shared else count) * op.width).reshape(-1, op.width)
-        places = node("Add", node("Mul", self.builder.cast(below, np.int64), stride), columns)
-        table = node("Reshape", self[op.source], [-1])
-        low, high = (
-            node("Gather", table, places),
-            node("Gather", table, node("Add", places, stride)),
+        # With a row for each table's each row, one index fetches all of a position's numbers.
+        tables = 1 if op.shared else count
+        table = node(
+            "Reshape", self.builder.columns(self[op.source], 0, tables * op.width), [-1, op.width]
         )
-        mixed = node("Add", low, node("Mul", node("Sub", positions, below), node("Sub", high, low)))
+        rises = node(
+            "Sub",
+            node("Slice", table, [tables], [rows * tables]),
+            node("Slice", table, [0], [-tables]),
+        )
+        places = node(
+            "Add", node("Mul", self.builder.cast(below, np.int64), tables), np.arange(tables)
+        )
+        shares = node("Unsqueeze", node("Sub", positions, below), [2])
+        mixed = node(
+            "Add", node("Gather", table, places), node("Mul", shares, node("Gather", rises, places))
+        )
         return node("Flatten", mixed)

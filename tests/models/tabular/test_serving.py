@@ -54,7 +54,7 @@ def answer(model, rows):
             found = getattr(model, "predict_proba", model.predict)(rows).tolist()
         except ValueError as error:
             found = str(error)
-    return found, [str(each.message) for each in caught]
+    return found, sorted(str(each.message) for each in caught)
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -118,3 +118,12 @@ def test_one_run_gives_what_three_calls_do():
     np.testing.assert_array_equal(
         model.predict_with_quantiles(rows, 0.8, [0.5, 0.3])[:, 0], expected
     )
+
+
+def test_a_new_code_is_no_surprise_where_training_had_many_single_ones():
+    ids = np.r_[np.arange(0, 200, 4).repeat(6), np.arange(1, 400, 2)]
+    model = TabularRegressor(**SETTINGS).fit({"store_id": ids}, ids % 3 + 0.5)
+    assert model.columns_ == {"store_id": "number and code"}
+    assert model.in_range({"store_id": [6, 8]}).all()
+    for row in {"store_id": 6}, {"store_id": 8}:
+        assert answer(model, row) == (answer(model, [row])[0], [])

@@ -29,6 +29,7 @@ CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (YEAR_SECOND
 _KNOTS, _ROWS_PER_KNOT = 128, 4
 _QUANTILES, _QUARTILES = 32, np.array([0.25, 0.5, 0.75])
 _SAMPLE = 100_000
+_CODED_SHARE = 0.9
 _CATEGORY, _TEXT = Field("category"), Field("text", has_text=True)
 
 
@@ -278,6 +279,11 @@ class NumberLevels(Category):
         return np.array([level for level in self.levels if not isinstance(level, str)], float)
 
     @cached_property
+    def lists_all(self) -> bool:
+        """Whether nearly all training rows had a level, so that a number without one is unusual."""
+        return self.field.has_codes and (self.shares is None or self.shares.sum() > _CODED_SHARE)
+
+    @cached_property
     def _folded_codes(self) -> dict[str, int]:
         return {level_of(word): code for word, code in self._codes.items() if isinstance(word, str)}
 
@@ -286,12 +292,12 @@ class NumberLevels(Category):
         return self._codes.get(word.text) or self._folded_codes.get(level_of(word.text), 0)
 
     def codes(self, values: Array, unseen: int = 0) -> Array:
-        """The code of each value. Only where all numbers are codes can one be `unseen`."""
+        """The code of each value. A number can be `unseen` only if it `lists_all`."""
         numbers, gap = as_numbers(values), self._codes.get(self.gap, 0)
         codes = np.zeros(len(numbers), np.int64)
         if len(self.numbers):
             codes = places_among(self.numbers, numbers)
-        if unseen and self.field.has_codes:
+        if unseen and self.lists_all:
             codes[codes == 0] = unseen
         codes[np.isnan(numbers)] = gap
         for row, cell in enumerate(values.tolist()) if values.dtype == object else ():

@@ -41,9 +41,7 @@ class _Screen:
 
     def __init__(self, encoding: Encoding) -> None:
         self._bounds = [(c, *usual_range(c)) for c in encoding.quantities]
-        names = [
-            c.name for c in encoding.all_categories if c.field.has_codes or not c.field.is_quantity
-        ]
+        names = [c.name for c in encoding.all_categories if getattr(c, "lists_all", True)]
         self._alone = {name: Encoding([encoding.needed[name]], True) for name in names}
         # The cells, as they were written, that have turned out to be known levels.
         self._familiar = {name: set[object]() for name in names}
@@ -78,7 +76,7 @@ def with_warnings(encoding: Encoding, predict: Callable[[Table], Array], table: 
     """Predicts, and then warns of each column that has unseen levels or far values."""
     answers = predict(table)
     for message in messages(encoding, table):
-        _warn(message)
+        warn(message)
     return answers
 
 
@@ -91,7 +89,7 @@ def messages(encoding: Encoding, table: Table) -> Iterator[str]:
         yield f"Column {name!r} has levels that training saw once or never."
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     """Attributes the warning to the first caller outside Axonal."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("axonal."):

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,19 +22,8 @@ _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int
 _REMEMBERED = _NUMBERS | {str, type(None), datetime.date}
 _MOST_REMEMBERED = 4096
 
-Sources: TypeAlias = list[tuple[int, float]]
-"""Places among a row's sources, and their values."""
-
-
-class _Column(NamedTuple):
-    name: str
-    place: int
-    low: float
-    high: float
-    special: frozenset[float]
-    """Any other number from `low` to `high` is the source at `place` as it stands."""
-    read: Callable[[object], Sources | None]
-    remembered: Callable[[object], Sources | None]
+_Read: TypeAlias = tuple[list[tuple[int, float]], list[str]] | None
+"""Places among a row's sources with their values, and then warnings."""
 
 
 class _RowReader:
@@ -50,38 +39,58 @@ class _RowReader:
         ]
 
     def __call__(self, row: Mapping[Any, Any]) -> Array | None:
-        sources = self._zeros.copy()
-        for name, place, low, high, special, read, remembered in self._columns:
+        sources, messages = self._zeros.copy(), []
+        for name, as_is, read, remembered in self._columns:
             cell = row.get(name, ())
             kind = type(cell)
-            if kind in _NUMBERS and low <= cell <= high and cell not in special:
-                sources[place] = cell
-                continue
+            if as_is and kind in _NUMBERS:
+                place, low, high, special, code_place, codes, other_code = as_is
+                if low <= cell <= high and cell not in special:
+                    sources[place] = cell
+                    if not codes:
+                        continue
+                    sources[code_place] = code = codes.get(float(cell), other_code)
+                    if code >= 0:
+                        continue
             found = (
                 remembered(cell if cell == cell else None) if kind in _REMEMBERED else read(cell)
             )
             if found is None:
                 return None
-            for own, value in found:
-                sources[own] = value
-        return np.array([sources], np.float64)
+            for place, value in found[0]:
+                sources[place] = value
+            messages += found[1]
+        for message in messages:
+            ranges.warn(message)
+        return np.array(sources, np.float64, ndmin=2)
 
 
-def _column(column: Column, schema: Schema, places: Sequence[int]) -> _Column:
+def _column(column: Column, schema: Schema, places: Sequence[int]) -> tuple[Any, ...]:
+    """In plain tuples, which Python unpacks faster than named ones.
+
+    `as_is` is for the numbers that need no reading: those in its range that are not `special`.
+    """
     read = partial(_read_cell, Encoding([column], True), schema, places)
-    field, low, high, special = schema.fields[column.name], np.inf, -np.inf, list[float]()
-    if isinstance(column, Quantity) and not (
-        column.is_time or field.has_codes or field.unit == "%"
-    ):
+    field, as_is = schema.fields[column.name], None
+    if isinstance(column, Quantity) and not (column.is_time or field.unit == "%"):
         low, high = np.nan_to_num(ranges.usual_range(column)).tolist()
-        special = [*field.far, *missing_numbers(field.missing, field.decimal).tolist()]
-    remembered = lru_cache(_MOST_REMEMBERED, typed=True)(read)
-    return _Column(column.name, places[0], low, high, frozenset(special), read, remembered)
+        special = set(missing_numbers(field.missing, field.decimal).tolist()).union(field.far)
+        levels, codes = column.category, None
+        if levels and field.has_codes:
+            codes = {number: code for code, number in enumerate(levels.numbers.tolist(), 1)}
+        as_is = (
+            places[0],
+            low,
+            high,
+            special,
+            places[-1],
+            codes,
+            -1 if levels and levels.lists_all else 0,
+        )
+    return column.name, as_is, read, lru_cache(_MOST_REMEMBERED, typed=True)(read)
 
 
-def _read_cell(
-    encoding: Encoding, schema: Schema, places: Sequence[int], cell: object
-) -> Sources | None:
+def _read_cell(encoding: Encoding, schema: Schema, places: Sequence[int], cell: object) -> _Read:
     """Reads it as a table of one cell, with an encoding and a schema of its column alone."""
     if not isinstance(cell, str | float | int | datetime.date | np.generic | None):
         return None
@@ -95,9 +104,7 @@ def _read_cell(
     levels = column.category if isinstance(column, Quantity) else None
     if isinstance(value, Word) and not (levels and levels.code_of(value)):
         return None
-    if any(ranges.messages(encoding, table)):
-        return None
-    return list(zip(places, sources, strict=True))
+    return list(zip(places, sources, strict=True)), list(ranges.messages(encoding, table))
 
 
 _readers: WeakKeyDictionary[Encoding, _RowReader] = WeakKeyDictionary()
@@ -108,7 +115,7 @@ def encoded_row(
 ) -> Array | None:
     """A float32 matrix of one row. `missing` is the parameter that the `options` have.
 
-    It is None if the dict is not one row, or if there may be an error to raise or a warning.
+    It is None if the dict is not one row, or if a cell is one that training's notation lacks.
     """
     reader = _readers.get(encoding)
     if reader is None or reader.missing is not missing:

@@ -179,6 +179,13 @@ def test_groups_that_span_partitions_stay_on_one_side():
     assert np.diff(leaky, axis=0).mean() / 2 < 0.6 < 0.9 < np.diff(honest, axis=0).mean() / 2
 
 
+@pytest.mark.parametrize("others", [0, 3])
+def test_a_streamed_group_with_nearly_all_rows_is_learnt_from(others):
+    frame = pd.DataFrame({"x": np.linspace(0, 1, 600), "g": np.arange(600) < others})
+    model = TabularRegressor(**STREAMED).fit(stored(frame.assign(y=frame.x)), "y", groups="g")
+    assert model.score(frame, frame.x) > 0.99
+
+
 def test_a_stopped_stream_resumes_to_the_same_bits_on_any_threads(monkeypatch):
     file, keep = stored(FRAME.assign(y=Y)), Checkpoint.keep
 

@@ -10,7 +10,7 @@ FEWEST_FOLDS = 12
 # A small table has fewer folds, down to this many, so that each has rows enough.
 _FEWEST_SMALL_FOLDS = 6
 # Without a group that has more of the rows than this, a member would have little to learn from.
-_LARGEST_SHARE = 0.75
+LARGEST_SHARE = 0.75
 
 
 def held_out_rows(
@@ -28,7 +28,7 @@ def held_out_rows(
         count = min(count, groups.max() + 1)
     folds = deal_folds(rows, count, random, strata, groups)
     each = (np.flatnonzero(folds == index % count) for index in range(members))
-    most = _LARGEST_SHARE * rows
+    most = LARGEST_SHARE * rows
     return [out if FEWEST_HELD_OUT <= len(out) <= most else out[:0] for out in each]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from axonal.data.columns.survey import Survey, sample_mask
 from axonal.data.rows import Rows
 from axonal.data.splitting.folds import FEWEST_FOLDS, MOST_HELD_OUT
@@ -17,6 +19,8 @@ class Overview(NamedTuple):
     survey: Survey
     summaries: list[Summary]
     held_out: Lowest
+    keys: Array
+    """Those of the survey's sample."""
 
     @staticmethod
     def of(task: Task, seed: int, shape: tuple[int, int], rows: Rows, number: int) -> "Overview":
@@ -24,18 +28,20 @@ class Overview(NamedTuple):
         total, columns = shape
         sampled = sample_mask(rows.table.rows, number, total, columns)
         most = most_kept(min(total // FEWEST_FOLDS, 2 * MOST_HELD_OUT), columns)
+        keys = validation_keys(seed, rows, number)
         return Overview(
             Survey.of(rows, sampled),
             [task.shortened(Summary(y, rows.weights), sampled) for y in task.split(rows)],
-            Lowest.of(rows, validation_keys(seed, rows, number), most),
+            Lowest.of(rows, keys, most),
+            keys[sampled],
         )
 
     @staticmethod
     def merge(task: Task, overviews: Sequence["Overview"]) -> "Overview":
         """Of all those partitions."""
-        surveys, summaries, held_out = zip(*overviews, strict=True)
+        surveys, summaries, held_out, keys = zip(*overviews, strict=True)
         merged = [task.shortened(Summary.join(each), None) for each in zip(*summaries, strict=True)]
-        return Overview(Survey.merge(surveys), merged, Lowest.merge(held_out))
+        return Overview(Survey.merge(surveys), merged, Lowest.merge(held_out), np.concatenate(keys))
 
 
 def validation_keys(seed: int, rows: Rows, number: int) -> Array:

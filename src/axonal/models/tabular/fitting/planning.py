@@ -18,7 +18,7 @@ from axonal.data.schema.inference import Column
 from axonal.data.schema.reading import Word, read
 from axonal.data.schema.schema import FileHints, infer_fields
 from axonal.data.schema.tally import Tally
-from axonal.data.splitting.folds import FEWEST_HELD_OUT, held_out_rows
+from axonal.data.splitting.folds import FEWEST_HELD_OUT, LARGEST_SHARE, held_out_rows
 from axonal.data.table import as_numbers, missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.base.parameters import Seed
@@ -165,17 +165,16 @@ def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
         summaries = [Summary(y, rows.weights) for y in task.split(rows)]
         keys = np.arange(rows.table.rows) if rows.groups is None else group_numbers(rows.groups)
     else:
-        encoding, summaries = learn_streamed(features, content.survey), content.summaries
-        rows = rows.take(np.random.default_rng(0).permutation(rows.table.rows) < _SAMPLE_ROWS)
-        inputs, lowest = encoding.encode(rows.table, np.float32), content.held_out.trimmed()
-        keys, bound = lowest.keys, -math.inf
+        lowest, summaries = content.held_out.trimmed(), content.summaries
+        keys, bound, is_left = lowest.keys, -math.inf, content.keys > lowest.bound
         counts = lowest.rows.weights is None or lowest.rows.weights.any()
-        if (
-            not settings.validation
-            and FEWEST_HELD_OUT <= len(keys) < content.survey.rows
-            and counts
-        ):
-            held_out, bound = lowest.rows, lowest.bound
+        is_enough = len(keys) >= FEWEST_HELD_OUT and is_left.mean() >= 1 - LARGEST_SHARE
+        if is_enough and counts and not settings.validation:
+            # The features and the linear path may no more learn from those rows than the members.
+            held_out, bound, rows = lowest.rows, lowest.bound, rows.take(is_left)
+        encoding = learn_streamed(features, content.survey._replace(sample=rows))
+        rows = rows.take(np.random.default_rng(0).permutation(rows.table.rows) < _SAMPLE_ROWS)
+        inputs = encoding.encode(rows.table, np.float32)
     if (given := settings.validation) is not None:
         held_out = given._replace(table=encoding.read(given.table, settings.options))
     validations: list[Sample | None] = [None] * len(summaries)

@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -30,6 +30,15 @@ Model = Annotated[Path, Argument(help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Report = Annotated[Path | None, Option(help="Also write an HTML report here.")]
 Jobs = Annotated[int | None, Option(help="Threads. By default, all cores.")]
+Names = list[str] | None
+
+
+def _column(text: str) -> Any:
+    return Option(metavar="COLUMN", help=text)
+
+
+def _columns(text: str) -> Any:
+    return _column(f"{text} May repeat.")
 
 
 def _threshold(text: str) -> float | str:
@@ -74,56 +83,29 @@ def demo() -> None:
 def train(
     context: typer.Context,
     file: File,
-    target: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A table's column to predict, or its position. May repeat."),
-    ] = None,
+    target: Annotated[Names, _columns("A table's column to predict, or its position.")] = None,
     output: Annotated[
         Path | None, Option(help="By default FILE's name, ending in .axonal.")
     ] = None,
     task: Annotated[str | None, Option(help="classification or regression.")] = None,
     preset: Annotated[str, Option(help="fast, default or best.")] = "default",
     time_limit: Annotated[float | None, Option(help="Seconds for all of the training.")] = None,
-    drop: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column to leave out. May repeat.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column of codes. May repeat.")
-    ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Hold out whole groups of this column.")
-    ] = None,
-    time_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="Hold out the latest rows by this column.")
-    ] = None,
-    weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="A column of how much each row counts.")
-    ] = None,
+    drop: Annotated[Names, _columns("A column to leave out.")] = None,
+    categorical: Annotated[Names, _columns("A column of codes.")] = None,
+    group: Annotated[str | None, _column("Hold out whole groups of this column.")] = None,
+    time_column: Annotated[str | None, _column("Hold out the latest rows by this column.")] = None,
+    weight: Annotated[str | None, _column("A column of how much each row counts.")] = None,
     exposure: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN", help="A column of the time at risk. Predict the rate for 1 of it."
-        ),
+        str | None, _column("A column of the time at risk. Predict the rate for 1 of it.")
     ] = None,
-    offset: Annotated[
-        str | None, Option(metavar="COLUMN", help="A column of the known part of each prediction.")
-    ] = None,
+    offset: Annotated[str | None, _column("A column of the known part of each prediction.")] = None,
     censored: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="A column that is true where a time has not ended yet."),
+        str | None, _column("A column that is true where a time has not ended yet.")
     ] = None,
-    text: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column of free text. May repeat.")
-    ] = None,
+    text: Annotated[Names, _columns("A column of free text.")] = None,
     no_text: Annotated[bool, Option("--no-text", help="Read no column as text.")] = False,
-    increasing: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column with which predictions only rise. May repeat."),
-    ] = None,
-    decreasing: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="A column with which they only fall. May repeat."),
-    ] = None,
+    increasing: Annotated[Names, _columns("A column with which predictions only rise.")] = None,
+    decreasing: Annotated[Names, _columns("A column with which they only fall.")] = None,
     loss: Annotated[
         str | None, Option(help="squared, absolute, huber, quantile, poisson, gamma or tweedie.")
     ] = None,
@@ -155,8 +137,7 @@ def train(
     ] = None,
     device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
     image: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="A column of paths to photos, relative to the table."),
+        str | None, _column("A column of paths to photos, relative to the table.")
     ] = None,
     size: Annotated[
         int | None, Option(help="For images: pixels on the longer side. By default, at most 64.")
@@ -196,9 +177,7 @@ def predict(
     output: Annotated[
         Path | None, Option(help=".csv, .tsv or .parquet. By default, print CSV.")
     ] = None,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A column to copy over. May repeat.")
-    ] = None,
+    keep: Annotated[Names, _columns("A column to copy over.")] = None,
     interval: Annotated[
         float | None, Option(help="Add bounds of this coverage, such as 0.9.")
     ] = None,
@@ -224,33 +203,22 @@ def predict(
 def evaluate(
     model: Model,
     file: File,
-    target: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="By default, as in training.")
-    ] = None,
+    target: Annotated[Names, _column("By default, as in training.")] = None,
     weight: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN",
-            help="A column of how much each row counts. By default, as in training.",
-        ),
+        str | None, _column("A column of how much each row counts. By default, as in training.")
     ] = None,
     exposure: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="A column of the time at risk. By default, as in training."),
+        str | None, _column("A column of the time at risk. By default, as in training.")
     ] = None,
     offset: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The offset's column. By default, as in training."),
+        str | None, _column("The offset's column. By default, as in training.")
     ] = None,
-    censored: Annotated[
-        str | None, Option(metavar="COLUMN", help="The censoring's. By default, as in training.")
-    ] = None,
+    censored: Annotated[str | None, _column("The censoring's. By default, as in training.")] = None,
     group: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="A column of groups, whose rows are not independent."),
+        str | None, _column("A column of groups, whose rows are not independent.")
     ] = None,
     time_column: Annotated[
-        str | None, Option(metavar="COLUMN", help="Also give the loss by period of this column.")
+        str | None, _column("Also give the loss by period of this column.")
     ] = None,
     report: Report = None,
     json: Json = False,

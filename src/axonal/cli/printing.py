@@ -54,7 +54,8 @@ def show(result: Assessment, as_json: bool = False, columns: bool = True) -> Non
         used = result.trained_rows or result.rows
         count = f"all {used:,}" if used == result.rows else f"the other {used:,}"
         saved = f" The model, trained on {count} {result.unit}, is in {result.model}."
-        say(["", f"Training took {result.seconds:.1f} s.{saved * bool(result.model)}"], sys.stderr)
+        saved = saved if result.model else ""
+        say(["", f"Training took {result.seconds:.1f} s.{saved}"], sys.stderr)
 
 
 @writing_to_stdout()

@@ -38,7 +38,7 @@ def frame_partitions(client: Any, frame: Any, y: Any, beside: Mapping[str, Any])
     pieces = [each.to_delayed(optimize_graph=False) for each in (frame, *others)]
     part = delayed(partial(_part, list(beside)))
     parts = client.compute([part(*each) for each in zip(*pieces, strict=True)])
-    lengths = client.gather(client.map(_length, parts))
+    lengths = client.gather(client.map(lambda rows: rows.table.rows if rows else 0, parts))
     if not any(lengths):
         raise ValueError("The Dask DataFrame has no rows.")
     return Partitions(
@@ -53,13 +53,7 @@ def _part(roles: list[str], frame: Any, y: Any, *others: Any) -> Rows | None:
     for role, values in {"y": y, **beside}.items():
         if not values.index.equals(frame.index):
             raise ValueError(f"The partitions of X and {role} do not have the same index.")
-    if not len(frame):
-        return None
-    return Rows.of(frame, y, **beside)
-
-
-def _length(part: Rows | None) -> int:
-    return part.table.rows if part else 0
+    return Rows.of(frame, y, **beside) if len(frame) else None
 
 
 def map_rows(

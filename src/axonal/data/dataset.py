@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import itemgetter
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from axonal.data.partitions import Partitions
@@ -69,17 +69,17 @@ class Dataset(Generic[_Workers]):
 
     def map(self, step: Callable[[Rows], Rows]) -> Self:
         """With `step` applied to each partition."""
-        return self.map_numbered(partial(_whatever_number, step))
+        return self.map_numbered(lambda rows, number: step(rows))
 
     def map_numbered(self, step: Callable[[Rows, int], Rows]) -> Self:
         """As `map`, for a step that also gets the partition's number."""
-        content = self.content
-        is_here = isinstance(content, Rows)
-        return replace(self, content=step(content, 0) if is_here else content.then(step))  # type: ignore[arg-type, union-attr]
+        if isinstance(self.content, Rows):
+            return replace(self, content=step(self.content, 0))
+        return replace(self, content=self.content.then(step))
 
     def without(self, keys: Callable[[Rows, int], Array], bound: float) -> Self:
         """Leaves out the rows whose `keys` are no higher than `bound`."""
-        return self.map_numbered(partial(_above, keys, bound))
+        return self.map_numbered(lambda rows, number: rows.take(keys(rows, number) > bound))
 
     def fold(
         self,
@@ -105,32 +105,12 @@ class Dataset(Generic[_Workers]):
         content = self.content
         if isinstance(content, Partitions):
             content = replace(content, only=number)
-        return replace(self, content=content).ask(partial(_whatever_number, function), _first)
+        return replace(self, content=content).ask(lambda rows, _: function(rows), itemgetter(0))
 
     def whole(self) -> Any:
         """A handle on all rows, in one place."""
-        return self.fold(partial(_whatever_number, _same), Rows.join)
+        return self.fold(lambda rows, number: rows, Rows.join)
 
     def count(self) -> int:
         """The number of rows that are left."""
-        return self.ask(_count, sum) or 0
-
-
-def _whatever_number(function: Callable[[Rows], _Result], rows: Rows, number: int) -> _Result:
-    return function(rows)
-
-
-def _above(keys: Callable[[Rows, int], Array], bound: float, rows: Rows, number: int) -> Rows:
-    return rows.take(keys(rows, number) > bound)
-
-
-def _same(rows: Rows) -> Rows:
-    return rows
-
-
-def _first(results: Sequence[_Result]) -> _Result:
-    return results[0]
-
-
-def _count(rows: Rows, number: int) -> int:
-    return rows.table.rows
+        return self.ask(lambda rows, number: rows.table.rows, sum) or 0

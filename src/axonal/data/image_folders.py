@@ -34,7 +34,8 @@ def list_images(folder: Path) -> Listing:
         visited.add(real)
         folders[:] = sorted(n for n in folders if not n.startswith(".") and n != "__MACOSX")
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            listing[path.suffix.lower() not in suffixes].append(path)
+            found = listing.images if path.suffix.lower() in suffixes else listing.strays
+            found.append(path)
     if not listing.images:
         raise ValueError(f"{folder} holds no image files ({', '.join(FORMATS)}).")
     return listing

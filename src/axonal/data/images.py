@@ -66,6 +66,8 @@ def _is_file_or_pillow(item: object) -> bool:
 def _picture(number: int, item: Picture | str) -> Picture:
     if isinstance(item, str | os.PathLike):
         return Path(item)
-    if _is_file_or_pillow(item) or np.ndim(item) in (2, 3):  # type: ignore[arg-type]
-        return item if _is_file_or_pillow(item) else as_images([item])[0]
+    if _is_file_or_pillow(item):
+        return item
+    if np.ndim(item) in (2, 3):  # type: ignore[arg-type]
+        return as_images([item])[0]
     raise ValueError(f"The image at index {number} is {item!r}, which is no path and no image.")

@@ -96,9 +96,8 @@ def find_column(wanted: object, names: Sequence[str], by_position: bool = True) 
             return names[position]
     if near := get_close_matches(key, known, 1):
         raise ValueError(f"The table has no column {wanted!r}. Did you mean {known[near[0]]!r}?")
-    listed = ", ".join(map(repr, names[:_LISTED_NAMES])) + (
-        ", ..." if names[_LISTED_NAMES:] else ""
-    )
+    listed = ", ".join(map(repr, names[:_LISTED_NAMES]))
+    listed += ", ..." if len(names) > _LISTED_NAMES else ""
     # A title and a footer can make a table of two columns pass for a single one.
     footer = ", and for a note under the last row, --skip-footer" if len(names) == 1 else ""
     raise ValueError(

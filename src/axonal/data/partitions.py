@@ -60,6 +60,5 @@ def fits_memory(rows: int, columns: int, gigabytes: float | None) -> bool:
 
     What is free just now does not count, or the same seed could give another model.
     """
-    return rows * columns * _BYTES_PER_CELL <= (
-        gigabytes * 1e9 if gigabytes else total_memory() / 2
-    )
+    limit = gigabytes * 1e9 if gigabytes else total_memory() / 2
+    return rows * columns * _BYTES_PER_CELL <= limit

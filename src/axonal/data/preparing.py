@@ -114,7 +114,7 @@ def prepare(
     examples = dataset.map(labelled) if drops_unlabelled else dataset
     tallies = examples.ask(partial(_Tallies.of, options.column_types), _Tallies.merge)
     if tallies is None:
-        raise no_targets(dataset.ask_partition(0, _target_names) or [])
+        raise no_targets(dataset.ask_partition(0, lambda rows: list(rows.targets)) or [])
     inputs, targets = _columns(tallies, options, role)
     try:
         fields = infer_fields([*inputs, *targets], options, hints)
@@ -125,7 +125,7 @@ def prepare(
                 is_exact = examples.ask_partition(0, partial(_targets_differ, merged, name))
                 fields[place] = replace(fields[place], is_exact=bool(is_exact))
         schema = Schema(dict(zip(tallies.inputs, fields, strict=False)))
-        examples = examples.map(partial(_read_inputs, schema))
+        examples = examples.map(lambda rows: rows._replace(table=schema.apply(rows.table)))
     except CellError as error:
         if isinstance(found, Rows):
             error.placed(found.table.columns | found.targets)
@@ -141,10 +141,6 @@ def prepare(
 def no_targets(names: Sequence[str]) -> ValueError:
     """The error for a table in which every target is missing."""
     return ValueError(f"No row has a value for {' and '.join(map(repr, names))}.")
-
-
-def _target_names(rows: Rows) -> list[str]:
-    return list(rows.targets)
 
 
 def _columns(
@@ -176,15 +172,9 @@ def _targets_differ(merged: list[list[str]], name: str, rows: Rows) -> bool:
     return any(targets_differ(merged, rows.table.columns[name], y) for y in rows.targets.values())
 
 
-def _read_inputs(schema: Schema, rows: Rows) -> Rows:
-    return rows._replace(table=schema.apply(rows.table))
-
-
 def read_targets(schema: Schema, as_classes: bool, rows: Rows) -> Rows:
     """Reads the targets. Among numbers, a bound counts as its number, and a word as a gap."""
-    cells = {
-        name: y.astype(object) if y.dtype.kind == "U" else y for name, y in rows.targets.items()
-    }
+    cells = {n: y.astype(object) if y.dtype.kind == "U" else y for n, y in rows.targets.items()}
     targets = schema.apply(Table(cells, rows.table.rows)).columns
     for name, field in schema.fields.items():
         y = targets[name]

@@ -56,6 +56,10 @@ class Rows(NamedTuple):
         own: dict[str, Any] = {role: extras.pop(role, None) for role in _OWN_ROLES}
         return self._replace(**own, extras=extras)
 
+    def with_columns(self, columns: dict[str, Array]) -> "Rows":
+        """With these in place of all the table's columns."""
+        return self._replace(table=self.table._replace(columns=columns))
+
     @property
     def columns(self) -> list[Array]:
         """The inputs and then the targets. Text comes as objects in both."""

@@ -13,6 +13,7 @@ from axonal.data.splitting.keys import most_kept, random_keys
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
+from axonal.models.tabular.offsets import as_rates
 
 
 class Roles(NamedTuple):
@@ -47,10 +48,7 @@ class Roles(NamedTuple):
         weights = _amounts(rows.table, self.weight, "--weight")
         spans = _amounts(rows.table, self.exposure, "--exposure")
         if self.exposure is not None:
-            if wrong := sum(np.count_nonzero(y[spans == 0]) for y in rows.targets.values()):
-                raise ValueError(f"{wrong:,} targets are not zero, though their exposure is.")
-            rates = {name: y / np.where(spans, spans, 1) for name, y in rows.targets.items()}
-            rows = rows._replace(targets=rates)
+            rows = rows._replace(targets=as_rates(rows, spans, spans).targets)
         return rows._replace(weights=weights * spans).take(weights * spans > 0)
 
     def no_rows(self, targets: Sequence[str]) -> ValueError:
@@ -102,7 +100,7 @@ class LabelledTable(NamedTuple):
 
 def _with_columns(names: Sequence[Any], rows: Rows) -> Rows:
     columns = {name: rows.table.columns[name] for name in names}
-    return rows._replace(table=rows.table._replace(columns=columns), extras={})
+    return rows.with_columns(columns)._replace(extras={})
 
 
 def sample_share(dataset: Dataset[Any], most: int) -> float:

@@ -33,8 +33,8 @@ def find_leaks(splitter: Splitter, sample: Rows, inputs: Sequence[Column]) -> di
         y = Values.of_target(cells, splitter.stratified)
         guessed = [(folds, _guess_errors(y, folds)) for folds in sides if folds]
         judged = [(f, _allowed(y, e)) for f, e in guessed if np.count_nonzero(e) >= _FEWEST_WRONG]
-        for name, x in columns.items() if judged else ():
-            is_leak = all(_predicts(x, y, folds, allowed) for folds, allowed in judged)
+        for name, x in columns.items():
+            is_leak = judged and all(_predicts(x, y, folds, allowed) for folds, allowed in judged)
             if is_leak and not _is_lag(x, y, sample.targets[target]):
                 found.setdefault(target, []).append(name)
     return found

@@ -19,15 +19,15 @@ _SMALLEST_PROBABILITY, _SMALLEST_MEAN = 1e-7, 1e-30
 Metric: TypeAlias = Callable[[Array], float]
 """Its value for the rows with these weights, or NaN if they leave it undefined."""
 
-SHARES: tuple[str, ...] = (
+SHARES = (
     "accuracy",
     "roc_auc",
     "precision",
     "recall",
     "average_precision",
     "coverage",
+    "concordance",
 )
-SHARES += ("concordance",)
 """The metrics that lie between 0 and 1."""
 
 

@@ -88,10 +88,8 @@ class Evidence(NamedTuple):
 
     def _by_period(self, metric: Metric) -> dict[str, float]:
         """The metric in each of the split's periods, by the period's first time."""
-        times, periods = (
-            self.rows.table.columns[str(self.split.time)],
-            self.split.periods(self.rows),
-        )
+        times = self.rows.table.columns[str(self.split.time)]
+        periods = self.split.periods(self.rows)
         found = {}
         for period in np.unique(periods[periods >= 0]):
             own = times[periods == period]

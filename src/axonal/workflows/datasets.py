@@ -11,12 +11,13 @@ from axonal.data.columns.photos import rows_beside_file
 from axonal.data.opening import open_dataset
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
+from axonal.data.schema.tally import Tally
 from axonal.evaluation.labelled import LabelledTable, Roles, sample_share, sampled
 from axonal.training.backend import thread_count
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers
 from axonal.workflows.options import TrainOptions
-from axonal.workflows.targets import Counts, class_names, count_values, merge_counts
+from axonal.workflows.targets import Counts, class_names, count_values
 
 _SAMPLE_ROWS = 100_000
 
@@ -58,14 +59,14 @@ def open_labelled(
 
 
 def _roles(opened: Opened, options: TrainOptions) -> Roles:
-    found: list[Any] = []
+    found: dict[str, Any] = {}
     for option in ("group", "time_column", "weight", "exposure", "image", "offset", "censored"):
         name = getattr(options, option)
-        found.append(name and opened.find(name))
-        if found[-1] in opened.origin.targets:
+        found[option] = name and opened.find(name)
+        if found[option] in opened.origin.targets:
             raise ValueError(f"The target cannot also be --{option.replace('_', '-')}.")
-    group, time, *others = found
-    roles = Roles(group, time, list(map(opened.find, options.drop)), *others)
+    time = found.pop("time_column")
+    roles = Roles(time=time, dropped=list(map(opened.find, options.drop)), **found)
     if (image := roles.image) is not None and image in (time, *roles.left_out):
         raise ValueError(f"{image!r} cannot be --image and have another role too.")
     return roles
@@ -73,30 +74,28 @@ def _roles(opened: Opened, options: TrainOptions) -> Roles:
 
 def labelled(opened: Opened, roles: Roles) -> tuple[LabelledTable, Counts]:
     """Looks once at all rows. Of a table that is not in this process, it fetches only a sample."""
-    look = partial(_look, sample_share(opened.dataset, _SAMPLE_ROWS))
-    found = opened.dataset.map(roles.weighed).ask(look, _merge_looks)
+    share = sample_share(opened.dataset, _SAMPLE_ROWS)
+    found = opened.dataset.map(roles.weighed).ask(
+        lambda rows, number: (sampled(share, rows, number), count_values(rows)), _merged
+    )
     if found is None:
         raise roles.no_rows(list(opened.origin.targets))
-    sample, rows, counts = found
-    return LabelledTable(opened, roles, sample, rows), counts
+    sample, counts = found
+    return LabelledTable(opened, roles, sample, next(iter(counts.values())).rows), counts
 
 
-def _look(share: float, rows: Rows, number: int) -> tuple[Rows, int, Counts]:
-    return sampled(share, rows, number), rows.table.rows, count_values(rows)
-
-
-def _merge_looks(looks: Sequence[tuple[Rows, int, Counts]]) -> tuple[Rows, int, Counts]:
-    samples, lengths, counts = zip(*looks, strict=True)
-    return Rows.join(samples), sum(lengths), merge_counts(counts)
+def _merged(parts: Sequence[tuple[Rows, Counts]]) -> tuple[Rows, Counts]:
+    samples, counts = zip(*parts, strict=True)
+    merged = {name: Tally.merge([each[name] for each in counts]) for name in counts[0]}
+    return Rows.join(samples), merged
 
 
 def with_classes(table: LabelledTable, classes: Mapping[str, list[Any]]) -> LabelledTable:
     """Gives each of these classes one name in all rows."""
-    rename = partial(_renamed, classes)
-    opened = table.opened._replace(dataset=table.opened.dataset.map(rename))
-    return table._replace(opened=opened, sample=rename(table.sample))
 
+    def renamed(rows: Rows) -> Rows:
+        named = {name: class_names(rows.targets[name], each) for name, each in classes.items()}
+        return rows._replace(targets=rows.targets | named)
 
-def _renamed(classes: Mapping[str, list[Any]], rows: Rows) -> Rows:
-    named = {name: class_names(rows.targets[name], each) for name, each in classes.items()}
-    return rows._replace(targets=rows.targets | named)
+    opened = table.opened._replace(dataset=table.opened.dataset.map(renamed))
+    return table._replace(opened=opened, sample=renamed(table.sample))

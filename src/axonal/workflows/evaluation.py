@@ -157,9 +157,8 @@ def _needed(source: ModelInput, role: str, named: TrainOptions, origin: Origin) 
 
 
 def _with_column(table: LabelledTable, name: str, values: Array) -> LabelledTable:
-    cells = table.sample.table
-    cells = cells._replace(columns=cells.columns | {name: values})
-    return table._replace(sample=table.sample._replace(table=cells))
+    columns = table.sample.table.columns | {name: values}
+    return table._replace(sample=table.sample.with_columns(columns))
 
 
 def _open_images(
@@ -178,9 +177,8 @@ def _open_images(
         files.refuse_for_images(
             exposure=named.exposure, offset=named.offset, censored=named.censored
         )
-        _check_count(
-            names := [*(target or model.target_names_)], 1 if is_class else model.n_outputs_
-        )
+        names = list(target or model.target_names_)
+        _check_count(names, 1 if is_class else model.n_outputs_)
     task = "classification" if is_class else "regression"
     with open_labelled(file, names, replace(named, image=column, task=task)) as (table, _):
         return _with_column(table, column, np.array(list(map(str, all_paths(table))), object))
@@ -191,9 +189,8 @@ def _tests(model: Any, table: LabelledTable) -> Iterator[tuple[Split, Rows]]:
     rows, (group, time, *_) = table.sample, table.roles
     split = Split(group=group)
     if time is not None:
-        split = Split.by_time(time, rows.table.columns[time], _PERIODS, 1)._replace(
-            how="", group=group
-        )
+        periods = Split.by_time(time, rows.table.columns[time], _PERIODS, share=1)
+        split = periods._replace(how="", group=group)
     yield split, rows
     if group is not None and isinstance(model, TabularModel) and group in model.encoding_.needed:
         inside = model.in_range(rows.table, by_column=True)[:, list(model.columns_).index(group)]

@@ -39,10 +39,8 @@ def worst_mistakes(evidence: Evidence) -> Iterator[tuple[str, str]]:
             texts = [f"is {a:.4g}, predicted {b:.4g}" for a, b in zip(y, values, strict=True)]
         else:
             outputs, given = class_places(classes, values), probabilities.max(axis=1)
-            errors, each = (
-                given * (class_places(classes, y) != outputs),
-                zip(y, values, given, strict=True),
-            )
+            errors = given * (class_places(classes, y) != outputs)
+            each = zip(y, values, given, strict=True)
             texts = [f"is {a}, taken for {b} ({p:.0%})" for a, b, p in each]
         if worst := [row for row in np.argsort(-errors)[:_MOST_MISTAKES] if errors[row]]:
             cards = "".join(card(Path(paths[row]), outputs[row], texts[row]) for row in worst)

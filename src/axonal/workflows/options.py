@@ -162,7 +162,5 @@ class TrainOptions(_TableOptions):
 
     def shared_settings(self) -> dict[str, Any]:
         """The parameters that the estimators for tables and for images both have."""
-        same = {
-            name: getattr(self, name) for name in ("preset", "time_limit", "device", "progress")
-        }
+        same = {n: getattr(self, n) for n in ("preset", "time_limit", "device", "progress")}
         return same | {"random_state": self.seed, "n_jobs": self.jobs}

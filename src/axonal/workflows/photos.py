@@ -106,11 +106,8 @@ def with_copies_grouped(table: LabelledTable) -> LabelledTable:
 
 def suits_image_estimator(table: LabelledTable, is_class: bool, options: TrainOptions) -> bool:
     """Other input columns, several class targets and most options for tables need a tabular one."""
-    shared, roles, cells = (
-        (*_SHARED_OPTIONS, *vars(options.reading)),
-        table.roles,
-        table.sample.table,
-    )
+    shared, roles = (*_SHARED_OPTIONS, *vars(options.reading)), table.roles
+    cells = table.sample.table
     if any(value for name, value in options.given_for_tables().items() if name not in shared):
         return False
     others = {n: cells.columns[n] for n in table.inputs if n not in (roles.image, roles.time)}

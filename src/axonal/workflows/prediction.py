@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from axonal.data.columns.levels import as_texts
+from axonal.data.files import parquet
 from axonal.data.files.tables import open_input
 from axonal.data.files.writing import write_csv, write_parquet
 from axonal.data.options import ReadOptions
@@ -24,7 +25,7 @@ from axonal.workflows import files
 from axonal.workflows.answers import Extras, answers, likeliest
 from axonal.workflows.results import Assessment, describe_model, output_names
 
-_SEPARATORS, _PARQUET = {".csv": ",", ".tsv": "\t"}, (".parquet", ".pq")
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _BATCH_IMAGES = 2000
 
 
@@ -103,13 +104,13 @@ def predict(
         _write(batches(), output)
     read = source.file.source
     result.file, result.layout, result.rows = source.file.path, read.description, read.rows
-    result.notes = ["Left out the row of units under the header."] * read.has_units_row
+    result.notes = read.notes
     return result
 
 
 def _check_ending(output: Path) -> None:
     is_device = output.exists() and not output.is_file()
-    if not is_device and output.suffix.lower() not in (*_SEPARATORS, *_PARQUET):
+    if not is_device and output.suffix.lower() not in (*_SEPARATORS, *parquet.ENDINGS):
         raise ValueError(f"Predictions are written as .csv, .tsv or .parquet, and not as {output}.")
 
 
@@ -144,7 +145,7 @@ def _write(batches: Iterator[dict[str, Array]], output: PathLike | None) -> None
             return write_csv(batches, sys.stdout)
     suffix = Path(output).suffix.lower()
     with replacing(output) as draft:
-        if suffix in _PARQUET:
+        if suffix in parquet.ENDINGS:
             write_parquet(batches, draft)
         else:
             with draft.open("w", encoding="utf-8", newline="") as text:

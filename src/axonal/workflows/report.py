@@ -91,14 +91,9 @@ def _by_class(forecast: Forecast, y: Array, weights: Array, unit: str) -> list[l
     assert classes is not None
     actual, chosen = (class_places(classes, each) + 1 for each in (y, forecast.values))
     counts = np.bincount(actual, minlength=len(classes) + 1)[1:]
-    present, called, right = (
-        np.bincount(places, counted, len(classes) + 1)[1:]
-        for places, counted in (
-            (actual, weights),
-            (chosen, weights),
-            (actual, weights * (actual == chosen)),
-        )
-    )
+    present = np.bincount(actual, weights, len(classes) + 1)[1:]
+    called = np.bincount(chosen, weights, len(classes) + 1)[1:]
+    right = np.bincount(actual, weights * (actual == chosen), len(classes) + 1)[1:]
     rows = [["class", unit, "found (recall)", "right when predicted (precision)"]]
     for n in sorted(np.flatnonzero(counts), key=lambda n: right[n] / present[n])[:_MOST_CLASSES]:
         precision = f"{right[n] / called[n]:.0%}" if called[n] else "never predicted"
@@ -108,11 +103,11 @@ def _by_class(forecast: Forecast, y: Array, weights: Array, unit: str) -> list[l
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the header."""
-    lines = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
-    )
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+    lines = []
+    for number, row in enumerate(rows):
+        tag = "td" if number else "th"
+        lines.append("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row))
+    return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table>"
 
 
 def _figures(drawings: Iterable[Callable[["Axes"], "Axes"]]) -> str:

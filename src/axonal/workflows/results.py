@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 from axonal.data.schema.schema import Schema
 from axonal.data.table import Table
@@ -14,6 +14,8 @@ from axonal.evaluation.scores import Evidence
 from axonal.models.base.fitted_network import HasNetwork
 from axonal.models.base.persistence import load
 from axonal.store.atomic import PathLike
+
+_TASKS = {"classifier": "classification", "regressor": "regression"}
 
 
 @dataclass
@@ -114,19 +116,14 @@ def describe_model(model: Any, targets: list[str] | None = None) -> Assessment:
     parts = getattr(model, "estimators_", [model])
     is_tabular = hasattr(model, "encoding_")
     defaults = type(model)().get_params()
+    settings = {n: repr(v) for n, v in model.get_params().items() if repr(v) != repr(defaults[n])}
+    trained = list(model.origin_.targets) if is_tabular else getattr(model, "target_names_", [])
     result = Assessment(
         estimator=type(model).__name__,
-        task="classification"
-        if is_classifier(model)
-        else "regression"
-        if is_regressor(model)
-        else "",
-        targets=targets
-        or (list(model.origin_.targets) if is_tabular else getattr(model, "target_names_", [])),
+        task=_TASKS.get(get_tags(model).estimator_type, ""),
+        targets=targets or trained,
         weights=sum(map(_weight_count, parts)),
-        settings={
-            n: repr(v) for n, v in model.get_params().items() if repr(v) != repr(defaults[n])
-        },
+        settings=settings,
         columns=dict(model.columns_) if is_tabular else {},
     )
     if hasattr(model, "image_shape_"):

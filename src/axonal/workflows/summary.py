@@ -29,7 +29,7 @@ _BASELINES = {"linear": "linear model", "guess": "always guessing"}
 
 
 def _counted(count: int, things: str) -> str:
-    return f"{count:,} {things.removesuffix('s' * (count == 1))}"
+    return f"{count:,} {things.removesuffix('s') if count == 1 else things}"
 
 
 def reading_lines(result: Assessment) -> Iterator[str]:
@@ -40,7 +40,7 @@ def reading_lines(result: Assessment) -> Iterator[str]:
         yield f"Left out {_counted(result.empty_rows, 'empty rows')}."
     amounts = [repr(name) for name in result.weighted_by]
     if result.unlabelled_rows:
-        zero = f", or with 0 in {' or '.join(amounts)}" * bool(amounts)
+        zero = f", or with 0 in {' or '.join(amounts)}" if amounts else ""
         yield f"Left out {_counted(result.unlabelled_rows, 'rows')} with no target{zero}."
     if amounts:
         yield f"Each row counts by {' times '.join(amounts)}, also in the scores."
@@ -51,16 +51,15 @@ def task_lines(result: Assessment) -> Iterator[str]:
     if result.task == "regression":
         yield f"Task: regression of {', '.join(map(repr, result.targets)) or 'y'}."
     for target, classes in result.classes.items():
-        listed = ", ".join(map(repr, classes[:_LISTED_CLASSES])) + ", ..." * (
-            len(classes) > _LISTED_CLASSES
-        )
+        listed = ", ".join(map(repr, classes[:_LISTED_CLASSES]))
+        listed += ", ..." if len(classes) > _LISTED_CLASSES else ""
         yield f"Task: classification of {target!r} into {len(classes):,} classes: {listed}."
 
 
 def advice_lines(result: Assessment) -> Iterator[str]:
     """What training has chosen, and could be told to do otherwise."""
-    for target, classes in result.classes.items() if result.seconds and result.columns else ():
-        if counts_something(classes):
+    for target, classes in result.classes.items():
+        if result.seconds and result.columns and counts_something(classes):
             yield (
                 f"If {target!r} is a count or a rating, --task regression predicts its mean. As it "
                 "is, predict adds that as the column 'expected'."
@@ -103,11 +102,8 @@ def _score_rows(
         # A baseline's loss may be far below the model's margin, and must not round to 0.
         return rounded(value, min(margin, value / 4))
 
-    yield [
-        label,
-        _with_interval(values),
-        *(text(values[k]) if k in values else "" for k in baselines),
-    ]
+    others = [text(values[key]) if key in values else "" for key in baselines]
+    yield [label, _with_interval(values), *others]
     for start, loss in values.get("periods", {}).items():
         yield [f"  from {start}", text(loss), *[""] * len(baselines)]
 
@@ -178,9 +174,8 @@ def warning_lines(result: Assessment) -> Iterator[str]:
     for test in result.scores:
         for target, metrics in test["targets"].items():
             for key in _UNBEATEN:
-                if (wins := [each[key] for each in metrics.values() if key in each]) and not any(
-                    wins
-                ):
+                wins = [each[key] for each in metrics.values() if key in each]
+                if wins and not any(wins):
                     unbeaten.setdefault((target, key), []).append(rows_of(test, result.unit))
                     break
     for (target, key), rows in unbeaten.items():

@@ -1,17 +1,16 @@
 """What the values of a file's targets say about the task."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.levels import as_text, level_of, spelt
+from axonal.data.columns.levels import as_text, with_names
 from axonal.data.rows import Rows
+from axonal.data.schema.tally import Tally
 from axonal.engine.buffers import Array
 
-Counts: TypeAlias = dict[str, Counter[Any]]
+Counts: TypeAlias = dict[str, Tally]
 """By target, how often each value occurs."""
 
 # Whole numbers with no more distinct values than this are taken for classes.
@@ -21,40 +20,27 @@ _MOST_COUNTED = 30_000
 
 
 def count_values(rows: Rows) -> Counts:
-    counts: Counts = {}
+    counts = {}
     for name, y in rows.targets.items():
         if y.dtype.kind == "M":
             raise ValueError(
                 f"The target {name!r} holds times. Make it a number, such as days after another."
             )
-        if y.dtype == object:
-            counts[name] = Counter(y.tolist())
-        else:
-            values, times = (v[:_MOST_COUNTED].tolist() for v in np.unique(y, return_counts=True))
-            counts[name] = Counter(dict(zip(values, times, strict=True)))
+        counts[name] = Tally.of(y, counts_all=True).thinned(_MOST_COUNTED)
     return counts
 
 
-def merge_counts(parts: Sequence[Counts]) -> Counts:
-    merged: Counts = {name: Counter() for name in parts[0]}
-    for name, counts in merged.items():
-        for part in parts:
-            if len(counts) < _MOST_COUNTED:
-                counts.update(dict(islice(part[name].items(), _MOST_COUNTED)))
-    return merged
+def _look_like_classes(values: list[Any], rows: int) -> bool:
+    if any(isinstance(value, str | bool) for value in values):
+        return True
+    is_few = len(values) <= min(_MOST_NUMBERED_CLASSES, rows / 2)
+    return is_few and all(value % 1 == 0 for value in values)
 
 
 def is_classification(counts: Counts, rows: int, task: str | None) -> bool:
     if task:
         return task == "classification"
-    guesses = {
-        any(isinstance(value, str | bool) for value in values)
-        or (
-            len(values) <= min(_MOST_NUMBERED_CLASSES, rows / 2)
-            and all(value % 1 == 0 for value in values)
-        )
-        for values in counts.values()
-    }
+    guesses = {_look_like_classes(tally.values.tolist(), rows) for tally in counts.values()}
     if len(guesses) > 1:
         raise ValueError(
             "Some targets look like classes, and some like quantities. Set --task, or train "
@@ -69,8 +55,9 @@ def distinct_values(counts: Counts, rows: int, is_class: bool) -> dict[str, list
     It raises if a target has only one value, or too many to be classes.
     """
     found = {}
-    for name, values in counts.items():
-        found[name] = distinct = usual_names(values) if is_class else list(values)
+    for name, tally in counts.items():
+        values = tally.values.tolist()
+        found[name] = distinct = _usual_names(values) if is_class else values
         if len(distinct) == 1:
             raise ValueError(
                 f"The target {name!r} is {distinct[0]!r} in every row: there is nothing to learn."
@@ -78,8 +65,9 @@ def distinct_values(counts: Counts, rows: int, is_class: bool) -> dict[str, list
         is_cut = len(values) >= _MOST_COUNTED
         if is_class and (is_cut or len(distinct) > max(20, rows / 2)):
             raise ValueError(
-                f"The target {name!r} has {'at least ' * is_cut}{len(distinct):,} values in "
-                f"{rows:,} rows: too many for classes. If they are numbers, set --task regression."
+                f"The target {name!r} has {'at least ' if is_cut else ''}{len(distinct):,} values "
+                f"in {rows:,} rows: too many for classes. If they are numbers, set --task "
+                "regression."
             )
     return found
 
@@ -100,7 +88,7 @@ def _class_name(value: object) -> object:
     return int(value) if is_whole else as_text(value)  # type: ignore[call-overload]
 
 
-def usual_names(values: Iterable[Any]) -> list[Any]:
+def _usual_names(values: Iterable[Any]) -> list[Any]:
     """Each class once. If one is text, all are."""
     names = list(dict.fromkeys(map(_class_name, values)))
     return list(map(str, names)) if any(isinstance(name, str) for name in names) else names
@@ -108,10 +96,5 @@ def usual_names(values: Iterable[Any]) -> list[Any]:
 
 def class_names(values: Array, known: Collection[Any]) -> Array:
     """Gives each value the name of the known class that it spells, if any."""
-    by_text = {key(name): name for key in (level_of, spelt) for name in known}
-    listed = values.tolist()
-    names = {
-        v: by_text.get(spelt(v), by_text.get(level_of(v), _class_name(v))) for v in set(listed)
-    }
-    is_text = any(isinstance(name, str) for name in names.values())
-    return np.array(list(map(names.__getitem__, listed)), object if is_text else None)
+    names = with_names(values, known, _class_name).tolist()
+    return np.array(names, object if any(isinstance(name, str) for name in set(names)) else None)

@@ -48,9 +48,8 @@ def template_for(
             return photos.image_estimator(table, is_class, options), table
         model.set_params(image_features=photos.image_features(table.roles.image, options))
     model.set_params(**_about_columns(table, options))
-    model.set_params(
-        **_decision(classes, _rarer_class(counts) if is_class else None, table.rows, options)
-    )
+    rarer = _rarer_class(counts) if is_class else None
+    model.set_params(**_decision(classes, rarer, table.rows, options))
     check_parameters(model)
     return model, table
 
@@ -93,8 +92,8 @@ def _decision(
 
 def _rarer_class(counts: Counts) -> tuple[str, int] | None:
     """The rarer class and its number of rows, if there is one target with two classes."""
-    by_level = Counter[str]()
-    for value, rows in next(iter(counts.values())).items():
+    by_level, tally = Counter[str](), next(iter(counts.values()))
+    for value, rows in zip(tally.values.tolist(), tally.counts.tolist(), strict=True):
         by_level[spelt(value)] += rows
     if len(counts) > 1 or len(by_level) != 2:
         return None

@@ -75,10 +75,11 @@ def _learn_quantity(name: str, field: Field, tally: Tally, sample: Array) -> Col
     numbers = as_numbers(sample)
     present = numbers[(low <= numbers) & (numbers <= high)] if has_gaps or outliers else numbers
     cycles = {}
-    for cycle, (period, shift) in CYCLES.items() if field.type == "date" and len(present) else ():
-        phases = phase(present, period, shift)
-        if span > period and np.ptp(phases) > period / 10:
-            cycles[cycle] = Scale.of(phases)
+    if field.type == "date" and len(present):
+        for cycle, (period, shift) in CYCLES.items():
+            phases = phase(present, period, shift)
+            if span > period and np.ptp(phases) > period / 10:
+                cycles[cycle] = Scale.of(phases)
     scale = Scale.of(present, (low, high)) if span else None
     gap_share = 1 - len(present) / len(numbers) if has_gaps else 0.0
     return Quantity(name, field, scale, cycles, has_gaps, low, high, gap_share, levels, outliers)
@@ -97,9 +98,8 @@ def _learn_category(name: str, field: Field, tally: Tally) -> Column:
         return Text(name, field=field) if field.has_text else Ignored(name, "no value repeats")
     # By frequency, and then by value, so that neither the rows' order nor their notation matters.
     values = level_values(levels, field.notation) if field.notation else levels
-    ties = [
-        str(n if v is None else v).removesuffix(".0") for n, v in zip(levels, values, strict=True)
-    ]
+    pairs = zip(levels, values, strict=True)
+    ties = [str(level if value is None else value).removesuffix(".0") for level, value in pairs]
     ordered = [levels[place] for place in sorted(range(len(levels)), key=ties.__getitem__)]
     kept = sorted(ordered, key=counts.__getitem__, reverse=True)[:MOST_LEVELS]
     known = set(kept)

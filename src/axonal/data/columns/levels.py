@@ -86,6 +86,12 @@ def mapped(function: Callable[[object], object], cells: Array) -> Array:
     return np.fromiter(map(found.__getitem__, values), object, len(values))[places]
 
 
+def with_names(cells: Array, names: Collection[object], other: Callable[[object], object]) -> Array:
+    """Replaces each cell by the name that it spells, or else by what `other` makes of it."""
+    known = {key(name): name for key in (level_of, spelt) for name in names}
+    return mapped(lambda c: known.get(spelt(c), known.get(level_of(c), other(c))), cells)
+
+
 def without_levels(cells: Array, levels: Collection[str]) -> Array:
     """With a gap for each cell that is one of these levels."""
     if not (levels and any(level_of(cell) in levels for cell in set(items(cells)))):

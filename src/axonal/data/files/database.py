@@ -2,7 +2,6 @@
 
 import glob
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +37,9 @@ class Database:
         self._megabytes, self._threads = megabytes, threads
         self.make_room(0)
 
-    def query(self, sql: str, parameters: Mapping[str, object] | None = None) -> list[Any]:
+    def query(self, sql: str) -> list[Any]:
         """The rows of the result."""
-        return self.connection.execute(sql, parameters).fetchall()
+        return self.connection.execute(sql).fetchall()
 
     def make_room(self, columns: int, megabytes: int | None = None) -> None:
         """Sets DuckDB's memory and threads. Each thread needs buffers for every column."""

@@ -103,9 +103,10 @@ def named_row(rows: Sequence[Row], names: Collection[str]) -> int | None:
 
     A name that is a number could be data, so it counts only if the row has all the names.
     """
-    wanted = set(map(folded, names))
+    if not (wanted := set(map(folded, names))):
+        return None
     words = {name for name in wanted if _look(name) != "number"}
-    for number, row in enumerate(rows) if wanted else ():
+    for number, row in enumerate(rows):
         cells = {folded(as_text(cell)) for cell in row}
         filled = sum(not is_missing(cell) for cell in row)
         is_title = filled == 1 < len(row) and not is_missing(row[0]) and len(wanted) == 1
@@ -151,7 +152,8 @@ def _is_header(row: Row, below: Sequence[Row], by_default: bool) -> bool:
             is_apart = 2 * len(others) < len(below) or all(" " in other for other in others)
             new_words += look == "word" and is_apart and level not in others and " " not in level
         elif usual == "gap":
-            values += [level] * (look != "word")
+            if look != "word":
+                values.append(level)
         elif look != usual or (_is_year(level) and sum(map(_is_year, others)) < len(others) / 10):
             names += level not in others
         else:

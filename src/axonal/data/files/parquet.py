@@ -14,6 +14,7 @@ from axonal.data.files.database import Database, identifier, path_literal
 from axonal.data.files.source import Query, Source
 
 ENDINGS = (".parquet", ".pq")
+_HIVE = "hive_partitioning=true, hive_types_autocast=false"
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -32,8 +33,8 @@ def find_files(path: Path) -> list[Path]:
         found = list(map(Path, glob.glob(str(path), recursive=True)))
     files = sorted(file for file in found if file.suffix.lower() in ENDINGS and file.is_file())
     if not files:
-        several = " A folder or a pattern must hold Parquet files." * bool(found or path.exists())
-        raise FileNotFoundError(f"There is no file {path}.{several}")
+        hint = " A folder or a pattern must hold Parquet files." if found or path.exists() else ""
+        raise FileNotFoundError(f"There is no file {path}.{hint}")
     return files
 
 
@@ -45,7 +46,7 @@ class ParquetFiles(Source):
         root = os.path.commonpath(paths)
         is_hive = all("=" in os.path.dirname(os.path.relpath(path, root)) for path in paths)
         self._database, self._files = database, list(map(path_literal, paths))
-        self._options = f"hive_partitioning={is_hive}" + ", hive_types_autocast=false" * is_hive
+        self._options = _HIVE if is_hive else "hive_partitioning=false"
         self.description = f"{len(files):,} Parquet files" if files[1:] else "Parquet"
         together = f"read_parquet([{', '.join(self._files)}], union_by_name=true, {self._options})"
         types = {name: kind for name, kind, *_ in database.query(f"DESCRIBE FROM {together}")}

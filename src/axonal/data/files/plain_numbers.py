@@ -38,9 +38,8 @@ class PlainColumn(NamedTuple):
         padded = _PADDED.findall(lines)
         if any(cell.rstrip("0") in distinct for cell in padded):
             return None  # As versions, 3.1 and 3.10 differ.
-        return PlainColumn(
-            sorted(words - {""}), has_point, not padded and 4 * len(distinct) < len(cells)
-        )
+        may_be_versions = not padded and 4 * len(distinct) < len(cells)
+        return PlainColumn(sorted(words - {""}), has_point, may_be_versions)
 
     def sql(self, column: str, file_has_point: bool) -> str:
         """SQL that converts the column to numbers, with infinity for a cell that is not plain."""
@@ -48,7 +47,8 @@ class PlainColumn(NamedTuple):
         # A leading zero, space or plus, or the file's first point, needs a closer look.
         if not self.has_point:
             odd.append(f"{column} < '-' OR ({column} >= '00' AND {column} < '0:')")
-            odd += [f"contains({column}, '.')"] * (not file_has_point)
+            if not file_has_point:
+                odd.append(f"contains({column}, '.')")
         elif self.may_be_versions:
             odd.append(f"({column} LIKE '%.%_0' AND NOT contains({column}, 'e'))")
         gaps = [f"{column} IS NULL", *(f"{column} = {literal(word)}" for word in self.words)]

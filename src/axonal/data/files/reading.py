@@ -135,9 +135,8 @@ class TableFile:
     def load(self, names: Sequence[str], verbatim: Collection[str] = ()) -> None:
         """Text in the `verbatim` columns is sure to come as it is written."""
         positions = self._positions(names)
-        self.source.load(
-            list(positions.values()), {positions[n] for n in positions if n in verbatim}
-        )
+        as_written = {position for name, position in positions.items() if name in verbatim}
+        self.source.load(list(positions.values()), as_written)
         if not self.source.rows:
             raise ValueError(f"{self.path} has no rows of data.")
 

@@ -89,16 +89,15 @@ class Query:
 
     def read(self) -> Table:
         """Fetches a few columns at a time, so that DuckDB's copy of the result stays small."""
-        if (database := self.database) is None:
-            (database := Database()).make_room(len(self.columns))
+        database = self.database or Database()
+        if database is not self.database:
+            database.make_room(len(self.columns))
         names, columns, rows = list(self.columns), dict[str, Array](), 0
         count = max(1, FETCHED_CELLS // max(1, self.most_rows))
         with database.connection.cursor() as cursor:
             for first in range(0, max(1, len(names)), count):
                 group = names[first : first + count]
-                selected = ", ".join(
-                    f"{self.columns[name]} AS v{n}" for n, name in enumerate(group)
-                )
+                selected = ", ".join(f"{self.columns[c]} AS v{n}" for n, c in enumerate(group))
                 fetched = cursor.sql(f"SELECT {selected or 0} {self.rows}").arrow().read_all()
                 columns |= dict(zip(group, map(from_arrow, fetched.columns), strict=False))
                 rows = len(fetched)
@@ -138,7 +137,7 @@ class LoadedSource(Source):
             table = f"read_parquet({path_literal(self._shared)}, hive_partitioning=false)"
             row = "file_row_number"
         rows = f"FROM {table} WHERE {row} >= {start} AND {row} < {end}"
-        rows += " AND NOT is_empty" * bool(self.empty_rows and not keep_empty)
-        return Query(
-            {name: f"c{n}" for name, n in columns.items()}, rows, end - start, self.database
-        )
+        if self.empty_rows and not keep_empty:
+            rows += " AND NOT is_empty"
+        selected = {name: f"c{n}" for name, n in columns.items()}
+        return Query(selected, rows, end - start, self.database)

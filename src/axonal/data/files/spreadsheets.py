@@ -1,7 +1,6 @@
 """One sheet of a spreadsheet. Numbers, dates and times keep their types."""
 
 from collections.abc import Mapping
-from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,14 +71,11 @@ def _read_sheet(
             if (sheet.visible, sheet.typ) == (SheetVisibleEnum.Visible, SheetTypeEnum.WorkSheet)
         ]
         first: tuple[str, list[list[Any]]] = wanted or "", []
-        # Older releases of calamine lack this option, and newer ones warn without it.
-        options = {"load_merged_cells"} & {*signature(book.get_sheet_by_name).parameters}
         for name in [wanted] if wanted else shown:
-            sheet = book.get_sheet_by_name(name, **dict.fromkeys(options, False))
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-            if rows and (
-                not expected.names or named_row(rows[:TOP_ROWS], expected.names) is not None
-            ):
+            is_wanted = not expected.names or named_row(rows[:TOP_ROWS], expected.names) is not None
+            if rows and is_wanted:
                 return name, rows
             first = first if first[1] else (name, rows)
     except CalamineError as error:

@@ -59,10 +59,11 @@ def read_table(path: PathLike, **options: Any) -> dict[str, Array]:
         table = opened.dataset.whole().table
     for note in opened.notes:
         warnings.warn(note, stacklevel=2)
-    kept = [
-        n for n, field in table.fields.items() if field.type != "ignore" or not field.is_declared
-    ]
-    return {name: _shown(table.fields[name], table.columns[name]) for name in kept}
+    return {
+        name: _shown(field, table.columns[name])
+        for name, field in table.fields.items()
+        if not (field.type == "ignore" and field.is_declared)
+    }
 
 
 def _shown(field: Field, values: Array) -> Array:
@@ -165,10 +166,11 @@ class ModelInput:
         if (rows := dataset.map(Rows.labelled).whole()) is None:
             raise no_targets(targets)
         trained = [*self._origin.targets.values()] or [Field("number")] * len(targets)
+        if classes:
+            gaps = MISSING.difference(map(level_of, classes))
+            missing = (tuple(sorted(gaps.union(field.missing))) for field in trained)
+            trained = [Field(missing=each, classes=tuple(classes)) for each in missing]
         fields = dict(zip(targets, trained, strict=True))
-        for name, field in fields.items() if classes else ():
-            missing = MISSING.difference(map(level_of, classes)).union(field.missing)
-            fields[name] = Field(missing=tuple(sorted(missing)), classes=tuple(classes))
         schema = self._adapted(fields, [Table(rows.targets, rows.table.rows)])
         if not (rows := read_targets(schema, False, rows).labelled()).table.rows:
             raise no_targets(targets)

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import compress, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -145,16 +145,13 @@ class TextFile(LoadedSource):
             except duckdb.InvalidInputException:
                 self._refuse_broken_line()
                 raise
-            sizes = "".join(f", max(abs(c{n}))" for n in plain)
-            _, *largest = self.database.query(f"SELECT count(*){sizes} FROM cells")[0]
-            sound = [
-                n for n, size in zip(plain, largest, strict=True) if (size or 0) < LONG_INTEGER
-            ]
-            if len(sound) == len(plain):
+            checks = "".join(f", coalesce(max(abs(c{n})), 0) < {LONG_INTEGER}" for n in plain)
+            _, *are_sound = self.database.query(f"SELECT count(*){checks} FROM cells")[0]
+            if all(are_sound):
                 self.has_point = any(column.has_point for column in plain.values())
                 self.gap_words = {n: column.words for n, column in plain.items()}
                 return
-            plain = {n: plain[n] for n in sound}
+            plain = dict(compress(plain.items(), are_sound))
 
     def _fill_cells(self, file: Path, columns: Mapping[int, str]) -> None:
         types = ", ".join(f"c{n}: 'VARCHAR'" for n in range(self.width))

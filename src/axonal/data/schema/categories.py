@@ -40,11 +40,11 @@ def category_field(tally: Tally, base: Field, role: Role, gap_words: Collection[
     groups = {level: group for level, group in groups.items() if level not in field.missing}
     found = [texts for texts in map(_repeated, groups.values()) if len(texts) > 1]
     field = replace(field, is_exact=bool(found) and not any(map(_is_one_word, found)))
+    if role != "input" and field.is_exact:
+        return replace(field, classes=tuple(text for group in groups.values() for text in group))
     if role != "input":
-        names = (
-            g if field.is_exact else [max(sorted(g), key=g.__getitem__)] for g in groups.values()
-        )
-        return replace(field, classes=tuple(name for each in names for name in each))
+        commonest = (max(sorted(group), key=group.__getitem__) for group in groups.values())
+        return replace(field, classes=tuple(commonest))
     is_worded = len(groups) >= _FEWEST_TEXTS and has_words(tally.values)
     return replace(field, has_text=field.type == "text" if base.is_declared else is_worded)
 

@@ -9,7 +9,7 @@ from itertools import repeat
 
 import numpy as np
 
-from axonal.data.columns.levels import as_text, level_of, mapped, spelt, without_levels
+from axonal.data.columns.levels import as_text, level_of, mapped, spelt, with_names, without_levels
 from axonal.data.schema import dates
 from axonal.data.schema.field import MISSING, NO_NUMBER, Field
 from axonal.data.schema.numerals import (
@@ -84,7 +84,9 @@ def read(name: str, field: Field, cells: Array, zone: str = "") -> Array:
     """
     if not field.is_quantity:
         cells = without_levels(cells, field.missing)
-        return _class_names(field, cells) if field.classes else cells
+        if field.classes:
+            cells = with_names(cells, field.classes, lambda cell: spelt(cell) or None)
+        return cells
     if cells.dtype == object and _PLAIN_TYPES.issuperset(map(type, cells)):
         cells = cells.astype(np.float64)
     if field.type == "date" and cells.dtype.kind == "M":
@@ -101,15 +103,6 @@ def read(name: str, field: Field, cells: Array, zone: str = "") -> Array:
     values = as_numbers(values).astype(object)
     values[unread] = [words.get(cell, np.nan) for cell in cells[unread].tolist()]
     return values
-
-
-def _class_names(field: Field, cells: Array) -> Array:
-    names = {key(name): name for key in (level_of, spelt) for name in field.classes}
-
-    def name(cell: object) -> object:
-        return names.get(spelt(cell), names.get(level_of(cell), spelt(cell) or None))
-
-    return mapped(name, cells)
 
 
 def _refuse_points(name: str, large: Array) -> None:
@@ -194,10 +187,8 @@ def parse(field: Field, cells: Array) -> tuple[Array, Array]:
         values = _of_typed(field, cells)
         unread = np.flatnonzero((values != values) & (cells == cells))
     else:
-        starts = range(0, max(1, len(cells)), _BLOCK_CELLS)
-        parts, masks = zip(
-            *(_parse_objects(field, cells[n : n + _BLOCK_CELLS]) for n in starts), strict=True
-        )
+        blocks = (cells[n : n + _BLOCK_CELLS] for n in range(0, max(1, len(cells)), _BLOCK_CELLS))
+        parts, masks = zip(*(_parse_objects(field, block) for block in blocks), strict=True)
         values, unread = np.concatenate(parts), np.flatnonzero(np.concatenate(masks))
     if field.missing and field.type != "date":
         gaps = np.isin(as_numbers(values), missing_numbers(field.missing, field.decimal))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.levels import items, level_of
+from axonal.data.columns.levels import level_of, mapped
 from axonal.data.rows import Rows
 from axonal.data.table import LONG_INTEGER, has_long_integers
 from axonal.engine.buffers import Array
@@ -73,9 +73,7 @@ def hashed_keys(columns: Sequence[Array], seed: int) -> Array:
         elif column.dtype.kind in "mM":
             state ^= column.view(np.uint64)
         else:
-            listed = items(column)
-            hashes = {value: _hash(value) for value in set(listed)}
-            state ^= np.fromiter(map(hashes.__getitem__, listed), np.uint64, len(listed))
+            state ^= mapped(_hash, column).astype(np.uint64)
         for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # As in SplitMix64.
             state ^= state >> np.uint64(31)
             state *= np.uint64(factor)

@@ -167,7 +167,7 @@ def _with_roles(roles: Mapping[str, str], rows: Rows) -> Rows:
         role: as_numbers(columns[name]) if _ROLE_TYPES.get(role) == "number" else columns[name]
         for role, name in roles.items()
     }
-    rows = rows._replace(table=rows.table._replace(columns=inputs)).with_beside(found)
+    rows = rows.with_columns(inputs).with_beside(found)
     if (offset := rows.extras.get("offset")) is not None:
         rows = rows.with_beside({"offset": checked_amounts("offset", offset, rows.table.rows)})
     if (censored := rows.extras.get("censored")) is not None:

@@ -5,8 +5,10 @@ FOLDER holds the folder `hard_tables`, with Parquet files and an `index.json`.
 
 import argparse
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
+from copy import copy
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
+from sklearn.base import clone
+from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import KFold
 
-from axonal import TabularRegressor
+from axonal import TabularClassifier, TabularRegressor
 from axonal.evaluation.metrics import Pairs
 from benchmarks.trust import Figure, all_met, table
 
@@ -63,7 +67,56 @@ def survival(folder: Path) -> Iterator[Figure]:
     yield Figure("generated, with an interaction: concordance, from Cox's", ours, least=cox)
 
 
-PARTS: dict[str, Callable[[Path], Iterator[Figure]]] = {"survival": survival}
+def error(model: Any, X: pd.DataFrame, y: Any) -> float:
+    if isinstance(model, TabularClassifier):
+        return log_loss(y, model.predict_proba(X))
+    return root_mean_squared_error(y, model.predict(X))
+
+
+def seconds(method: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    method(*arguments)
+    return time.perf_counter() - began
+
+
+DATED = {"bike_hours": (TabularRegressor(), "date"), "hotel_bookings": (TabularClassifier(), "arrival")}
+
+
+def updates(folder: Path) -> Iterator[Figure]:
+    """A model of the first year is updated each month, and scored on the next."""
+    for name, (template, column) in DATED.items():
+        X, y = table(folder, name)
+        months = pd.factorize(X[column].dt.to_period("M"), sort=True)[0]
+        stale = clone(template).fit(X[months < 12], y[months < 12])
+        updated, found = copy(stale), []
+        for month in range(12, months.max()):
+            new, known, following = months == month, months <= month, months == month + 1
+            refitted = clone(template)
+            took = seconds(updated.partial_fit, X[new], y[new])
+            took /= seconds(refitted.fit, X[known], y[known])
+            errors = [error(m, X[following], y[following]) for m in (updated, stale, refitted)]
+            print(f"{name}, month {month + 1}: updated, stale, refitted: {np.round(errors, 3)}")
+            found.append([*errors, took])
+        ours, old, full, took = np.transpose(found)
+        yield Figure(f"{name}: share of updates that beat the stale model", np.mean(ours < old), 1)
+        yield Figure(f"{name}: mean error over the stale model's", ours.mean() / old.mean(), most=1)
+        yield Figure(f"{name}: mean error over a refit's", ours.mean() / full.mean(), most=1.03)
+        yield Figure(f"{name}: time over a refit's", took.mean(), most=0.2)
+
+
+def forgetting(folder: Path) -> Iterator[Figure]:
+    """A model of half the rows is updated five times, each with 2% of them, drawn alike."""
+    for name, (template, _) in DATED.items():
+        X, y = table(folder, name)
+        lots = np.random.default_rng(0).integers(50, size=len(X))
+        model, test = clone(template).fit(X[lots < 25], y[lots < 25]), lots >= 30
+        before = error(model, X[test], y[test])
+        for lot in range(25, 30):
+            model.partial_fit(X[lots == lot], y[lots == lot])
+        yield Figure(f"{name}: error after over before", error(model, X[test], y[test]) / before, most=1.01)
+
+
+PARTS = {"survival": survival, "updates": updates, "forgetting": forgetting}
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def as_table(source: Any, wanted: Collection[str] | None = None) -> Table:
     if isinstance(source, Table):
         table = source
     elif sparse.issparse(source):
-        raise TypeError("Sparse input is not supported here: use MLPClassifier or MLPRegressor.")
+        table = _from_matrix(source.toarray(order="F"))
     elif isinstance(source, Mapping):
         table = _from_mapping(source, wanted)
     elif isinstance(source, list) and source and all(isinstance(row, Mapping) for row in source):

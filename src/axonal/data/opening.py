@@ -1,5 +1,6 @@
 """Opens whatever is to be learnt from, for the commands and for `fit` alike."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from narwhals.dependencies import is_dask_dataframe
+from scipy import sparse
 
 from axonal.data.dask_frames import frame_partitions
 from axonal.data.dataset import Dataset
@@ -18,6 +20,7 @@ from axonal.data.options import ReadOptions, find_column
 from axonal.data.partitions import Partitions
 from axonal.data.preparing import Opened, prepare
 from axonal.data.rows import Rows
+from axonal.data.sparse_rows import MOST_GIGABYTES, sparse_partitions
 
 _STREAMED_MEGABYTES = 400
 
@@ -55,6 +58,9 @@ def open_dataset(
         if is_dask_dataframe(X):
             parts = frame_partitions(workers.client, X, y, beside or {})
             dataset = Dataset.of(workers, parts, memory_limit)
+        elif sparse.issparse(X):
+            parts = sparse_partitions(X, y, beside or {})
+            dataset = Dataset.of(workers, parts, min(memory_limit or math.inf, MOST_GIGABYTES))
         else:
             dataset = Dataset(workers, Rows.of(X, y, **beside or {}))
         yield prepare(dataset, options, task, drops_unlabelled)

@@ -63,18 +63,18 @@ def _number_codes(builder: Builder, category: NumberLevels, numbers: str) -> str
         other = levels[0] - 1
         bounded = node("Clip", numbers, other, levels[-1] + 1)
         whole = node("Where", node("Equal", node("Floor", bounded), numbers), numbers, other)
-        return node("Add", codes, _places(builder, levels, builder.cast(whole, np.int64)))
-    for code, level in enumerate(levels.tolist(), 1):
+        return node("Add", codes, _codes(builder, category, builder.cast(whole, np.int64)))
+    for code, level in zip(category.number_codes[1:], levels.tolist(), strict=True):
         codes = node("Where", node("Equal", numbers, level), np.int64(code), codes)
     return codes
 
 
-def _places(builder: Builder, known: Array, values: str) -> str:
+def _codes(builder: Builder, category: NumberLevels, values: str) -> str:
     return builder.node(
         "LabelEncoder",
         values,
-        keys_int64s=known.astype(np.int64).tolist(),
-        values_int64s=list(range(1, len(known) + 1)),
+        keys_int64s=category.numbers.astype(np.int64).tolist(),
+        values_int64s=category.number_codes[1:].tolist(),
         default_int64=0,
     )
 

@@ -1,7 +1,8 @@
 """Layers together with their weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -76,6 +77,16 @@ class Network:
         """The same network on other matrices from `allocate_matrices`, with no copy of them."""
         twin = object.__new__(Network)
         twin.__dict__ = {**self.__dict__, "weights": list(arrays)}
+        return twin
+
+    def with_rate_factors(self, factors: Mapping[ParameterKey, float]) -> "Network":
+        """A copy in which those parameters have other factors on the learning rate."""
+        twin = Network(self.layers, self.inputs, self.dtype, self.weights)
+        twin._parameters_by_key = {
+            key: replace(parameter, rate_factor=factors.get(key, parameter.rate_factor))
+            for key, parameter in twin._parameters_by_key.items()
+        }
+        twin.parameters = list(twin._parameters_by_key.values())
         return twin
 
     def rearranged(self, layers: Sequence[Layer], inputs: int | None = None) -> "Network":

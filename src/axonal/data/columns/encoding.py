@@ -126,9 +126,9 @@ class Encoding:
 
     @cached_property
     def categories(self) -> list[Category]:
-        """Those whose codes are in the matrix, from the fewest levels to the most."""
+        """Those whose codes are in the matrix, from the fewest levels in the fit to the most."""
         found = (column for column in self.all_categories if column.has_vectors)
-        return sorted(found, key=lambda column: len(column.levels))
+        return sorted(found, key=lambda column: len(column.levels) - column.added)
 
     @cached_property
     def texts(self) -> dict[str, TextLayer | PhotoScores]:

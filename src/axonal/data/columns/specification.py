@@ -182,6 +182,8 @@ class Category:
     """Reads the levels' words too, so that a new one is near those that are spelt like it."""
     has_vectors: bool = True
     """False if the members see only statistics of its levels."""
+    added: int = 0
+    """How many of the levels, at their end, have come with new rows after the fit."""
 
     @property
     def level_count(self) -> int:
@@ -275,8 +277,13 @@ class NumberLevels(Category):
 
     @cached_property
     def numbers(self) -> Array:
-        """Those of its levels that are numbers."""
-        return np.array([level for level in self.levels if not isinstance(level, str)], float)
+        """Those of its levels that are numbers, sorted."""
+        return np.sort([float(level) for level in self.levels if not isinstance(level, str)])
+
+    @cached_property
+    def number_codes(self) -> Array:
+        """Code 0, and then the code of each of the `numbers`."""
+        return np.array([0, *map(self._codes.__getitem__, self.numbers.tolist())])
 
     @cached_property
     def lists_all(self) -> bool:
@@ -296,7 +303,7 @@ class NumberLevels(Category):
         numbers, gap = as_numbers(values), self._codes.get(self.gap, 0)
         codes = np.zeros(len(numbers), np.int64)
         if len(self.numbers):
-            codes = places_among(self.numbers, numbers)
+            codes = self.number_codes[places_among(self.numbers, numbers)]
         if unseen and self.lists_all:
             codes[codes == 0] = unseen
         codes[np.isnan(numbers)] = gap

@@ -92,15 +92,15 @@ def check_partial_fit(model: ClassifierMixin, classes: ArrayLike | None) -> None
     if not model.__sklearn_is_fitted__():
         if classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-    elif classes is not None and not _same_classes(classes, model.classes_):
+    elif classes is not None and not same_classes(classes, model.classes_):
         raise ValueError(
             f"`classes={classes!r}` is not the same as on last call to partial_fit, "
             f"was: {model.classes_!r}"
         )
 
 
-def _same_classes(given: Any, known: Array | list[Array]) -> bool:
+def same_classes(given: Any, known: Array | list[Array]) -> bool:
     """With several targets, `known` is a list of each one's classes."""
     if isinstance(known, list):
-        return len(given) == len(known) and all(map(_same_classes, given, known))
+        return len(given) == len(known) and all(map(same_classes, given, known))
     return np.array_equal(given, known) or np.array_equal(np.unique(given), known)

@@ -1,16 +1,18 @@
 """The classifier for tables."""
 
 from dataclasses import KW_ONLY
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from axonal import nn
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
-from axonal.models.base.estimator import estimator
+from axonal.models.base.estimator import Transaction, estimator
+from axonal.models.base.labels import same_classes
 from axonal.models.base.parameters import ClassWeight, InnerShare
 from axonal.models.tabular.inputs import Column, TableLike, is_lazy
 from axonal.models.tabular.model import TabularModel
@@ -59,6 +61,31 @@ class TabularClassifier(ClassifierMixin, TabularModel):
 
     def _check_target(self, target: Target) -> None:
         self._positive_index(cast(ClassTarget, target).classes)
+
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: Column,
+        sample_weight: Column = None,
+        classes: ArrayLike | None = None,
+*,
+        groups: Column = None,
+        offset: Column = None,
+    ) -> Self:
+        """Trains further on new rows, without the old ones. If it is not fitted yet, this is `fit`.
+
+        New levels get vectors, and a new class is refused. An error leaves the model as it was.
+
+        Parameters
+        ----------
+        classes : array-like, optional
+            All classes, to check that the first rows have had each of them.
+        """
+        with Transaction(self):
+            self._partial_fit(X, y, {"weights": sample_weight, "groups": groups, "offset": offset})
+            if classes is not None and not same_classes(classes, self.classes_):
+                raise ValueError(f"classes is {classes}, but the first rows had {self.classes_}.")
+        return self
 
     def _classes(self) -> list[Array]:
         return [cast(ClassTarget, each.target).classes for each in self.ensembles_]

@@ -66,21 +66,22 @@ class Errors:
     bounds: Sequence[float]
     """No quantile lies beyond these."""
 
-    def quantiles(
-        self, predictions: Array, effects: Array, further: Array, levels: Sequence[float]
-    ) -> Array:
-        """A column for each level.
-
-        `effects` has what the columns add to each row's shift and to its log spread, and `further`
-        is from `LaterErrors`.
-        """
+    def centres_and_spreads(self, predictions: Array, effects: Array) -> tuple[Array, Array]:
+        """`effects` has what the columns add to each row's shift and to its log spread."""
         shifts = np.interp(predictions, self.knots, self.shifts) + effects[:, 0]
         log_spreads = np.interp(predictions, self.knots, self.log_spreads)
         spreads = np.exp(log_spreads + effects[:, 1].clip(-WIDEST, WIDEST))
+        return self.warp(predictions) + shifts, spreads
+
+    def quantiles(
+        self, predictions: Array, effects: Array, further: Array, levels: Sequence[float]
+    ) -> Array:
+        """A column for each level. `further` is from `LaterErrors`."""
+        centres, spreads = self.centres_and_spreads(predictions, effects)
         half_width = np.ptp(np.interp(ENDS, self.levels, self.scores)) / 2 or 1.0
         spreads = np.hypot(spreads, further / half_width)
         errors = spreads[:, None] * np.interp(levels, self.levels, self.scores)
-        values = self.warp.inverse((self.warp(predictions) + shifts)[:, None] + errors)
+        values = self.warp.inverse(centres[:, None] + errors)
         return values.clip(self.bounds[0], self.bounds[1])
 
 
@@ -95,6 +96,12 @@ class LaterErrors:
     """How far ahead the backtest looked, as a score."""
     sizes: Array
     """For each target, as half the width between `ENDS` on its warped scale."""
+
+    def after(self, inputs: Array) -> "LaterErrors":
+        """For a model that has learnt from these encoded rows too."""
+        if self.column is None:
+            return self
+        return replace(self, last=max(self.last, last_time(inputs[:, self.column])))
 
     def of(self, inputs: Array) -> Array:
         """For each encoded row and target. Past the horizon, it grows as a random walk does."""
@@ -120,10 +127,14 @@ class Distribution:
         assert self.effects is not None
         return Predictor(self.effects, lambda z: z, Backend(), same_bits=True)
 
+    def effects_of(self, inputs: Array) -> Array:
+        """Of shape (rows, targets, 2)."""
+        shape = len(inputs), len(self.errors), 2
+        return self._predictor(inputs).reshape(shape) if self.effects else np.zeros(shape)
+
     def quantiles(self, inputs: Array, predictions: Array, levels: Sequence[float]) -> Array:
         """Of shape (rows, targets, levels), from encoded rows and their predictions."""
-        shape, found = (*predictions.shape, 2), []
-        effects = self._predictor(inputs).reshape(shape) if self.effects else np.zeros(shape)
+        effects, found = self.effects_of(inputs), []
         further = self.later.of(inputs) if self.later else np.zeros(predictions.shape)
         for number, errors in enumerate(self.errors):
             own = predictions[:, number], effects[:, number], further[:, number]
@@ -132,6 +143,11 @@ class Distribution:
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self))
+
+
+def last_time(times: Array) -> float:
+    """Between the last two times, since the last may be a single row's."""
+    return float(np.unique(times)[-2:].mean(dtype=float))
 
 
 def rows_needed(level: float) -> int:

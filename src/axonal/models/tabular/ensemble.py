@@ -8,6 +8,7 @@ import numpy as np
 
 from axonal.engine.buffers import Array
 from axonal.models.tabular.distribution import Distribution
+from axonal.models.tabular.embedding import embedder
 from axonal.models.tabular.older_files import BinnedDistribution
 from axonal.models.tabular.survival import Survival
 from axonal.models.tabular.targets import Target
@@ -43,6 +44,11 @@ class FittedEnsemble:
             )
             self._predictors[dtype, device] = found
         return found
+
+    @cached_property
+    def embedder(self) -> Predictor:
+        """From encoded rows to their embeddings."""
+        return embedder(self.network)
 
     def __getstate__(self) -> dict[str, object]:
         return vars(replace(self))

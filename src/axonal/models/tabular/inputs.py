@@ -6,9 +6,11 @@ from dataclasses import KW_ONLY, fields, replace
 from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias
 
+import numpy as np
 from narwhals.dependencies import is_dask_dataframe
 from sklearn.base import is_classifier
 
+from axonal.data.containers import as_table
 from axonal.data.opening import is_path as is_path
 from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
@@ -142,6 +144,34 @@ class ReadingParameters:
             dataset = opened.dataset.map(partial(_with_roles, roles))
             dataset = dataset.map(partial(_without_levels, getattr(self, "monotonic_cst", None)))
             yield opened._replace(dataset=dataset, origin=origin)
+
+    def _new_rows(
+        self, model: Any, X: TableLike, y: Column, beside: Beside, threads: int
+    ) -> Rows:
+        """Further rows for a fitted model, which are read by its rules and held in memory."""
+        encoding, options = model.encoding_, self.read_options()
+        roles = {role: name for role, name in beside.items() if isinstance(name, str)}
+        values = {role: v for role, v in beside.items() if v is not None and role not in roles}
+        if values and (is_path(X) or isinstance(X, Opened)):
+            raise ValueError(f"With a file, the {next(iter(values))} must name its columns.")
+        if isinstance(X, Opened):
+            return X.dataset.map(partial(_with_roles, roles)).whole()
+        if not is_path(X):
+            table, own = encoding.read(X, options, type(self).__name__), {}
+            if roles and (absent := {*roles.values()} - (own := as_table(X).columns).keys()):
+                raise ValueError(f"X has no column {min(absent)!r}.")
+            table = table._replace(columns=own | table.columns)
+            return _with_roles(roles, Rows.of(table, y, **values))
+        from axonal.data.files.tables import open_input
+
+        with open_input(X, encoding, model.origin_, options, threads) as source:
+            roles = {role: source.file.find(name) for role, name in roles.items()}
+            amounts = [name for role, name in roles.items() if _ROLE_TYPES.get(role) == "number"]
+            targets = list(map(source.file.find, y if isinstance(y, list) else [y]))
+            each = (getattr(ensemble.target, "classes", ()) for ensemble in model.ensembles_)
+            classes = [name for own in each for name in np.asarray(own).tolist()]
+            opened = source.with_amounts(amounts).examples(targets, classes, [*roles.values()])
+        return _with_roles(roles, opened.dataset.whole())
 
 
 def is_lazy(X: TableLike) -> bool:

@@ -14,7 +14,8 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
 from numpy.typing import ArrayLike
-from sklearn.base import is_classifier
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
@@ -25,6 +26,7 @@ from axonal.data.dataset import Dataset
 from axonal.data.origin import UNNAMED, Origin
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
+from axonal.data.sparse_rows import row_blocks
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import Estimator, Transaction, estimator, fitted
@@ -35,6 +37,9 @@ from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
 from axonal.models.tabular import predicting, ranges
 from axonal.models.tabular.distilling import distill
+from axonal.models.tabular.embedding import level_vectors
+from axonal.models.tabular.fitting.updating import update_ensembles
+from axonal.models.tabular.older_files import BinnedDistribution
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.features.learning import FeatureSettings
 from axonal.models.tabular.features.photos import weights_by_column
@@ -54,15 +59,15 @@ from axonal.models.tabular.offsets import OFFSET, with_offset_column
 from axonal.models.tabular.reasons.effects import feature_importances
 from axonal.models.tabular.reasons.explaining import Explanation, explain
 from axonal.models.tabular.single_row import encoded_row
-from axonal.models.tabular.survival import Baseline
-from axonal.models.tabular.targets import ClassTarget, Target
+from axonal.models.tabular.survival import Baseline, Survival
+from axonal.models.tabular.targets import ClassTarget, QuantityTarget, Target
 from axonal.models.tabular.tasks import Regression, Task
 from axonal.training.backend import Backend, thread_count
 from axonal.training.distributed.workers import Workers
 
 
 @estimator
-class TabularModel(ReadingParameters, EpochControls, Estimator):
+class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingParameters, EpochControls, Estimator):
     """An ensemble of networks, with the reading and encoding of a table's columns.
 
     Parameters
@@ -149,7 +154,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
     ----------
     X : table
         A pandas, Polars or Arrow table, a matrix, a dict of columns, one row as a dict or a list of
-        such rows, with text, dates and missing values left in. It may also be a file, a folder or
+        such rows, with text, dates and missing values left in. It may also be a SciPy sparse matrix, a file, a folder or
         pattern of Parquet files, or a Dask DataFrame.
     y : array-like of shape (rows,) or (rows, targets), or str, or list of str
         The targets. With a file or a Dask DataFrame, the names of their columns.
@@ -233,38 +238,70 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
         is_censored: bool = False,
     ) -> None:
         """`time_limit` counts from `began`, and `time` is the name of a column."""
-        Backend(device=self.device).require_device()
         if self.device != "cpu" and dataset.workers.keeps_rows:
             raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
-        seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
-        photos = weights_by_column(self.image_features)
-        task, baseline = self._task(), None
+        task, baseline, controls = self._task(), None, self._controls(began)
         dataset = dataset.map(task.prepared).map(checked_rows)
         if is_censored:
             task, baseline = Regression(Family("poisson")), Baseline.of_dataset(dataset)
             dataset = dataset.map(baseline.as_rates)
-        settings = Settings(
+        settings = self._settings(task)._replace(validation=validation, time=time, baseline=baseline)
+        with Transaction(self, afresh=True):
+            self.adopt(*fit_ensembles(dataset, settings, controls))
+
+    def _settings(self, task: Task) -> Settings:
+        seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
+        photos, positive = weights_by_column(self.image_features), getattr(self, "positive", None)
+        threshold = getattr(self, "threshold", 0.5)
+        return Settings(
             task,
             self._stages(),
             self.device,
             self.random_state,
             self.read_options(),
             FeatureSettings(is_classifier(self), seed, self.text_features, (), photos),
-            validation,
-            self.monotonic_cst,
-            getattr(self, "positive", None),
-            time,
-            self._scoring(),
-            baseline,
+            monotone=self.monotonic_cst,
+            positive=positive,
+            scoring=Scoring(self.scoring, positive, threshold) if self.scoring else None,
         )
-        deadline, report = began + (self.time_limit or math.inf), self.callback and self._report
-        controls = Controls(deadline, self.progress, self.checkpoint, report, self._check_target)
-        with Transaction(self, afresh=True):
-            self.adopt(*fit_ensembles(dataset, settings, controls))
 
-    def _scoring(self) -> Scoring | None:
-        decision = getattr(self, "positive", None), getattr(self, "threshold", 0.5)
-        return None if self.scoring is None else Scoring(self.scoring, *decision)
+    def _controls(self, began: float) -> Controls:
+        Backend(device=self.device).require_device()
+        deadline, report = began + (self.time_limit or math.inf), self.callback and self._report
+        return Controls(deadline, self.progress, self.checkpoint, report, self._check_target)
+
+    def _partial_fit(self, X: TableLike, y: Column, beside: Beside) -> Self:
+        if not self.__sklearn_is_fitted__():
+            return self._fit(X, y, beside, None, None)
+        self._validate_params()
+        began, threads, origin = monotonic(), thread_count(self.n_jobs), self.origin_
+        target, distribution = self.ensembles_[0].target, self.ensembles_[0].distribution
+        if target.guess is None or isinstance(distribution, BinnedDistribution):
+            raise ValueError("This model is from an older release: to learn more, fit it again.")
+        roles = dict(beside)
+        for role in ("exposure", "offset", "censored"):
+            given, trained = beside.get(role), getattr(origin, role)
+            if given is None and trained == UNNAMED:
+                raise ValueError(f"This model was fitted with {role}, so new rows need it too.")
+            if given is not None and trained is None and role != "exposure":
+                raise ValueError(f"This model was fitted without {role}, so it takes none.")
+            roles[role] = trained if given is None else given
+        if not isinstance(X, Opened):
+            y = required_targets(self, y)
+        rows = self._new_rows(self, X, y, roles, threads)
+        if len(rows.targets) != self.n_outputs_:
+            raise ValueError(f"y has {len(rows.targets)} columns, and the model {self.n_outputs_}.")
+        task = Regression(target.family) if isinstance(target, QuantityTarget) else self._task()
+        if not (rows := checked_rows(task.prepared(rows))).table.rows:
+            raise ValueError("No row has both a target and a weight above zero.")
+        if isinstance(distribution, Survival):
+            rows = distribution.baseline.as_rates(rows)
+        with Transaction(self):
+            settings, controls = self._settings(task), self._controls(began)
+            parts = self.encoding_, self.ensembles_, rows, settings, controls, threads
+            self.adopt(*update_ensembles(*parts))
+            self.origin_ = origin
+        return self
 
     @property
     def member_count(self) -> int:
@@ -356,6 +393,11 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
             if np.ndim(offset):
                 X, offset = X.assign(**{OFFSET: offset}), OFFSET
             return map_rows(partial(self._on_table, method, offset=offset), X, *labels())
+        if sparse.issparse(X):
+            blocks = row_blocks(X)
+            ends = np.cumsum([block.shape[0] for block in blocks[:-1]], dtype=int)
+            offsets = np.split(np.asarray(offset), ends) if np.ndim(offset) else [offset] * len(blocks)
+            return np.concatenate(list(map(partial(self._on_table, method), blocks, offsets)))
         if not is_path(X):
             return self._on_table(method, X, offset)
         if np.ndim(offset):
@@ -406,6 +448,41 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
             return PredictionNetwork(network, target.head)
         scales = target.centers, target.spreads, target.lows, target.highs
         return PredictionNetwork(network, target.head, *scales)
+
+    def transform(self, X: TableLike) -> Array:
+        """An embedding of each row, for search, clustering and other models.
+
+        Returns
+        -------
+        ndarray of shape (rows, features)
+            Rows are close if the model gives them the same prediction for the same reasons.
+        """
+        return self._by_rows(self._embedded, X, lambda: (self.get_feature_names_out(), np.float32))
+
+    def _embedded(self, table: Table) -> Array:
+        encode = partial(self.encoding_.encode, table, np.float32)
+        blocks = map(encode, self.encoding_.blocks(table))
+        return np.block([[e.embedder(x, self.n_jobs) for e in self.ensembles_] for x in blocks])
+
+    @property
+    def _n_features_out(self) -> int:
+        return sum(ensemble.embedder.width for ensemble in self.ensembles_)
+
+    def level_vectors(self, column: str) -> dict[Any, Array]:
+        """An embedding of each level of a category, or of each whole number that is a code.
+
+        Parameters
+        ----------
+        column : str
+            Its name.
+
+        Returns
+        -------
+        dict of ndarray
+            By level, how it moves a row's embedding. Levels that act alike are close.
+        """
+        self._require_fitted()
+        return level_vectors(self._embedded, self.encoding_, column)
 
     def _slopes(self, X: TableLike) -> Array:
         self._require_fitted()
@@ -462,6 +539,7 @@ class TabularModel(ReadingParameters, EpochControls, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = []
         tags.target_tags.multi_output = True
         return tags

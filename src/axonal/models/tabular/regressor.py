@@ -100,6 +100,29 @@ class TabularRegressor(RegressorMixin, TabularModel):
             raise ValueError("Censored times have a loss of their own: leave out loss and scoring.")
         return self._fit(X, y, beside, X_val, y_val)
 
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: Column,
+        sample_weight: Column = None,
+        *,
+        groups: Column = None,
+        offset: Column = None,
+        exposure: Column = None,
+        censored: Column = None,
+    ) -> Self:
+        """Trains further on new rows, without the old ones. If it is not fitted yet, this is `fit`.
+
+        New levels get vectors, and intervals are calibrated again. An error leaves the model as it was.
+
+        Parameters
+        ----------
+        exposure, censored : array-like of shape (rows,) or str, optional
+            As in `fit`. By default, the column that `fit` was given.
+        """
+        beside = {"weights": sample_weight, "groups": groups, "offset": offset}
+        return self._partial_fit(X, y, beside | {"exposure": exposure, "censored": censored})
+
     def predict(
         self, X: TableLike, exposure: ArrayLike | None = None, *, offset: Column = None
     ) -> Array:

@@ -31,6 +31,8 @@ _LEAST_EXPOSURE = 0.02
 _RISK_BINS, _RISK_KNOTS, _RISK_MARGIN = 48, 256, 2.0
 # A higher risk must give a shorter time.
 _LEAST_SLOPE = 0.05
+# With this many held-out events, half of what they suggest is done.
+_PRIOR_EVENTS = 15
 
 
 def censored_mask(cells: Array) -> Array:
@@ -138,15 +140,27 @@ class Survival:
     """The held-out rows behind it."""
 
     @staticmethod
-    def learn(baseline: Baseline, risks: Array, beside: dict[str, Array]) -> "Survival":
-        """From held-out rows, with what `Baseline.as_rates` has put `beside` them."""
-        ones, found = np.ones(len(baseline.starts)), np.r_[risks, 0]
-        shifts, slopes = 0 * ones, ones
-        if not beside["censored"].all():
-            shifts, slopes = _fit_periods(baseline, risks, beside)
-        knots = np.linspace(found.min() - _RISK_MARGIN, found.max() + _RISK_MARGIN, _RISK_KNOTS)
-        survival = Survival(baseline, shifts, slopes, knots, knots, len(risks))
-        return replace(survival, medians=survival._times(knots, 0.5))
+    def of(baseline: Baseline) -> "Survival":
+        """With proportional hazards. It has no medians until it is calibrated."""
+        ones, none = np.ones(len(baseline.starts)), np.zeros(0)
+        return Survival(baseline, 0 * ones, ones, none, none, 0)
+
+    def calibrated(self, risks: Array, beside: dict[str, Array]) -> "Survival":
+        """On held-out rows, with what `Baseline.as_rates` has put `beside` them."""
+        found, ends = self, np.r_[risks - _RISK_MARGIN, risks + _RISK_MARGIN, self.risks, -1, 1]
+        if events := np.count_nonzero(~beside["censored"]):
+            shifts, slopes = _corrections(self, risks, beside) * events / (events + _PRIOR_EVENTS)
+            slopes = np.maximum(self.slopes + slopes, _LEAST_SLOPE)
+            found = replace(self, shifts=self.shifts + shifts, slopes=slopes)
+        knots = np.linspace(ends.min(), ends.max(), _RISK_KNOTS)
+        medians, count = found._times(knots, 0.5), self.count + len(risks)
+        return replace(found, risks=knots, medians=medians, count=count)
+
+    def without_medians(self, network: Network) -> tuple[Network, QuantityTarget]:
+        """Undoes `with_medians`."""
+        zero, highs = np.zeros(1), np.exp(self.risks[-1:])
+        target = QuantityTarget(Family("poisson"), zero, zero + 1, zero, highs, True, zero + 1)
+        return network.rearranged(network.layers[:-1]), target
 
     def with_medians(self, network: Network, flat: bool) -> tuple[Network, QuantityTarget]:
         """A network of risks as one of medians, and what that predicts."""
@@ -181,8 +195,9 @@ class Survival:
         return np.exp(-self._hazards(self._risks(medians)) @ self.baseline.lived(times).T)
 
 
-def _fit_periods(baseline: Baseline, risks: Array, beside: dict[str, Array]) -> tuple[Array, Array]:
-    """A Poisson regression of the events in each period, among rows of about the same risk."""
+def _corrections(survival: Survival, risks: Array, beside: dict[str, Array]) -> Array:
+    """Of the shifts and the slopes, by a Poisson regression on bins of risks and on periods."""
+    baseline = survival.baseline
     weights = beside["sample_weight"] / beside["sample_weight"].mean()
     cuts = np.quantile(risks, np.arange(1, _RISK_BINS) / _RISK_BINS)
     places = np.unique(np.searchsorted(cuts, risks), return_inverse=True)[1]
@@ -199,6 +214,7 @@ def _fit_periods(baseline: Baseline, risks: Array, beside: dict[str, Array]) -> 
     design = Design(matrix, np.repeat([0, 1, 2], [count, count, 1]), np.arange(3))
     weights = exposures[bins, periods]
     rates, derivatives = events[bins, periods] / weights, Family("poisson").derivatives
-    (fit,) = fit_ridge(design, derivatives, rates, weights, own, [np.arange(0)], False)
-    slopes = np.maximum(1 + outputs_of(fit[count:-1], steps), _LEAST_SLOPE)
-    return steps @ fit[:count] + fit[-1] - slopes * middle, slopes
+    start = survival.shifts[periods] + survival.slopes[periods] * (own + middle)
+    (fit,) = fit_ridge(design, derivatives, rates, weights, start, [np.arange(0)], False)
+    slopes = outputs_of(fit[count:-1], steps)
+    return np.array([steps @ fit[:count] + fit[-1] - slopes * middle, slopes])

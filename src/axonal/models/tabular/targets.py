@@ -100,6 +100,15 @@ class ClassTarget:
         logits = np.c_[np.zeros(len(outputs)), outputs] if len(self.classes) == 2 else outputs
         return special.softmax(logits, axis=1)
 
+    def as_targets(self, outputs: Array, random: np.random.RandomState) -> Array:
+        """Encoded targets that would teach these raw outputs, at an offset of 0."""
+        shares = self.probabilities(outputs)
+        targets = shares[:, 1:]
+        if self.outputs > 1 or self.own_loss:  # These losses need a whole class.
+            is_passed = shares[:, :-1].cumsum(axis=1) < random.random((len(shares), 1))
+            targets = is_passed.sum(axis=1, keepdims=True)
+        return targets if self.intercept is None else np.c_[targets, 0 * targets]
+
     @property
     def _is_steered(self) -> bool:
         """Whether the best constant is another than the classes' shares."""
@@ -237,7 +246,7 @@ class QuantityTarget:
     def encode(self, y: Array, weights: Array | None) -> tuple[Array, Array | None]:
         """The standard scores, and each row's weight."""
         if (values := as_matrix(y)).shape[1] != self.outputs:
-            raise ValueError(f"y_val has {values.shape[1]} columns, and y has {self.outputs}.")
+            raise ValueError(f"These targets have {values.shape[1]} columns, not {self.outputs}.")
         return np.where(np.isnan(values), GAP, (values - self.centers) / self.spreads), weights
 
     def strata(self, targets: Array) -> Array | None:
@@ -265,6 +274,10 @@ class QuantityTarget:
     def from_raw(self, outputs: Array) -> Array:
         """The predictions for raw outputs."""
         return self.predictions(np.exp(outputs.clip(max=80)) if self.family.power else outputs)
+
+    def as_targets(self, outputs: Array, random: np.random.RandomState) -> Array:
+        """Encoded targets that would teach these raw outputs."""
+        return self.encode(self.from_raw(outputs), None)[0]
 
     def constant(self) -> Array:
         """The raw outputs that know nothing of a row."""

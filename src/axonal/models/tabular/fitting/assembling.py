@@ -15,7 +15,7 @@ from axonal.models.tabular.fitting.stacking import Part, best_scored, stack_weig
 from axonal.models.tabular.networks.layers import Average, PooledSum, WeightedSum, joined
 from axonal.models.tabular.networks.linear_path import Basis, raw_outputs
 from axonal.models.tabular.survival import Survival
-from axonal.models.tabular.targets import ClassTarget, as_matrix
+from axonal.models.tabular.targets import ClassTarget, QuantityTarget, as_matrix
 from axonal.nn.network import Network
 from axonal.training.ensemble.member import Trained
 from axonal.training.rows import Examples
@@ -83,15 +83,21 @@ def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
             both = WeightedSum([network.layers, beyond.layers], [1.0, 1.0], [0.0])
             network = joined([both], [network, beyond])
         if problem.baseline:
-            survival = Survival.learn(problem.baseline, outputs[:, 0], plan.held_out.beside)
+            survival = Survival.of(problem.baseline).calibrated(outputs[:, 0], plan.held_out.beside)
             return FittedEnsemble(*survival.with_medians(network, target.flat), curves, survival)
         basis = Basis.of(problem.encoding, 1, True, [clip])
         errors = totals(plan.held_out, target.from_raw(outputs))
-        bounds = np.c_[target.lows, target.highs]
-        if "exposure" in problem.training.beside:
-            bounds = np.where(bounds * [1, -1] >= 0, 0, [-np.inf, np.inf])  # Only the sign holds.
+        bounds = quantile_bounds(target, problem.training)
         distribution = learn_distribution(basis, errors, bounds)
     return FittedEnsemble(network, target, curves, distribution)
+
+
+def quantile_bounds(target: QuantityTarget, sample: Sample) -> Array:
+    """A row for each target. Of the bounds on rates, only the sign holds for totals."""
+    bounds = np.c_[target.lows, target.highs]
+    if "exposure" in sample.beside:
+        return np.where(bounds * [1, -1] >= 0, 0, [-np.inf, np.inf])
+    return bounds
 
 
 def totals(sample: Sample, rates: Array) -> HeldOut:

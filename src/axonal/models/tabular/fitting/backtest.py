@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import ENDS, Distribution, LaterErrors, weighted_quantiles
+from axonal.models.tabular.distribution import ENDS, Distribution, LaterErrors, last_time, weighted_quantiles
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.fitting.assembling import Averaged, assemble, averaged, totals
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample, Settings, make_plan
@@ -44,8 +44,7 @@ def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -
     fitted = assemble(stages, plan._replace(problem=problem))
     if not (isinstance(full := fitted.distribution, Distribution) and full.count):
         return fitted
-    # Between the last two times, since the last may be a single row's.
-    last = float(np.unique(known)[-2:].mean(dtype=float))
+    last = last_time(known)
     sizes = _shortfalls(small, later, full)
     if column is not None:
         sizes = np.maximum(sizes, _swings(fitted, problem, sample.inputs[rows], column))

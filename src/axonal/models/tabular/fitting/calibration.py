@@ -1,6 +1,7 @@
 """Learns a quantity's distribution from the errors on held-out rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -34,6 +35,8 @@ _PILE_WIDTH = 4.0
 _MOST_LEVELS = 400
 # The rows of a larger group, such as a site, differ enough among them to count as more than one.
 _LARGEST_GROUP = 50
+# Beside new rows, the old errors count as so many rows for their size, and so many for their shape.
+_OLD_SIZE_ROWS, _OLD_SHAPE_ROWS = 10, 300
 
 
 class HeldOut(NamedTuple):
@@ -73,6 +76,27 @@ def learn_distribution(basis: Basis, held_out: HeldOut, bounds: Array) -> Distri
     fits = np.hstack([fit for _, fit in found]) * sizes[:, None]
     effects = basis.network(fits) if len(design.sets) else None
     return Distribution([errors for errors, _ in found], effects, round(count))
+
+
+def recalibrated(distribution: Distribution, held_out: HeldOut, bounds: Array) -> Distribution:
+    """With tables of the standardised errors on new rows, and of the old ones at their size."""
+    if not (distribution.count and len(held_out.y)):
+        each = zip(distribution.errors, bounds.tolist(), strict=False)
+        return replace(distribution, errors=[replace(errors, bounds=own) for errors, own in each])
+    effects, found = distribution.effects_of(held_out.inputs), []
+    random, count = np.random.default_rng(0), min(distribution.count, _OLD_SHAPE_ROWS)
+    for number, errors in enumerate(distribution.errors):
+        known = np.flatnonzero(~np.isnan(held_out.y[:, number]))
+        rows = held_out.predictions[known, number], effects[known, number]
+        centres, spreads = errors.centres_and_spreads(*rows)
+        new = (errors.warp(held_out.y[known, number], random.random(len(known))) - centres) / spreads
+        old = np.interp(np.arange(1, count + 1) / (count + 1), errors.levels, errors.scores)
+        weights = held_out.weights[known] / held_out.weights.mean()
+        ratio = weights @ np.abs(new) / (np.abs(old).mean() + 1e-30)
+        size = (ratio + _OLD_SIZE_ROWS) / (weights.sum() + _OLD_SIZE_ROWS)
+        levels, scores = _table(np.r_[new, size * old], np.r_[weights, np.ones(count)])
+        found.append(replace(errors, levels=levels, scores=scores, bounds=bounds[number].tolist()))
+    return replace(distribution, errors=found, count=count + len(held_out.y))
 
 
 def _learn_errors(

@@ -2,10 +2,11 @@
 
 import math
 import operator
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, zip_longest
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -159,6 +160,8 @@ class TableInput(Layer):
     falloff: float
     hiding: Sequence[float] = ()
     """For each category, the share of rows in which training hides its level, as if it were new."""
+    added: Sequence[int] = ()
+    """For each category, the levels that have come after the fit. They widen no vector."""
 
     def forward(self, x: Tensor) -> Tensor:
         parts, start = [], self.scores + self.ranks
@@ -167,7 +170,7 @@ class TableInput(Layer):
         if self.ranks:
             parts.append(self._curves(ops.columns(x, self.scores, start)))
         for width, group in groupby(self.levels, _level_width):
-            counts = list(group)
+            counts = self._counts(self.added)[start - self.scores - self.ranks :][: len(list(group))]
             codes = ops.columns(x, start, start + len(counts))
             rates = self.hiding[start - self.scores - self.ranks :][: len(counts)]
             if x.training and any(rates):
@@ -179,6 +182,19 @@ class TableInput(Layer):
         return features * self.parameter(
             x, "scale", (1, features.width), 1.0, rate_factor=13, penalty=36
         )
+
+    def _counts(self, added: Sequence[int]) -> list[int]:
+        return [count + more for count, more in zip_longest(self.levels, added, fillvalue=0)]
+
+    def rows_for(self, added: Sequence[int]) -> dict[str, list[int]]:
+        """By the name of each table of vectors, the rows that make one for so many added levels."""
+        rows, firsts = defaultdict[str, list[int]](list), Counter[str]()
+        sizes = zip(self.levels, self._counts(self.added), self._counts(added), strict=True)
+        for levels, count, wanted in sizes:
+            first = firsts[name := f"levels{_level_width(levels)}"]
+            rows[name] += [*range(first, first + count + 1), *[first] * (wanted - count)]
+            firsts[name] += count + 1
+        return rows
 
     def _curves(self, ranks: Tensor) -> Tensor:
         """Sums of cosines, tabulated once a step, so that a row costs only an interpolation.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
+from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import Category, Column, Quantity, Text
 from axonal.data.columns.text import TextLayer
 from axonal.data.shuffling import with_each_replaced
@@ -37,9 +38,8 @@ def feature_importances(model: Any) -> Array:
     """
     needed, random = model.encoding_.needed, np.random.default_rng(0)
     rows = min(_MOST_DRAWN, max(_FEWEST_DRAWN, _DRAWN_CELLS // len(needed) ** 2))
-    columns = {name: random.permutation(_drawn(c, rows, random)) for name, c in needed.items()}
-    table = Table(columns, rows, fields={})
-    model = _with_telling_texts(model, table)
+    table = drawn_rows(model.encoding_, rows, random)
+    model, columns = _with_telling_texts(model, table), table.columns
     before = predictions(model, table)
     # Targets may have any units, whereas probabilities compare as they are.
     scales = 1 if is_classifier(model) else np.where(before.std(axis=0) > 0, before.std(axis=0), 1)
@@ -66,6 +66,12 @@ def _with_telling_texts(model: Any, table: Table) -> Any:
 
     encoding = replace(model.encoding_, columns=list(map(rescaled, model.encoding_.columns)))
     return copy(model).adopt(encoding, model.ensembles_)
+
+
+def drawn_rows(encoding: Encoding, count: int, random: np.random.Generator) -> Table:
+    """Made-up rows whose columns are independent, each about as it was in training."""
+    columns = {n: random.permutation(_drawn(c, count, random)) for n, c in encoding.needed.items()}
+    return Table(columns, count, fields={})
 
 
 def _drawn(column: Column, count: int, random: np.random.Generator) -> Array:

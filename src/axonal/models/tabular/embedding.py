@@ -1,0 +1,61 @@
+"""Vectors for rows and for levels, from what a fitted network computes before its last sums."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from axonal.data.columns.encoding import Encoding
+from axonal.data.columns.specification import NumberLevels
+from axonal.data.table import Table
+from axonal.engine.buffers import Array
+from axonal.models.tabular.networks.branches import branches
+from axonal.models.tabular.reasons.effects import drawn_rows
+from axonal.nn.layers import Concatenate
+from axonal.nn.network import Network
+from axonal.nn import ops
+from axonal.nn.ops import Tensor
+from axonal.training.backend import Backend
+from axonal.training.predictor import Predictor
+
+_BACKGROUND_ROWS, _BLOCK_ROWS = 16, 1 << 14
+
+
+def embedder(network: Network) -> Predictor:
+    """Gives the raw outputs, and the units that they are sums of, each times how much it counts.
+
+    The members of a stage are alike, so the first stands for all.
+    """
+    kept = [each for each in branches(network.layers) if each.is_first and not each.extrapolates]
+    known = network.weights_by_key()
+    sizes = [np.linalg.norm(known[id(b.last), "weights"], axis=1) * b.factor for b in kept]
+    layers = [Concatenate([network.layers, *(each.layers for each in kept)])]
+    factors = np.concatenate([np.ones(network.outputs), *sizes])
+    return Predictor(network.rearranged(layers), partial(_scaled, factors), Backend(), same_bits=True)
+
+
+def _scaled(factors: Array, units: Tensor) -> Tensor:
+    return units * ops.constant(units, factors)
+
+
+def level_vectors(embed: Callable[[Table], Array], encoding: Encoding, name: str) -> dict[Any, Array]:
+    """The mean embedding of some made-up rows that all get the level, less that of all levels."""
+    found = [category for category in encoding.all_categories if category.name == name]
+    if not found:
+        names = [category.name for category in encoding.all_categories]
+        raise ValueError(f"{name!r} is none of the model's columns with levels: {names}.")
+    levels = found[0].levels
+    if isinstance(found[0], NumberLevels):
+        levels = found[0].numbers.tolist()
+    rows = drawn_rows(encoding, _BACKGROUND_ROWS, np.random.default_rng(0))
+    cells, means = np.array(levels, object), []
+    for block in np.array_split(cells, 1 + len(cells) * rows.rows // _BLOCK_ROWS):
+        columns = {other: np.tile(each, len(block)) for other, each in rows.columns.items()}
+        columns[name] = block.repeat(rows.rows)
+        copies = rows._replace(columns=columns, rows=len(block) * rows.rows)
+        means.append(embed(copies).reshape(len(block), rows.rows, -1).mean(axis=1))
+    vectors = np.vstack(means)
+    spelt = {found[0].level(cell): cell for cell in found[0].written}
+    names = [spelt.get(level, level) for level in levels]
+    return dict(zip(names, vectors - vectors.mean(axis=0), strict=True))

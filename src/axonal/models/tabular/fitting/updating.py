@@ -1,0 +1,191 @@
+"""Trains a fitted ensemble further on new rows, without the old ones.
+
+The whole network trains as one member, at a low rate. So that it does not forget, it also rehearses
+its own answers for rows that are made up from what the encoding keeps of the old ones.
+"""
+
+from dataclasses import replace
+from functools import partial
+from time import monotonic
+from typing import cast
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from axonal.data.columns.encoding import Encoding
+from axonal.data.rows import Rows
+from axonal.data.splitting.folds import FEWEST_HELD_OUT, MOST_HELD_OUT, deal_folds
+from axonal.engine.buffers import Array
+from axonal.formulas.updates import Adam
+from axonal.models.base.row_values import group_numbers
+from axonal.models.tabular.distribution import Distribution
+from axonal.models.tabular.ensemble import FittedEnsemble
+from axonal.models.tabular.features.new_levels import with_new_levels, with_new_vectors
+from axonal.models.tabular.fitting.assembling import quantile_bounds, totals
+from axonal.models.tabular.fitting.calibration import recalibrated
+from axonal.models.tabular.fitting.planning import Sample, Settings
+from axonal.models.tabular.fitting.training import Controls
+from axonal.models.tabular.networks.branches import branches
+from axonal.models.tabular.networks.linear_path import REACH, raw_outputs
+from axonal.models.tabular.reasons.effects import drawn_rows
+from axonal.models.tabular.survival import Survival
+from axonal.models.tabular.targets import GAP, ClassTarget, QuantityTarget, Target, as_matrix
+from axonal.models.tabular.tasks import Regression, Summary
+from axonal.nn.layers import Dense
+from axonal.nn.network import Network
+from axonal.training.backend import Backend
+from axonal.training.ensemble.member import Ensemble, Hyperparameters, LocalRun, Member
+from axonal.training.ensemble.members import FitOptions, train_members
+from axonal.training.rows import Examples
+from axonal.training.threads import one_blas_thread
+
+_FOLDS, _BATCH, _SEGMENT_ROWS = 5, 64, 20_000
+# A further round follows only if going half as far again would lower the loss by that share.
+_RATES, _GAIN = (0.003, 0.01, 0.02, 0.02, 0.02, 0.02), 0.03
+# Factors on the rate. A new level has to catch up with the old ones.
+_LINEAR_RATE, _LEVEL_RATE = 0.1, 1.0
+# For 1,000 rows. Ten times as many get about three times the work.
+_EPOCHS, _FEWEST_EPOCHS = 8, 2
+_FEWEST_REHEARSED, _MOST_REHEARSED, _REHEARSED_WEIGHT = 500, 50_000, 1.0
+# Shares of the way to the trained weights. The whole way must gain so much log-likelihood.
+_STEPS, _DOUBT = (0.0, 0.25, 0.5, 0.75, 1.0), 2.0
+
+
+def update_ensembles(
+    encoding: Encoding,
+    ensembles: list[FittedEnsemble],
+    rows: Rows,
+    settings: Settings,
+    controls: Controls,
+    threads: int,
+) -> tuple[Encoding, list[FittedEnsemble]]:
+    """New ones, from rows that have been read and checked."""
+    random = check_random_state(settings.seed)
+    count = int(np.clip(rows.table.rows, _FEWEST_REHEARSED, _MOST_REHEARSED))
+    made_up = drawn_rows(encoding, count, np.random.default_rng(random.randint(1 << 31)))
+    encoding, updated = with_new_levels(encoding, rows.table), []
+    inputs, rehearsed = (encoding.encode(table, np.float32) for table in (rows.table, made_up))
+    for ensemble, y in zip(ensembles, settings.task.split(rows), strict=True):
+        if len((sample := Sample.of(inputs, y, rows)).y):
+            update = _Update(encoding, ensemble, sample, settings, random)
+            updated.append(update.calibrated(update.train(rehearsed, controls, threads)))
+        else:
+            updated.append(replace(ensemble, network=with_new_vectors(ensemble.network, encoding)))
+    return encoding, updated
+
+
+class _Update:
+    """Of one ensemble."""
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        ensemble: FittedEnsemble,
+        sample: Sample,
+        settings: Settings,
+        random: np.random.RandomState,
+    ) -> None:
+        self.ensemble, self.sample, self.settings, self.random = ensemble, sample, settings, random
+        network, target = with_new_vectors(ensemble.network, encoding), ensemble.target
+        if isinstance(ensemble.distribution, Survival):
+            network, target = ensemble.distribution.without_medians(network)
+        self.network, self.target = network, _widened(target, sample)
+        weights = self.target.encode(sample.y, sample.beside.get("weights"))[1]
+        self.examples = sample.examples(self.target, 1.0 if weights is None else weights.mean())
+        groups = group_numbers(sample.beside["groups"]) if "groups" in sample.beside else None
+        count, strata = len(sample.y), self.target.strata(self.examples.targets)
+        folds = deal_folds(count, max(_FOLDS, count // MOST_HELD_OUT), random, strata, groups)
+        self.held_out = np.flatnonzero(folds == 0)
+        if not FEWEST_HELD_OUT <= len(self.held_out) < count:
+            self.held_out = self.held_out[:0]
+
+    def train(self, rehearsed: Array, controls: Controls, threads: int) -> list[Array]:
+        """Replaces the network, and gives each round's curve."""
+        target, new, scoring = self.target, self.examples, self.settings.scoring
+        weights = np.r_[new.weights_or_ones, np.full(len(rehearsed), _REHEARSED_WEIGHT)]
+        inputs, curves = np.r_[new.inputs, rehearsed], []
+        epochs = max(_FEWEST_EPOCHS, round(_EPOCHS * (1000 / len(weights)) ** 0.5))
+        score, device = scoring and partial(scoring.score, target, 1.0), self.settings.device
+        options = FitOptions(range(1), controls.deadline, controls.progress, None, device, controls.callback)
+        for rate in _RATES:
+            answers = target.as_targets(raw_outputs(self.network, rehearsed), self.random)
+            feeds = inputs, np.r_[new.targets, answers], weights[:, None]
+            examples = Examples(*(feed.astype(np.float32, copy=False) for feed in feeds))
+            rule, seed = Adam(0.85, 0.93), self.random.randint(1 << 31)
+            own = Hyperparameters(epochs, _BATCH, _SEGMENT_ROWS, rule, rate, 0, Backend(device=device))
+            member = Member(self._start, own, seed, self.held_out, score=score)
+            ensemble = Ensemble([member], examples, None, target.plain_objective)
+            ((trained, curve),) = train_members(partial(LocalRun, ensemble), threads, options)
+            curves.append(curve)
+            if self._step_to(trained) < _GAIN or curve[-1, 0] < epochs or monotonic() > options.deadline:
+                break
+        return curves
+
+    def _start(self, inputs: Array, rows: Array, random: np.random.RandomState) -> Network:
+        """The linear parts, which were not fitted by steps, take ones that suit their errors."""
+        network, keys = self.network, self.network.weights_by_key()
+        errors = self.target.residual_scales(raw_outputs(network, self.examples.inputs), self.examples)
+        factors = {key: _LEVEL_RATE for key in keys if key[1].startswith("levels")}
+        for each in branches(network.layers):
+            if isinstance(each.last, Dense):
+                # The slopes past the range of training stay, or a monotone column could get one.
+                rate = 0.0 if each.extrapolates else _LINEAR_RATE * float(errors.min())
+                factors |= {key: rate for key in keys if key[0] == id(each.last)}
+        return network.with_rate_factors(factors)
+
+    def _step_to(self, trained: Network) -> float:
+        """Goes as far as the held-out rows bear out, and gives what they would gain beyond."""
+        old, target, step, gain = self.network, self.target, 0.5, 0.0
+        if not trained.is_finite():
+            raise ValueError("Training on the new rows has diverged: they are too unlike the old.")
+        if len(self.held_out):
+            rows, steps = self.examples.take(self.held_out), np.array(_STEPS)
+            before, after = (raw_outputs(network, rows.inputs) for network in (old, trained))
+            tried = [before + each * (after - before) for each in steps]
+            losses = np.array([target.mean_loss(outputs, rows) for outputs in tried])
+            costs = losses + _DOUBT * steps**2 * target.dispersion(after, rows) / len(self.held_out)
+            if scoring := self.settings.scoring:
+                scores = np.array([scoring.score(target, 1.0, outputs, rows) for outputs in tried])
+                costs = costs if np.isnan(scores).any() else -scores
+            step = steps[costs.argmin()]
+            beyond = target.mean_loss(after + (after - before) / 2, rows)
+            gain = step * (losses[-1] - beyond) / (abs(losses[-1]) or 1)
+        weights = [a + step * (b - a) for a, b in zip(old.weights, trained.weights, strict=True)]
+        self.network = Network(old.layers, old.inputs, old.dtype, weights)
+        return gain
+
+    def calibrated(self, curves: list[Array]) -> FittedEnsemble:
+        """With a quantity's distribution brought up to date on the held-out rows."""
+        network, target, distribution = self.network, self.target, self.ensemble.distribution
+        if isinstance(target, ClassTarget):
+            return FittedEnsemble(network, target, curves)
+        sample = self.sample.take(self.held_out)
+        outputs = raw_outputs(network, sample.inputs)
+        if isinstance(distribution, Survival):
+            with one_blas_thread():
+                survival = distribution.calibrated(outputs[:, 0], sample.beside)
+            flat = cast(QuantityTarget, self.ensemble.target).flat
+            return FittedEnsemble(*survival.with_medians(network, flat), curves, survival)
+        assert isinstance(distribution, Distribution)
+        errors, bounds = totals(sample, target.from_raw(outputs)), quantile_bounds(target, sample)
+        later = distribution.later and distribution.later.after(self.sample.inputs)
+        distribution = recalibrated(replace(distribution, later=later), errors, bounds)
+        return FittedEnsemble(network, target, curves, distribution)
+
+
+def _widened(target: Target, sample: Sample) -> Target:
+    """With bounds that hold the new targets too. A new class is an error."""
+    if isinstance(target, ClassTarget):
+        if new := set(sample.y.tolist()) - set(target.classes.tolist()):
+            raise ValueError(
+                f"The class {min(map(repr, new))} is new, and the model has no output for it. To "
+                "add a class, fit again on all rows."
+            )
+        return target
+    scores = target.encode(sample.y, None)[0]
+    # A target that is missing in all new rows keeps its bounds.
+    y = np.where(scores < GAP, as_matrix(sample.y), target.guess)
+    found = Regression(target.family).learn(Summary(y, None), REACH)
+    lows = np.where(y.min(axis=0) < target.lows, found.lows, target.lows)
+    highs = np.where(y.max(axis=0) > target.highs, found.highs, target.highs)
+    return replace(target, lows=lows, highs=highs)

@@ -79,7 +79,10 @@ def seconds(method: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
-DATED = {"bike_hours": (TabularRegressor(), "date"), "hotel_bookings": (TabularClassifier(), "arrival")}
+DATED = {
+    "bike_hours": (TabularRegressor(), "date"),
+    "hotel_bookings": (TabularClassifier(), "arrival"),
+}
 
 
 def updates(folder: Path) -> Iterator[Figure]:
@@ -113,7 +116,9 @@ def forgetting(folder: Path) -> Iterator[Figure]:
         before = error(model, X[test], y[test])
         for lot in range(25, 30):
             model.partial_fit(X[lots == lot], y[lots == lot])
-        yield Figure(f"{name}: error after over before", error(model, X[test], y[test]) / before, most=1.01)
+        yield Figure(
+            f"{name}: error after over before", error(model, X[test], y[test]) / before, most=1.01
+        )
 
 
 PARTS = {"survival": survival, "updates": updates, "forgetting": forgetting}

@@ -134,3 +134,27 @@ def test_what_a_tabular_model_adds_to_its_members(case, tmp_path):
     assert (expected.max() > y.max() + 5) == (case == "trend")
     outputs, _ = exported(model, table | {"day": (days + 200) * 86_400.0}, tmp_path)
     np.testing.assert_allclose(outputs["prediction"][:, 0], expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["squared", "poisson", "classes", "censored"])
+def test_offsets_survival_and_new_levels(kind, tmp_path):
+    random = np.random.default_rng(0)
+    towns, shops = np.repeat([["Ayr", "Ely"], ["Ely", "Rye"]], 150, 0).ravel(), np.arange(600) // 15
+    table = {"a": X[:, 0], "town": towns.astype(object), "shop_id": (7.0 * shops) % 40}
+    y = random.poisson(np.exp(X[:, 0] / 2 + (towns == "Rye") + shops % 2))
+    model, role = axonal.TabularRegressor(preset="fast"), "offset"
+    if kind == "classes":
+        model, y = axonal.TabularClassifier(preset="fast"), y > 1
+    elif kind == "censored":
+        role = kind
+    else:
+        model.set_params(loss=kind)
+    values = X[:, 1] > 0 if role == "censored" else X[:, 1]
+    for rows in np.split(np.arange(600), 2):
+        model.partial_fit({n: c[rows] for n, c in table.items()}, y[rows], **{role: values[rows]})
+    given = {} if role == "censored" else {"offset": values}
+    outputs, _ = exported(model, table | given, tmp_path)
+    name, predict = "prediction", model.predict
+    if kind == "classes":
+        name, predict = "probabilities", model.predict_proba
+    np.testing.assert_allclose(outputs[name].squeeze(), predict(table, **given), 1e-3, 1e-4)

@@ -87,6 +87,9 @@ def train(
     output: Annotated[
         Path | None, Option(help="By default FILE's name, ending in .axonal.")
     ] = None,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Train this model further on FILE.")
+    ] = None,
     task: Annotated[str | None, Option(help="classification or regression.")] = None,
     preset: Annotated[str, Option(help="fast, default or best.")] = "default",
     time_limit: Annotated[float | None, Option(help="Seconds for all of the training.")] = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from axonal.data.schema.field import Field
 
 UNNAMED = "(unnamed)"
-"""Stands for the column of an offset, or of censoring, that came apart from the table."""
+"""Stands for the name of a column whose values came apart from the table."""
 
 
 @dataclass(frozen=True)

@@ -110,8 +110,7 @@ def prepare(
     role: Any = (task or "target") if file or task == "regression" else "labels"
     count = file.source.rows - file.source.empty_rows if file else sum(dataset.lengths)
     dataset, lines, left_out = without_summaries(dataset, options, looks_for_units=not file)
-    labelled = Rows.labelled if drops_unlabelled else Rows.partly_labelled
-    examples = dataset.map(labelled) if drops_unlabelled else dataset
+    examples = dataset.map(Rows.partly_labelled) if drops_unlabelled else dataset
     tallies = examples.ask(partial(_Tallies.of, options.column_types), _Tallies.merge)
     if tallies is None:
         raise no_targets(dataset.ask_partition(0, lambda rows: list(rows.targets)) or [])
@@ -132,7 +131,7 @@ def prepare(
         raise
     lines += _notes([*inputs, *targets], fields, hints)
     has_gaps = any(map(_has_gap_words, targets, of_targets.fields.values()))
-    examples = examples.map(labelled) if has_gaps else examples
+    examples = examples.map(Rows.partly_labelled) if has_gaps else examples
     origin = Origin(list(tallies.inputs), dict(of_targets.fields) if file else {})
     opened = Opened(examples, origin, lines, count - left_out, has_gaps)
     return opened.of_file(file) if file else opened

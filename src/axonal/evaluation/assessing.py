@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import most_kept
 from axonal.engine.buffers import Array
 from axonal.evaluation.baselines import best_guess, guessed, linear_forecasts
 from axonal.evaluation.forecasts import Forecast, forecasts, image_column, pooled
-from axonal.evaluation.labelled import LabelledTable, sample_share, sampled
+from axonal.evaluation.labelled import LabelledTable, sample_share, sampled, twin
 from axonal.evaluation.scores import Evidence
 from axonal.evaluation.splits import FOLDS, Split, Splitter
 from axonal.models.images.estimators import ImageModel
@@ -47,7 +47,7 @@ def assess(
     Parameters
     ----------
     estimator : estimator
-        One for tables or for images. It stays unfitted.
+        One for tables or for images. It stays as it is. If it is fitted, each fold updates it.
     table : LabelledTable
         All rows, wherever they are.
     splitter : Splitter
@@ -73,7 +73,7 @@ def assess(
         )
     trials: list[_Trial] = []
     for fold in folds:
-        model = clone(estimator)
+        model = twin(estimator)
         if curve is not None and not trials:
             model.set_params(callback=_Watcher(fold.unseen, curve))
         table.fit(model, dataset.map(partial(_seen, splitter, fold.number)))
@@ -83,7 +83,7 @@ def assess(
             linear = linear_forecasts(found, fold.seen, fold.unseen.table, inputs, table.roles)
         trials.append(_Trial(fold, model, found, linear))
     return [
-        _evidence(split, scored, index)
+        _evidence(split, scored, index, estimator)
         for index, split in enumerate(splitter.splits)
         if (scored := [trial for trial in trials if trial.fold.scored[index].any()])
     ]
@@ -108,7 +108,7 @@ def _folds(splitter: Splitter, rows: Rows, is_class: bool) -> Iterator[_Fold]:
         yield _Fold(number, rows.take(seen), rows.take(unseen), [each[unseen] for each in scored])
 
 
-def _evidence(split: Split, trials: Sequence[_Trial], index: int) -> Evidence:
+def _evidence(split: Split, trials: Sequence[_Trial], index: int, estimator: Any) -> Evidence:
     masks = [trial.fold.scored[index] for trial in trials]
     folds = [(t.model, t.fold.unseen.take(mask)) for t, mask in zip(trials, masks, strict=True)]
     baselines = {}
@@ -120,6 +120,8 @@ def _evidence(split: Split, trials: Sequence[_Trial], index: int) -> Evidence:
     found = joined([trial.forecasts for trial in trials])
     if all(trial.linear for trial in trials):
         baselines["linear"] = joined([trial.linear for trial in trials])
+    if estimator.__sklearn_is_fitted__():
+        baselines["before"] = joined([forecasts(estimator, t.fold.unseen.table) for t in trials])
     # A guess that differed by fold would rank the rows, so the first fold's serves for all.
     seen = trials[0].fold.seen
     baselines["guess"] = [

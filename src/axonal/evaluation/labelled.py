@@ -1,10 +1,12 @@
 """Rows with targets, and the roles that some of their columns have."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
 from axonal.data.dataset import Dataset
 from axonal.data.preparing import Opened, no_targets
@@ -42,7 +44,8 @@ class Roles(NamedTuple):
         return [name for name in (self.weight, self.exposure) if name is not None]
 
     def weighed(self, rows: Rows) -> Rows:
-        """The rows as they are scored: as rates of any exposure, and with no weight of 0."""
+        """The rows as they are scored: as rates of any exposure, with all targets and a weight."""
+        rows = rows.labelled() if len(rows.targets) > 1 else rows
         if not self.amounts:
             return rows
         weights = _amounts(rows.table, self.weight, "--weight")
@@ -78,6 +81,8 @@ class LabelledTable(NamedTuple):
     sample: Rows
     """As they are scored: all rows if they are in this process, and else some at random."""
     rows: int
+    incomplete_rows: int = 0
+    """Further rows, which lack some of several targets."""
 
     @property
     def inputs(self) -> list[str]:
@@ -86,16 +91,26 @@ class LabelledTable(NamedTuple):
         return [name for name in self.sample.table.columns if name not in left_out]
 
     def fit(self, model: Any, dataset: Dataset[Any] | None = None) -> Any:
-        """Trains a model of tables or of images on all rows, or on the part in `dataset`."""
+        """Trains a model of tables or of images on all rows, or on the part in `dataset`.
+
+        A model of tables that is fitted already trains further.
+        """
         dataset, roles = dataset or self.opened.dataset, self.roles
         if isinstance(model, ImageModel):
             return model.fit(dataset.map(partial(_with_columns, [roles.image])).whole())
         named = {"sample_weight": roles.weight, "groups": roles.group, "exposure": roles.exposure}
         named |= {"offset": roles.offset, "censored": roles.censored}
-        named["time"] = roles.time if roles.time in self.inputs else None
+        is_new = not model.__sklearn_is_fitted__()
+        named["time"] = roles.time if is_new and roles.time in self.inputs else None
         given = {role: name for role, name in named.items() if name is not None}
         dataset = dataset.map(partial(_with_columns, [*self.inputs, *given.values()]))
-        return model.fit(self.opened._replace(dataset=dataset), None, **given)
+        fit = model.fit if is_new else model.partial_fit
+        return fit(self.opened._replace(dataset=dataset), None, **given)
+
+
+def twin(estimator: Any) -> Any:
+    """One to train in the estimator's place, which starts from what that has learnt."""
+    return copy(estimator) if estimator.__sklearn_is_fitted__() else clone(estimator)
 
 
 def _with_columns(names: Sequence[Any], rows: Rows) -> Rows:

@@ -9,7 +9,6 @@ from axonal.data.columns.specification import Category, NumberLevels, Quantity
 from axonal.data.schema.field import MISSING
 from axonal.data.schema.reading import missing_numbers
 from axonal.data.table import LONG_INTEGER
-from axonal.engine.buffers import Array
 from axonal.export.builder import Builder
 from axonal.export.network import add_network
 from axonal.nn.network import Network

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from axonal.data.origin import UNNAMED
 from axonal.engine.buffers import Array
 from axonal.models.base.fitted_network import HasNetwork, PredictionNetwork
 from axonal.models.images.estimators import ImageModel
@@ -30,7 +31,8 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
     """Writes a fitted estimator in standard ONNX operators.
 
     The outputs are `prediction` and, for a classifier, `probabilities`. The input is `X` for a
-    matrix, `images` for images, and a vector under each column's name for a table. The file's
+    matrix, `images` for images, and a vector under each column's name for a table, as for its
+    offset. The file's
     metadata says how such columns are spelt, and lists the classes. For sequences, `X` has the
     shape (sequences, steps, features), with any number of steps.
 
@@ -48,12 +50,14 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
         )
     check_is_fitted(model)
     metadata: dict[str, str] = {}
+    offset = None
     if isinstance(model, TabularModel):
         builder, metadata = Builder(list(model.columns_)), dict(CONVENTIONS)
-        if model.origin_.offset:
-            raise ValueError("A model with an offset cannot be exported.")
         metadata["columns"] = json.dumps(model.columns_)
         x = add_encoding(builder, model.encoding_)
+        if name := model.origin_.offset:
+            offset = builder.input("offset" if name == UNNAMED else name, np.float64)
+            offset = builder.node("Unsqueeze", offset, [1])
     elif isinstance(model, ImageModel):
         builder = Builder(["images"])
         x = builder.node("Flatten", _add_images(builder, model))
@@ -73,8 +77,12 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
             network = of_any_length(network)
         outputs, width = add_network(builder, network, prediction.head, x)
         if not is_classifier(part):
-            _add_values(builder, part, outputs, prediction)
+            _add_values(builder, part, outputs, prediction, offset)
             continue
+        if offset:
+            moves = builder.node("Mul", builder.cast(offset, np.float32), np.array([0, 1], "f"))
+            odds = builder.node("Add", builder.node("Log", outputs), moves)
+            outputs = builder.node("Softmax", odds, axis=1)
         for name, classes, shares in _class_targets(builder, part.classes_, outputs, tail):
             metadata[f"classes{name}"] = json.dumps(classes.tolist(), default=str)
             _add_decision(builder, part, classes, shares, network.dtype.type, name)
@@ -131,7 +139,11 @@ def _add_decision(
 
 
 def _add_values(
-    builder: Builder, model: BaseEstimator, outputs: str, prediction: PredictionNetwork
+    builder: Builder,
+    model: BaseEstimator,
+    outputs: str,
+    prediction: PredictionNetwork,
+    offset: str | None,
 ) -> None:
     node, count = builder.node, model.n_outputs_
     number: type = prediction.network.dtype.type
@@ -140,6 +152,10 @@ def _add_values(
         values = node("Add", scaled, prediction.centers)
         if prediction.lows is not None and prediction.highs is not None:
             values = node("Min", node("Max", values, prediction.lows), prediction.highs)
+        if offset and model.ensembles_[0].target.family.power:
+            values = node("Mul", values, node("Exp", offset))
+        elif offset:
+            values = node("Add", values, offset)
         return builder.output("prediction", values, np.float64, count)
     builder.output("prediction", builder.columns(outputs, 0, count), number, count)
     if model.loss == "gaussian":

@@ -7,11 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from axonal.data.columns.photos import rows_beside_file
 from axonal.data.opening import open_dataset
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
 from axonal.data.schema.tally import Tally
+from axonal.data.table import missing_cells
 from axonal.evaluation.labelled import LabelledTable, Roles, sample_share, sampled
 from axonal.training.backend import thread_count
 from axonal.training.distributed.cluster import Cluster
@@ -81,7 +84,14 @@ def labelled(opened: Opened, roles: Roles) -> tuple[LabelledTable, Counts]:
     if found is None:
         raise roles.no_rows(list(opened.origin.targets))
     sample, counts = found
-    return LabelledTable(opened, roles, sample, next(iter(counts.values())).rows), counts
+    incomplete = opened.dataset.map(_incomplete).count() if len(counts) > 1 else 0
+    return LabelledTable(
+        opened, roles, sample, next(iter(counts.values())).rows, incomplete
+    ), counts
+
+
+def _incomplete(rows: Rows) -> Rows:
+    return rows.take(np.any([missing_cells(y) for y in rows.targets.values()], axis=0))
 
 
 def _merged(parts: Sequence[tuple[Rows, Counts]]) -> tuple[Rows, Counts]:

@@ -96,7 +96,7 @@ def evaluate(
         table = _open_images(loaded, Path(file), target, named)
         files.protect_images([report], table.sample.table.columns[image_column(loaded)])
     else:
-        table = _open_table(loaded, Path(file), target, named)
+        table = open_for_model(loaded, Path(file), target, named)
     result = describe_model(loaded, list(table.sample.targets))
     table = with_classes(table, result.classes)
     result.model, rows = str(model), table.sample
@@ -119,15 +119,17 @@ def _check_count(names: Sequence[str], count: int) -> None:
         raise ValueError(f"Name the model's {count} target column(s) with --target.")
 
 
-def _open_table(
+def open_for_model(
     model: TabularModel, file: Path, target: Sequence[str], named: TrainOptions
 ) -> LabelledTable:
+    """Reads a labelled file by the model's rules. A role that is not `named` is as in training."""
     origin, threads = model.origin_, thread_count(named.jobs)
     with open_input(file, model.encoding_, origin, named.reading, threads) as source:
         names = [source.file.find(name, bool(target)) for name in target or origin.targets]
         _check_count(names, model.n_outputs_)
         weight = named.weight or (origin.weight if origin.weight in source.file.names else None)
-        given = named.group, named.time_column, weight, named.exposure or origin.exposure
+        trained = None if origin.exposure == UNNAMED else origin.exposure
+        given = named.group, named.time_column, weight, named.exposure or trained
         group, time, weight, exposure = (name and source.file.find(name) for name in given)
         offset, censored = (_needed(source, r, named, origin) for r in ("offset", "censored"))
         model.origin_ = replace(origin, offset=offset, censored=censored)

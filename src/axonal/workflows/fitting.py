@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from axonal.evaluation.assessing import assess
-from axonal.evaluation.labelled import LabelledTable
+from axonal.evaluation.labelled import LabelledTable, twin
 from axonal.evaluation.leaks import find_leaks
 from axonal.evaluation.scores import Evidence
 from axonal.evaluation.splits import FOLDS, Split, Splitter
@@ -50,7 +50,7 @@ class _Fits:
     def estimator(self, share_of_time: float) -> Any:
         limit = self.options.time_limit
         left = limit and max(1e-3, (self.began + limit - time.monotonic()) * share_of_time)
-        return clone(self.template).set_params(time_limit=left, checkpoint=self.options.checkpoint)
+        return twin(self.template).set_params(time_limit=left, checkpoint=self.options.checkpoint)
 
 
 def _of_table(fits: _Fits, table: LabelledTable) -> tuple[Any, Assessment]:

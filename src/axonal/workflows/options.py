@@ -12,6 +12,7 @@ _LOSS_OF = {"tweedie_power": "tweedie", "quantile": "quantile"}
 
 @dataclass(frozen=True, kw_only=True)
 class _TableOptions:
+    start_from: PathLike | None = None
     task: str | None = None
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
@@ -70,6 +71,8 @@ class TrainOptions(_TableOptions):
 
     Parameters
     ----------
+    start_from : str or path, optional
+        For `--from`: a saved model of a table, which is to learn further from these rows.
     task : {"classification", "regression"}, optional
         By default, whichever the target's values suggest.
     drop : sequence of str

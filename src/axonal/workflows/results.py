@@ -43,6 +43,8 @@ class Assessment:
     """The number of rows that the saved model learnt from, where 0 means all."""
     empty_rows: int = 0
     unlabelled_rows: int = 0
+    incomplete_rows: int = 0
+    """Those that have only some of several targets. They are learnt from, but not scored."""
     weighted_by: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """On rows that were no data, and values that were reinterpreted."""
@@ -60,7 +62,8 @@ class Assessment:
         """Notes how a table was read of which only the rows with a target count."""
         opened = table.opened
         self.file, self.weighted_by = file, table.roles.amounts
-        self.rows, self.unlabelled_rows = table.rows, opened.rows - table.rows
+        self.rows, self.incomplete_rows = table.rows, table.incomplete_rows
+        self.unlabelled_rows = opened.rows - table.rows - table.incomplete_rows
         self.empty_rows, self.notes = opened.empty_rows, [*opened.notes, *self.notes]
         if opened.layout:
             self.layout, self.unit = opened.layout, "rows"

@@ -25,7 +25,7 @@ _METRICS = {
 # These say more about which rows were scored than about how hard they are.
 _VARY_WITH_ROWS = ("r2", "width", "precision", "recall", "average_precision")
 _UNBEATEN = {"beats_guess": ("Warning: for", "guessing"), "beats_linear": ("For", "a linear model")}
-_BASELINES = {"linear": "linear model", "guess": "always guessing"}
+_BASELINES = {"before": "before the update", "linear": "linear model", "guess": "always guessing"}
 
 
 def _counted(count: int, things: str) -> str:
@@ -34,7 +34,7 @@ def _counted(count: int, things: str) -> str:
 
 def reading_lines(result: Assessment) -> Iterator[str]:
     if result.file:
-        rows = result.rows + result.unlabelled_rows
+        rows = result.rows + result.unlabelled_rows + result.incomplete_rows
         yield f"Read {_counted(rows, result.unit)} from {result.file} ({result.layout})."
     if result.empty_rows:
         yield f"Left out {_counted(result.empty_rows, 'empty rows')}."
@@ -42,6 +42,9 @@ def reading_lines(result: Assessment) -> Iterator[str]:
     if result.unlabelled_rows:
         zero = f", or with 0 in {' or '.join(amounts)}" if amounts else ""
         yield f"Left out {_counted(result.unlabelled_rows, 'rows')} with no target{zero}."
+    if result.incomplete_rows:
+        count = _counted(result.incomplete_rows, "rows")
+        yield f"The scores leave out {count} with only some of the targets."
     if amounts:
         yield f"Each row counts by {' times '.join(amounts)}, also in the scores."
     yield from result.notes

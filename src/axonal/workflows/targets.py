@@ -8,6 +8,7 @@ import numpy as np
 from axonal.data.columns.levels import as_text, with_names
 from axonal.data.rows import Rows
 from axonal.data.schema.tally import Tally
+from axonal.data.table import missing_cells
 from axonal.engine.buffers import Array
 
 Counts: TypeAlias = dict[str, Tally]
@@ -96,5 +97,9 @@ def _usual_names(values: Iterable[Any]) -> list[Any]:
 
 def class_names(values: Array, known: Collection[Any]) -> Array:
     """Gives each value the name of the known class that it spells, if any."""
+    if (is_gap := missing_cells(values)).any():
+        named = np.full(len(values), None)
+        named[~is_gap] = class_names(values[~is_gap], known)
+        return named
     names = with_names(values, known, _class_name).tolist()
     return np.array(names, object if any(isinstance(name, str) for name in set(names)) else None)

@@ -142,7 +142,8 @@ LAYERS = nn.Dense(100), nn.Activation("relu")
 def expected_failures(estimator):
     reason = "Members hold out rows at random, so weights equal repeats only on average."
     is_tabular = type(estimator).__name__.startswith("Tabular")
-    return {"check_sample_weight_equivalence_on_dense_data": reason} if is_tabular else {}
+    names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(names, reason) if is_tabular else {}
 
 
 @parametrize_with_checks(

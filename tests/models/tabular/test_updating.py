@@ -77,7 +77,9 @@ def test_a_monotone_rule_outlasts_rows_that_break_it():
     X, y, _ = towns(1000, 0)
     model = TabularRegressor(**FAST, monotonic_cst={"a": 1}).fit(X, y + 3 * X.a)
     model.partial_fit(X.assign(a=2 * X.a), -5 * X.a)
-    assert np.diff(model.predict({"a": np.linspace(-4, 4, 99), "town": ["Ayr"] * 99})).min() >= -1e-5
+    assert (
+        np.diff(model.predict({"a": np.linspace(-4, 4, 99), "town": ["Ayr"] * 99})).min() >= -1e-5
+    )
 
 
 def test_a_classifier_learns_on_and_refuses_a_new_class():
@@ -99,7 +101,9 @@ def test_an_interrupted_update_leaves_the_model_as_it_was(saved):
     before = model.predict(towns(50, 2)[0]), model.loss_curve_, model.columns_
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y)
-    np.testing.assert_equal((model.predict(towns(50, 2)[0]), model.loss_curve_, model.columns_), before)
+    np.testing.assert_equal(
+        (model.predict(towns(50, 2)[0]), model.loss_curve_, model.columns_), before
+    )
 
 
 def test_offsets_and_censoring_go_on_in_an_update():
@@ -107,7 +111,11 @@ def test_offsets_and_censoring_go_on_in_an_update():
     random, is_old = np.random.default_rng(0), (X.town != "Uig") & (X.index < 5000)
     times, known = random.exponential(np.exp(truth / 2)), random.normal(0, 2, len(X))
     ended = X.assign(censored=times > 5), np.minimum(times, 5), {"censored": "censored"}
-    called = X.assign(known=known), random.random(len(X)) < expit(known + truth), {"offset": "known"}
+    called = (
+        X.assign(known=known),
+        random.random(len(X)) < expit(known + truth),
+        {"offset": "known"},
+    )
     models = TabularRegressor(**FAST), TabularClassifier(**FAST)
     for model, (table, y, named) in zip(models, (ended, called), strict=True):
         model.fit(table[is_old], y[is_old], **named).partial_fit(table[~is_old], y[~is_old])
@@ -117,7 +125,9 @@ def test_offsets_and_censoring_go_on_in_an_update():
 
 
 def test_a_regressor_from_an_older_file_says_that_it_must_be_fitted_again():
-    model = load(Path(__file__).parents[2] / "files/version_2/estimators/TabularRegressor.safetensors")
+    model = load(
+        Path(__file__).parents[2] / "files/version_2/estimators/TabularRegressor.safetensors"
+    )
     with pytest.raises(ValueError, match="fit it again"):
         model.partial_fit(*towns(10, 0)[:2])
 
@@ -166,3 +176,13 @@ def test_a_large_sparse_matrix_is_never_dense(monkeypatch):
     model = TabularRegressor(**FAST, epochs=2).fit(X, y + known, offset=known)
     assert model.predict(X, offset=known) - known == pytest.approx(y, abs=0.1)
     assert max(made_dense) == 5000
+
+
+def test_updates_and_distillation_may_follow_each_other():
+    X, _, truth = towns(6000, 0, tuple(EFFECTS))
+    X["size"] = np.resize(list("SML"), len(X))
+    times = np.random.default_rng(0).exponential(np.exp(truth / 2))
+    X["censored"], y, is_old = times > 5, np.minimum(times, 5), X.town.isin(["Ayr", "Ely"])
+    model = TabularRegressor(**FAST).fit(X[is_old], y[is_old], censored="censored")
+    model = model.partial_fit(X, y).distill(X).partial_fit(X[:500], y[:500])
+    assert np.abs(np.log(model.predict(X) / np.log(2)) - truth / 2).mean() < 0.25

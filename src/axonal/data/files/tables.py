@@ -163,7 +163,7 @@ class ModelInput:
         table = self.file.whole(self._load([*targets, *others], targets if classes else ())).read()
         rows = Rows(table, {name: table.columns.pop(name) for name in targets})
         dataset, notes, left_out = without_summaries(Dataset(None, rows), self._options, False)
-        if (rows := dataset.map(Rows.labelled).whole()) is None:
+        if (rows := dataset.map(Rows.partly_labelled).whole()) is None:
             raise no_targets(targets)
         trained = [*self._origin.targets.values()] or [Field("number")] * len(targets)
         if classes:
@@ -172,7 +172,7 @@ class ModelInput:
             trained = [Field(missing=each, classes=tuple(classes)) for each in missing]
         fields = dict(zip(targets, trained, strict=True))
         schema = self._adapted(fields, [Table(rows.targets, rows.table.rows)])
-        if not (rows := read_targets(schema, False, rows).labelled()).table.rows:
+        if not (rows := read_targets(schema, False, rows).partly_labelled()).table.rows:
             raise no_targets(targets)
         values = self._read(self._adapted(self._fields, [rows.table]), rows.table)
         dataset = Dataset(None, rows._replace(table=values))

@@ -68,11 +68,11 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         y: Column,
         sample_weight: Column = None,
         classes: ArrayLike | None = None,
-*,
+        *,
         groups: Column = None,
         offset: Column = None,
     ) -> Self:
-        """Trains further on new rows, without the old ones. If it is not fitted yet, this is `fit`.
+        """Trains further on new rows, without the old ones. The first call is a `fit`.
 
         New levels get vectors, and a new class is refused. An error leaves the model as it was.
 

@@ -1,6 +1,6 @@
 """Vectors for rows and for levels, from what a fitted network computes before its last sums."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,18 +8,18 @@ import numpy as np
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import NumberLevels
-from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.tabular.networks.branches import branches
+from axonal.models.tabular.networks.linear_path import raw_outputs
 from axonal.models.tabular.reasons.effects import drawn_rows
+from axonal.nn import ops
 from axonal.nn.layers import Concatenate
 from axonal.nn.network import Network
-from axonal.nn import ops
 from axonal.nn.ops import Tensor
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor
 
-_BACKGROUND_ROWS, _BLOCK_ROWS = 16, 1 << 14
+_BACKGROUND_ROWS, _BLOCK_ROWS = 32, 1 << 14
 
 
 def embedder(network: Network) -> Predictor:
@@ -32,15 +32,17 @@ def embedder(network: Network) -> Predictor:
     sizes = [np.linalg.norm(known[id(b.last), "weights"], axis=1) * b.factor for b in kept]
     layers = [Concatenate([network.layers, *(each.layers for each in kept)])]
     factors = np.concatenate([np.ones(network.outputs), *sizes])
-    return Predictor(network.rearranged(layers), partial(_scaled, factors), Backend(), same_bits=True)
+    return Predictor(
+        network.rearranged(layers), partial(_scaled, factors), Backend(), same_bits=True
+    )
 
 
 def _scaled(factors: Array, units: Tensor) -> Tensor:
     return units * ops.constant(units, factors)
 
 
-def level_vectors(embed: Callable[[Table], Array], encoding: Encoding, name: str) -> dict[Any, Array]:
-    """The mean embedding of some made-up rows that all get the level, less that of all levels."""
+def level_vectors(networks: Sequence[Network], encoding: Encoding, name: str) -> dict[Any, Array]:
+    """The raw outputs for some made-up rows that all get the level, less the mean of all levels."""
     found = [category for category in encoding.all_categories if category.name == name]
     if not found:
         names = [category.name for category in encoding.all_categories]
@@ -49,13 +51,15 @@ def level_vectors(embed: Callable[[Table], Array], encoding: Encoding, name: str
     if isinstance(found[0], NumberLevels):
         levels = found[0].numbers.tolist()
     rows = drawn_rows(encoding, _BACKGROUND_ROWS, np.random.default_rng(0))
-    cells, means = np.array(levels, object), []
+    cells, parts = np.array(levels, object), []
     for block in np.array_split(cells, 1 + len(cells) * rows.rows // _BLOCK_ROWS):
         columns = {other: np.tile(each, len(block)) for other, each in rows.columns.items()}
         columns[name] = block.repeat(rows.rows)
         copies = rows._replace(columns=columns, rows=len(block) * rows.rows)
-        means.append(embed(copies).reshape(len(block), rows.rows, -1).mean(axis=1))
-    vectors = np.vstack(means)
+        inputs = encoding.encode(copies, np.float32)
+        outputs = np.hstack([raw_outputs(network, inputs) for network in networks])
+        parts.append(outputs.reshape(len(block), -1))
+    vectors = np.vstack(parts) / np.sqrt(rows.rows)
     spelt = {found[0].level(cell): cell for cell in found[0].written}
     names = [spelt.get(level, level) for level in levels]
     return dict(zip(names, vectors - vectors.mean(axis=0), strict=True))

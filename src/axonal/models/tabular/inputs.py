@@ -6,15 +6,15 @@ from dataclasses import KW_ONLY, fields, replace
 from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias
 
-import numpy as np
 from narwhals.dependencies import is_dask_dataframe
 from sklearn.base import is_classifier
 
+from axonal.data.columns.encoding import Encoding
 from axonal.data.containers import as_table
 from axonal.data.opening import is_path as is_path
 from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
-from axonal.data.origin import UNNAMED
+from axonal.data.origin import UNNAMED, Origin
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
 from axonal.data.table import as_numbers
@@ -115,10 +115,7 @@ class ReadingParameters:
     @contextmanager
     def _open(self, X: TableLike, y: Column, beside: Beside, threads: int) -> Iterator[Opened]:
         """`X` may be open already. The columns that `beside` names are moved out of the table."""
-        roles = {role: name for role, name in beside.items() if isinstance(name, str)}
-        values = {role: v for role, v in beside.items() if v is not None and role not in roles}
-        if values and (is_path(X) or isinstance(X, Opened)):
-            raise ValueError(f"With a file, the {next(iter(values))} must name its columns.")
+        roles, values = _names_and_values(X, beside)
         with (
             nullcontext(X)
             if isinstance(X, Opened)
@@ -137,7 +134,7 @@ class ReadingParameters:
             origin = replace(
                 opened.origin,
                 weight=roles.get("weights"),
-                exposure=roles.get("exposure"),
+                exposure=UNNAMED if "exposure" in values else roles.get("exposure"),
                 offset=UNNAMED if "offset" in values else roles.get("offset"),
                 censored=UNNAMED if "censored" in values else roles.get("censored"),
             )
@@ -145,33 +142,44 @@ class ReadingParameters:
             dataset = dataset.map(partial(_without_levels, getattr(self, "monotonic_cst", None)))
             yield opened._replace(dataset=dataset, origin=origin)
 
-    def _new_rows(
-        self, model: Any, X: TableLike, y: Column, beside: Beside, threads: int
+    def _read_new(
+        self,
+        X: TableLike,
+        y: Column,
+        beside: Beside,
+        encoding: Encoding,
+        origin: Origin,
+        classes: Sequence[object],
+        threads: int,
     ) -> Rows:
         """Further rows for a fitted model, which are read by its rules and held in memory."""
-        encoding, options = model.encoding_, self.read_options()
-        roles = {role: name for role, name in beside.items() if isinstance(name, str)}
-        values = {role: v for role, v in beside.items() if v is not None and role not in roles}
-        if values and (is_path(X) or isinstance(X, Opened)):
-            raise ValueError(f"With a file, the {next(iter(values))} must name its columns.")
+        (roles, values), options = _names_and_values(X, beside), self.read_options()
         if isinstance(X, Opened):
-            return X.dataset.map(partial(_with_roles, roles)).whole()
-        if not is_path(X):
-            table, own = encoding.read(X, options, type(self).__name__), {}
-            if roles and (absent := {*roles.values()} - (own := as_table(X).columns).keys()):
-                raise ValueError(f"X has no column {min(absent)!r}.")
-            table = table._replace(columns=own | table.columns)
-            return _with_roles(roles, Rows.of(table, y, **values))
-        from axonal.data.files.tables import open_input
+            rows = X.dataset.whole()
+        elif is_path(X):
+            from axonal.data.files.tables import open_input
 
-        with open_input(X, encoding, model.origin_, options, threads) as source:
-            roles = {role: source.file.find(name) for role, name in roles.items()}
-            amounts = [name for role, name in roles.items() if _ROLE_TYPES.get(role) == "number"]
-            targets = list(map(source.file.find, y if isinstance(y, list) else [y]))
-            each = (getattr(ensemble.target, "classes", ()) for ensemble in model.ensembles_)
-            classes = [name for own in each for name in np.asarray(own).tolist()]
-            opened = source.with_amounts(amounts).examples(targets, classes, [*roles.values()])
-        return _with_roles(roles, opened.dataset.whole())
+            with open_input(X, encoding, origin, options, threads) as source:
+                roles = {role: source.file.find(name) for role, name in roles.items()}
+                amounts = [n for role, n in roles.items() if _ROLE_TYPES.get(role) == "number"]
+                targets = list(map(source.file.find, y if isinstance(y, list) else [y]))
+                opened = source.with_amounts(amounts).examples(targets, classes, [*roles.values()])
+            rows = opened.dataset.whole()
+        else:
+            table = encoding.read(X, options, type(self).__name__)
+            named = as_table(X, [*roles.values()]).columns if roles else {}
+            if absent := [name for name in roles.values() if name not in named]:
+                raise ValueError(f"X has no column {absent[0]!r}.")
+            rows = Rows.of(table._replace(columns=named | table.columns), y, **values)
+        return _with_roles(roles, rows)._replace(table=rows.table)
+
+
+def _names_and_values(X: TableLike, beside: Beside) -> tuple[dict[str, str], dict[str, Column]]:
+    names = {role: name for role, name in beside.items() if isinstance(name, str)}
+    values = {role: v for role, v in beside.items() if v is not None and role not in names}
+    if values and (is_path(X) or isinstance(X, Opened)):
+        raise ValueError(f"With a file, the {next(iter(values))} must name its columns.")
+    return names, values
 
 
 def is_lazy(X: TableLike) -> bool:

@@ -1,7 +1,7 @@
 """The losses of `TabularRegressor`, and what a linear model needs to know of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,8 +23,8 @@ class Family:
     name: str = "squared"
     quantile: float = 0.5
     tweedie_power: float = 1.5
-    own: nn.Loss | None = None
-    """The user's, if the name is "own"."""
+    own: nn.Loss | None = field(default=None, repr=False)
+    """The user's. A checkpoint knows it by the family's name, since its functions have none."""
 
     @property
     def power(self) -> float | None:

@@ -38,14 +38,13 @@ from axonal.models.base.training import EpochControls
 from axonal.models.tabular import predicting, ranges
 from axonal.models.tabular.distilling import distill
 from axonal.models.tabular.embedding import level_vectors
-from axonal.models.tabular.fitting.updating import update_ensembles
-from axonal.models.tabular.older_files import BinnedDistribution
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.features.learning import FeatureSettings
 from axonal.models.tabular.features.photos import weights_by_column
 from axonal.models.tabular.fitting.planning import Settings
 from axonal.models.tabular.fitting.scoring import Scoring
 from axonal.models.tabular.fitting.training import Controls, fit_ensembles
+from axonal.models.tabular.fitting.updating import update_ensembles
 from axonal.models.tabular.inputs import (
     Beside,
     Column,
@@ -56,6 +55,7 @@ from axonal.models.tabular.inputs import (
 from axonal.models.tabular.losses import Family
 from axonal.models.tabular.networks.recipe import PRESETS, Stage, fixed_styles
 from axonal.models.tabular.offsets import OFFSET, with_offset_column
+from axonal.models.tabular.older_files import BinnedDistribution
 from axonal.models.tabular.reasons.effects import feature_importances
 from axonal.models.tabular.reasons.explaining import Explanation, explain
 from axonal.models.tabular.single_row import encoded_row
@@ -65,9 +65,13 @@ from axonal.models.tabular.tasks import Regression, Task
 from axonal.training.backend import Backend, thread_count
 from axonal.training.distributed.workers import Workers
 
+_STEERING = ("exposure", "offset", "censored")
+
 
 @estimator
-class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingParameters, EpochControls, Estimator):
+class TabularModel(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingParameters, EpochControls, Estimator
+):
     """An ensemble of networks, with the reading and encoding of a table's columns.
 
     Parameters
@@ -154,8 +158,8 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
     ----------
     X : table
         A pandas, Polars or Arrow table, a matrix, a dict of columns, one row as a dict or a list of
-        such rows, with text, dates and missing values left in. It may also be a SciPy sparse matrix, a file, a folder or
-        pattern of Parquet files, or a Dask DataFrame.
+        such rows, with text, dates and missing values left in. It may also be a sparse matrix,
+        a file, a folder or pattern of Parquet files, or a Dask DataFrame.
     y : array-like of shape (rows,) or (rows, targets), or str, or list of str
         The targets. With a file or a Dask DataFrame, the names of their columns.
     sample_weight : array-like of shape (rows,) or str, optional
@@ -204,7 +208,7 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
     ) -> Self:
         self._validate_params()
         began, name, validation = monotonic(), type(self).__name__, None
-        steering = [r for r in ("exposure", "offset", "censored") if beside.get(r) is not None]
+        steering = [r for r in _STEERING if beside.get(r) is not None]
         if len(steering) > 1:
             raise ValueError(f"Give either {steering[0]} or {steering[1]}, and not both.")
         if has_validation(X_val, y_val):
@@ -222,9 +226,7 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
             named = opened.find(beside["time"]) if isinstance(beside.get("time"), str) else None
             self._fit_dataset(dataset, began, validation, named, "censored" in steering)
             origin = opened.origin if opened.origin.targets else self.origin_
-            self.origin_ = replace(
-                origin, offset=opened.origin.offset, censored=opened.origin.censored
-            )
+            self.origin_ = replace(origin, **{r: getattr(opened.origin, r) for r in _STEERING})
             for note in () if isinstance(X, Opened) else opened.warnings(self.encoding_):
                 warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
@@ -245,7 +247,9 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
         if is_censored:
             task, baseline = Regression(Family("poisson")), Baseline.of_dataset(dataset)
             dataset = dataset.map(baseline.as_rates)
-        settings = self._settings(task)._replace(validation=validation, time=time, baseline=baseline)
+        settings = self._settings(task)._replace(
+            validation=validation, time=time, baseline=baseline
+        )
         with Transaction(self, afresh=True):
             self.adopt(*fit_ensembles(dataset, settings, controls))
 
@@ -279,7 +283,7 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
         if target.guess is None or isinstance(distribution, BinnedDistribution):
             raise ValueError("This model is from an older release: to learn more, fit it again.")
         roles = dict(beside)
-        for role in ("exposure", "offset", "censored"):
+        for role in _STEERING:
             given, trained = beside.get(role), getattr(origin, role)
             if given is None and trained == UNNAMED:
                 raise ValueError(f"This model was fitted with {role}, so new rows need it too.")
@@ -288,7 +292,9 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
             roles[role] = trained if given is None else given
         if not isinstance(X, Opened):
             y = required_targets(self, y)
-        rows = self._new_rows(self, X, y, roles, threads)
+        each = (getattr(ensemble.target, "classes", ()) for ensemble in self.ensembles_)
+        classes = [name for own in each for name in np.asarray(own).tolist()]
+        rows = self._read_new(X, y, roles, self.encoding_, origin, classes, threads)
         if len(rows.targets) != self.n_outputs_:
             raise ValueError(f"y has {len(rows.targets)} columns, and the model {self.n_outputs_}.")
         task = Regression(target.family) if isinstance(target, QuantityTarget) else self._task()
@@ -396,7 +402,9 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
         if sparse.issparse(X):
             blocks = row_blocks(X)
             ends = np.cumsum([block.shape[0] for block in blocks[:-1]], dtype=int)
-            offsets = np.split(np.asarray(offset), ends) if np.ndim(offset) else [offset] * len(blocks)
+            offsets = (
+                np.split(np.asarray(offset), ends) if np.ndim(offset) else [offset] * len(blocks)
+            )
             return np.concatenate(list(map(partial(self._on_table, method), blocks, offsets)))
         if not is_path(X):
             return self._on_table(method, X, offset)
@@ -479,10 +487,11 @@ class TabularModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingPar
         Returns
         -------
         dict of ndarray
-            By level, how it moves a row's embedding. Levels that act alike are close.
+            By level, how it moves the predictions for 32 made-up rows. Levels that act alike are
+            close.
         """
         self._require_fitted()
-        return level_vectors(self._embedded, self.encoding_, column)
+        return level_vectors([each.network for each in self.ensembles_], self.encoding_, column)
 
     def _slopes(self, X: TableLike) -> Array:
         self._require_fitted()

@@ -60,7 +60,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
 
     def _task(self) -> Regression:
         if isinstance(self.loss, nn.Loss):
-            return Regression(Family("own", own=self.loss))
+            return Regression(Family(f"own {self.loss.name}", own=self.loss))
         return Regression(Family(self.loss, self.quantile, self.tweedie_power))
 
     @property
@@ -111,9 +111,9 @@ class TabularRegressor(RegressorMixin, TabularModel):
         exposure: Column = None,
         censored: Column = None,
     ) -> Self:
-        """Trains further on new rows, without the old ones. If it is not fitted yet, this is `fit`.
+        """Trains further on new rows, without the old ones. The first call is a `fit`.
 
-        New levels get vectors, and intervals are calibrated again. An error leaves the model as it was.
+        New levels get vectors, and intervals are recalibrated. An error changes nothing.
 
         Parameters
         ----------

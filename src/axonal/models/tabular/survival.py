@@ -160,7 +160,12 @@ class Survival:
         """Undoes `with_medians`."""
         zero, highs = np.zeros(1), np.exp(self.risks[-1:])
         target = QuantityTarget(Family("poisson"), zero, zero + 1, zero, highs, True, zero + 1)
-        return network.rearranged(network.layers[:-1]), target
+        if isinstance(network.layers[-1], Interpolate):
+            return network.rearranged(network.layers[:-1]), target
+        # A distilled network has learnt the medians themselves.
+        low, high = np.log(self.medians[[-1, 0]]).tolist()
+        risks = self._risks(np.exp(np.linspace(low, high, _RISK_KNOTS))).tolist()
+        return network.rearranged([*network.layers, Interpolate(low, high, risks)]), target
 
     def with_medians(self, network: Network, flat: bool) -> tuple[Network, QuantityTarget]:
         """A network of risks as one of medians, and what that predicts."""

@@ -104,7 +104,7 @@ class ClassTarget:
         """Encoded targets that would teach these raw outputs, at an offset of 0."""
         shares = self.probabilities(outputs)
         targets = shares[:, 1:]
-        if self.outputs > 1 or self.own_loss:  # These losses need a whole class.
+        if len(self.classes) != 2 or self.own_loss:  # These losses need a whole class.
             is_passed = shares[:, :-1].cumsum(axis=1) < random.random((len(shares), 1))
             targets = is_passed.sum(axis=1, keepdims=True)
         return targets if self.intercept is None else np.c_[targets, 0 * targets]

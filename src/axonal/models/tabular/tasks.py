@@ -47,6 +47,10 @@ class Classification(NamedTuple):
     class_weight: ClassWeight
     own_loss: nn.Loss | None = None
 
+    def __repr__(self) -> str:
+        """The same in every process, for a checkpoint."""
+        return f"Classification({self.class_weight}, {self.own_loss and self.own_loss.name})"
+
     def prepared(self, rows: Rows) -> Rows:
         """The rows as they are learnt from."""
         if "offset" in rows.extras and len(rows.targets) > 1:

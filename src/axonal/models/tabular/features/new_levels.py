@@ -43,7 +43,11 @@ def _extended(category: Category, table: Table) -> Any:
     shares = np.pad(category.shares, (0, len(new)), "minimum")
     levels, added = [*category.levels, *new], category.added + len(new)
     spellings = Counter(cell for cell in unseen.tolist() if type(cell) is str)
-    written = [s for s, n in spellings.items() if n > 1 and s not in counts and counts[category.level(s)] > 1]
+    written = [
+        s
+        for s, n in spellings.items()
+        if n > 1 and s not in counts and counts[category.level(s)] > 1
+    ]
     written = [*category.written, *written]
     return replace(category, levels=levels, shares=shares, written=written, added=added)
 

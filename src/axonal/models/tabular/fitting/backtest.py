@@ -5,7 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import ENDS, Distribution, LaterErrors, last_time, weighted_quantiles
+from axonal.models.tabular.distribution import (
+    ENDS,
+    Distribution,
+    LaterErrors,
+    last_time,
+    weighted_quantiles,
+)
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.fitting.assembling import Averaged, assemble, averaged, totals
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample, Settings, make_plan

@@ -89,7 +89,9 @@ def recalibrated(distribution: Distribution, held_out: HeldOut, bounds: Array) -
         known = np.flatnonzero(~np.isnan(held_out.y[:, number]))
         rows = held_out.predictions[known, number], effects[known, number]
         centres, spreads = errors.centres_and_spreads(*rows)
-        new = (errors.warp(held_out.y[known, number], random.random(len(known))) - centres) / spreads
+        new = (
+            errors.warp(held_out.y[known, number], random.random(len(known))) - centres
+        ) / spreads
         old = np.interp(np.arange(1, count + 1) / (count + 1), errors.levels, errors.scores)
         weights = held_out.weights[known] / held_out.weights.mean()
         ratio = weights @ np.abs(new) / (np.abs(old).mean() + 1e-30)

@@ -22,11 +22,11 @@ from axonal.models.tabular.distribution import Distribution
 from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.features.new_levels import with_new_levels, with_new_vectors
 from axonal.models.tabular.fitting.assembling import quantile_bounds, totals
-from axonal.models.tabular.fitting.calibration import recalibrated
+from axonal.models.tabular.fitting.calibration import learn_distribution, recalibrated
 from axonal.models.tabular.fitting.planning import Sample, Settings
 from axonal.models.tabular.fitting.training import Controls
 from axonal.models.tabular.networks.branches import branches
-from axonal.models.tabular.networks.linear_path import REACH, raw_outputs
+from axonal.models.tabular.networks.linear_path import REACH, Basis, Ranges, raw_outputs
 from axonal.models.tabular.reasons.effects import drawn_rows
 from axonal.models.tabular.survival import Survival
 from axonal.models.tabular.targets import GAP, ClassTarget, QuantityTarget, Target, as_matrix
@@ -46,7 +46,7 @@ _RATES, _GAIN = (0.003, 0.01, 0.02, 0.02, 0.02, 0.02), 0.03
 _LINEAR_RATE, _LEVEL_RATE = 0.1, 1.0
 # For 1,000 rows. Ten times as many get about three times the work.
 _EPOCHS, _FEWEST_EPOCHS = 8, 2
-_FEWEST_REHEARSED, _MOST_REHEARSED, _REHEARSED_WEIGHT = 500, 50_000, 1.0
+_FEWEST_REHEARSED, _MOST_REHEARSED = 500, 50_000
 # Shares of the way to the trained weights. The whole way must gain so much log-likelihood.
 _STEPS, _DOUBT = (0.0, 0.25, 0.5, 0.75, 1.0), 2.0
 
@@ -86,6 +86,7 @@ class _Update:
         random: np.random.RandomState,
     ) -> None:
         self.ensemble, self.sample, self.settings, self.random = ensemble, sample, settings, random
+        self.encoding = encoding
         network, target = with_new_vectors(ensemble.network, encoding), ensemble.target
         if isinstance(ensemble.distribution, Survival):
             network, target = ensemble.distribution.without_medians(network)
@@ -102,29 +103,39 @@ class _Update:
     def train(self, rehearsed: Array, controls: Controls, threads: int) -> list[Array]:
         """Replaces the network, and gives each round's curve."""
         target, new, scoring = self.target, self.examples, self.settings.scoring
-        weights = np.r_[new.weights_or_ones, np.full(len(rehearsed), _REHEARSED_WEIGHT)]
+        weights = np.r_[new.weights_or_ones, np.ones(len(rehearsed))]
         inputs, curves = np.r_[new.inputs, rehearsed], []
         epochs = max(_FEWEST_EPOCHS, round(_EPOCHS * (1000 / len(weights)) ** 0.5))
         score, device = scoring and partial(scoring.score, target, 1.0), self.settings.device
-        options = FitOptions(range(1), controls.deadline, controls.progress, None, device, controls.callback)
+        options = FitOptions(
+            range(1), controls.deadline, controls.progress, None, device, controls.callback
+        )
         for rate in _RATES:
             answers = target.as_targets(raw_outputs(self.network, rehearsed), self.random)
             feeds = inputs, np.r_[new.targets, answers], weights[:, None]
             examples = Examples(*(feed.astype(np.float32, copy=False) for feed in feeds))
             rule, seed = Adam(0.85, 0.93), self.random.randint(1 << 31)
-            own = Hyperparameters(epochs, _BATCH, _SEGMENT_ROWS, rule, rate, 0, Backend(device=device))
+            own = Hyperparameters(
+                epochs, _BATCH, _SEGMENT_ROWS, rule, rate, 0, Backend(device=device)
+            )
             member = Member(self._start, own, seed, self.held_out, score=score)
             ensemble = Ensemble([member], examples, None, target.plain_objective)
             ((trained, curve),) = train_members(partial(LocalRun, ensemble), threads, options)
             curves.append(curve)
-            if self._step_to(trained) < _GAIN or curve[-1, 0] < epochs or monotonic() > options.deadline:
+            if (
+                self._step_to(trained) < _GAIN
+                or curve[-1, 0] < epochs
+                or monotonic() > options.deadline
+            ):
                 break
         return curves
 
     def _start(self, inputs: Array, rows: Array, random: np.random.RandomState) -> Network:
         """The linear parts, which were not fitted by steps, take ones that suit their errors."""
         network, keys = self.network, self.network.weights_by_key()
-        errors = self.target.residual_scales(raw_outputs(network, self.examples.inputs), self.examples)
+        errors = self.target.residual_scales(
+            raw_outputs(network, self.examples.inputs), self.examples
+        )
         factors = {key: _LEVEL_RATE for key in keys if key[1].startswith("levels")}
         for each in branches(network.layers):
             if isinstance(each.last, Dense):
@@ -169,8 +180,14 @@ class _Update:
         assert isinstance(distribution, Distribution)
         errors, bounds = totals(sample, target.from_raw(outputs)), quantile_bounds(target, sample)
         later = distribution.later and distribution.later.after(self.sample.inputs)
-        distribution = recalibrated(replace(distribution, later=later), errors, bounds)
-        return FittedEnsemble(network, target, curves, distribution)
+        if len(sample.y) > distribution.count:
+            basis = Basis.of(self.encoding, 1, True, [Ranges.of(self.encoding).clip])
+            group_size = len(sample.y) / (errors.groups.max() + 1)
+            with one_blas_thread():
+                distribution = learn_distribution(basis, errors, bounds, group_size)
+        else:
+            distribution = recalibrated(distribution, errors, bounds)
+        return FittedEnsemble(network, target, curves, replace(distribution, later=later))
 
 
 def _widened(target: Target, sample: Sample) -> Target:
@@ -184,7 +201,7 @@ def _widened(target: Target, sample: Sample) -> Target:
         return target
     scores = target.encode(sample.y, None)[0]
     # A target that is missing in all new rows keeps its bounds.
-    y = np.where(scores < GAP, as_matrix(sample.y), target.guess)
+    y = np.where(scores < GAP, as_matrix(sample.y), np.asarray(target.guess))
     found = Regression(target.family).learn(Summary(y, None), REACH)
     lows = np.where(y.min(axis=0) < target.lows, found.lows, target.lows)
     highs = np.where(y.max(axis=0) > target.highs, found.highs, target.highs)

@@ -170,7 +170,9 @@ class TableInput(Layer):
         if self.ranks:
             parts.append(self._curves(ops.columns(x, self.scores, start)))
         for width, group in groupby(self.levels, _level_width):
-            counts = self._counts(self.added)[start - self.scores - self.ranks :][: len(list(group))]
+            counts = self._counts(self.added)[start - self.scores - self.ranks :][
+                : len(list(group))
+            ]
             codes = ops.columns(x, start, start + len(counts))
             rates = self.hiding[start - self.scores - self.ranks :][: len(counts)]
             if x.training and any(rates):

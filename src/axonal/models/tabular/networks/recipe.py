@@ -185,9 +185,10 @@ class Recipe:
             len(self.encoding.features),
             len(self.encoding.ranked),
         )
-        levels = [len(category.levels) for category in encoding.categories]
+        levels = [len(category.levels) - category.added for category in encoding.categories]
+        added = [category.added for category in encoding.categories]
         curves = _CURVES // 2 if ranks > _WIDE else _CURVES
         hiding = [NEW_LEVELS if count >= _OPEN_LEVELS else 0.0 for count in levels]
         shape = _SHARP if self.style.sharp else _SMOOTH
-        inputs = TableInput(scores, ranks, levels, curves, *shape, hiding)
+        inputs = TableInput(scores, ranks, levels, curves, *shape, hiding, added)
         return [*self.monotone.trunk, inputs] if self.monotone else [inputs]

@@ -148,7 +148,9 @@ class Plan(NamedTuple):
 def make_plans(settings: Settings, content: Rows | Overview | None) -> list[Plan]:
     """One for each ensemble, from all rows or from the overview of a streamed table."""
     if content is None:
-        raise ValueError("Every row has weight zero or no target, so there is nothing to learn from.")
+        raise ValueError(
+            "Every row has weight zero or no target, so there is nothing to learn from."
+        )
     with one_blas_thread():
         return [make_plan(settings, problem) for problem in _problems(settings, content)]
 

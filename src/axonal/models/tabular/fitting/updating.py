@@ -182,9 +182,8 @@ class _Update:
         later = distribution.later and distribution.later.after(self.sample.inputs)
         if len(sample.y) > distribution.count:
             basis = Basis.of(self.encoding, 1, True, [Ranges.of(self.encoding).clip])
-            group_size = len(sample.y) / (errors.groups.max() + 1)
             with one_blas_thread():
-                distribution = learn_distribution(basis, errors, bounds, group_size)
+                distribution = learn_distribution(basis, errors, bounds)
         else:
             distribution = recalibrated(distribution, errors, bounds)
         return FittedEnsemble(network, target, curves, replace(distribution, later=later))

@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import KFold
 
-from axonal import TabularClassifier, TabularRegressor
+from axonal import TabularClassifier, TabularRegressor, nn
 from axonal.evaluation.metrics import Pairs
 from benchmarks.trust import Figure, all_met, table
 
@@ -73,9 +74,9 @@ def error(model: Any, X: pd.DataFrame, y: Any) -> float:
     return root_mean_squared_error(y, model.predict(X))
 
 
-def seconds(method: Callable[..., object], *arguments: object) -> float:
+def seconds(method: Callable[..., object], *arguments: object, **named: object) -> float:
     began = time.perf_counter()
-    method(*arguments)
+    method(*arguments, **named)
     return time.perf_counter() - began
 
 
@@ -121,7 +122,30 @@ def forgetting(folder: Path) -> Iterator[Figure]:
         )
 
 
-PARTS = {"survival": survival, "updates": updates, "forgetting": forgetting}
+def costs(folder: Path) -> Iterator[Figure]:
+    """The seconds that each takes on generated tables of ten columns, beside a plain fit's."""
+    random = np.random.default_rng(0)
+    squared = nn.Loss("squared", lambda z, y: (z - y) ** 2 / 2, lambda z, y: z - y)
+    for rows in (500, 500, 100_000):  # The first round compiles.
+        X = random.normal(size=(rows, 10)) * (random.random((rows, 10)) < 0.5)
+        y, flags = X[:, 0] * X[:, 1] + random.normal(size=rows), random.random(rows) < 0.3
+        model = TabularRegressor()
+        found = {
+            "fit": seconds(model.fit, X, y),
+            "transform": seconds(model.transform, X),
+            "partial_fit of a tenth": seconds(model.partial_fit, X[::10], y[::10]),
+            "own loss": seconds(TabularRegressor(loss=squared).fit, X, y),
+            "scoring": seconds(TabularRegressor(scoring="r2").fit, X, y),
+            "offset": seconds(model.fit, X, y + X[:, 2], offset=X[:, 2]),
+            "gaps": seconds(model.fit, X, np.c_[y, np.where(flags, np.nan, -y)]),
+            "sparse": seconds(model.fit, sparse.csr_array(X), y),
+            "censored": seconds(model.fit, X, np.exp(y), censored=flags),
+            "predict_survival": seconds(model.predict_survival, X, np.arange(10)),
+        }
+        yield from (Figure(f"{rows:,} rows: {name}", took) for name, took in found.items())
+
+
+PARTS = {"survival": survival, "updates": updates, "forgetting": forgetting, "costs": costs}
 
 
 def main() -> None:

@@ -42,6 +42,8 @@ def rounded_points(points: Array, distinct: Array, counts: Array) -> Array:
     """
     above = np.searchsorted(distinct, points)
     is_shared = (distinct[above] == points) & (counts[above] > 1)
-    above = above.clip(1)
+    if is_shared.all():
+        return points
+    above = np.maximum(above, 1)
     rounded = round_between(distinct[above - 1], distinct[above])
     return np.where(is_shared | np.isnan(rounded), points, rounded)

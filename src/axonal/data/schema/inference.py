@@ -210,8 +210,10 @@ def far_values(values: Array, counts: Array, are_dates: bool, least: int = 2) ->
     for low, high in _END_SIZES:
         if 0 < low + high < size / 2:
             rest = values.item(low), values.item(size - high - 1), size - low - high
-            nearest = [n for n in (low - 1, size - high) if 0 <= n < size]
-            if not all(_is_far(values.item(n), *rest, are_dates) for n in nearest):
+            # The value next to the rest must be far, however seldom it is.
+            if low and not _is_far(values.item(low - 1), *rest, are_dates):
+                continue
+            if high and not _is_far(values.item(size - high), *rest, are_dates):
                 continue
             ends = [n for n in (*range(low), *range(size - high, size)) if counts[n] >= least]
             if ends and all(_is_far(values.item(n), *rest, are_dates) for n in ends):

@@ -19,6 +19,7 @@ from axonal.nn.losses import Loss
 
 # These parameters are not saved: they belong to the running program, and not to the model.
 _UNSAVED = ("callback", "checkpoint", "_metadata_request")
+_FEWEST_HALVED = 64
 _FROM_TEXT: dict[str, Callable[[str], object]] = {
     "date": date.fromisoformat,
     "datetime": datetime.fromisoformat,
@@ -30,6 +31,13 @@ _FROM_LIST: dict[str, Callable[[Any], object]] = {"dict": dict, "set": set, "tup
 
 def _is_estimator(thing: object) -> bool:
     return hasattr(thing, "get_params")
+
+
+def _fits_float16(array: Array) -> bool:
+    """Whether it loses nothing by that. Most arrays show in their first numbers that they would."""
+    with np.errstate(over="ignore"):
+        parts = array.flat[:_FEWEST_HALVED], array
+        return all((part.astype(np.float16) == part).all() for part in parts)
 
 
 def is_listed(kind: type, homes: Mapping[str, str]) -> bool:
@@ -88,6 +96,8 @@ class Encoder:
             return {"array": self.encode(array.astype(np.int64)), "of": array.dtype.name}
         if array.dtype.kind not in "biuf":
             raise TypeError(f"An array of {array.dtype} cannot be saved.")
+        if array.dtype == np.float32 and array.size >= _FEWEST_HALVED and _fits_float16(array):
+            return {"array": self.encode(array.astype(np.float16)), "of": "float32"}
         name = str(len(self.tensors))
         self.tensors[name] = np.array(array, order="C")
         return {"tensor": name}
@@ -159,7 +169,7 @@ class Decoder:
                 return (
                     np.array(self.decode(content), of)
                     if of in "UO"
-                    else self.decode(content).view(of)
+                    else self.decode(content).astype(of)
                 )
             case "random_state":
                 random = np.random.RandomState()

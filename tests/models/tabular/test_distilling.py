@@ -60,6 +60,8 @@ def test_intervals_hold_even_if_the_student_saw_too_few_rows(models):
 def test_a_student_saves_explains_and_exports(models, tmp_path):
     small, rows = models[1], NEW[:50]
     axonal.save(small, tmp_path / "small")
+    axonal.save(models[0], tmp_path / "large")
+    assert (tmp_path / "small").stat().st_size < (tmp_path / "large").stat().st_size / 5
     np.testing.assert_array_equal(
         axonal.load(tmp_path / "small").predict(rows), small.predict(rows)
     )

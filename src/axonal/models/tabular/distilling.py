@@ -41,6 +41,7 @@ _SMALL = Style((32, 32), 25, dropout=0.0, batch=128, pace=0.5, decay=0.25)
 _LARGER = [_SMALL._replace(widths=w, epochs=50, sharp=True) for w in ((96, 96, 96), (64, 64))]
 _LEAST_SHRINKING = 6
 _LEAST_WEIGHT = 0.02
+_LARGEST_HALF = np.finfo(np.float16).max
 _CHECKED_ROWS = 2000
 
 
@@ -88,6 +89,10 @@ def _student(
     plan = _plan(model, teacher, mixtures, random)
     options = FitOptions(range(1), math.inf, model.progress, None)
     trained = LocalWorkers(thread_count(model.n_jobs)).train(plan.ensemble, None, options)
+    for weights in trained[0].network.weights:  # A file then holds each in two bytes.
+        weights[...] = np.where(
+            np.abs(weights) < _LARGEST_HALF, weights.astype(np.float16), weights
+        )
     fitted = assemble([averaged(trained, plan)], plan)
     scale = cast(QuantityTarget, fitted.target)
     in_units = WeightedSum(

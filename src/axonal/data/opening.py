@@ -1,6 +1,5 @@
 """Opens whatever is to be learnt from, for the commands and for `fit` alike."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -50,20 +49,8 @@ def open_dataset(
     long as it may be streamed. Without `workers`, it is read at once.
     """
     if not is_path(X):
-        # A single target is called "y", whatever the name of its column.
-        name = y if isinstance(y, str) else getattr(y, "name", None)
-        if name in options.column_types and (name is y or name not in getattr(X, "columns", ())):
-            types = {"y" if n == name else n: kind for n, kind in options.column_types.items()}
-            options = replace(options, column_types=types)
-        if is_dask_dataframe(X):
-            parts = frame_partitions(workers.client, X, y, beside or {})
-            dataset = Dataset.of(workers, parts, memory_limit)
-        elif sparse.issparse(X):
-            parts = sparse_partitions(X, y, beside or {})
-            dataset = Dataset.of(workers, parts, min(memory_limit or math.inf, MOST_GIGABYTES))
-        else:
-            dataset = Dataset(workers, Rows.of(X, y, **beside or {}))
-        yield prepare(dataset, options, task, drops_unlabelled)
+        dataset = _without_file(X, y, beside or {}, workers, memory_limit)
+        yield prepare(dataset, _with_target_renamed(options, X, y), task, drops_unlabelled)
         return
     from axonal.data.files.reading import open_table
 
@@ -85,20 +72,39 @@ def open_dataset(
         if workers is not None and workers.keeps_rows and file.source.needs_sharing:
             file.source.share(stack.enter_context(scratch_folder(Path(X).absolute().parent)))
         options = replace(options, column_types=types)
-        if workers is None:
-            rows = _with_targets(targets, not isinstance(y, list), file.whole(file.names), 0)
-            yield prepare(Dataset(workers, rows), options, task, drops_unlabelled, file)
-            return
-        slices, lengths = zip(*file.slices(file.names, keep_empty=False), strict=True)
         step = partial(_with_targets, targets, not isinstance(y, list))
-        parts = Partitions(slices, lengths, len(file.names), (step,))
-        dataset = Dataset.of(workers, parts, memory_limit)
+        if workers is None:
+            dataset = Dataset(workers, step(file.whole(file.names), 0))
+        else:
+            slices, lengths = zip(*file.slices(file.names, keep_empty=False), strict=True)
+            parts = Partitions(slices, lengths, len(file.names), (step,))
+            dataset = Dataset.of(workers, parts, memory_limit)
         if dataset.streams:
             file.database.make_room(len(inputs), _STREAMED_MEGABYTES)
         opened = prepare(dataset, options, task, drops_unlabelled, file)
         if isinstance(opened.dataset.content, Rows):
             stack.close()  # Frees DuckDB's copy before the fit.
         yield opened
+
+
+def _without_file(
+    X: Any, y: Any, beside: Mapping[str, Any], workers: Any, gigabytes: float | None
+) -> Dataset[Any]:
+    if is_dask_dataframe(X):
+        return Dataset.of(workers, frame_partitions(workers.client, X, y, beside), gigabytes)
+    if sparse.issparse(X):
+        gigabytes = min(gigabytes or MOST_GIGABYTES, MOST_GIGABYTES)
+        return Dataset.of(workers, sparse_partitions(X, y, beside), gigabytes)
+    return Dataset(workers, Rows.of(X, y, **beside))
+
+
+def _with_target_renamed(options: ReadOptions, X: Any, y: Any) -> ReadOptions:
+    """A single target is called "y", whatever the name of its column."""
+    name = y if isinstance(y, str) else getattr(y, "name", None)
+    if name in options.column_types and (name is y or name not in getattr(X, "columns", ())):
+        types = {"y" if n == name else n: kind for n, kind in options.column_types.items()}
+        return replace(options, column_types=types)
+    return options
 
 
 def _with_targets(targets: Sequence[str], flat: bool, piece: Any, number: int) -> Rows:

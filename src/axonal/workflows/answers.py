@@ -52,11 +52,10 @@ def answers(
     for index, (ending, forecast) in enumerate(zip(_endings(targets), found, strict=True)):
         columns[f"prediction{ending}"] = forecast.values
         if forecast.classes is not None and forecast.probabilities is not None:
-            for name, given in zip(
-                forecast.classes.tolist(), forecast.probabilities.T, strict=True
-            ):
+            classes = forecast.classes.tolist()
+            for name, given in zip(classes, forecast.probabilities.T, strict=True):
                 columns[f"probability{ending}_{name}"] = given.astype("float32")
-            if counts_something(forecast.classes.tolist()):
+            if counts_something(classes):
                 expected = forecast.probabilities @ forecast.classes.astype(float)
                 columns[f"expected{ending}"] = expected
         for (stem, level), values in others.items():

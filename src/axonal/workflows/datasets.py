@@ -85,9 +85,8 @@ def labelled(opened: Opened, roles: Roles) -> tuple[LabelledTable, Counts]:
         raise roles.no_rows(list(opened.origin.targets))
     sample, counts = found
     incomplete = opened.dataset.map(_incomplete).count() if len(counts) > 1 else 0
-    return LabelledTable(
-        opened, roles, sample, next(iter(counts.values())).rows, incomplete
-    ), counts
+    count = next(iter(counts.values())).rows
+    return LabelledTable(opened, roles, sample, count, incomplete), counts
 
 
 def _incomplete(rows: Rows) -> Rows:

@@ -33,11 +33,10 @@ def errors(evidence: Evidence, index: int) -> Iterator[Drawing]:
 
 
 def _of_quantity(forecast: Forecast, y: Array, weights: Array) -> Iterator[Drawing]:
-    yield lambda axes: diagnostics.residuals(axes, forecast.values, y, weights)
-    if (bounds := forecast.bounds) is not None:
-        yield lambda axes: diagnostics.intervals(
-            axes, forecast.values, y, weights, bounds, COVERAGE
-        )
+    values, bounds = forecast.values, forecast.bounds
+    yield lambda axes: diagnostics.residuals(axes, values, y, weights)
+    if bounds is not None:
+        yield lambda axes: diagnostics.intervals(axes, values, y, weights, bounds, COVERAGE)
 
 
 def _of_classes(forecast: Forecast, y: Array, weights: Array) -> Iterator[Drawing]:

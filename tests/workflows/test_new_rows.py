@@ -158,3 +158,9 @@ def test_a_single_group_is_refused_before_any_training(monkeypatch):
     monkeypatch.setattr(axonal.TabularRegressor, "fit", lambda *_, **__: pytest.fail("It trained."))
     with pytest.raises(ValueError, match="too few groups to hold one out: 'code' has one value"):
         assessed(visits().assign(code=7), group="code")
+
+
+def test_one_absurd_cell_does_not_spoil_the_linear_model():
+    x = np.linspace(0, 1, 200)
+    table = pd.DataFrame({"x": np.where(np.arange(200) == 100, 1e9, x), "y": np.sin(x)})
+    assert metric(assessed(table), "mae")[0]["linear"] < 0.1

@@ -85,6 +85,8 @@ def _features(table: Table, column: Column, seen: int) -> Any:
     numbers, are_levels = Values.of(table, column)
     if not are_levels:
         is_gap = np.isnan(numbers)
+        if isinstance(column, Quantity) and column.scale:  # An absurd cell would flatten the rest.
+            is_gap[:seen] |= (numbers[:seen] < column.low) | (numbers[:seen] > column.high)
         known = numbers[:seen][~is_gap[:seen]]
         center, spread = (known.mean(), known.std()) if len(known) else (0, 1)
         scores = np.where(is_gap, 0, numbers - center) / (spread or np.inf)

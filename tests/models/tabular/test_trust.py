@@ -11,6 +11,7 @@ from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
 
 import axonal
 from axonal import TabularClassifier, TabularRegressor
+from axonal.models.tabular.distribution import Errors, Warp
 from axonal.models.tabular.fitting.stacking import Part, stack_weights
 from axonal.models.tabular.losses import Family
 from axonal.models.tabular.networks.linear_path import raw_outputs
@@ -236,6 +237,30 @@ def test_times_are_ordered_by_what_they_mean_and_gaps_are_not_the_latest():
     np.testing.assert_array_equal(*widths)
     with pytest.raises(ValueError, match="time needs dates or numbers, and has 'spring'"):
         model.fit(X, y, time=["spring", "autumn"] * 150)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_trend_goes_on_under_a_rule(sign):
+    X, y = daily(400 + sign * 0.3 * np.arange(1095))
+    X["weekend"] = X.day.dt.day_of_week > 4
+    model = TabularRegressor(monotonic_cst={"day": sign}, **FAST).fit(X[:730], y[:730])
+    assert np.median(np.abs(model.predict(X[730:]) - y[730:])) < 10
+
+
+def test_a_column_of_two_values_has_a_range_too():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"size": random.random(200), "flag": np.arange(200) % 2})
+    model = TabularRegressor(**FAST).fit(X, 10 * X["size"] + X.flag)
+    found = model.predict({"size": [0.5] * 4, "flag": [0, -900, 1, 900]})
+    np.testing.assert_allclose(found, [5, 5, 6, 6], atol=0.05)
+
+
+def test_errors_of_later_rows_widen_the_quantiles_around_their_median():
+    one, warp = np.ones(1), Warp(0.0, 1e3, np.empty(0), np.empty(0))
+    scores = np.array([0.05, 0.5, 0.95]), np.array([4.0, 5, 6])
+    errors = Errors(warp, one, 0 * one, np.log(one / 1e3), *scores, [-99, 99])
+    found = errors.quantiles(0 * one, np.zeros((1, 2)), one * 8**0.5 / 1e3, scores[0])
+    np.testing.assert_allclose(found, [[2, 5, 8]], rtol=1e-3)
 
 
 def test_a_group_with_nearly_all_rows_is_learnt_from():

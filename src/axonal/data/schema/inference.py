@@ -198,7 +198,7 @@ def _with_levels(column: Column, field: Field, readings: Readings, numbers: Arra
     is_label = is_named or (~is_read).sum() > max(_FEW_VALUES, len(values) / 5)
     has_codes = bool(is_list or (is_whole and is_label and counts.max() > 1))
     far = () if has_codes else far_values(values, counts, field.type == "date")
-    far += tuple(numbers[np.isinf(numbers)].tolist())
+    far += tuple(np.unique(numbers[np.isinf(numbers)]).tolist())
     return replace(field, far=far, has_codes=has_codes, padded=_padded(readings))
 
 

@@ -79,8 +79,10 @@ class Errors:
         """A column for each level. `further` is from `LaterErrors`."""
         centres, spreads = self.centres_and_spreads(predictions, effects)
         half_width = np.ptp(np.interp(ENDS, self.levels, self.scores)) / 2 or 1.0
-        spreads = np.hypot(spreads, further / half_width)
-        errors = spreads[:, None] * np.interp(levels, self.levels, self.scores)
+        # The median need not be 0, and stays where it is.
+        median = np.interp(0.5, self.levels, self.scores)
+        centres, spreads = centres + spreads * median, np.hypot(spreads, further / half_width)
+        errors = spreads[:, None] * (np.interp(levels, self.levels, self.scores) - median)
         values = self.warp.inverse(centres[:, None] + errors)
         return values.clip(self.bounds[0], self.bounds[1])
 

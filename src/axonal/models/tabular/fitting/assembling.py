@@ -12,7 +12,7 @@ from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.fitting.calibration import HeldOut, learn_distribution
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample
 from axonal.models.tabular.fitting.stacking import Part, best_scored, stack_weights, text_parts
-from axonal.models.tabular.networks.layers import Average, PooledSum, WeightedSum, joined
+from axonal.models.tabular.networks.layers import Average, PooledSum, Select, WeightedSum, joined
 from axonal.models.tabular.networks.linear_path import Basis, raw_outputs
 from axonal.models.tabular.survival import Survival
 from axonal.models.tabular.targets import ClassTarget, QuantityTarget, as_matrix
@@ -25,7 +25,7 @@ from axonal.training.threads import one_blas_thread
 _EVEN_EVIDENCE = 150
 # Classes are trained on smoothed labels, so their log odds may need more stretching.
 _CLASS_LEEWAY, _QUANTITY_LEEWAY, _AMPLE_ROWS = 0.5, 0.1, 100
-_BALANCED_ROWS = 100_000
+_BALANCED_ROWS, _EDGE_ROWS = 100_000, 200
 
 
 class Averaged(NamedTuple):
@@ -79,6 +79,7 @@ def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
         network = stack.rearranged([clip, *stack.layers])
         if isinstance(target, ClassTarget):
             return FittedEnsemble(network, target, curves)
+        network = _with_rules_continued(network, problem)
         if plan.path and (beyond := plan.path.extrapolation(problem.ranges)):
             both = WeightedSum([network.layers, beyond.layers], [1.0, 1.0], [0.0])
             network = joined([both], [network, beyond])
@@ -90,6 +91,29 @@ def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
         bounds = quantile_bounds(target, problem.training)
         distribution = learn_distribution(basis, errors, bounds)
     return FittedEnsemble(network, target, curves, distribution)
+
+
+def _with_rules_continued(network: Network, problem: Problem) -> Network:
+    """The linear path does not see monotone columns, so they go on with the network's own slopes.
+
+    Those are no weights, so that further training cannot break a rule.
+    """
+    ruled = problem.monotone.columns if problem.monotone else []
+    if not len(columns := np.intersect1d(problem.ranges.sloped, ruled).astype(int)):
+        return network
+    heights = np.stack([_at_edges(network, problem, column) for column in columns], axis=1)
+    layers, slopes = problem.ranges.beyond(columns, heights)
+    ends = [[*layers, Select([end])] for end in range(len(slopes))]
+    factors = [1.0, *slopes.ravel().tolist()]
+    return joined([WeightedSum([network.layers, *ends], factors, [0.0])], [network])
+
+
+def _at_edges(network: Network, problem: Problem, column: int) -> Array:
+    """The mean raw outputs with that column at each of its edges."""
+    inputs, edges = problem.training.inputs, problem.ranges.edges[:, column]
+    rows = np.repeat(inputs[None, :: 1 + len(inputs) // _EDGE_ROWS], len(edges), axis=0)
+    rows[:, :, column] = edges[:, None]
+    return raw_outputs(network, np.vstack(list(rows))).reshape(*rows.shape[:2], -1).mean(axis=1)
 
 
 def quantile_bounds(target: QuantityTarget, sample: Sample) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from axonal.data.columns.encoding import LARGEST_SCORE, Encoding
-from axonal.data.columns.specification import Category, NumberLevels
+from axonal.data.columns.specification import CYCLES, Category, NumberLevels
 from axonal.engine.buffers import Array
 from axonal.models.base.cross_fitting import cross_fit
 from axonal.models.tabular.networks.layers import (
@@ -50,7 +50,7 @@ class Ranges(NamedTuple):
     """Where the training rows lie in the encoded matrix."""
 
     edges: Array
-    """A row for each of `EDGES`, with zeros for a column that has no ranks."""
+    """A row for each of `EDGES`, with zeros for a column that has no range."""
     reaches: Array
     """For each column, in spans of training. It is 0 for a code, or what is no number."""
 
@@ -70,6 +70,10 @@ class Ranges(NamedTuple):
                 quantity = encoding.quantities[feature.column]
                 if not quantity.field.has_codes:
                     reaches[index] = TIME_REACH if quantity.is_time else REACH
+        for index, feature in enumerate(encoding.features):
+            # Two values show no slope to follow, but they have a range too.
+            if feature.part in ("value", *CYCLES) and (scale := feature.scale).is_binary:
+                edges[:, index] = np.repeat((scale.knots - scale.center) / scale.spread, 2)
         return Ranges(edges, reaches)
 
     @property
@@ -78,6 +82,27 @@ class Ranges(NamedTuple):
         has_range = self.edges[0] < self.edges[-1]
         lows = np.where(has_range, self.edges[0], -LARGEST_SCORE)
         return Clip(lows.tolist(), np.where(has_range, self.edges[-1], LARGEST_SCORE).tolist())
+
+    @property
+    def sloped(self) -> Array:
+        """The columns whose slopes go on."""
+        return np.flatnonzero((self.reaches > 0) & (np.diff(self.edges, axis=0) > 0).all(axis=0))
+
+    def beyond(self, columns: Array, heights: Array) -> tuple[list[Layer], Array]:
+        """Layers that give how far a row lies past each end of these columns, and the ends' slopes.
+
+        `heights` is (edges, columns, outputs). An end goes on with the slope across the whole range
+        if it has kept half of that, and else with its own.
+        """
+        places = self.edges[:, columns, None]
+        whole = (heights[-1] - heights[0]) / (places[-1] - places[0])
+        ends = (np.diff(heights, axis=0) / np.diff(places, axis=0))[[0, -1]]
+        steepest = np.ptp(heights, axis=0) / (places[-1] - places[0])
+        ends = np.where(ends * whole > whole**2 / 2, whole, ends)
+        lows, highs = self.edges[0, columns], self.edges[-1, columns]
+        reaches = self.reaches[columns] * (highs - lows)
+        excess = Excess(lows.tolist(), highs.tolist(), reaches.tolist())
+        return [Select(columns.tolist()), excess], np.vstack(list(ends.clip(-steepest, steepest)))
 
 
 class Basis(NamedTuple):
@@ -192,28 +217,14 @@ class LinearPath(NamedTuple):
         return [each[place] for place in places.ravel()]
 
     def extrapolation(self, ranges: Ranges) -> Network | None:
-        """What a row gains by lying outside the ranges, or None if nothing.
-
-        An end goes on with the slope across the whole range if it has kept half of that, and else
-        with its own.
-        """
-        edges, fit = ranges.edges, self.fits.mean(axis=0)
-        columns = np.flatnonzero((ranges.reaches > 0) & (np.diff(edges, axis=0) > 0).all(axis=0))
-        if not len(columns):
+        """What a row gains by lying outside the ranges, or None if nothing."""
+        if not len(columns := ranges.sloped):
             return None
-        is_own = self.basis.scores == columns[:, None]
-        heights = is_own @ (self.basis.matrix(edges)[..., None] * fit[:-1])
-        places = edges[:, columns, None]
-        whole = (heights[-1] - heights[0]) / (places[-1] - places[0])
-        ends = (np.diff(heights, axis=0) / np.diff(places, axis=0))[[0, -1]]
-        steepest = np.ptp(heights, axis=0) / (places[-1] - places[0])
-        ends = np.where(ends * whole > whole**2 / 2, whole, ends)
-        slopes = np.vstack(list(ends.clip(-steepest, steepest)))
-        lows, highs = edges[0, columns], edges[-1, columns]
-        reaches = ranges.reaches[columns] * (highs - lows)
-        excess = Excess(lows.tolist(), highs.tolist(), reaches.tolist())
-        layers = [Select(columns.tolist()), excess, Dense(fit.shape[1])]
-        return Network(layers, self.basis.inputs, np.float32, [slopes, 0 * fit[-1]])
+        fit, is_own = self.fits.mean(axis=0), self.basis.scores == columns[:, None]
+        heights = is_own @ (self.basis.matrix(ranges.edges)[..., None] * fit[:-1])
+        layers, slopes = ranges.beyond(columns, heights)
+        weights = [slopes, 0 * fit[-1]]
+        return Network([*layers, Dense(fit.shape[1])], self.basis.inputs, np.float32, weights)
 
 
 def fit_linear_path(

@@ -83,7 +83,13 @@ def _learn(
     if absent := [name for name in photos if name not in table.columns]:
         raise ValueError(f"image_features has {absent[0]!r}, which is no name of a column.")
     if evidence is None:
-        return replace(plain, columns=list(map(_without_text, plain.columns))), seen, []
+        return (
+            replace(
+                plain, columns=[_without_text(c, "too few rows for text") for c in plain.columns]
+            ),
+            seen,
+            [],
+        )
     sample, columns, unseen = _Sample(table, seen, evidence, whole), [], []
     for column in plain.columns:
         has_text = not isinstance(column, Ignored) and column.field.has_text
@@ -125,8 +131,8 @@ class _Sample(NamedTuple):
         return self.table.columns[column.name][self.seen[:most]]
 
 
-def _without_text(column: Column) -> Column:
-    return Ignored(column.name, "identifier") if isinstance(column, Text) else column
+def _without_text(column: Column, reason: str = "identifier") -> Column:
+    return Ignored(column.name, reason) if isinstance(column, Text) else column
 
 
 def _is_measure(column: Quantity) -> bool:

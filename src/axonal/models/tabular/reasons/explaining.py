@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,9 +19,6 @@ from axonal.models.tabular.reasons.gradients import COALITIONS, GradientShapley
 from axonal.models.tabular.reasons.shapley import Design, design
 from axonal.models.tabular.targets import QuantityTarget, Target
 from axonal.nn import ops
-
-if TYPE_CHECKING:
-    from axonal.models.tabular.model import TabularModel
 
 BLOCK_CELLS = 1 << 20
 """The most cells that are made up for one call of the model."""
@@ -71,7 +68,7 @@ class Explanation:
         return {name: value for name, value in vars(self).items() if name != "baseline"}
 
 
-def explain(model: "TabularModel", X: TableLike) -> Explanation | list[Explanation]:
+def explain(model: Any, X: TableLike) -> Explanation | list[Explanation]:
     """A classifier with several targets gets a list, as from `predict_proba`."""
     table = read_rows(model, X)
     if parts := getattr(model, "estimators_", None):
@@ -79,7 +76,7 @@ def explain(model: "TabularModel", X: TableLike) -> Explanation | list[Explanati
     return explain_table(model, table)
 
 
-def read_rows(model: "TabularModel", X: TableLike, warns: bool = True) -> Table:
+def read_rows(model: Any, X: TableLike, warns: bool = True) -> Table:
     """Reads the columns that the model uses: quantities as float64, and all others as objects."""
     tables = []
 

@@ -40,10 +40,12 @@ from axonal.training.rows import Examples
 from axonal.training.threads import one_blas_thread
 
 _FOLDS, _BATCH, _SEGMENT_ROWS = 5, 64, 20_000
-# A further round follows only if going half as far again would lower the loss by that share.
-_RATES, _GAIN = (0.003, 0.01, 0.02, 0.02, 0.02, 0.02), 0.03
-# Factors on the rate. A new level has to catch up with the old ones.
-_LINEAR_RATE, _LEVEL_RATE = 0.1, 1.0
+_RATES = (0.003, 0.01, 0.02, 0.02, 0.02, 0.02)
+# A further round follows if going half as far again would save the first share of the held-out
+# loss, or if this round has saved the second, times the share of the rows with new levels.
+_FURTHER_GAIN, _LARGE_GAIN = 0.03, 0.2
+# Factors on the rate. The last is added to that of the levels if every row has one to catch up.
+_LINEAR_RATE, _LEVEL_RATE, _NEW_LEVEL_RATE = 0.1, 1.0, 5.0
 # For 1,000 rows. Ten times as many get about three times the work.
 _EPOCHS, _FEWEST_EPOCHS = 8, 2
 _FEWEST_REHEARSED, _MOST_REHEARSED = 500, 50_000
@@ -86,7 +88,9 @@ class _Update:
         random: np.random.RandomState,
     ) -> None:
         self.ensemble, self.sample, self.settings, self.random = ensemble, sample, settings, random
-        self.encoding = encoding
+        self.encoding, fitted = encoding, [len(c.levels) - c.added for c in encoding.categories]
+        codes = sample.inputs[:, encoding.width - len(fitted) :]
+        self.new_share = float((codes > fitted).any(axis=1).mean())
         network, target = with_new_vectors(ensemble.network, encoding), ensemble.target
         if isinstance(ensemble.distribution, Survival):
             network, target = ensemble.distribution.without_medians(network)
@@ -123,7 +127,7 @@ class _Update:
             ((trained, curve),) = train_members(partial(LocalRun, ensemble), threads, options)
             curves.append(curve)
             if (
-                self._step_to(trained) < _GAIN
+                not self._step_to(trained)
                 or curve[-1, 0] < epochs
                 or monotonic() > options.deadline
             ):
@@ -136,7 +140,8 @@ class _Update:
         errors = self.target.residual_scales(
             raw_outputs(network, self.examples.inputs), self.examples
         )
-        factors = {key: _LEVEL_RATE for key in keys if key[1].startswith("levels")}
+        level_rate = _LEVEL_RATE + _NEW_LEVEL_RATE * self.new_share
+        factors = {key: level_rate for key in keys if key[1].startswith("levels")}
         for each in branches(network.layers):
             if isinstance(each.last, Dense):
                 # The slopes past the range of training stay, or a monotone column could get one.
@@ -144,9 +149,9 @@ class _Update:
                 factors |= {key: rate for key in keys if key[0] == id(each.last)}
         return network.with_rate_factors(factors)
 
-    def _step_to(self, trained: Network) -> float:
-        """Goes as far as the held-out rows bear out, and gives what they would gain beyond."""
-        old, target, step, gain = self.network, self.target, 0.5, 0.0
+    def _step_to(self, trained: Network) -> bool:
+        """Goes as far as the held-out rows bear out, and tells whether they ask for more."""
+        old, target, step, wants_more = self.network, self.target, 0.5, False
         if not trained.is_finite():
             raise ValueError("Training on the new rows has diverged: they are too unlike the old.")
         if len(self.held_out):
@@ -160,10 +165,12 @@ class _Update:
                 costs = costs if np.isnan(scores).any() else -scores
             step = steps[costs.argmin()]
             beyond = target.mean_loss(after + (after - before) / 2, rows)
-            gain = step * (losses[-1] - beyond) / (abs(losses[-1]) or 1)
+            wants_more = step * (losses[-1] - beyond) > _FURTHER_GAIN * abs(losses[-1])
+            saved = losses[0] - losses[costs.argmin()]
+            wants_more |= saved * self.new_share > _LARGE_GAIN * abs(losses[0])
         weights = [a + step * (b - a) for a, b in zip(old.weights, trained.weights, strict=True)]
         self.network = Network(old.layers, old.inputs, old.dtype, weights)
-        return gain
+        return bool(wants_more)
 
     def calibrated(self, curves: list[Array]) -> FittedEnsemble:
         """With a quantity's distribution brought up to date on the held-out rows."""

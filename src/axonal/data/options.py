@@ -1,5 +1,6 @@
 """How to read a table, where the table itself does not settle it."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -7,7 +8,6 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, get_args
 
-from axonal.data.columns.levels import folded
 from axonal.data.schema.field import ColumnType
 
 COLUMN_TYPES = get_args(ColumnType)
@@ -104,3 +104,8 @@ def find_column(wanted: object, names: Sequence[str], by_position: bool = True) 
         f"The table has no column {wanted!r}, only {listed}. If that is not its file's header, "
         f"set --header-row or --separator{footer}."
     )
+
+
+def folded(text: str) -> str:
+    """Without stray spaces, letter case, or Unicode's several ways to write one letter."""
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()

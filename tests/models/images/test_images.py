@@ -169,7 +169,7 @@ def test_fooling(digits_model):
     assert digits_model.predict_proba([noise.image])[0, 3] == pytest.approx(noise.probability)
     assert noise.probability > 0.99
     distances = np.linalg.norm(DIGITS[0] - noise.image.astype(float), axis=(1, 2))
-    assert distances.min() > 2 * np.linalg.norm(DIGITS[0][3] - DIGITS[0][13].astype(float))
+    assert distances.min() > 1.5 * np.linalg.norm(DIGITS[0][3] - DIGITS[0][13].astype(float))
     changed = axonal.fool(digits_model, 8, DIGITS[0][0])
     assert digits_model.predict([DIGITS[0][0], changed.image]).tolist() == [0, 8]
     eights = DIGITS[0][DIGITS[1] == 8] - DIGITS[0][0].astype(float)

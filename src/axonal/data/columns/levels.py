@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 import pyarrow as pa
 
+from axonal.data.options import folded
 from axonal.data.table import as_number, as_objects, as_time, is_missing
 from axonal.engine.buffers import Array
 
@@ -35,11 +36,6 @@ def without_copies(values: Array) -> tuple[Array, Array | slice]:
     places, rows = found.indices.to_numpy().astype(np.intp), np.empty(len(found.dictionary), int)
     rows[places] = np.arange(len(values))
     return values[rows], places
-
-
-def folded(text: str) -> str:
-    """Without stray spaces, letter case, or Unicode's several ways to write one letter."""
-    return (text if text.isascii() else unicodedata.normalize("NFKC", text)).strip().casefold()
 
 
 def level_of(value: object) -> str:

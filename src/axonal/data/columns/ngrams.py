@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from scipy.sparse import csr_array
 
-from axonal.data.columns.levels import folded
+from axonal.data.options import folded
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.codegen import compiler
 

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
-from axonal.data.columns.levels import as_text, folded, level_of
+from axonal.data.columns.levels import as_text, level_of
+from axonal.data.options import folded
 from axonal.data.schema.field import MISSING, NO_NUMBER
 from axonal.data.schema.notation import DATE, look_of
 from axonal.data.schema.numerals import CLOCK, is_currency, is_usual_unit

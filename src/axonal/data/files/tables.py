@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from axonal.data.columns.levels import folded, level_of, mapped, spelt
+from axonal.data.columns.levels import level_of, mapped, spelt
 from axonal.data.columns.photos import beside_file
 from axonal.data.dataset import Dataset
 from axonal.data.files.header import Expected
 from axonal.data.files.reading import TableFile, open_table
 from axonal.data.opening import open_dataset
-from axonal.data.options import ReadOptions
+from axonal.data.options import ReadOptions, folded
 from axonal.data.origin import Origin
 from axonal.data.preparing import Opened, no_targets, read_targets
 from axonal.data.rows import Rows

@@ -98,7 +98,8 @@ _WIDE = 200
 # A category with this many levels may well get new ones, which training imitates in some rows.
 _OPEN_LEVELS, NEW_LEVELS = 16, 0.05
 _START_ROWS = 256
-_OUTPUT_SPREAD = 0.4
+# The gains of a rule's ramps start alike, since one that starts near zero hardly learns.
+_OUTPUT_SPREAD, _RULED_SPREAD = 0.4, 0.05
 # Less than this is rounding, which must not be magnified.
 _LEAST_SPREAD = 1e-4
 
@@ -163,7 +164,8 @@ class Recipe:
             spread = np.maximum(spread, np.sqrt(np.mean(spread**2)) / 3)
             spread[spread < _LEAST_SPREAD] = 1
             if bias is rest[-1]:
-                spread, center = spread / _OUTPUT_SPREAD, x.mean(axis=0)
+                spread /= _RULED_SPREAD if monotone else _OUTPUT_SPREAD
+                center = x.mean(axis=0)
             else:
                 mix = random.dirichlet(np.ones(5), x.shape[1]).T
                 some = np.take_along_axis(x, random.randint(len(x), size=mix.shape), 0)

@@ -58,8 +58,9 @@ def as_column(values: Any) -> Array:
         return _from_extension_array(values.array)
     elif dependencies.is_polars_series(values) and _ONLY_IN_POLARS.search(str(values.dtype)):
         return np.fromiter(values.to_list(), object, len(values))
-    elif dependencies.is_polars_series(values) and _is_categorical(values):
-        return as_column(values.cast(str))  # Older releases cannot hand these to Arrow.
+    elif dependencies.is_polars_series(values):
+        # The Arrow stream of older releases mislabels categoricals and times.
+        return as_column((values.cast(str) if _is_categorical(values) else values).to_arrow())
     elif isinstance(values, pa.Array) or hasattr(values, "__arrow_c_stream__"):
         return from_arrow(pa.chunked_array([values] if isinstance(values, pa.Array) else values))
     else:

@@ -155,7 +155,7 @@ def test_a_pipeline_that_ends_in_the_estimator_still_predicts_arrays():
 
 
 def test_a_sparse_matrix_gives_the_model_of_the_dense_one():
-    X = sparse.random_array((300, 8), density=0.3, rng=0, format="csc")
+    X = sparse.random_array((300, 8), density=0.3, random_state=0, format="csc")
     y = X @ np.arange(8.0)
     found, expected = (TabularRegressor(**FAST).fit(each, y) for each in (X, X.toarray()))
     np.testing.assert_array_equal(found.predict(X), expected.predict(X.toarray()))
@@ -171,7 +171,7 @@ def test_a_large_sparse_matrix_is_never_dense(monkeypatch):
         return toarray(matrix, **options)
 
     monkeypatch.setattr(sparse.csr_array, "toarray", watched)
-    X = sparse.random_array((20_000, 20), density=0.1, rng=0, format="coo")
+    X = sparse.random_array((20_000, 20), density=0.1, random_state=0, format="coo")
     y, known = X @ np.linspace(-1, 1, 20), np.arange(20_000.0)
     model = TabularRegressor(**FAST, epochs=2).fit(X, y + known, offset=known)
     assert model.predict(X, offset=known) - known == pytest.approx(y, abs=0.1)

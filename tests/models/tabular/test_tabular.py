@@ -12,6 +12,7 @@ import pytest
 from scipy.optimize import minimize
 from sklearn.metrics import r2_score
 from support import shop
+from threadpoolctl import threadpool_limits
 
 import axonal
 from axonal import TabularClassifier, TabularRegressor
@@ -106,6 +107,13 @@ def test_the_threads_change_nothing(model):
         np.testing.assert_array_equal(
             regressor(n_jobs=jobs).fit(FRAME, Y).predict(NEW), model.predict(NEW)
         )
+
+
+def test_the_threads_of_numpy_change_nothing(model):
+    for threads in (1, 3):
+        with threadpool_limits(threads, "blas"):
+            fitted = regressor().fit(FRAME, Y)
+        np.testing.assert_array_equal(fitted.predict(NEW), model.predict(NEW))
 
 
 def test_threads_that_share_many_rows_keep_their_order_and_pass_on_errors(model, monkeypatch):

@@ -19,6 +19,7 @@ from axonal.training.ensemble.validation import Validation
 from axonal.training.loop import Callback, InMemory, Learner, Loop, Segment
 from axonal.training.meter import LossMeter, ScoreMeter
 from axonal.training.rows import Examples
+from axonal.training.threads import one_blas_thread
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
 RATE_SCHEDULE, REGULARISATION_SCHEDULE = SCHEDULES["warmup_linear"], flat_then_cosine
@@ -108,7 +109,8 @@ class LocalRun(Run):
             examples = examples._replace(targets=member.targets)
         hyperparameters, random = member.hyperparameters, np.random.RandomState(member.seed)
         rows = np.delete(np.arange(len(examples.targets)), member.held_out)
-        self.network = network = member.start(examples.inputs, rows, random)
+        with one_blas_thread():
+            self.network = network = member.start(examples.inputs, rows, random)
         repeats = hyperparameters.repeats
         rows = np.tile(rows, repeats)
         segments, segment_rows = self._divide_epoch(len(rows))

@@ -15,7 +15,7 @@ from axonal.training.checkpoint import Checkpoint
 from axonal.training.ensemble.member import LocalRun, Run, Trained
 from axonal.training.loop import Callback, Loop
 from axonal.training.progress import progress_bar
-from axonal.training.threads import CorePool, map_in_threads
+from axonal.training.threads import CorePool, map_in_threads, one_blas_thread
 
 
 class FitOptions(NamedTuple):
@@ -78,6 +78,7 @@ def members_at_once(members: int, cores: int) -> int:
     return math.ceil(members / max(1, members // cores))
 
 
+@one_blas_thread()  # If the caller has set a limit, only its own thread can change that.
 def train_members(
     start: Callable[[int], Run], threads: int, options: FitOptions, on_cluster: bool = False
 ) -> list[Trained]:

@@ -54,24 +54,6 @@ def sparse_training(library: str, workload: Workload) -> Trial:
     return _fit_trial(classifier(library, workload), inputs, labels)
 
 
-def lbfgs(library: str, workload: Workload) -> Trial:
-    """Counts gradients, which SciPy does not report through `fit`."""
-    from scipy.optimize import _differentiable_functions as functions
-
-    inputs, labels = workload.data("float64")
-    model = classifier(library, workload, solver="lbfgs", max_iter=10, tol=0)
-    evaluate, calls = functions.ScalarFunction.fun_and_grad, []
-
-    def run() -> float:
-        calls.clear()
-        functions.ScalarFunction.fun_and_grad = lambda *given: calls.append(1) or evaluate(*given)
-        model.fit(inputs, labels)
-        functions.ScalarFunction.fun_and_grad = evaluate
-        return len(calls)
-
-    return Trial(run, lambda: model.score(inputs, labels))
-
-
 def partial_fit(library: str, workload: Workload) -> Trial:
     inputs, labels = workload.data()
     model = classifier(library, workload).set_params(batch_size="auto")

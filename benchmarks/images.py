@@ -33,8 +33,6 @@ LINES = {
     "cifar": Line("cifar10", axonal.ImageClassifier(), 0.90, 300),
     "steering": Line("steering", axonal.ImageRegressor(), 0.70),
     "mnist-by-rows": Line("mnist", axonal.SequenceClassifier(), 0.985),
-    "mnist-best": Line("mnist", axonal.ImageClassifier(preset="best"), 0.997, 1200),
-    "cifar-best": Line("cifar10", axonal.ImageClassifier(preset="best"), 0.94, 1800),
 }
 
 

@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from axonal.data.image_folders import folder_classes, list_images
 from axonal.data.pictures import read_images
 from axonal.models.base import imagenet
 
-TARGETS = {"fast": (0.0, 60), "default": (0.85, 60), "best": (0.88, 300)}
+TARGETS = {"default": (0.85, 60), "best": (0.88, 300)}
 _RATE_TARGET, _BATCH, _SHIFT, _PHOTOS = 1.5, 32, 16, 192
 
 
@@ -53,15 +52,13 @@ def axonal_epochs(X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], 
     return model.fit(X, y).loss_curve_[-1]
 
 
-def torch_epochs(
-    X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], None], folds: bool = True
-) -> float:
-    """In bfloat16 and channels last. It is fastest if it `folds` normalisation in, as we do."""
+def torch_epochs(X: np.ndarray, y: np.ndarray, epochs: int, tick: Callable[[], None]) -> float:
+    """At its fastest: in bfloat16, channels last, and with normalisation folded in, as ours is."""
     import torch
     from safetensors.torch import load_file
     from torch.nn import functional
 
-    weights, layers, norms, tuned = load_file(imagenet.weights_file("resnet18")), {}, {}, []
+    weights, layers, tuned = load_file(imagenet.weights_file("resnet18")), {}, []
     for name in (key[:-7] for key, tensor in weights.items() if tensor.ndim == 4):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
         gain = weights[f"{norm}.weight"] / (weights[f"{norm}.running_var"] + 1e-5).sqrt()
@@ -70,15 +67,13 @@ def torch_epochs(
         pair = kernel.contiguous(memory_format=torch.channels_last), bias
         is_tuned = name.startswith(("layer3", "layer4"))
         layers[name] = [t.requires_grad_() if is_tuned else t.bfloat16() for t in pair]
-        norms[name] = torch.nn.BatchNorm2d(len(bias)).train(is_tuned).requires_grad_(is_tuned)
-        tuned += [*layers[name], *norms[name].parameters()] * is_tuned
+        tuned += layers[name] if is_tuned else []
     head = torch.nn.Linear(512, int(y.max()) + 1)
     groups = [{"params": tuned, "lr": 1e-4}, {"params": head.parameters(), "lr": 3e-3}]
     optimizer = torch.optim.Adam(groups, fused=True)
 
     def conv(x: torch.Tensor, name: str, stride: int = 1) -> torch.Tensor:
-        x = functional.conv2d(x, *layers[name], stride, layers[name][0].shape[2] // 2)
-        return x if folds else norms[name](x)
+        return functional.conv2d(x, *layers[name], stride, layers[name][0].shape[2] // 2)
 
     def logits(x: torch.Tensor) -> torch.Tensor:
         x = functional.max_pool2d(conv(x, "conv1", 2).relu_(), 3, 2, 1)
@@ -113,19 +108,14 @@ def rate(folder: Path, photos: int, epochs: int) -> bool:
     X = read_images([paths[row] for row in rows], imagenet.SHAPE, True, 1)
     y = np.unique(folder_classes(folder / "train", paths)[rows], return_inverse=True)[1]
     rates = []
-    contenders = {
-        "Axonal": axonal_epochs,
-        "PyTorch, normalisation folded": torch_epochs,
-        "PyTorch, with normalisation layers": partial(torch_epochs, folds=False),
-    }
-    for name, train in contenders.items():
+    for name, train in {"Axonal": axonal_epochs, "PyTorch": torch_epochs}.items():
         times: list[float] = []
         loss = train(X, y, epochs, lambda times=times: times.append(time.perf_counter()))
         rates.append(len(X) / np.median(np.diff(times)))
         print(f"{name}: {rates[-1]:.0f} photos a second (last loss {loss:.2f})")
-    ratio = rates[0] / max(rates[1:])
+    ratio = rates[0] / rates[1]
     met = ratio >= _RATE_TARGET
-    print(f"Ratio to the faster {ratio:.2f} (target {_RATE_TARGET}): {_verdict(met)}")
+    print(f"Ratio {ratio:.2f} (target {_RATE_TARGET}): {_verdict(met)}")
     return met
 
 

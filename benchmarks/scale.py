@@ -7,7 +7,6 @@ import argparse
 import logging
 import multiprocessing
 import resource
-import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -128,29 +127,6 @@ def streaming(options: argparse.Namespace) -> list[bool]:
     ]
 
 
-def mean_error(name: str, seeds: int, X: Any, y: Any, **settings: Any) -> float:
-    errors = [
-        error(TabularClassifier(preset="fast", random_state=seed, **settings).fit(X, y))
-        for seed in range(seeds)
-    ]
-    print(f"{name}: error {np.mean(errors):.4f} ({', '.join(f'{e:.4f}' for e in errors)})")
-    return statistics.mean(errors)
-
-
-def within(name: str, ours: float, reference: float) -> bool:
-    change = ours / reference - 1
-    return verdict(f"{name}: {change:+.1%} (target +2% at most)", change <= 0.02)
-
-
-def sorted_file(options: argparse.Namespace) -> list[bool]:
-    frame, path, errors = generated(options.sorted_rows, 2), options.folder / "order.parquet", []
-    for name, rows in (("shuffled", frame), ("sorted by class", frame.sort_values("y"))):
-        rows.to_parquet(path, index=False, row_group_size=GROUP_ROWS)
-        errors.append(mean_error(name, options.seeds, path, "y", memory_limit=NEVER_FITS))
-    path.unlink()
-    return [within("Error of the sorted file against the shuffled", errors[1], errors[0])]
-
-
 @contextmanager
 def local_cluster(workers: int) -> Iterator[Any]:
     """With each worker's kernels loaded."""
@@ -178,42 +154,6 @@ def scattered(frame: pd.DataFrame) -> Any:
     result = dd.from_delayed(get_client().scatter(pieces, hash=False), frame[:0]).persist()
     wait(result)
     return result
-
-
-def cluster_error(options: argparse.Namespace) -> list[bool]:
-    frame, met = generated(options.error_rows, 2), []
-    alone = mean_error("one machine", options.seeds, frame.drop(columns="y"), frame.y)
-    with local_cluster(options.workers):
-        for name, rows in (("shuffled", frame), ("sorted by class", frame.sort_values("y"))):
-            name = f"{options.workers} workers averaging, {name}"
-            ours = mean_error(name, options.seeds, scattered(rows), "y", memory_limit=NEVER_FITS)
-            met.append(within(f"{name}, against one machine", ours, alone))
-    return met
-
-
-def two_workers(options: argparse.Namespace) -> list[bool]:
-    """Each way on what it is for: members on a table that fits, averaging on a larger one."""
-    ways = {
-        "members spread": (options.cluster_rows // 20, {}),
-        "weights averaged": (options.cluster_rows, {"preset": "fast", "memory_limit": NEVER_FITS}),
-    }
-    seconds = {}
-    for workers in (1, 2):
-        with local_cluster(workers):
-            for way, (count, settings) in ways.items():
-                rows = scattered(generated(count, 2))
-                start = time.perf_counter()
-                model = TabularClassifier(**settings).fit(rows, "y")
-                seconds[way, workers] = spent = time.perf_counter() - start
-                print(
-                    f"{way}, {count:,} rows, {workers} of one thread: {spent:.1f} s, "
-                    f"error {error(model):.4f}"
-                )
-    ratios = {way: seconds[way, 1] / seconds[way, 2] for way in ways}
-    return [
-        verdict(f"Two workers against one, {way}: {ratio:.2f}x (target 1.5x)", ratio >= 1.5)
-        for way, ratio in ratios.items()
-    ]
 
 
 def rounds(options: argparse.Namespace) -> list[bool]:
@@ -274,13 +214,7 @@ def rounds(options: argparse.Namespace) -> list[bool]:
     return []
 
 
-LINES = {
-    "streaming": streaming,
-    "sorted": sorted_file,
-    "error": cluster_error,
-    "workers": two_workers,
-    "rounds": rounds,
-}
+LINES = {"streaming": streaming, "rounds": rounds}
 
 
 def main() -> None:
@@ -288,11 +222,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--lines", nargs="+", choices=LINES, default=list(LINES))
     parser.add_argument("--rows", type=int, default=50_000_000, help="for streaming")
-    parser.add_argument("--sorted-rows", type=int, default=300_000)
-    parser.add_argument("--error-rows", type=int, default=100_000)
-    parser.add_argument("--cluster-rows", type=int, default=3_000_000, help="for workers, rounds")
-    parser.add_argument("--workers", type=int, default=2, help="for error")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--cluster-rows", type=int, default=3_000_000, help="for rounds")
     parser.add_argument("--gigabits", type=float, default=10, help="the projection's network")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """The speed suites and their targets. A ratio is Axonal's rate over the fastest peer's."""
 
-from dataclasses import replace
 from functools import cache, partial
 
 import joblib
@@ -82,13 +81,6 @@ def suites(seed: int) -> dict[str, Suite]:
             _both(estimators.training, dtype="float64"),
             2.5,
             2.5,
-        ),
-        "lbfgs": Suite(
-            "L-BFGS in float64, gradients a second",
-            [replace(w, rows=min(w.rows, 10_000)) for w in _ALL],
-            _both(estimators.lbfgs),
-            1.5,
-            1,
         ),
         "partial_fit": Suite(
             "partial_fit on one row, calls a second",

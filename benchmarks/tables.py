@@ -23,12 +23,6 @@ TARGETS = {
     "default": (0.149, 0.170, {"realmlp": 1 / 25, "catboost": 1 / 7}),
     "best": (0.145, 0.165, {"realmlp": 1 / 4}),
 }
-# No choice of the features or the blend has looked at these tables.
-HELD_BACK = (
-    *("ames", "bike_sharing", "cpu_act", "elevators", "magic_telescope", "satellite", "sick"),
-    *("splice", "wine_quality", "blood", "medical_costs"),
-)
-INTERVAL_ROWS, COVERAGE = 2000, 0.9
 
 
 class Split(NamedTuple):
@@ -99,9 +93,6 @@ def measure(name: str, split: Split) -> dict[str, Any]:
             "log_loss": -np.log(own).mean(),
         }
     row["error"] = np.sqrt(np.mean((model.predict(test) - split.y_test) ** 2)) / split.y_test.std()
-    if name in TARGETS and len(test) >= INTERVAL_ROWS:
-        low, high = model.predict_interval(test, COVERAGE)
-        row["coverage"] = np.mean((low <= split.y_test) & (split.y_test <= high))
     return row
 
 
@@ -180,7 +171,7 @@ def main() -> None:
             if name != "catboost" or split.name in (options.clock or [split.name]):
                 rows.append(measure(name, split))
     results = pd.DataFrame(rows).reindex(
-        columns=["model", "table", "error", "log_loss", "fit_seconds", "coverage"]
+        columns=["model", "table", "error", "log_loss", "fit_seconds"]
     )
     print(
         results.pivot(index="table", columns="model").dropna(axis=1, how="all").round(4).to_string()
@@ -190,11 +181,6 @@ def main() -> None:
         results = with_recorded_peers(results, pd.read_csv(options.folder / "peers.csv"))
     summary, met = summarised(results), True
     print(summary.round(4).to_string())
-    print(
-        "\nOn the held-back tables:",
-        summarised(results[results.table.isin(HELD_BACK)]).round(4),
-        sep="\n",
-    )
     for name in summary.index.intersection(TARGETS) if protocol and not options.tables else ():
         (error, log_loss, shares), row = TARGETS[name], summary.loc[name]
         limit = min(

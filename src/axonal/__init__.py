@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from axonal.models.sequences.estimators import SequenceClassifier as SequenceClassifier
     from axonal.models.sequences.estimators import SequenceRegressor as SequenceRegressor
     from axonal.models.tabular.classifier import TabularClassifier as TabularClassifier
-    from axonal.models.tabular.ranges import OutOfRangeWarning as OutOfRangeWarning
+    from axonal.models.tabular.prediction.ranges import OutOfRangeWarning as OutOfRangeWarning
     from axonal.models.tabular.regressor import TabularRegressor as TabularRegressor
     from axonal.theory.backpropagation import trace as trace
     from axonal.theory.fooling import fool as fool
@@ -60,7 +60,7 @@ _HOMES = {
     "MLPRegressor": "models.mlp.estimators",
     "NetworkClassifier": "models.mlp.network",
     "NetworkRegressor": "models.mlp.network",
-    "OutOfRangeWarning": "models.tabular.ranges",
+    "OutOfRangeWarning": "models.tabular.prediction.ranges",
     "Perceptron": "models.linear.perceptron",
     "RBM": "models.generative.rbm",
     "SelfOrganizingMap": "models.memories.som",

@@ -13,14 +13,14 @@ from axonal.data.table import Table, check_width
 from axonal.engine.buffers import Array
 
 
-def frame_partitions(client: Any, frame: Any, y: Any, beside: Mapping[str, Any]) -> Partitions:
-    """The targets, and whatever is `beside` the rows, are Dask collections or names."""
+def frame_partitions(client: Any, frame: Any, y: Any, metadata: Mapping[str, Any]) -> Partitions:
+    """The targets and the `metadata` are Dask collections or names."""
     import dask.dataframe as dd
     from dask.delayed import delayed
 
     others: list[Any] = []
     named: list[Hashable] = []
-    for role, given in {"y": y, **beside}.items():
+    for role, given in {"y": y, **metadata}.items():
         if not isinstance(given, dd.Series | dd.DataFrame):
             names = given if isinstance(given, list) else [given]
             if not all(isinstance(name, Hashable) and name in frame.columns for name in names):
@@ -36,7 +36,7 @@ def frame_partitions(client: Any, frame: Any, y: Any, beside: Mapping[str, Any])
     check_width(len(frame.columns))
     # If Dask optimised them separately, a shuffle could run twice and order the rows differently.
     pieces = [each.to_delayed(optimize_graph=False) for each in (frame, *others)]
-    part = delayed(partial(_part, list(beside)))
+    part = delayed(partial(_part, list(metadata)))
     parts = client.compute([part(*each) for each in zip(*pieces, strict=True)])
     lengths = client.gather(client.map(lambda rows: rows.table.rows if rows else 0, parts))
     if not any(lengths):
@@ -49,11 +49,11 @@ def frame_partitions(client: Any, frame: Any, y: Any, beside: Mapping[str, Any])
 
 
 def _part(roles: list[str], frame: Any, y: Any, *others: Any) -> Rows | None:
-    beside = dict(zip(roles, others, strict=True))
-    for role, values in {"y": y, **beside}.items():
+    metadata = dict(zip(roles, others, strict=True))
+    for role, values in {"y": y, **metadata}.items():
         if not values.index.equals(frame.index):
             raise ValueError(f"The partitions of X and {role} do not have the same index.")
-    return Rows.of(frame, y, **beside) if len(frame) else None
+    return Rows.of(frame, y, **metadata) if len(frame) else None
 
 
 def map_rows(

@@ -37,19 +37,19 @@ def open_dataset(
     workers: Any,
     *,
     task: str | None = None,
-    beside: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
     drops_unlabelled: bool = False,
     threads: int = 1,
     memory_limit: float | None = None,
 ) -> Iterator[Opened]:
     """A file, a table in memory or a Dask DataFrame, with its cells read as values.
 
-    `task` is "classification", "regression", or None for whichever the targets suggest. `beside`
+    `task` is "classification", "regression", or None for whichever the targets suggest. `metadata`
     has values for each row, under the names that `Rows.of` gives them. A file stays open for as
     long as it may be streamed. Without `workers`, it is read at once.
     """
     if not is_path(X):
-        dataset = _without_file(X, y, beside or {}, workers, memory_limit)
+        dataset = _without_file(X, y, metadata or {}, workers, memory_limit)
         yield prepare(dataset, _with_target_renamed(options, X, y), task, drops_unlabelled)
         return
     from axonal.data.files.reading import open_table
@@ -88,14 +88,14 @@ def open_dataset(
 
 
 def _without_file(
-    X: Any, y: Any, beside: Mapping[str, Any], workers: Any, gigabytes: float | None
+    X: Any, y: Any, metadata: Mapping[str, Any], workers: Any, gigabytes: float | None
 ) -> Dataset[Any]:
     if is_dask_dataframe(X):
-        return Dataset.of(workers, frame_partitions(workers.client, X, y, beside), gigabytes)
+        return Dataset.of(workers, frame_partitions(workers.client, X, y, metadata), gigabytes)
     if sparse.issparse(X):
         gigabytes = min(gigabytes or MOST_GIGABYTES, MOST_GIGABYTES)
-        return Dataset.of(workers, sparse_partitions(X, y, beside), gigabytes)
-    return Dataset(workers, Rows.of(X, y, **beside))
+        return Dataset.of(workers, sparse_partitions(X, y, metadata), gigabytes)
+    return Dataset(workers, Rows.of(X, y, **metadata))
 
 
 def _with_target_renamed(options: ReadOptions, X: Any, y: Any) -> ReadOptions:

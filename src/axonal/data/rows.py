@@ -11,24 +11,19 @@ from axonal.data.containers import as_table
 from axonal.data.table import Table, is_missing, joined, missing_cells
 from axonal.engine.buffers import Array
 
-_OWN_ROLES = ("weights", "groups", "exposure")
-
 
 class Rows(NamedTuple):
     """Rows to learn from, or to score on."""
 
     table: Table
     targets: dict[str, Array]
-    weights: Array | None = None
-    groups: Array | None = None
-    exposure: Array | None = None
+    metadata: Mapping[str, Array] = {}
+    """Further values for each row, by role: "weights", "groups", "offset" and so on."""
     flat: bool = True
     """Whether a single target counts as a vector, and not as a matrix of one column."""
-    extras: Mapping[str, Array] = {}
-    """Any further values for each row, such as an "offset"."""
 
     @staticmethod
-    def of(X: object, y: ArrayLike, weights: Any = None, **beside: ArrayLike | None) -> "Rows":
+    def of(X: object, y: ArrayLike, weights: Any = None, **metadata: ArrayLike | None) -> "Rows":
         """From what a user hands to `fit`."""
         table = as_table(X)
         values = target_array(y, table.rows)
@@ -39,22 +34,22 @@ class Rows(NamedTuple):
             weights = np.full(table.rows, weights)
         arrays = {
             role: _for_each_row("sample_weight" if role == "weights" else role, given, table.rows)
-            for role, given in {"weights": weights, **beside}.items()
+            for role, given in {"weights": weights, **metadata}.items()
             if given is not None
         }
-        return Rows(table, targets, flat=values.ndim == 1).with_beside(arrays)
+        return Rows(table, targets, arrays, flat=values.ndim == 1)
 
     @property
-    def beside(self) -> dict[str, Array]:
-        """The weights, groups, exposure and extras, as far as there are any."""
-        own = {role: getattr(self, role) for role in _OWN_ROLES}
-        return {role: v for role, v in {**own, **self.extras}.items() if v is not None}
+    def weights(self) -> Array | None:
+        return self.metadata.get("weights")
 
-    def with_beside(self, values: Mapping[str, Array]) -> "Rows":
-        """With these in place of those entries of `beside`."""
-        extras = self.beside | dict(values)
-        own: dict[str, Any] = {role: extras.pop(role, None) for role in _OWN_ROLES}
-        return self._replace(**own, extras=extras)
+    @property
+    def groups(self) -> Array | None:
+        return self.metadata.get("groups")
+
+    def with_metadata(self, values: Mapping[str, Array]) -> "Rows":
+        """With these entries added or replaced."""
+        return self._replace(metadata={**self.metadata, **values})
 
     def with_columns(self, columns: dict[str, Array]) -> "Rows":
         """With these in place of all the table's columns."""
@@ -77,8 +72,8 @@ class Rows(NamedTuple):
         if mask.all():
             return self
         targets = {name: y[mask] for name, y in self.targets.items()}
-        taken = self._replace(table=self.table.take(mask), targets=targets)
-        return taken.with_beside({role: v[mask] for role, v in self.beside.items()})
+        metadata = {role: values[mask] for role, values in self.metadata.items()}
+        return Rows(self.table.take(mask), targets, metadata, self.flat)
 
     def labelled(self) -> "Rows":
         """Without the rows in which a target is missing."""
@@ -95,8 +90,10 @@ class Rows(NamedTuple):
         """The rows of all the parts, in order."""
         first, table = parts[0], Table.join([part.table for part in parts])
         targets = {name: joined([part.targets[name] for part in parts]) for name in first.targets}
-        beside = {role: joined([part.beside[role] for part in parts]) for role in first.beside}
-        return first._replace(table=table, targets=targets).with_beside(beside)
+        metadata = {
+            role: joined([part.metadata[role] for part in parts]) for role in first.metadata
+        }
+        return Rows(table, targets, metadata, first.flat)
 
 
 def target_array(y: ArrayLike, rows: int) -> Array:

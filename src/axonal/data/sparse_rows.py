@@ -25,10 +25,10 @@ def row_blocks(matrix: Any) -> list[Any]:
     return [rows[start : start + length] for start in range(0, max(1, rows.shape[0]), length)]
 
 
-def sparse_partitions(matrix: Any, y: Any, beside: Mapping[str, Any]) -> Partitions:
-    """With the targets, and the values for each row that are `beside` them."""
+def sparse_partitions(matrix: Any, y: Any, metadata: Mapping[str, Any]) -> Partitions:
+    """With the targets, and the `metadata` of the rows."""
     blocks, sources, start = row_blocks(matrix), [], 0
-    others = Rows.of(Table({}, matrix.shape[0]), y, **beside)
+    others = Rows.of(Table({}, matrix.shape[0]), y, **metadata)
     for block in blocks:
         mask = np.zeros(others.table.rows, bool)
         mask[start : start + block.shape[0]] = True

@@ -19,7 +19,7 @@ from axonal.engine.buffers import Array
 from axonal.evaluation.columns import Values
 from axonal.evaluation.forecasts import Forecast, class_places
 from axonal.evaluation.labelled import Roles
-from axonal.models.tabular.survival import Baseline, censored_mask
+from axonal.models.tabular.targets.survival import Baseline, censored_mask
 
 # Searching for the penalty costs rows * columns², and matters less the more rows there are.
 _SEARCHED_WORK = 100_000_000

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
-from axonal.models.tabular.survival import censored_mask
+from axonal.models.tabular.targets.survival import censored_mask
 
 FILE = "file"
 COVERAGE = 0.9

@@ -15,7 +15,7 @@ from axonal.data.splitting.keys import most_kept, random_keys
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
 from axonal.models.images.estimators import ImageModel
-from axonal.models.tabular.offsets import as_rates
+from axonal.models.tabular.targets.offsets import as_rates
 
 
 class Roles(NamedTuple):
@@ -52,7 +52,7 @@ class Roles(NamedTuple):
         spans = _amounts(rows.table, self.exposure, "--exposure")
         if self.exposure is not None:
             rows = rows._replace(targets=as_rates(rows, spans, spans).targets)
-        return rows._replace(weights=weights * spans).take(weights * spans > 0)
+        return rows.with_metadata({"weights": weights * spans}).take(weights * spans > 0)
 
     def no_rows(self, targets: Sequence[str]) -> ValueError:
         """The error for a table in which no row is left."""
@@ -115,7 +115,8 @@ def twin(estimator: Any) -> Any:
 
 def _with_columns(names: Sequence[Any], rows: Rows) -> Rows:
     columns = {name: rows.table.columns[name] for name in names}
-    return rows.with_columns(columns)._replace(extras={})
+    kept = {role: v for role, v in rows.metadata.items() if role in ("weights", "groups")}
+    return rows.with_columns(columns)._replace(metadata=kept)
 
 
 def sample_share(dataset: Dataset[Any], most: int) -> float:

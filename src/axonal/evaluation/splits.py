@@ -122,11 +122,11 @@ class Splitter(NamedTuple):
 
     def with_folds(self, rows: Rows, number: int) -> Rows:
         """The rows, each with its fold in every split, which `sides` reads."""
-        return rows.with_beside({s.how: self.dealt(s, rows, number) for s in self.splits})
+        return rows.with_metadata({s.how: self.dealt(s, rows, number) for s in self.splits})
 
     def sides(self, fit: int, rows: Rows) -> tuple[Array, list[Array]]:
         """For that one of the `fits`, a mask of the rows to train on, and one for each split."""
-        dealt = {split.how: rows.extras[split.how] for split in self.splits}
+        dealt = {split.how: rows.metadata[split.how] for split in self.splits}
         scored = dict.fromkeys(dealt, np.zeros(rows.table.rows, bool))
         if fit < self._periods:
             (how,) = (split.how for split in self.splits if split.time)

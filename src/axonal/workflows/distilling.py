@@ -12,7 +12,7 @@ from axonal.data.options import ReadOptions
 from axonal.data.table import Table, sample_of
 from axonal.evaluation.forecasts import forecasts
 from axonal.models.base.persistence import save
-from axonal.models.tabular.distilling import FEWEST_ROWS, MOST_ROWS
+from axonal.models.tabular.fitting.distilling import FEWEST_ROWS, MOST_ROWS
 from axonal.models.tabular.model import TabularModel
 from axonal.store.atomic import PathLike
 from axonal.training.backend import thread_count

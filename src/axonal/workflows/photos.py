@@ -100,7 +100,7 @@ def all_paths(table: LabelledTable) -> list[Path]:
 def with_copies_grouped(table: LabelledTable) -> LabelledTable:
     """Makes the files with the same content one group, so that they are held out together."""
     sums = np.array([zlib.crc32(path.read_bytes()) for path in all_paths(table)])
-    dataset = table.opened.dataset.map(lambda rows: rows._replace(groups=sums))
+    dataset = table.opened.dataset.map(lambda rows: rows.with_metadata({"groups": sums}))
     return table._replace(opened=table.opened._replace(dataset=dataset))
 
 

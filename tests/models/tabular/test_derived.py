@@ -50,7 +50,7 @@ NEW, NEW_Y = orders(500, 1)
 
 
 def learnt(X, y, weights=None, **settings):
-    rows = prepare(Dataset(None, Rows(as_table(X), {"y": np.asarray(y)}, weights)), ReadOptions())
+    rows = prepare(Dataset(None, Rows.of(X, y, weights)), ReadOptions())
     return learn_inputs(FeatureSettings(False, 0, **settings), rows[0].whole())
 
 

@@ -118,8 +118,8 @@ def test_the_threads_of_numpy_change_nothing(model):
 
 def test_threads_that_share_many_rows_keep_their_order_and_pass_on_errors(model, monkeypatch):
     expected = model.predict(NEW)
-    monkeypatch.setattr("axonal.models.tabular.predicting._FEWEST_THREAD_ROWS", 100)
-    monkeypatch.setattr("axonal.models.tabular.predicting.thread_count", lambda _: 7)
+    monkeypatch.setattr("axonal.models.tabular.prediction.outputs._FEWEST_THREAD_ROWS", 100)
+    monkeypatch.setattr("axonal.models.tabular.prediction.outputs.thread_count", lambda _: 7)
     np.testing.assert_array_equal(model.predict(NEW), expected)
     with pytest.raises(ValueError, match="'income' contains infinity"):
         model.predict(NEW.assign(income=NEW.income.mask(NEW.index == 1500, np.inf)))

@@ -11,12 +11,13 @@ from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
 
 import axonal
 from axonal import TabularClassifier, TabularRegressor
-from axonal.models.tabular.distribution import Errors, Warp
+from axonal.models.base.families import Family
 from axonal.models.tabular.fitting.stacking import Part, stack_weights
-from axonal.models.tabular.losses import Family
 from axonal.models.tabular.networks.linear_path import raw_outputs
 from axonal.models.tabular.networks.ridge import Design, fit_ridge, outputs_of
-from axonal.models.tabular.tasks import Regression, Summary
+from axonal.models.tabular.prediction.distribution import Errors, Warp
+from axonal.models.tabular.targets.quantities import Regression
+from axonal.models.tabular.targets.summary import Summary
 from axonal.training.rows import Examples
 
 FAST = {"preset": "fast"}

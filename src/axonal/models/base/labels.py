@@ -57,15 +57,10 @@ def class_numbers(classes: Array, labels: Array) -> Array:
     )
 
 
-def with_class_weights(
-    class_weight: ClassWeight | str, classes: Array, numbers: Array, weights: Array | None
-) -> Array | None:
-    if class_weight is None:
-        return weights
-    factors = compute_class_weight(
-        class_weight, classes=classes, y=classes[numbers], sample_weight=weights
-    )
-    return factors[numbers] * (1 if weights is None else weights)
+def class_weights(class_weight: ClassWeight | str, classes: Array, totals: Array) -> Array:
+    """The weight of each class, from the total weight of its rows."""
+    totals = np.maximum(totals, 1e-300)  # "balanced" divides by them.
+    return compute_class_weight(class_weight, classes=classes, y=classes, sample_weight=totals)
 
 
 def probabilities(logits: Tensor, link: str) -> Tensor:
@@ -78,12 +73,13 @@ def temperature(logits: Array, targets: Array, weights: Array | None, expected: 
     """What to divide logits by, so that the probabilities suit these held-out rows."""
     row_weights = np.ones(len(logits)) if weights is None else weights[:, 0]
 
-    def surprise(log_ratio: float) -> float:
+    def negative_log_likelihood(log_ratio: float) -> float:
         log_probabilities = log_softmax(logits * (math.exp(-log_ratio) / expected), axis=1)
         own = np.take_along_axis(log_probabilities, targets.astype(int), axis=1)[:, 0]
         return 0.5 * (log_ratio / _TEMPERATURE_SPREAD) ** 2 - (row_weights * own).sum()
 
-    return expected * math.exp(minimize_scalar(surprise, bounds=(-1, 2), options={"xatol": 0.01}).x)
+    best = minimize_scalar(negative_log_likelihood, bounds=(-1, 2), options={"xatol": 0.01})
+    return expected * math.exp(best.x)
 
 
 def check_partial_fit(model: ClassifierMixin, classes: ArrayLike | None) -> None:

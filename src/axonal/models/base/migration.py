@@ -56,6 +56,8 @@ def built(saved_class: Callable[[str], type], kind: Any, fields: _Fields) -> obj
     if kind.__name__ == "FittedEnsemble" and "residuals" in fields:
         parts = [fields.pop(name) for name in ("residuals", "spread", "drift")]
         fields["distribution"] = saved_class("BinnedDistribution")(*parts) if parts[0] else None
+    if kind.__name__ == "ClassTarget" and "factors" in fields:
+        fields["class_weight"] = fields.pop("factors")
     if not issubclass(kind, Estimator):
         return kind(**fields)
     # Parameters that have been added since then take their defaults.
@@ -92,13 +94,15 @@ def _tabular(saved_class: Callable[[str], type], model: Any, fields: _Fields) ->
 def _ensemble(saved_class: Callable[[str], Any], model: Any, fields: _Fields) -> object:
     network, distribution = fields["network_"], None
     if "classes_" in fields:
-        target = saved_class("ClassTarget")(fields["classes_"], fields.get("_class_factors"))
+        target = saved_class("ClassTarget")(
+            fields["classes_"], class_weight=fields.get("_class_factors")
+        )
         weights, bias = [1 / fields["temperature_"]], [0.0] * network.outputs
         network = network.rearranged([saved_class("WeightedSum")([network.layers], weights, bias)])
     else:
         family = saved_class("Family")(model.loss, model.quantile)
-        names = ("_centers", "_spreads", "_lows", "_highs", "_flat_targets")
-        target = saved_class("QuantityTarget")(family, *map(fields.get, names))
+        scale = {name: fields[f"_{name}"] for name in ("centers", "spreads", "lows", "highs")}
+        target = saved_class("QuantityTarget")(family=family, flat=fields["_flat_targets"], **scale)
         errors = fields["_errors"] * fields["_spreads"]
         residuals = list(map(saved_class("Residuals").symmetric, errors.T))
         distribution = saved_class("BinnedDistribution")(residuals)

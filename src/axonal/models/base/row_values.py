@@ -26,7 +26,7 @@ def checked_rows(rows: Rows) -> Rows:
         return rows
     weights = check_array(rows.weights, ensure_2d=False, dtype=float, input_name="sample_weight")
     check_non_negative(weights, "`sample_weight`")
-    return rows._replace(weights=weights).take(weights > 0)
+    return rows.with_metadata({"weights": weights}).take(weights > 0)
 
 
 def check_some_weight(weights: Array) -> None:

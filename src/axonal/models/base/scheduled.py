@@ -12,17 +12,11 @@ from axonal import nn
 from axonal.engine.buffers import Array
 from axonal.models.base import labels
 from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.families import Family
 from axonal.models.base.inputs import checked_weights
 from axonal.models.base.parameters import ClassWeight, Count, Device, Jobs, Positive, Seed
 from axonal.models.base.row_values import check_some_weight
-from axonal.models.base.targets import (
-    Classes,
-    Quantities,
-    Targets,
-    checked_values,
-    mean_loss,
-    quantity_loss,
-)
+from axonal.models.base.targets import Classes, Quantities, Targets, checked_values, mean_loss
 from axonal.models.base.training import Validation
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
@@ -189,8 +183,8 @@ class ScheduledRegression(RegressorMixin):
         ndarray of shape (examples,) or (examples, outputs)
             With `per_step`, there is a prediction for each step of each sequence.
         """
-        values = self._outputs(X) * self.target_spreads_ + self.target_centers_
-        return self._grouped(values[:, 0] if self.flat_targets_ else values, X)
+        outputs, targets = self._outputs(X), self._targets()
+        return self._grouped(targets.shaped(targets.in_units(outputs)), X)
 
     def _learn_targets(self, y: Array) -> None:
         columns = checked_values(y.reshape(len(y), -1)).astype(float)
@@ -198,11 +192,9 @@ class ScheduledRegression(RegressorMixin):
         self.target_centers_, self.target_spreads_ = columns.mean(axis=0), columns.std(axis=0)
 
     def _targets(self) -> Quantities:
-        centers, spreads = self.target_centers_, self.target_spreads_
-        targets = Quantities(self.n_outputs_, centers=centers, spreads=spreads)
-        if isinstance(self.loss, nn.Loss):
-            return targets._replace(loss=quantity_loss(self.loss, centers, spreads))
-        return targets
+        family = Family.of_own(self.loss) if isinstance(self.loss, nn.Loss) else Family()
+        scale = self.target_centers_, self.target_spreads_
+        return Quantities(self.n_outputs_, family, "identity", *scale, self.flat_targets_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

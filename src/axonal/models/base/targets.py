@@ -1,10 +1,13 @@
 """Between a user's targets and a network's outputs, in both directions.
 
-An estimator builds one of these from its fitted attributes whenever it needs it.
+Most estimators build one of these from their fitted attributes whenever they need it. A table's
+ensemble keeps its own, so the fields are part of the file format.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +17,9 @@ from sklearn.utils import check_array
 
 from axonal import nn
 from axonal.engine.buffers import Array
-from axonal.formulas.losses import (
-    BINARY_CROSS_ENTROPY,
-    CATEGORICAL_CROSS_ENTROPY,
-    POISSON,
-    SQUARED,
-    Loss,
-)
+from axonal.formulas.losses import BINARY_CROSS_ENTROPY, CATEGORICAL_CROSS_ENTROPY, Loss
 from axonal.models.base import labels
+from axonal.models.base.families import Family
 from axonal.models.base.parameters import ClassWeight
 from axonal.nn import ops
 from axonal.nn.layers import Activation
@@ -31,10 +29,11 @@ from axonal.nn.objective import Objective
 from axonal.nn.ops import Tensor
 from axonal.training.backend import Backend
 from axonal.training.meter import LossMeter
-from axonal.training.rows import Examples
+from axonal.training.rows import Examples, Matrix
 
 # A user's loss gets probabilities this far from 0 and 1 at least, so it may take logarithms.
-_LEAST_PROBABILITY = 1e-7
+LEAST_PROBABILITY = 1e-7
+_SQUARED = Family()
 
 
 class Targets(Protocol):
@@ -55,7 +54,8 @@ class Targets(Protocol):
         """Scores the head's predictions on held-out rows. Higher is better."""
 
 
-class Classes(NamedTuple):
+@dataclass(eq=False)
+class Classes:
     """A row's target is the number of its class or, if `multilabel`, a 0 or 1 for each class.
 
     With the `link` "logistic", two classes have a single output.
@@ -64,7 +64,8 @@ class Classes(NamedTuple):
     classes: Array
     link: str = "softmax"
     multilabel: bool = False
-    class_weight: ClassWeight = None
+    class_weight: ClassWeight | Array = None
+    """The parameter, or else the weight of each class."""
     temperature: float = 1.0
     own_loss: nn.Loss | None = None
 
@@ -72,7 +73,7 @@ class Classes(NamedTuple):
     def loss(self) -> Loss:
         if self.own_loss is None:
             return CATEGORICAL_CROSS_ENTROPY if self.link == "softmax" else BINARY_CROSS_ENTROPY
-        head, count = self._replace(temperature=1.0).head, len(self.classes)
+        head, count = partial(labels.probabilities, link=self.link), len(self.classes)
         if self.multilabel:
             return probability_loss(self.own_loss, head, lambda y: y, count, self.link)
         columns = count if self.link == "softmax" else 2
@@ -83,20 +84,28 @@ class Classes(NamedTuple):
         return len(self.classes) if self.multilabel or self.link == "softmax" else 1
 
     def encode(self, y: ArrayLike, weights: Array | None) -> tuple[Array, Array | None]:
+        found = self._checked(y)
+        if self.multilabel:
+            if self.class_weight is not None:
+                raise ValueError(
+                    "class_weight needs one class a row: for multilabel y, use sample_weight."
+                )
+            return (found.toarray() if sparse.issparse(found) else found), weights
+        numbers, factors = labels.class_numbers(self.classes, found), self.class_weight
+        if factors is None:
+            return numbers[:, None], weights
+        if not isinstance(factors, np.ndarray):
+            totals = np.bincount(numbers, weights, len(self.classes))
+            factors = labels.class_weights(factors, self.classes, totals)
+        return numbers[:, None], factors[numbers] * (1 if weights is None else weights)
+
+    def _checked(self, y: ArrayLike) -> Matrix:
         found = labels.checked_labels(y)
         if found.shape[1:] != ((len(self.classes),) if self.multilabel else ()):
             raise ValueError(
                 f"y has the shape {found.shape}, unlike the y that the model began with."
             )
-        if not self.multilabel:
-            numbers = labels.class_numbers(self.classes, found)
-            weights = labels.with_class_weights(self.class_weight, self.classes, numbers, weights)
-            return numbers[:, None], weights
-        if self.class_weight is not None:
-            raise ValueError(
-                "class_weight needs one class a row: for multilabel y, use sample_weight."
-            )
-        return (found.toarray() if sparse.issparse(found) else found), weights
+        return found
 
     def head(self, output: Tensor) -> Tensor:
         logits = output if self.temperature == 1 else output * (1 / self.temperature)
@@ -106,42 +115,66 @@ class Classes(NamedTuple):
         return accuracy(predictions > 0.5 if self.multilabel else predictions.argmax(1), examples)
 
 
-class Quantities(NamedTuple):
-    """Columns of numbers. The network learns them as `(y - centers) / spreads`."""
+@dataclass(eq=False)
+class Quantities:
+    """Columns of numbers. With `spreads`, the network learns them as `(y - centers) / spreads`."""
 
     columns: int
-    loss: Loss = SQUARED
+    family: Family = _SQUARED
     link: str = "identity"
     centers: Array | None = None
     spreads: Array | None = None
+    flat: bool = False
+    """Whether predictions are a vector, as `y` was."""
+
+    @property
+    def loss(self) -> Loss:
+        """A user's own is in the units of `y`."""
+        own, centers, spreads = self.family.own, self.centers, self.spreads
+        if own is None or centers is None or spreads is None:
+            return self.family.loss
+
+        def in_units(values: Tensor) -> Tensor:
+            return values * ops.constant(values, spreads) + ops.constant(values, centers)
+
+        return ComposedLoss(
+            own.function, own.slope, head=in_units, decode=in_units, target_width=self.columns
+        )
 
     @property
     def outputs(self) -> int:
-        return self.columns * self.loss.parts
+        return 2 * self.columns if self.family.name == "gaussian" else self.columns
 
     def encode(self, y: ArrayLike, weights: Array | None) -> tuple[Array, Array | None]:
         values = checked_values(y)
-        values = values[:, None] if values.ndim == 1 else values
+        self.family.check_signs(values)
+        return self.standardized(values[:, None] if values.ndim == 1 else values), weights
+
+    def standardized(self, values: Array) -> Array:
+        """A matrix of targets as the network learns them."""
         if values.shape[1] != self.columns:
             raise ValueError(f"y has {values.shape[1]} columns, but the model has {self.columns}.")
-        if self.loss is POISSON and (values < 0).any():
-            raise ValueError("The Poisson loss needs targets that are not negative.")
-        if self.spreads is not None:
-            values = (values - self.centers) / np.where(self.spreads, self.spreads, 1)
-        return values, weights
+        if self.spreads is None:
+            return values
+        return (values - self.centers) / np.where(self.spreads, self.spreads, 1)
+
+    def in_units(self, scores: Array) -> Array:
+        """Undoes `standardized`."""
+        return scores if self.spreads is None else scores * self.spreads + self.centers
+
+    def shaped(self, values: Array) -> Array:
+        """Drops the axis of the targets, which is the second, if `y` had none."""
+        return values[:, 0] if self.flat else values
 
     def head(self, output: Tensor) -> Tensor:
         return Activation(self.link).forward(output)
 
     def score(self, predictions: Array, examples: Examples) -> float:
-        targets, weights = examples.targets, examples.row_weights
-        if self.loss is SQUARED or self.loss is POISSON:
+        targets, weights, loss = examples.targets, examples.row_weights, self.loss
+        if self.family.power is not None:
             return float(r2_score(targets, predictions, sample_weight=weights))
-        if isinstance(self.loss, ComposedLoss):
-            return -mean_loss(self.loss, predictions, examples) / self.columns
         # R² would stop a quantile or a variance at the wrong place.
-        losses = self.loss.value(*np.hsplit(predictions, self.loss.parts), targets)
-        return -float(np.average(losses.mean(axis=1), weights=weights))
+        return -mean_loss(loss, predictions, examples) / self.columns
 
 
 def one_hot(numbers: Tensor, classes: int) -> Tensor:
@@ -159,21 +192,10 @@ def probability_loss(
     """A user's loss on the probabilities that `head` gives."""
 
     def inside(output: Tensor) -> Tensor:
-        return head(output) * (1 - 2 * _LEAST_PROBABILITY) + _LEAST_PROBABILITY
+        return head(output) * (1 - 2 * LEAST_PROBABILITY) + LEAST_PROBABILITY
 
     return ComposedLoss(
         own.function, own.slope, link, head=inside, decode=decode, target_width=target_width
-    )
-
-
-def quantity_loss(own: nn.Loss, centers: Array, spreads: Array) -> Loss:
-    """A user's loss in the units of `y`, for a network that learns standardised targets."""
-
-    def unscaled(values: Tensor) -> Tensor:
-        return values * ops.constant(values, spreads) + ops.constant(values, centers)
-
-    return ComposedLoss(
-        own.function, own.slope, head=unscaled, decode=unscaled, target_width=len(centers)
     )
 
 

@@ -16,9 +16,9 @@ from axonal.models.base.labels import same_classes
 from axonal.models.base.parameters import ClassWeight, InnerShare
 from axonal.models.tabular.inputs import Column, TableLike, is_lazy
 from axonal.models.tabular.model import TabularModel
-from axonal.models.tabular.offsets import offsets_of
-from axonal.models.tabular.targets import ClassTarget, Target
-from axonal.models.tabular.tasks import Classification
+from axonal.models.tabular.targets import Target
+from axonal.models.tabular.targets.classes import Classification, ClassTarget
+from axonal.models.tabular.targets.offsets import offsets_of
 
 
 @estimator

@@ -21,8 +21,8 @@ from axonal.data.table import as_numbers
 from axonal.models.base.estimator import estimator
 from axonal.models.base.parameters import CountOrZero, Positive
 from axonal.models.tabular.networks.monotone import named_signs
-from axonal.models.tabular.offsets import checked_amounts
-from axonal.models.tabular.survival import censored_mask
+from axonal.models.tabular.targets.offsets import checked_amounts
+from axonal.models.tabular.targets.survival import censored_mask
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers
 
@@ -32,8 +32,8 @@ TableLike: TypeAlias = Any
 Column: TypeAlias = Any
 """Values for each row, or the names of the columns that hold them."""
 
-Beside: TypeAlias = Mapping[str, Column]
-"""What goes along with each row: "weights", "groups", "exposure", and any of `Rows.extras`."""
+Metadata: TypeAlias = Mapping[str, Column]
+"""What goes along with each row: "weights", "groups", "exposure", and any of `Rows.metadata`."""
 
 _NO_OPTIONS = ReadOptions()
 _ROLE_TYPES = {"groups": "category", "censored": "category"}
@@ -113,9 +113,9 @@ class ReadingParameters:
         return ReadOptions(**given)
 
     @contextmanager
-    def _open(self, X: TableLike, y: Column, beside: Beside, threads: int) -> Iterator[Opened]:
-        """`X` may be open already. The columns that `beside` names are moved out of the table."""
-        roles, values = _names_and_values(X, beside)
+    def _open(self, X: TableLike, y: Column, metadata: Metadata, threads: int) -> Iterator[Opened]:
+        """`X` may be open already. The columns that `metadata` names are moved out of the table."""
+        roles, values = _names_and_values(X, metadata)
         with (
             nullcontext(X)
             if isinstance(X, Opened)
@@ -125,7 +125,7 @@ class ReadingParameters:
                 self._training_options(roles),
                 Cluster.current() if is_dask_dataframe(X) else LocalWorkers(threads),
                 task="classification" if is_classifier(self) else "regression",
-                beside=values,
+                metadata=values,
                 threads=threads,
                 memory_limit=self.memory_limit,
             )
@@ -146,14 +146,14 @@ class ReadingParameters:
         self,
         X: TableLike,
         y: Column,
-        beside: Beside,
+        metadata: Metadata,
         encoding: Encoding,
         origin: Origin,
         classes: Sequence[object],
         threads: int,
     ) -> Rows:
         """Further rows for a fitted model, which are read by its rules and held in memory."""
-        (roles, values), options = _names_and_values(X, beside), self.read_options()
+        (roles, values), options = _names_and_values(X, metadata), self.read_options()
         if isinstance(X, Opened):
             rows = X.dataset.whole()
         elif is_path(X):
@@ -174,9 +174,9 @@ class ReadingParameters:
         return _with_roles(roles, rows)._replace(table=rows.table)
 
 
-def _names_and_values(X: TableLike, beside: Beside) -> tuple[dict[str, str], dict[str, Column]]:
-    names = {role: name for role, name in beside.items() if isinstance(name, str)}
-    values = {role: v for role, v in beside.items() if v is not None and role not in names}
+def _names_and_values(X: TableLike, metadata: Metadata) -> tuple[dict[str, str], dict[str, Column]]:
+    names = {role: name for role, name in metadata.items() if isinstance(name, str)}
+    values = {role: v for role, v in metadata.items() if v is not None and role not in names}
     if values and (is_path(X) or isinstance(X, Opened)):
         raise ValueError(f"With a file, the {next(iter(values))} must name its columns.")
     return names, values
@@ -196,7 +196,7 @@ def _without_levels(constraints: Any, rows: Rows) -> Rows:
 
 
 def _with_roles(roles: Mapping[str, str], rows: Rows) -> Rows:
-    """Moves the named columns beside the table, and checks any offset and censoring."""
+    """Moves the named columns to the metadata, and checks any offset and censoring."""
     columns = rows.table.columns
     # The time of a row is an input as well.
     moved = {name for role, name in roles.items() if role != "time"}
@@ -205,9 +205,9 @@ def _with_roles(roles: Mapping[str, str], rows: Rows) -> Rows:
         role: as_numbers(columns[name]) if _ROLE_TYPES.get(role) == "number" else columns[name]
         for role, name in roles.items()
     }
-    rows = rows.with_columns(inputs).with_beside(found)
-    if (offset := rows.extras.get("offset")) is not None:
-        rows = rows.with_beside({"offset": checked_amounts("offset", offset, rows.table.rows)})
-    if (censored := rows.extras.get("censored")) is not None:
-        rows = rows.with_beside({"censored": censored_mask(censored)})
+    rows = rows.with_columns(inputs).with_metadata(found)
+    if (offset := rows.metadata.get("offset")) is not None:
+        rows = rows.with_metadata({"offset": checked_amounts("offset", offset, rows.table.rows)})
+    if (censored := rows.metadata.get("censored")) is not None:
+        rows = rows.with_metadata({"censored": censored_mask(censored)})
     return rows

@@ -30,38 +30,39 @@ from axonal.data.sparse_rows import row_blocks
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import Estimator, Transaction, estimator, fitted
+from axonal.models.base.families import Family
 from axonal.models.base.fitted_network import PredictionNetwork
 from axonal.models.base.inputs import has_validation, required_targets
 from axonal.models.base.parameters import BelowOne, Count, Device, Jobs, Positive, Seed, one_of
 from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
-from axonal.models.tabular import predicting, ranges
-from axonal.models.tabular.distilling import distill
-from axonal.models.tabular.embedding import level_vectors
-from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.features.learning import FeatureSettings
 from axonal.models.tabular.features.photos import weights_by_column
+from axonal.models.tabular.fitting.distilling import distill
 from axonal.models.tabular.fitting.planning import Settings
 from axonal.models.tabular.fitting.scoring import Scoring
 from axonal.models.tabular.fitting.training import Controls, fit_ensembles
 from axonal.models.tabular.fitting.updating import update_ensembles
 from axonal.models.tabular.inputs import (
-    Beside,
     Column,
+    Metadata,
     ReadingParameters,
     TableLike,
     is_path,
 )
-from axonal.models.tabular.losses import Family
 from axonal.models.tabular.networks.recipe import PRESETS, Stage, fixed_styles
-from axonal.models.tabular.offsets import OFFSET, with_offset_column
-from axonal.models.tabular.older_files import BinnedDistribution
+from axonal.models.tabular.prediction import outputs, ranges
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
+from axonal.models.tabular.prediction.older_files import BinnedDistribution
+from axonal.models.tabular.prediction.single_row import encoded_row
 from axonal.models.tabular.reasons.effects import feature_importances
+from axonal.models.tabular.reasons.embedding import level_vectors
 from axonal.models.tabular.reasons.explaining import Explanation, explain
-from axonal.models.tabular.single_row import encoded_row
-from axonal.models.tabular.survival import Baseline, Survival
-from axonal.models.tabular.targets import ClassTarget, QuantityTarget, Target
-from axonal.models.tabular.tasks import Regression, Task
+from axonal.models.tabular.targets import Target, Task
+from axonal.models.tabular.targets.classes import ClassTarget
+from axonal.models.tabular.targets.offsets import OFFSET, with_offset_column
+from axonal.models.tabular.targets.quantities import QuantityTarget, Regression
+from axonal.models.tabular.targets.survival import Baseline, Survival
 from axonal.training.backend import Backend, thread_count
 from axonal.training.distributed.workers import Workers
 
@@ -200,15 +201,15 @@ class TabularModel(
 
         It warns of each column that it leaves out, or whose values it reinterprets.
         """
-        beside = {"weights": sample_weight, "groups": groups, "time": time, "offset": offset}
-        return self._fit(X, y, beside, X_val, y_val)
+        metadata = {"weights": sample_weight, "groups": groups, "time": time, "offset": offset}
+        return self._fit(X, y, metadata, X_val, y_val)
 
     def _fit(
-        self, X: TableLike, y: Column, beside: Beside, X_val: TableLike, y_val: ArrayLike | None
+        self, X: TableLike, y: Column, metadata: Metadata, X_val: TableLike, y_val: ArrayLike | None
     ) -> Self:
         self._validate_params()
         began, name, validation = monotonic(), type(self).__name__, None
-        steering = [r for r in _STEERING if beside.get(r) is not None]
+        steering = [r for r in _STEERING if metadata.get(r) is not None]
         if len(steering) > 1:
             raise ValueError(f"Give either {steering[0]} or {steering[1]}, and not both.")
         if has_validation(X_val, y_val):
@@ -219,11 +220,11 @@ class TabularModel(
             raise ValueError(f"y must name the column that the {name} is to predict.")
         if not isinstance(X, Opened):
             y = required_targets(self, y)
-        with Transaction(self), self._open(X, y, beside, thread_count(self.n_jobs)) as opened:
+        with Transaction(self), self._open(X, y, metadata, thread_count(self.n_jobs)) as opened:
             dataset, photos = opened.dataset, list(weights_by_column(self.image_features))
             if photos and is_path(X):
                 dataset = dataset.map(partial(rows_beside_file, X, photos))
-            named = opened.find(beside["time"]) if isinstance(beside.get("time"), str) else None
+            named = opened.find(metadata["time"]) if isinstance(metadata.get("time"), str) else None
             self._fit_dataset(dataset, began, validation, named, "censored" in steering)
             origin = opened.origin if opened.origin.targets else self.origin_
             self.origin_ = replace(origin, **{r: getattr(opened.origin, r) for r in _STEERING})
@@ -274,17 +275,17 @@ class TabularModel(
         deadline, report = began + (self.time_limit or math.inf), self.callback and self._report
         return Controls(deadline, self.progress, self.checkpoint, report, self._check_target)
 
-    def _partial_fit(self, X: TableLike, y: Column, beside: Beside) -> Self:
+    def _partial_fit(self, X: TableLike, y: Column, metadata: Metadata) -> Self:
         if not self.__sklearn_is_fitted__():
-            return self._fit(X, y, beside, None, None)
+            return self._fit(X, y, metadata, None, None)
         self._validate_params()
         began, threads, origin = monotonic(), thread_count(self.n_jobs), self.origin_
         target, distribution = self.ensembles_[0].target, self.ensembles_[0].distribution
         if target.guess is None or isinstance(distribution, BinnedDistribution):
             raise ValueError("This model is from an older release: to learn more, fit it again.")
-        roles = dict(beside)
+        roles = dict(metadata)
         for role in _STEERING:
-            given, trained = beside.get(role), getattr(origin, role)
+            given, trained = metadata.get(role), getattr(origin, role)
             if given is None and trained == UNNAMED:
                 raise ValueError(f"This model was fitted with {role}, so new rows need it too.")
             if given is not None and trained is None and role != "exposure":
@@ -425,7 +426,7 @@ class TabularModel(
         return method(table if offset is None else with_offset_column(table, X, offset))
 
     def _outputs(self, table: Table | Array) -> Array:
-        return predicting.outputs(self.encoding_, self.ensembles_, table, self.device, self.n_jobs)
+        return outputs.outputs(self.encoding_, self.ensembles_, table, self.device, self.n_jobs)
 
     def distill(self, X: TableLike) -> Self:
         """A model of one small network that has learnt to predict as this one does.
@@ -495,7 +496,7 @@ class TabularModel(
 
     def _slopes(self, X: TableLike) -> Array:
         self._require_fitted()
-        slopes = partial(predicting.slopes, self.encoding_, self.ensembles_, self.device)
+        slopes = partial(outputs.slopes, self.encoding_, self.ensembles_, self.device)
         return self._on_table(slopes, X)
 
     def explain(self, X: TableLike) -> Explanation | list[Explanation]:

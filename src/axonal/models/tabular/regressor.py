@@ -14,17 +14,23 @@ from axonal import nn
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import estimator
+from axonal.models.base.families import Family
 from axonal.models.base.parameters import InnerShare, one_of
 from axonal.models.base.sklearn_private import Interval
-from axonal.models.tabular.distribution import Distribution, rows_needed
 from axonal.models.tabular.inputs import Column, TableLike, is_lazy
-from axonal.models.tabular.losses import NAMES, Family
 from axonal.models.tabular.model import TabularModel
-from axonal.models.tabular.offsets import OFFSET, checked_amounts, offsets_of, shifts_and_factors
+from axonal.models.tabular.prediction.distribution import Distribution, rows_needed
 from axonal.models.tabular.reasons.explaining import read_rows
-from axonal.models.tabular.survival import Survival
-from axonal.models.tabular.targets import QuantityTarget
-from axonal.models.tabular.tasks import Regression
+from axonal.models.tabular.targets.offsets import (
+    OFFSET,
+    checked_amounts,
+    offsets_of,
+    shifts_and_factors,
+)
+from axonal.models.tabular.targets.quantities import QuantityTarget, Regression
+from axonal.models.tabular.targets.survival import Survival
+
+_LOSSES = ("squared", "absolute", "huber", "quantile", "poisson", "tweedie", "gamma")
 
 
 @estimator
@@ -54,13 +60,13 @@ class TabularRegressor(RegressorMixin, TabularModel):
     """
 
     _: KW_ONLY
-    loss: Annotated[str, one_of(NAMES)] | nn.Loss = "squared"
+    loss: Annotated[str, one_of(_LOSSES)] | nn.Loss = "squared"
     quantile: InnerShare = 0.5
     tweedie_power: Annotated[float, Interval(Real, 1, 2, closed="both")] = 1.5
 
     def _task(self) -> Regression:
         if isinstance(self.loss, nn.Loss):
-            return Regression(Family(f"own {self.loss.name}", own=self.loss))
+            return Regression(Family.of_own(self.loss))
         return Regression(Family(self.loss, self.quantile, self.tweedie_power))
 
     @property
@@ -94,11 +100,11 @@ class TabularRegressor(RegressorMixin, TabularModel):
             If `y` is the time until an event, true for the rows that had not had theirs by then.
             The model then predicts the median time, and has `predict_survival`.
         """
-        beside = {"weights": sample_weight, "groups": groups, "time": time, "offset": offset}
-        beside |= {"exposure": exposure, "censored": censored}
+        metadata = {"weights": sample_weight, "groups": groups, "time": time, "offset": offset}
+        metadata |= {"exposure": exposure, "censored": censored}
         if censored is not None and (self.loss != "squared" or self.scoring):
             raise ValueError("Censored times have a loss of their own: leave out loss and scoring.")
-        return self._fit(X, y, beside, X_val, y_val)
+        return self._fit(X, y, metadata, X_val, y_val)
 
     def partial_fit(
         self,
@@ -120,8 +126,8 @@ class TabularRegressor(RegressorMixin, TabularModel):
         exposure, censored : array-like of shape (rows,) or str, optional
             As in `fit`. By default, the column that `fit` was given.
         """
-        beside = {"weights": sample_weight, "groups": groups, "offset": offset}
-        return self._partial_fit(X, y, beside | {"exposure": exposure, "censored": censored})
+        metadata = {"weights": sample_weight, "groups": groups, "offset": offset}
+        return self._partial_fit(X, y, metadata | {"exposure": exposure, "censored": censored})
 
     def predict(
         self, X: TableLike, exposure: ArrayLike | None = None, *, offset: Column = None
@@ -156,7 +162,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         if (offsets := offsets_of(table)) is not None:
             shifts, factors = shifts_and_factors(self._target.family.power, offsets[:, None])
             values = values * factors + shifts
-        return values[:, 0] if self._target.flat else values
+        return self._target.shaped(values)
 
     def predict_quantiles(
         self,
@@ -242,8 +248,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
             )
 
     def _quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
-        found = self._with_quantiles(levels, exposure, table)[..., 1:]
-        return found[:, 0] if self._target.flat else found
+        return self._target.shaped(self._with_quantiles(levels, exposure, table)[..., 1:])
 
     def _with_quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
         (ensemble,), encoding, target, blocks = self.ensembles_, self.encoding_, self._target, []

@@ -14,10 +14,11 @@ from sklearn.utils.multiclass import unique_labels
 
 from axonal import nn
 from axonal.engine.buffers import Array
-from axonal.formulas.losses import REGRESSION_LOSSES, Loss
+from axonal.formulas.losses import REGRESSION_LOSSES
 from axonal.models.base import labels
 from axonal.models.base.backpropagation.estimator import is_stochastic
 from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.families import Family
 from axonal.models.base.parameters import ClassWeight, InnerShare, Positive, one_of
 from axonal.models.base.targets import Classes, Quantities, Targets, checked_values
 from axonal.nn.objective import Objective
@@ -177,24 +178,25 @@ class Regression(RegressorMixin):
         means, log_variances = map(_squeezed, np.hsplit(outputs, 2))
         return (means, np.exp(0.5 * log_variances)) if return_std else means
 
-    def _loss(self) -> Loss:
+    def _family(self) -> Family:
         if isinstance(self.loss, nn.Loss):
-            return Loss(self.loss.function, self.loss.slope)
-        return REGRESSION_LOSSES[self.loss](self.huber_delta, self.quantile)
+            return Family.of_own(self.loss)
+        return Family(self.loss.removesuffix("_error"), self.quantile, huber_delta=self.huber_delta)
 
     def _learn_targets(self, y: ArrayLike, classes: ArrayLike | None) -> Matrix:
         values = checked_values(y)
         values = column_or_1d(values, warn=True) if values.shape[1:] == (1,) else values
         self.n_outputs_ = 1 if values.ndim == 1 else values.shape[1]
-        self.out_activation_ = self._loss().link
+        self.out_activation_ = self._family().loss.link
         return values
 
     def _targets(self) -> Quantities:
-        return Quantities(self.n_outputs_, self._loss(), self.out_activation_)
+        return Quantities(self.n_outputs_, self._family(), self.out_activation_)
 
     def _objective(self, dtype: np.dtype[Any]) -> Objective:
         # scikit-learn reports the mean over the outputs for this loss, but descends their sum.
-        return Objective(self._loss(), 1 / self.n_outputs_ if self.loss == "squared_error" else 1)
+        scale = 1 / self.n_outputs_ if self.loss == "squared_error" else 1
+        return Objective(self._family().loss, scale)
 
 
 def _squeezed(columns: Array) -> Array:

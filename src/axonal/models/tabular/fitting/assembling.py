@@ -8,14 +8,15 @@ import numpy as np
 from axonal.engine.buffers import Array
 from axonal.models.base.cross_fitting import cross_fit
 from axonal.models.base.row_values import group_numbers
-from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.fitting.calibration import HeldOut, learn_distribution
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample
 from axonal.models.tabular.fitting.stacking import Part, best_scored, stack_weights, text_parts
 from axonal.models.tabular.networks.layers import Average, PooledSum, Select, WeightedSum, joined
 from axonal.models.tabular.networks.linear_path import Basis, raw_outputs
-from axonal.models.tabular.survival import Survival
-from axonal.models.tabular.targets import ClassTarget, QuantityTarget, as_matrix
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
+from axonal.models.tabular.targets.classes import ClassTarget
+from axonal.models.tabular.targets.quantities import QuantityTarget, as_matrix
+from axonal.models.tabular.targets.survival import Survival
 from axonal.nn.network import Network
 from axonal.training.ensemble.member import Trained
 from axonal.training.rows import Examples
@@ -84,7 +85,9 @@ def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
             both = WeightedSum([network.layers, beyond.layers], [1.0, 1.0], [0.0])
             network = joined([both], [network, beyond])
         if problem.baseline:
-            survival = Survival.of(problem.baseline).calibrated(outputs[:, 0], plan.held_out.beside)
+            survival = Survival.of(problem.baseline).calibrated(
+                outputs[:, 0], plan.held_out.metadata
+            )
             return FittedEnsemble(*survival.with_medians(network, target.flat), curves, survival)
         basis = Basis.of(problem.encoding, 1, True, [clip])
         errors = totals(plan.held_out, target.from_raw(outputs))
@@ -119,7 +122,7 @@ def _at_edges(network: Network, problem: Problem, column: int) -> Array:
 def quantile_bounds(target: QuantityTarget, sample: Sample) -> Array:
     """A row for each target. Of the bounds on rates, only the sign holds for totals."""
     bounds = np.c_[target.lows, target.highs]
-    if "exposure" in sample.beside:
+    if "exposure" in sample.metadata:
         return np.where(bounds * [1, -1] >= 0, 0, [-np.inf, np.inf])
     return bounds
 
@@ -127,12 +130,12 @@ def quantile_bounds(target: QuantityTarget, sample: Sample) -> Array:
 def totals(sample: Sample, rates: Array) -> HeldOut:
     """With an exposure, the rows were trained on as rates, with weights in proportion to it."""
     ones = np.ones(len(rates))
-    weights, spans = sample.beside.get("weights", ones), sample.beside.get("exposure", ones)
+    weights, spans = sample.metadata.get("weights", ones), sample.metadata.get("exposure", ones)
     y = as_matrix(sample.y).reshape(rates.shape)
-    if "exposure" in sample.beside:
+    if "exposure" in sample.metadata:
         # Rounding undoes the division, so that whole counts pile up again.
-        y, weights = (y * spans[:, None]).round(9), sample.beside["sample_weight"]
-    groups = group_numbers(sample.beside.get("groups", np.arange(len(y))))
+        y, weights = (y * spans[:, None]).round(9), sample.metadata["sample_weight"]
+    groups = group_numbers(sample.metadata.get("groups", np.arange(len(y))))
     return HeldOut(sample.inputs, rates * spans[:, None], y, weights, groups)
 
 

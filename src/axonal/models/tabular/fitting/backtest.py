@@ -5,19 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import (
+from axonal.models.tabular.fitting.assembling import Averaged, assemble, averaged, totals
+from axonal.models.tabular.fitting.planning import Plan, Problem, Sample, Settings, make_plan
+from axonal.models.tabular.networks.linear_path import EDGES, raw_outputs
+from axonal.models.tabular.networks.recipe import BACKTEST
+from axonal.models.tabular.prediction.distribution import (
     ENDS,
     Distribution,
     LaterErrors,
     last_time,
     weighted_quantiles,
 )
-from axonal.models.tabular.ensemble import FittedEnsemble
-from axonal.models.tabular.fitting.assembling import Averaged, assemble, averaged, totals
-from axonal.models.tabular.fitting.planning import Plan, Problem, Sample, Settings, make_plan
-from axonal.models.tabular.networks.linear_path import EDGES, raw_outputs
-from axonal.models.tabular.networks.recipe import BACKTEST
-from axonal.models.tabular.targets import GAP, QuantityTarget, Target
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
+from axonal.models.tabular.targets import Target
+from axonal.models.tabular.targets.quantities import GAP, QuantityTarget
 from axonal.training.ensemble.member import LocalRun, Trained
 from axonal.training.threads import one_blas_thread
 
@@ -29,9 +30,9 @@ def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -
     """As `assemble`, with a backtest if the target is a quantity and the table has a time."""
     problem, sample = plan.problem, plan.problem.training
     column = _time_column(settings, problem)
-    if problem.target.is_class or (column is None and "time" not in sample.beside):
+    if problem.target.is_class or (column is None and "time" not in sample.metadata):
         return assemble(stages, plan)
-    time = sample.beside["time"] if column is None else sample.inputs[:, column]
+    time = sample.metadata["time"] if column is None else sample.inputs[:, column]
     known = time[~np.isnan(time)]
     cut = np.quantile(known, 1 - _LATER_SHARE, method="lower") if len(known) else np.nan
     rows = np.random.default_rng(0).permutation(len(time))[:_MOST_ROWS]
@@ -92,7 +93,7 @@ def _time_column(settings: Settings, problem: Problem) -> int | None:
     for index, feature in enumerate(encoding.features):
         if feature.part == "value":
             column = encoding.quantities[feature.column]
-            is_default = column.is_time and "time" not in problem.training.beside
+            is_default = column.is_time and "time" not in problem.training.metadata
             if is_default or column.name == settings.time:
                 found.append((len(feature.scale.knots), -index))
     return -max(found)[1] if found else None

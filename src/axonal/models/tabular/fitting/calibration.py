@@ -10,7 +10,10 @@ import numpy as np
 from axonal.data.columns.rounding import round_between
 from axonal.engine.buffers import Array
 from axonal.models.base.cross_fitting import cross_fit, rows_by_fold
-from axonal.models.tabular.distribution import (
+from axonal.models.base.families import smooth_pinball
+from axonal.models.tabular.networks.linear_path import Basis
+from axonal.models.tabular.networks.ridge import Derivatives, Design, fit_ridge, outputs_of
+from axonal.models.tabular.prediction.distribution import (
     PILE_SHARE,
     WIDEST,
     Distribution,
@@ -18,9 +21,6 @@ from axonal.models.tabular.distribution import (
     Warp,
     weighted_quantiles,
 )
-from axonal.models.tabular.losses import smooth_pinball
-from axonal.models.tabular.networks.linear_path import Basis
-from axonal.models.tabular.networks.ridge import Derivatives, Design, fit_ridge, outputs_of
 
 _MOST_ROWS, _FOLDS = 6000, 5
 # With fewer rows, the errors are taken to be symmetric, which doubles those in each tail.

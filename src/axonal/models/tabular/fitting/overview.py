@@ -10,7 +10,8 @@ from axonal.data.rows import Rows
 from axonal.data.splitting.folds import FEWEST_FOLDS, MOST_HELD_OUT
 from axonal.data.splitting.keys import Lowest, hashed_keys, most_kept, random_keys
 from axonal.engine.buffers import Array
-from axonal.models.tabular.tasks import Summary, Task
+from axonal.models.tabular.targets import Task
+from axonal.models.tabular.targets.summary import Summary
 
 
 class Overview(NamedTuple):

@@ -1,6 +1,7 @@
 """From rows to the members that are to be trained on them. It runs wherever the rows are."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -29,9 +30,10 @@ from axonal.models.tabular.fitting.scoring import Scoring
 from axonal.models.tabular.networks.linear_path import LinearPath, Ranges, fit_linear_path
 from axonal.models.tabular.networks.monotone import Monotone, monotone_layer, named_signs
 from axonal.models.tabular.networks.recipe import Recipe, Stage
-from axonal.models.tabular.survival import Baseline
-from axonal.models.tabular.targets import ClassTarget, Target
-from axonal.models.tabular.tasks import Summary, Task
+from axonal.models.tabular.targets import Target, Task
+from axonal.models.tabular.targets.classes import ClassTarget
+from axonal.models.tabular.targets.summary import Summary
+from axonal.models.tabular.targets.survival import Baseline
 from axonal.nn.objective import OffsetObjective
 from axonal.training.ensemble.member import Ensemble, Member
 from axonal.training.rows import Examples, finite_feed
@@ -70,30 +72,30 @@ class Sample(NamedTuple):
 
     inputs: Array
     y: Array
-    beside: dict[str, Array]
+    metadata: Mapping[str, Array]
     """As in `Rows`."""
 
     @staticmethod
     def of(inputs: Array, y: Array, rows: Rows) -> "Sample":
         """Without the rows in which this ensemble's one target is missing."""
-        sample = Sample(inputs, y, rows.beside)
+        sample = Sample(inputs, y, rows.metadata)
         if y.ndim > 1 or not (is_gap := missing_cells(y)).any():
             return sample
         return sample.take(np.flatnonzero(~is_gap))
 
     def examples(self, target: Target, mean_weight: float) -> Examples:
         """As a network trains on them."""
-        targets, weights = target.encode(self.y, self.beside.get("weights"))
-        if target.is_class and "offset" in self.beside:
-            targets = np.c_[targets, self.beside["offset"]]
+        targets, weights = target.encode(self.y, self.metadata.get("weights"))
+        if target.is_class and "offset" in self.metadata:
+            targets = np.c_[targets, self.metadata["offset"]]
         if weights is not None:
             weights = finite_feed(weights[:, None] / mean_weight, np.float32, "sample_weight")
         return Examples(self.inputs, finite_feed(targets, np.float32, "y"), weights)
 
     def take(self, rows: Array) -> "Sample":
         """Those rows."""
-        beside = {role: values[rows] for role, values in self.beside.items()}
-        return Sample(self.inputs[rows], self.y[rows], beside)
+        metadata = {role: values[rows] for role, values in self.metadata.items()}
+        return Sample(self.inputs[rows], self.y[rows], metadata)
 
 
 class Problem(NamedTuple):
@@ -158,8 +160,8 @@ def make_plans(settings: Settings, content: Rows | Overview | None) -> list[Plan
 def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
     task, bound, held_out = settings.task, None, None
     rows = content if isinstance(content, Rows) else content.survey.sample
-    if "time" in rows.extras:
-        rows = rows.with_beside({"time": _moments(rows.extras["time"], settings)})
+    if "time" in rows.metadata:
+        rows = rows.with_metadata({"time": _moments(rows.metadata["time"], settings)})
     signs = named_signs(settings.monotone, list(rows.table.columns))
     features = settings.features._replace(monotone=list(signs))
     if isinstance(content, Rows):
@@ -194,7 +196,7 @@ def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
         mean_weight = 1.0 if weights is None else weights.sum() / summary.rows
         monotone = _monotone(settings, encoding, target, signs)
         sizes, training = (summary.rows, mean_weight, group_size), Sample.of(inputs, y, rows)
-        if isinstance(target, ClassTarget) and "offset" in training.beside:
+        if isinstance(target, ClassTarget) and "offset" in training.metadata:
             target = _with_intercept(target, training)
         parts = encoding, ranges, target, monotone, *sizes, training, validation, bound
         problems.append(Problem(*parts, settings.scoring, settings.baseline))
@@ -217,7 +219,7 @@ def _with_intercept(target: ClassTarget, training: Sample) -> ClassTarget:
     if len(target.classes) != 2:
         raise ValueError(f"An offset is for two classes, and y has {len(target.classes)}.")
     target, examples = replace(target, intercept=0.0), training.examples(target, 1.0)
-    reach = np.abs(training.beside["offset"]).max() + 20
+    reach = np.abs(training.metadata["offset"]).max() + 20
     best = minimize_scalar(lambda z: target.mean_loss(z, examples), bounds=(-reach, reach))
     return replace(target, intercept=float(best.x))
 
@@ -280,7 +282,7 @@ def _folds(
     rows, weights = len(examples.targets), examples.weights_or_ones
     if problem.validation is not None or problem.bound is not None:
         return [np.arange(0)] * count
-    groups = problem.training.beside.get("groups")
+    groups = problem.training.metadata.get("groups")
     groups = None if groups is None else group_numbers(groups)
     folds = held_out_rows(count, rows, random, problem.target.strata(examples.targets), groups)
     counted = np.count_nonzero(weights)

@@ -7,7 +7,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.targets import GAP, ClassTarget, Target
+from axonal.models.tabular.targets import Target
+from axonal.models.tabular.targets.classes import ClassTarget
+from axonal.models.tabular.targets.quantities import GAP
 from axonal.training.rows import Examples
 
 

@@ -17,14 +17,13 @@ from axonal.data.dataset import Dataset
 from axonal.data.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
-from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.fitting.assembling import Averaged, averaged, base_loss
 from axonal.models.tabular.fitting.backtest import assemble_over_time
 from axonal.models.tabular.fitting.overview import Overview, validation_keys
 from axonal.models.tabular.fitting.planning import Plan, Sample, Settings, make_plans
 from axonal.models.tabular.networks.recipe import Stage
-from axonal.models.tabular.targets import Target
-from axonal.models.tabular.tasks import Task
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
+from axonal.models.tabular.targets import Target, Task
 from axonal.store.atomic import PathLike
 from axonal.training.checkpoint import Checkpoint, fingerprint, sharing_checkpoints
 from axonal.training.distributed.workers import Handle, ShuffledBlocks, Workers

@@ -18,8 +18,6 @@ from axonal.data.splitting.folds import FEWEST_HELD_OUT, MOST_HELD_OUT, deal_fol
 from axonal.engine.buffers import Array
 from axonal.formulas.updates import Adam
 from axonal.models.base.row_values import group_numbers
-from axonal.models.tabular.distribution import Distribution
-from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.features.new_levels import with_new_levels, with_new_vectors
 from axonal.models.tabular.fitting.assembling import quantile_bounds, totals
 from axonal.models.tabular.fitting.calibration import learn_distribution, recalibrated
@@ -27,10 +25,14 @@ from axonal.models.tabular.fitting.planning import Sample, Settings
 from axonal.models.tabular.fitting.training import Controls
 from axonal.models.tabular.networks.branches import branches
 from axonal.models.tabular.networks.linear_path import REACH, Basis, Ranges, raw_outputs
+from axonal.models.tabular.prediction.distribution import Distribution
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.models.tabular.reasons.effects import drawn_rows
-from axonal.models.tabular.survival import Survival
-from axonal.models.tabular.targets import GAP, ClassTarget, QuantityTarget, Target, as_matrix
-from axonal.models.tabular.tasks import Regression, Summary
+from axonal.models.tabular.targets import Target
+from axonal.models.tabular.targets.classes import ClassTarget
+from axonal.models.tabular.targets.quantities import GAP, QuantityTarget, Regression, as_matrix
+from axonal.models.tabular.targets.summary import Summary
+from axonal.models.tabular.targets.survival import Survival
 from axonal.nn.layers import Dense
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
@@ -95,9 +97,9 @@ class _Update:
         if isinstance(ensemble.distribution, Survival):
             network, target = ensemble.distribution.without_medians(network)
         self.network, self.target = network, _widened(target, sample)
-        weights = self.target.encode(sample.y, sample.beside.get("weights"))[1]
+        weights = self.target.encode(sample.y, sample.metadata.get("weights"))[1]
         self.examples = sample.examples(self.target, 1.0 if weights is None else weights.mean())
-        groups = group_numbers(sample.beside["groups"]) if "groups" in sample.beside else None
+        groups = group_numbers(sample.metadata["groups"]) if "groups" in sample.metadata else None
         count, strata = len(sample.y), self.target.strata(self.examples.targets)
         folds = deal_folds(count, max(_FOLDS, count // MOST_HELD_OUT), random, strata, groups)
         self.held_out = np.flatnonzero(folds == 0)
@@ -181,7 +183,7 @@ class _Update:
         outputs = raw_outputs(network, sample.inputs)
         if isinstance(distribution, Survival):
             with one_blas_thread():
-                survival = distribution.calibrated(outputs[:, 0], sample.beside)
+                survival = distribution.calibrated(outputs[:, 0], sample.metadata)
             flat = cast(QuantityTarget, self.ensemble.target).flat
             return FittedEnsemble(*survival.with_medians(network, flat), curves, survival)
         assert isinstance(distribution, Distribution)

@@ -13,11 +13,12 @@ from axonal.data.columns.levels import as_texts, mapped
 from axonal.data.columns.specification import Category, Column, Quantity
 from axonal.data.table import Table, as_numbers, as_objects, missing_cells
 from axonal.engine.buffers import Array
-from axonal.models.tabular.ensemble import FittedEnsemble
 from axonal.models.tabular.inputs import TableLike, is_lazy
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.models.tabular.reasons.gradients import COALITIONS, GradientShapley
 from axonal.models.tabular.reasons.shapley import Design, design
-from axonal.models.tabular.targets import QuantityTarget, Target
+from axonal.models.tabular.targets import Target
+from axonal.models.tabular.targets.quantities import QuantityTarget
 from axonal.nn import ops
 
 BLOCK_CELLS = 1 << 20

@@ -1,6 +1,5 @@
-"""The losses of `TabularRegressor`, and what a linear model needs to know of them."""
+"""The losses of the regressors by name, and what a linear model needs to know of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,9 +10,9 @@ from axonal.formulas import losses
 from axonal.formulas.losses import Loss
 from axonal.formulas.tracing import Values
 
-NAMES = ("squared", "absolute", "huber", "quantile", "poisson", "tweedie", "gamma")
-# Both in units of the targets' spread.
-_CORNER, _HUBER_DELTA = 0.1, 0.25
+# In units of the targets' spread.
+_CORNER = 0.1
+_POWERS = {"squared": 0, "poisson": 1, "gamma": 2}
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,16 @@ class Family:
     tweedie_power: float = 1.5
     own: nn.Loss | None = field(default=None, repr=False)
     """The user's. A checkpoint knows it by the family's name, since its functions have none."""
+    huber_delta: float = 0.25
+
+    @staticmethod
+    def of_own(loss: nn.Loss) -> "Family":
+        return Family(f"own {loss.name}", own=loss)
 
     @property
     def power(self) -> float | None:
         """The variance grows as the mean to this power. None for a loss that is not for a mean."""
-        return {"squared": 0, "poisson": 1, "tweedie": self.tweedie_power, "gamma": 2}.get(
-            self.name
-        )
+        return self.tweedie_power if self.name == "tweedie" else _POWERS.get(self.name)
 
     @property
     def level(self) -> float | None:
@@ -41,12 +43,18 @@ class Family:
     @property
     def loss(self) -> Loss:
         """With a power above 0, the raw output is the logarithm of the mean."""
-        if self.name == "huber":
-            return losses.huber(_HUBER_DELTA)
-        if self.power is None:
-            return losses.ABSOLUTE if self.name == "absolute" else losses.quantile(self.quantile)
-        named = {0: losses.SQUARED, 1: losses.POISSON, 2: _GAMMA}
-        return named.get(self.power) or _tweedie(self.power)  # type: ignore[call-overload]
+        if self.own is not None:
+            return Loss(self.own.function, self.own.slope)
+        if self.power is not None:
+            return _BY_POWER.get(self.power) or _tweedie(self.power)
+        name = "absolute_error" if self.name == "absolute" else self.name
+        return losses.REGRESSION_LOSSES[name](self.huber_delta, self.quantile)
+
+    def check_signs(self, y: Array) -> None:
+        """Raises if the loss is not defined for some target."""
+        if self.power and (y <= 0 if self.power == 2 else y < 0).any():
+            needed = "above zero" if self.power == 2 else "not negative"
+            raise ValueError(f"The {self.name.title()} loss needs targets that are {needed}.")
 
     def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
         """Each row's loss, its slope, and its expected curvature."""
@@ -72,21 +80,6 @@ def reweighted(loss: Loss, outputs: Array, y: Array) -> tuple[Array, Array, Arra
     return loss.value(outputs, y), loss.derivative(outputs, y), curvatures
 
 
-def standardized_loss(own: nn.Loss, center: float, spread: float, bounds: Sequence[float]) -> Loss:
-    """A user's loss for standard scores, with slopes of about 1. It sees nothing past `bounds`."""
-
-    def in_units(z: Values, y: Values) -> tuple[Values, Values]:
-        return np.clip(z * spread + center, bounds[0], bounds[1]), y * spread + center
-
-    with np.errstate(all="ignore"):
-        slopes = np.abs(own.slope(*in_units(np.array([-0.5, 0.5]), np.zeros(2))))
-    size = float(np.max(slopes, initial=0, where=np.isfinite(slopes))) or 1.0
-    return Loss(
-        lambda z, y: own.function(*in_units(z, y)) * (1 / (size * spread)),
-        lambda z, y: own.slope(*in_units(z, y)) * (1 / size),
-    )
-
-
 # Below this logarithm of the mean, the slope stops growing, so that a large step cannot overflow.
 _LOWEST = -15.0
 
@@ -109,3 +102,4 @@ _GAMMA = Loss(
     lambda z, y: 1 - y * np.exp(-np.maximum(z, _LOWEST)),
     "exp",
 )
+_BY_POWER: dict[float, Loss] = {0: losses.SQUARED, 1: losses.POISSON, 2: _GAMMA}

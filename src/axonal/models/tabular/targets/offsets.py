@@ -59,12 +59,12 @@ def shifts_and_factors(power: float | None, offsets: Array) -> tuple[Array, Arra
 
 def without_offset(power: float | None, rows: Rows) -> Rows:
     """The targets that an offset of 0, or an exposure of 1, would give."""
-    if rows.exposure is not None:
-        spans = checked_amounts("exposure", rows.exposure, rows.table.rows)
+    if "exposure" in rows.metadata:
+        spans = checked_amounts("exposure", rows.metadata["exposure"], rows.table.rows)
         return as_rates(rows, spans, spans)
-    if "offset" not in rows.extras:
+    if "offset" not in rows.metadata:
         return rows
-    shifts, factors = shifts_and_factors(power, rows.extras["offset"])
+    shifts, factors = shifts_and_factors(power, rows.metadata["offset"])
     if power:
         return as_rates(rows, factors, factors ** (2 - power))
     return rows._replace(targets={name: y - shifts for name, y in rows.targets.items()})
@@ -77,5 +77,5 @@ def as_rates(rows: Rows, spans: Array, precisions: Array) -> Rows:
         raise ValueError(f"{wrong:,} targets are not zero, though their exposure is.")
     rates = {name: y / np.where(spans, spans, 1) for name, y in totals.items()}
     given = np.ones(len(spans)) if rows.weights is None else rows.weights
-    beside = {"weights": precisions * given, "exposure": spans, "sample_weight": given}
-    return rows._replace(targets=rates).with_beside(beside)
+    metadata = {"weights": precisions * given, "exposure": spans, "sample_weight": given}
+    return rows._replace(targets=rates).with_metadata(metadata)

@@ -9,7 +9,7 @@ import numpy as np
 from axonal.data.columns.encoding import Encoding
 from axonal.data.table import Table
 from axonal.engine.buffers import Array, round_up
-from axonal.models.tabular.ensemble import FittedEnsemble
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.training.backend import thread_count
 from axonal.training.threads import map_in_threads
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import WIDEST
 from axonal.models.tabular.networks.layers import Clip, Indicators, Select, SoftClip, WeightedSum
+from axonal.models.tabular.prediction.distribution import WIDEST
 from axonal.nn.layers import Concatenate, Layer
 from axonal.nn.network import Network
 from axonal.training.backend import Backend

@@ -4,7 +4,7 @@ As in Cox's model, the ensemble learns each row's risk: the logarithm of its haz
 rows. That is a Poisson regression of the events, with the cumulative hazard as their exposure.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,11 +17,11 @@ from axonal.data.columns.survey import sample_mask
 from axonal.data.dataset import Dataset
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
-from axonal.models.tabular.losses import Family
+from axonal.models.base.families import Family
 from axonal.models.tabular.networks.layers import Interpolate
 from axonal.models.tabular.networks.ridge import Design, fit_ridge, outputs_of
-from axonal.models.tabular.offsets import as_rates
-from axonal.models.tabular.targets import QuantityTarget
+from axonal.models.tabular.targets.offsets import as_rates
+from axonal.models.tabular.targets.quantities import QuantityTarget
 from axonal.nn.network import Network
 
 _WORDS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
@@ -101,8 +101,8 @@ class Baseline:
     def as_rates(self, rows: Rows) -> Rows:
         """With the events over their exposures in place of the durations."""
         (name,), durations = rows.targets, _durations(rows)
-        exposures, events = self.exposures(durations), ~rows.extras["censored"]
-        rows = rows._replace(targets={name: events}).with_beside({"durations": durations})
+        exposures, events = self.exposures(durations), ~rows.metadata["censored"]
+        rows = rows._replace(targets={name: events}).with_metadata({"durations": durations})
         return as_rates(rows, exposures, exposures)
 
 
@@ -118,7 +118,7 @@ def _durations(rows: Rows) -> Array:
 def _sampled_times(total: int, rows: Rows, number: int) -> Array:
     weights = np.ones(rows.table.rows) if rows.weights is None else rows.weights
     kept = sample_mask(rows.table.rows, number, total, 3)
-    return np.array([_durations(rows), rows.extras["censored"], weights], float)[:, kept]
+    return np.array([_durations(rows), rows.metadata["censored"], weights], float)[:, kept]
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,11 +145,11 @@ class Survival:
         ones, none = np.ones(len(baseline.starts)), np.zeros(0)
         return Survival(baseline, 0 * ones, ones, none, none, 0)
 
-    def calibrated(self, risks: Array, beside: dict[str, Array]) -> "Survival":
-        """On held-out rows, with what `Baseline.as_rates` has put `beside` them."""
+    def calibrated(self, risks: Array, metadata: Mapping[str, Array]) -> "Survival":
+        """On held-out rows, with what `Baseline.as_rates` has put in their `metadata`."""
         found, ends = self, np.r_[risks - _RISK_MARGIN, risks + _RISK_MARGIN, self.risks, -1, 1]
-        if events := np.count_nonzero(~beside["censored"]):
-            shifts, slopes = _corrections(self, risks, beside) * events / (events + _PRIOR_EVENTS)
+        if events := np.count_nonzero(~metadata["censored"]):
+            shifts, slopes = _corrections(self, risks, metadata) * events / (events + _PRIOR_EVENTS)
             slopes = np.maximum(self.slopes + slopes, _LEAST_SLOPE)
             found = replace(self, shifts=self.shifts + shifts, slopes=slopes)
         knots = np.linspace(ends.min(), ends.max(), _RISK_KNOTS)
@@ -158,8 +158,7 @@ class Survival:
 
     def without_medians(self, network: Network) -> tuple[Network, QuantityTarget]:
         """Undoes `with_medians`."""
-        zero, highs = np.zeros(1), np.exp(self.risks[-1:])
-        target = QuantityTarget(Family("poisson"), zero, zero + 1, zero, highs, True, zero + 1)
+        target = _unscaled_target("poisson", np.exp(self.risks[-1:]), np.ones(1), flat=True)
         if isinstance(network.layers[-1], Interpolate):
             return network.rearranged(network.layers[:-1]), target
         # A distilled network has learnt the medians themselves.
@@ -171,10 +170,7 @@ class Survival:
         """A network of risks as one of medians, and what that predicts."""
         low, high = self.risks[[0, -1]].tolist()
         layers = [*network.layers, Interpolate(low, high, np.log(self.medians).tolist())]
-        zero, guess = np.zeros(1), self._times(np.zeros(1), 0.5)
-        target = QuantityTarget(
-            Family("gamma"), zero, zero + 1, zero, self.medians[:1], flat, guess
-        )
+        target = _unscaled_target("gamma", self.medians[:1], self._times(np.zeros(1), 0.5), flat)
         return network.rearranged(layers), target
 
     def _hazards(self, risks: Array) -> Array:
@@ -200,15 +196,28 @@ class Survival:
         return np.exp(-self._hazards(self._risks(medians)) @ self.baseline.lived(times).T)
 
 
-def _corrections(survival: Survival, risks: Array, beside: dict[str, Array]) -> Array:
+def _unscaled_target(loss: str, highs: Array, guess: Array, flat: bool) -> QuantityTarget:
+    zero, one = np.zeros(1), np.ones(1)
+    return QuantityTarget(
+        family=Family(loss),
+        centers=zero,
+        spreads=one,
+        flat=flat,
+        lows=zero,
+        highs=highs,
+        guess=guess,
+    )
+
+
+def _corrections(survival: Survival, risks: Array, metadata: Mapping[str, Array]) -> Array:
     """Of the shifts and the slopes, by a Poisson regression on bins of risks and on periods."""
     baseline = survival.baseline
-    weights = beside["sample_weight"] / beside["sample_weight"].mean()
+    weights = metadata["sample_weight"] / metadata["sample_weight"].mean()
     cuts = np.quantile(risks, np.arange(1, _RISK_BINS) / _RISK_BINS)
     places = np.unique(np.searchsorted(cuts, risks), return_inverse=True)[1]
     binned = (np.arange(places.max() + 1)[:, None] == places) * weights
-    events = binned @ baseline.events(beside["durations"], beside["censored"])
-    exposures = binned @ baseline.lived(beside["durations"]) * baseline.hazards
+    events = binned @ baseline.events(metadata["durations"], metadata["censored"])
+    exposures = binned @ baseline.lived(metadata["durations"]) * baseline.hazards
     bins, periods = np.nonzero(exposures)
     middle, count = risks.mean(), len(baseline.starts)
     own = (binned @ risks / binned.sum(axis=1) - middle)[bins]

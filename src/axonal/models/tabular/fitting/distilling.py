@@ -13,20 +13,20 @@ from sklearn.utils import check_random_state
 from axonal.data.columns.encoding import Encoding
 from axonal.data.table import Table, sample_of
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import ENDS, Distribution
-from axonal.models.tabular.ensemble import FittedEnsemble
+from axonal.models.base.families import Family
 from axonal.models.tabular.features.learning import FeatureSettings
 from axonal.models.tabular.fitting.assembling import assemble, averaged
 from axonal.models.tabular.fitting.planning import Plan, Problem, Sample, Settings, make_plan
 from axonal.models.tabular.inputs import TableLike
-from axonal.models.tabular.losses import Family
 from axonal.models.tabular.networks.layers import WeightedSum
 from axonal.models.tabular.networks.linear_path import Ranges, raw_outputs
 from axonal.models.tabular.networks.monotone import Monotone, monotone_layer, named_signs
 from axonal.models.tabular.networks.recipe import Stage, Style
+from axonal.models.tabular.prediction.distribution import ENDS, Distribution
+from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.models.tabular.reasons.explaining import read_rows
-from axonal.models.tabular.targets import QuantityTarget
-from axonal.models.tabular.tasks import Regression, Summary
+from axonal.models.tabular.targets.quantities import QuantityTarget, Regression
+from axonal.models.tabular.targets.summary import Summary
 from axonal.training.backend import thread_count
 from axonal.training.distributed.workers import LocalWorkers
 from axonal.training.ensemble.members import FitOptions

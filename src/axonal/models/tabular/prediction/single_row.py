@@ -15,7 +15,7 @@ from axonal.data.options import ReadOptions
 from axonal.data.schema.reading import Word, missing_numbers
 from axonal.data.schema.schema import Schema
 from axonal.engine.buffers import Array
-from axonal.models.tabular import ranges
+from axonal.models.tabular.prediction import ranges
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32})
 # Times are not among these: two that are equal may show different clocks.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from axonal.engine.buffers import Array
-from axonal.models.tabular.distribution import Distribution
-from axonal.models.tabular.embedding import embedder
-from axonal.models.tabular.older_files import BinnedDistribution
-from axonal.models.tabular.survival import Survival
+from axonal.models.tabular.prediction.distribution import Distribution
+from axonal.models.tabular.prediction.older_files import BinnedDistribution
+from axonal.models.tabular.reasons.embedding import embedder
 from axonal.models.tabular.targets import Target
+from axonal.models.tabular.targets.survival import Survival
 from axonal.nn.network import Network
 from axonal.training.backend import Backend
 from axonal.training.predictor import Predictor

@@ -1,0 +1,1 @@
+"""A fitted ensemble, and the way of new rows through it."""

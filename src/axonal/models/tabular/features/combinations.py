@@ -6,6 +6,7 @@ the bins' means remove, where the residuals are those of such steps in each colu
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,20 +16,27 @@ from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.tabular.features.evidence import Evidence, standardized
 
+# A row's number takes the lowest bits of a key that is sorted.
+_ROW_BITS = 12
 _FEWEST_ROWS, _MOST_ROWS, _SCALED_ROWS = 500, 3072, 10_000
 _BINS, _SWEEPS = 16, 3
-_MOST_COLUMNS, _MOST_PAIRED, _SHORTLIST, _MOST_CHOSEN = 64, 10, 32, 8
+_MOST_COLUMNS, _SHORTLIST, _MOST_CHOSEN = 64, 32, 8
 # Over the gain that chance gives, and as a share of the residuals' squares.
 _OVER_CHANCE, _LEAST_GAIN = 3.0, 0.005
 # A difference or a sum needs columns of like spreads.
 _ALIKE = 4
 _OFFSET = 0.01
 
+_Candidate: TypeAlias = tuple[Operation, int, int, float]
+
 
 def learn_combinations(
     quantities: Mapping[int, Quantity], table: Table, seen: Array, evidence: Evidence
 ) -> list[Combination]:
-    """From the rows `seen`, in random order. The `quantities` are by their places."""
+    """From the rows `seen`, in random order. The `quantities` are by their places.
+
+    All pairs are tried, since two columns that tell little alone may tell much together.
+    """
     rows = min(len(evidence.targets), _MOST_ROWS) // _BINS * _BINS
     # A column that is mostly at its lowest, such as a count of rare things, combines badly.
     scales = {n: c.scale for n, c in quantities.items() if c.scale and c.scale.center > c.low}
@@ -36,18 +44,23 @@ def learn_combinations(
         return []
     scaled = seen[:_SCALED_ROWS]
     numbers = {n: quantities[n].numbers(table.columns[quantities[n].name][scaled]) for n in scales}
-    residuals = standardized(evidence.take(slice(rows)).strongest().targets).T.astype(
-        np.float32, "C"
-    )
+    targets = evidence.take(slice(rows)).strongest().targets
+    residuals = standardized(targets).T.astype(np.float32, "C")
     scores = [(numbers[n][:rows] - scale.center) / scale.spread for n, scale in scales.items()]
-    strengths = _remove_steps(residuals, _sorting_orders(scores))
-    strongest = [list(scales)[n] for n in np.argsort(-strengths, kind="stable")[:_MOST_PAIRED]]
-    if not (candidates := list(_candidates({place: scales[place] for place in strongest}))):
-        return []
-    values = [combine(op, numbers[a][:rows], numbers[b][:rows], c) for op, a, b, c in candidates]
+    for order in [*_sorting_orders(scores)] * _SWEEPS:
+        _subtract_steps(residuals, order)
+
+    def orders(some: list[_Candidate]) -> Array:
+        values = [combine(op, numbers[a][:rows], numbers[b][:rows], c) for op, a, b, c in some]
+        return _sorting_orders(values)
+
+    candidates, gains = list(_candidates(scales)), []
+    for start in range(0, len(candidates), _SHORTLIST):
+        gains += _gains(residuals, orders(candidates[start : start + _SHORTLIST])).tolist()
+    shortlist = [candidates[n] for n in np.argsort(np.negative(gains), kind="stable")[:_SHORTLIST]]
     chosen = []
-    for index in _choose(residuals, _sorting_orders(values)):
-        operation, left, right, offset = candidates[index]
+    for index in _choose(residuals, orders(shortlist)) if shortlist else ():
+        operation, left, right, offset = shortlist[index]
         found = combine(operation, numbers[left], numbers[right], offset)
         found = found[np.isfinite(found)]
         if len(found) and found.min() < found.max():
@@ -55,7 +68,7 @@ def learn_combinations(
     return chosen
 
 
-def _candidates(scales: Mapping[int, Scale]) -> Iterator[tuple[Operation, int, int, float]]:
+def _candidates(scales: Mapping[int, Scale]) -> Iterator[_Candidate]:
     for left, right in combinations(scales, 2):
         # The denominator is the one that keeps further from 0.
         if scales[left].knots[0] > 0 >= scales[right].knots[0]:
@@ -69,12 +82,14 @@ def _candidates(scales: Mapping[int, Scale]) -> Iterator[tuple[Operation, int, i
 
 
 def _sorting_orders(values: list[Array]) -> Array:
-    """A stable `argsort` of each, as a plain sort of keys, which is many times faster."""
+    """An `argsort` of each to three digits, as a plain sort of keys, which is many times faster."""
     with np.errstate(over="ignore"):
-        bits = np.array(values, np.float32).view(np.int32).astype(np.int64)
-    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 16 | np.arange(bits.shape[1])
+        keys = np.array(values, np.float32).view(np.int32)
+    keys ^= keys >> 31 & 0x7FFFFFFF  # Negative numbers now sort as their bits do.
+    keys &= -1 << _ROW_BITS
+    keys |= np.arange(keys.shape[1], dtype=np.int32)
     keys.sort()
-    return keys & 0xFFFF
+    return keys & (1 << _ROW_BITS) - 1
 
 
 def _bin_means(residuals: Array, orders: Array) -> Array:
@@ -82,31 +97,20 @@ def _bin_means(residuals: Array, orders: Array) -> Array:
     return ordered.reshape(*ordered.shape[:-1], _BINS, -1).mean(axis=-1)
 
 
-def _subtract(residuals: Array, order: Array) -> Array:
-    means = _bin_means(residuals, order)
-    residuals[:, order] -= np.repeat(means, len(order) // _BINS, axis=1)
-    return means
+def _gains(residuals: Array, orders: Array) -> Array:
+    return np.square(_bin_means(residuals, orders)).mean(axis=(0, 2))
 
 
-def _remove_steps(residuals: Array, orders: Array) -> Array:
-    """Fits a step function of each column in turn, and gives how much each has taken away."""
-    steps = np.zeros((len(orders), len(residuals), _BINS))
-    for _ in range(_SWEEPS):
-        for column, order in enumerate(orders):
-            steps[column] += _subtract(residuals, order)
-    return np.square(steps).sum(axis=(1, 2))
+def _subtract_steps(residuals: Array, order: Array) -> None:
+    residuals[:, order] -= np.repeat(_bin_means(residuals, order), len(order) // _BINS, axis=1)
 
 
 def _choose(residuals: Array, orders: Array) -> Iterator[int]:
     """The best, then the best for what that leaves, and so on while they beat chance."""
-    places, least = np.arange(len(orders)), max(_OVER_CHANCE * _BINS / orders.shape[1], _LEAST_GAIN)
+    least = max(_OVER_CHANCE * _BINS / orders.shape[1], _LEAST_GAIN)
     for _ in range(_MOST_CHOSEN):
-        if not len(places):
+        gains = _gains(residuals, orders)
+        if gains.max() <= least * np.square(residuals).mean():
             return
-        gains = np.square(_bin_means(residuals, orders[places])).mean(axis=(0, 2))
-        best = np.argsort(-gains, kind="stable")[:_SHORTLIST]
-        if gains[best[0]] <= least * np.square(residuals).mean():
-            return
-        yield int(places[best[0]])
-        _subtract(residuals, orders[places[best[0]]])
-        places = places[best[1:]]
+        yield int(gains.argmax())
+        _subtract_steps(residuals, orders[gains.argmax()])

@@ -1,8 +1,8 @@
-"""Features that are derived from one or two columns: arithmetic, and statistics of levels."""
+"""Features that are derived from a few columns: arithmetic, and statistics of levels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -15,8 +15,9 @@ from axonal.nn.searching import places_of, select, take
 
 Operation: TypeAlias = Literal["ratio", "product", "difference", "sum"]
 
-KEY_BASE = 1 << 20
-"""More than any column's levels."""
+_MOST_CROSSED = 3
+KEY_BASES = {1: 1, 2: 1 << 20, 3: 1 << 17}
+"""For a cross of so many columns, more than the levels of each. A key must fit a float64."""
 
 
 def combine(operation: Operation, left: Values, right: Values, offset: Values) -> Values:
@@ -77,17 +78,20 @@ def combined(numbers: Tensor, combinations: Sequence[Combination]) -> Tensor:
     )
 
 
-def joint_keys(codes: Sequence[Values]) -> Values:
-    """One number for each row's level or pair of levels, or 0 if either is unknown."""
-    keys, *others = codes
-    for each in others:
-        keys = (keys * KEY_BASE + each) * ((keys > 0) & (each > 0))
-    return keys
+def key_factors(count: int) -> list[int]:
+    """What the codes of so many columns are multiplied by in a key."""
+    return [KEY_BASES[count] ** power for power in reversed(range(count))]
+
+
+def joint_keys(codes: Sequence[Values], factors: Sequence[Values]) -> Values:
+    """One number for each row's levels in these columns, or 0 if one is unknown."""
+    keys = sum(code * factor for code, factor in zip(codes, factors, strict=True))
+    return np.where(reduce(np.minimum, codes) > 0, keys, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class LevelStatistics:
-    """For each level of a column, or pair of levels of two, that two or more rows had."""
+    """For each level of a column, or of a cross of several, that two or more rows had."""
 
     names: Sequence[str]
     keys: Array
@@ -99,17 +103,20 @@ class LevelStatistics:
     scales: Sequence[Scale]
 
 
-def _key(first: Values, last: Values, is_pair: Values) -> Values:
-    return np.where(is_pair, joint_keys([first, last]), first)
+def _key(*both: Values) -> Values:
+    return joint_keys(both[:_MOST_CROSSED], both[_MOST_CROSSED:])
 
 
 def looked_up(
     x: Tensor, places: Mapping[str, int], statistics: Sequence[LevelStatistics]
 ) -> Tensor:
     """The features of all statistics. `places` tells where each column's code is in `x`."""
-    first, last = (select(x, [places[each.names[n]] for each in statistics]) for n in (0, -1))
-    is_pair = constant(x, [len(each.names) > 1 for each in statistics])
-    keys = Tensor(x.graph, x.graph.map(_key, first.buffer, last.buffer, is_pair.buffer))
+    # A shorter cross repeats its columns, with factors of 0.
+    sources = [np.resize([places[n] for n in each.names], _MOST_CROSSED) for each in statistics]
+    padded = [(key_factors(len(each.names)) + [0, 0])[:_MOST_CROSSED] for each in statistics]
+    codes = [select(x, own).buffer for own in np.transpose(sources).tolist()]
+    factors = [constant(x, own).buffer for own in np.transpose(padded)]
+    keys = Tensor(x.graph, x.graph.map(_key, *codes, *factors))
     found = places_of(keys, [each.keys for each in statistics])
     rows = [row for each in statistics for row in each.values]
     owners = [number for number, each in enumerate(statistics) for _ in each.values]

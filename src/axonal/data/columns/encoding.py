@@ -186,7 +186,7 @@ class Encoding:
 
     @cached_property
     def input_names(self) -> list[Sequence[str]]:
-        """For each column of the matrix, the one or two of the table that it comes from."""
+        """For each column of the matrix, those of the table that it comes from."""
         numbers, own = [each.name for each in self.quantities], self._own_features
         names: list[Sequence[str]] = [
             *([numbers[each.column]] for each in own),

@@ -1,4 +1,4 @@
-"""Finds whole numbers that are codes, and the levels and pairs whose statistics help."""
+"""Finds whole numbers that are codes, and the levels and crosses whose statistics help."""
 
 import heapq
 from collections.abc import Collection, Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.derived import LevelStatistics, joint_keys
+from axonal.data.columns.derived import KEY_BASES, LevelStatistics, joint_keys, key_factors
 from axonal.data.columns.specification import Scale
 from axonal.data.table import LONG_INTEGER
 from axonal.engine.buffers import Array
@@ -18,7 +18,7 @@ from axonal.models.tabular.features.evidence import FOLDS, Evidence, agreement, 
 FEWEST_LEVELS = 32
 """With fewer, a level's vector or a number's curves learn all that there is."""
 
-_MOST_PAIRED, _MOST_FEATURES = 10, 96
+_MOST_PAIRED, _MOST_TRIPLED, _MOST_FEATURES = 10, 6, 96
 # A mean is shrunk as if its level had this many more rows with the mean of all.
 _PRIOR_ROWS = 1
 _SURE = 1 - 1e-6
@@ -76,10 +76,10 @@ def learn_statistics(
     numbers: Collection[str],
     evidence: Evidence,
 ) -> list[FittedStatistics]:
-    """Those that help: of single columns, and of pairs that add to those.
+    """Those that help: of single columns, and of crosses of two or three that add to those.
 
     There are none unless a `sparse` category or one of the `numbers` tells much alone. A category
-    gets its own only if it is in such a pair: else its vectors, which are fitted together with the
+    gets its own only if it is in such a cross: else its vectors, which are fitted together with the
     other columns, do better than its means.
     """
     evidence = evidence.strongest()
@@ -98,12 +98,17 @@ def learn_statistics(
         return []
     residuals = _residuals(singles, targets)
     ranked = list(dict.fromkeys([*(table.names[0] for table in singles), *codes]))
-    pairs = helpful(combinations(ranked[:_MOST_PAIRED], 2), residuals, most - len(singles))
-    if pairs:
-        gains = residuals.var(axis=0) - _residuals(singles + pairs, targets).var(axis=0)
-        pairs = pairs if gains.max() > _LEAST_SHARE else []
-    wanted = {*(telling & set(numbers)), *(name for table in pairs for name in table.names)}
-    return [table.fitted() for table in singles + pairs if table.names[0] in wanted]
+    crosses = helpful(combinations(ranked[:_MOST_PAIRED], 2), residuals, most - len(singles))
+    gains = residuals.var(axis=0) - _residuals(singles + crosses, targets).var(axis=0)
+    if gains.max() > _LEAST_SHARE:
+        # Half of each base is left for levels that later rows may add.
+        small = [name for name in ranked if codes[name].max() < KEY_BASES[3] / 2]
+        triples = combinations(small[:_MOST_TRIPLED], 3)
+        crosses += helpful(triples, residuals, most - len(singles) - len(crosses))
+    else:
+        crosses = []
+    wanted = {*(telling & set(numbers)), *(name for table in crosses for name in table.names)}
+    return [table.fitted() for table in singles + crosses if table.names[0] in wanted]
 
 
 def _residuals(tables: list["_Table"], targets: Array) -> Array:
@@ -119,7 +124,8 @@ class _Table(NamedTuple):
 
     @staticmethod
     def of(names: tuple[str, ...], codes: Mapping[str, Array], evidence: Evidence) -> "_Table":
-        (targets, is_class, weights, folds), keys = evidence, joint_keys([codes[n] for n in names])
+        targets, is_class, weights, folds = evidence
+        keys = joint_keys([codes[name] for name in names], key_factors(len(names)))
         distinct, places = np.unique(keys, return_inverse=True)
         means = np.average(targets, axis=0, weights=weights)
         terms = np.vstack([keys > 0, weights, (targets - means).T * weights])

@@ -70,6 +70,34 @@ def test_codes_pairs_and_a_ratio_are_found(model):
     assert model.score(NEW, NEW_Y) > 0.85
 
 
+def test_two_columns_that_tell_nothing_alone_are_found_among_many():
+    X = np.random.default_rng(0).normal(size=(1500, 40)) * 100
+    X[:, 31] = X[:, 17] + np.random.default_rng(1).normal(size=1500)
+    first = learnt(X, np.sign(X[:, 31] - X[:, 17]))[0].combinations[0]
+    assert (first.operation, {first.left, first.right}) == ("difference", {17, 31})
+
+
+def test_a_cross_of_three_is_looked_up_by_all_of_its_levels(tmp_path):
+    random = np.random.default_rng(0)
+    first = random.integers(300, size=6000)
+    second, third = ((first * n + random.integers(2, size=6000)) % 300 for n in (7, 11))
+    X = pd.DataFrame({"a": first, "b": second, "c": third}).map("level {}".format)
+    cells = X.groupby(["a", "b", "c"]).ngroup()
+    y = EFFECTS[0, first] + random.normal(size=cells.max() + 1)[cells]
+    model = TabularRegressor(preset="fast").fit(X, y)
+    encoding = model.encoding_
+    assert len(encoding.statistics[-1].names) == 3
+    # The last score is the shrunk mean of the cross.
+    found = encoding.encode(encoding.read(X, ReadOptions()), float)[:, len(encoding.features) - 1]
+    counts = cells.map(cells.value_counts())
+    expected = np.where(counts > 1, (y - y.mean()) * counts / (counts + 1), 0)
+    assert np.corrcoef(found, expected)[0, 1] > 0.999
+    axonal.to_onnx(model, tmp_path / "model.onnx")
+    feeds = {name: column.to_numpy(object) for name, column in X.items()}
+    exported = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, feeds)[0][:, 0]
+    np.testing.assert_allclose(exported, model.predict(X), atol=1e-3)
+
+
 def test_noise_gives_no_features_and_monotone_columns_are_left_alone():
     encoding, _ = learnt(FRAME, np.random.default_rng(9).normal(size=4000))
     assert not any(feature.is_derived for feature in encoding.features)

@@ -200,6 +200,19 @@ def test_a_steady_trend_goes_on(streamed, tmp_path):
     )
 
 
+def test_the_odds_of_a_class_follow_a_trend_in_time_and_in_no_other_column():
+    random = np.random.default_rng(0)
+    days, size = random.integers(1000, size=4000), random.random(4000)
+    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "size": size})
+    y = random.random(4000) < special.expit(days / 250 - 4 + 2 * size)
+    model = TabularClassifier(**FAST).fit(X, y)
+    later = pd.DataFrame({"day": np.datetime64("2020-01-01") + 1400, "size": [0.5, 1.01, 1.9]})
+    for each in (model, model.distill(X)):
+        log_odds = special.logit(each.predict_proba(later)[:, 1])
+        assert log_odds[0] == pytest.approx(2.6, abs=1)
+        assert log_odds[1] == pytest.approx(log_odds[2], abs=1e-3)
+
+
 def test_a_few_placeholder_dates_do_not_end_a_trend():
     X, y = daily(0.3 * np.arange(1095))
     days = X.day.dt.strftime("%Y-%m-%d").mask(np.arange(1095) % 250 == 9, "9999-12-31")

@@ -113,7 +113,7 @@ def looked_up(
     """The features of all statistics. `places` tells where each column's code is in `x`."""
     # A shorter cross repeats its columns, with factors of 0.
     sources = [np.resize([places[n] for n in each.names], _MOST_CROSSED) for each in statistics]
-    padded = [(key_factors(len(each.names)) + [0, 0])[:_MOST_CROSSED] for each in statistics]
+    padded = [[*key_factors(len(each.names)), 0, 0][:_MOST_CROSSED] for each in statistics]
     codes = [select(x, own).buffer for own in np.transpose(sources).tolist()]
     factors = [constant(x, own).buffer for own in np.transpose(padded)]
     keys = Tensor(x.graph, x.graph.map(_key, *codes, *factors))

@@ -72,18 +72,18 @@ def averaged(trained: Sequence[Trained], plan: Plan) -> Averaged:
 
 
 def assemble(stages: Sequence[Averaged], plan: Plan) -> FittedEnsemble:
-    """Stacks the stages, and adds what a quantity needs: extrapolation and a distribution."""
+    """Stacks the stages, goes on past the training range, and gives a quantity a distribution."""
     problem, curves = plan.problem, [curve for stage in stages for curve in stage.curves]
     target, clip = problem.target, problem.ranges.clip
     with one_blas_thread():
         stack, outputs = _stacked([stage.part for stage in stages], plan)
         network = stack.rearranged([clip, *stack.layers])
-        if isinstance(target, ClassTarget):
-            return FittedEnsemble(network, target, curves)
         network = _with_rules_continued(network, problem)
         if plan.path and (beyond := plan.path.extrapolation(problem.ranges)):
             both = WeightedSum([network.layers, beyond.layers], [1.0, 1.0], [0.0])
             network = joined([both], [network, beyond])
+        if isinstance(target, ClassTarget):
+            return FittedEnsemble(network, target, curves)
         if problem.baseline:
             survival = Survival.of(problem.baseline).calibrated(
                 outputs[:, 0], plan.held_out.metadata

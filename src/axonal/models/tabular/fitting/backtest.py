@@ -27,10 +27,15 @@ _MOST_ROWS, _FEWEST_ROWS, _SWING_ROWS = 8000, 10, 1000
 
 
 def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -> FittedEnsemble:
-    """As `assemble`, with a backtest if the target is a quantity and the table has a time."""
+    """As `assemble`, with a backtest if the table has a time."""
     problem, sample = plan.problem, plan.problem.training
     column = _time_column(settings, problem)
-    if problem.target.is_class or (column is None and "time" not in sample.metadata):
+    if problem.target.is_class:
+        # Log odds that go on in other columns are too sure more often than they are right.
+        is_time = np.arange(problem.encoding.width) == column
+        ranges = problem.ranges._replace(reaches=problem.ranges.reaches * is_time)
+        plan = plan._replace(problem=(problem := problem._replace(ranges=ranges)))
+    if column is None and (problem.target.is_class or "time" not in sample.metadata):
         return assemble(stages, plan)
     time = sample.metadata["time"] if column is None else sample.inputs[:, column]
     known = time[~np.isnan(time)]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from axonal.data.columns.encoding import Encoding
@@ -104,14 +103,23 @@ def _student(
     return _widened(student, teacher, mixtures.inputs[real[:_CHECKED_ROWS]])
 
 
+def _followed(ranges: Ranges, teacher: FittedEnsemble) -> Ranges:
+    """The student goes on past the range only in the columns in which the teacher does."""
+    columns, span = ranges.sloped, ranges.edges[-1] - ranges.edges[0]
+    rows = np.tile(ranges.edges[-1] + span / 4, (len(columns) + 1, 1))
+    rows[np.arange(len(columns)), columns] += span[columns] / 4
+    outputs, reaches = raw_outputs(teacher.network, rows), ranges.reaches.copy()
+    reaches[columns] *= (outputs[:-1] != outputs[-1]).any(axis=1)
+    return ranges._replace(reaches=reaches)
+
+
 def _plan(
     model: Any, teacher: FittedEnsemble, mixtures: _Mixtures, random: np.random.RandomState
 ) -> Plan:
     """A row is held out together with its mixtures."""
     encoding, task = model.encoding_, Regression(Family("squared"))
-    ranges, signs = Ranges.of(encoding), named_signs(model.monotonic_cst, list(model.columns_))
-    if is_classifier(model):
-        ranges = ranges._replace(reaches=0 * ranges.reaches)  # Only quantities extrapolate.
+    ranges = _followed(Ranges.of(encoding), teacher)
+    signs = named_signs(model.monotonic_cst, list(model.columns_))
     monotone = monotone_layer(encoding, signs)
     y, weights = _targets(teacher, raw_outputs(teacher.network, mixtures.inputs))
     problem = Problem(

@@ -65,11 +65,7 @@ def test_training_goes_on_after_a_fork():
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
-def test_thread_counts_respect_limits(monkeypatch):
-    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
-    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(100, 108))
-    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
-        monkeypatch.delenv(name, raising=False)
+def test_thread_counts_respect_limits(eight_cores, monkeypatch):
     assert [thread_count(n) for n in (None, -1, -2, 3, 99)] == [8, 8, 7, 3, 8]
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert [thread_count(n) for n in (None, -1, 3)] == [2, 2, 3]
@@ -89,8 +85,15 @@ def test_thread_counts_respect_affinity():
 def test_ctrl_c_ends_a_fit_inside_an_epoch():
     inputs, y = np.broadcast_to(X[:1], (2_000_000, 100)), np.arange(2_000_000) % 3
     model = MLPClassifier((1000, 1000), max_iter=1).fit(X[:400], Y[:400])
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 2)
+
+    def interrupt(*_):
+        """Only once the epoch has begun, however long a busy machine takes to check the rows."""
+        if vars(model).get("loss_curve_") == []:
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
     try:
         with pytest.warns(UserWarning, match="interrupted"):
             model.fit(inputs, y)

@@ -11,7 +11,6 @@ from support import SOFTPLUS, Gated, run_python, shop
 
 import axonal
 from axonal import nn
-from axonal.models.base import persistence
 from axonal.store import file as model_file
 from axonal.training.checkpoint import sharing_checkpoints
 
@@ -82,13 +81,12 @@ def test_a_parameter_keeps_any_kind_of_value(value, saved):
     assert np.all(axonal.load(saved).verbose == value)
 
 
-def test_a_class_of_ours_that_does_not_resolve_is_an_error(saved, monkeypatch):
-    model = axonal.NetworkRegressor([nn.LayerNorm()], max_iter=1).fit(X, Y)
-    axonal.save(model, saved)
-    monkeypatch.delitem(persistence._HOMES, "LayerNorm")
-    with pytest.raises(TypeError, match="LayerNorm cannot be saved"):
-        axonal.save(model, saved)
-    with pytest.raises(ValueError, match="has no class 'LayerNorm'"):
+def test_a_class_of_ours_that_is_no_part_of_the_format_is_an_error(saved):
+    unlisted = type("Unlisted", (nn.LayerNorm,), {"__module__": nn.LayerNorm.__module__})
+    with pytest.raises(TypeError, match="Unlisted cannot be saved"):
+        axonal.save(axonal.NetworkRegressor([unlisted()], max_iter=1).fit(X, Y), saved)
+    model_file.write_file(saved, {"class": "Unlisted", "fields": {}}, {})
+    with pytest.raises(ValueError, match="has no class 'Unlisted'"):
         axonal.load(saved)
 
 

@@ -1,5 +1,7 @@
 """The loop and its callbacks, on a learner that only notes what it is asked to do."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -59,7 +61,8 @@ def test_a_callback_stops_the_run():
 
 def test_a_time_limit_hurries_the_schedule_to_its_end(monkeypatch):
     loop, notes = loop_of(TimeLimit(5.0))
-    monkeypatch.setattr(callbacks.time, "monotonic", lambda: float(len(notes.rows)))
+    clock = SimpleNamespace(monotonic=lambda: float(len(notes.rows)))
+    monkeypatch.setattr(callbacks, "time", clock)
     loop.run()
     assert len(notes.rows) == 5 and loop.share_done == pytest.approx(1)
     resumed, _ = loop_of()

@@ -11,7 +11,6 @@ from support import reviews, run
 
 import axonal
 from axonal.evaluation.importance import permutation_importance
-from axonal.models.tabular.networks import recipe
 from axonal.workflows.training import TrainOptions
 from axonal.workflows.training import train as train_in_python
 
@@ -19,9 +18,8 @@ STREAMED = ("--memory-limit", "1e-9")
 
 
 @pytest.fixture(autouse=True)
-def briefly_in_scratch_folder(tmp_path, monkeypatch):
+def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recipe, "_MOST_EPOCHS", 30)
 
 
 def train(table, *options):

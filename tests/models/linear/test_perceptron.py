@@ -10,7 +10,6 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from axonal import Perceptron
-from axonal.models.linear import sequential
 
 DIGITS, LABELS = load_digits(return_X_y=True)
 X, Y = DIGITS[:400, 3:], LABELS[:400]  # 61 features end in part of a vector.
@@ -141,11 +140,10 @@ def test_early_stopping_learns_from_the_other_rows_and_stops():
     assert 5 < model.n_iter_ < 30 and model.score(X, Y % 2) > 0.8
 
 
-def test_threads_change_nothing_in_a_layer_large_enough_to_share(monkeypatch):
+def test_threads_change_nothing_in_a_layer_large_enough_to_share(eight_cores):
     inputs, y = np.random.default_rng(0).standard_normal((1500, 1000)), np.arange(1500) % 200
     expected = Perceptron(max_iter=2, n_jobs=1).fit(inputs, y)
-    monkeypatch.setattr(sequential, "thread_count", lambda n_jobs, work: 3)
-    model = Perceptron(max_iter=2).fit(inputs, y)
+    model = Perceptron(max_iter=2, n_jobs=3).fit(inputs, y)
     assert_same_weights(model, expected, tolerance=0)
     assert model.n_updates_ == expected.n_updates_
     whole = Perceptron(max_iter=1, shuffle=False).fit(inputs, y)

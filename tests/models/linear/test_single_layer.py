@@ -10,7 +10,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import axonal
 from axonal import Adaline, HebbianNetwork, LogisticNetwork, Perceptron
-from axonal.models.linear import sequential
 
 X, Y = load_iris(return_X_y=True)
 MODELS = [
@@ -86,15 +85,13 @@ def test_rows_with_gaps_between_them_are_read_in_place():
         np.testing.assert_allclose(outputs(clone(model).fit(wide[::-1, :4], Y[::-1])), expected)
 
 
-def test_ctrl_c_between_slices_leaves_the_fit_as_it_was(monkeypatch):
-    model, row_slices = Perceptron().fit(X, Y), sequential.row_slices
-
-    def interrupted(*arguments):
-        yield next(row_slices(*arguments))
+def test_ctrl_c_leaves_the_fit_as_it_was():
+    def interrupt(model):
+        assert not np.array_equal(outputs(model), before)
         raise KeyboardInterrupt
 
+    model = Perceptron().fit(X, Y).set_params(callback=interrupt)
     before = outputs(model)
-    monkeypatch.setattr(sequential, "row_slices", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, Y)
     np.testing.assert_array_equal(outputs(model), before)

@@ -1,5 +1,6 @@
 import json
 import os
+from unittest.mock import patch
 
 import dask.dataframe as dd
 import numpy as np
@@ -33,13 +34,17 @@ def test_without_a_client_the_error_says_so():
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        local_directory=str(tmp_path_factory.mktemp("workers")),
-    ) as cluster:
+    # A cluster sets OMP_NUM_THREADS and others in this process, for its workers to inherit.
+    with (
+        patch.dict(os.environ),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            local_directory=str(tmp_path_factory.mktemp("workers")),
+        ) as cluster,
+    ):
         yield cluster
 
 

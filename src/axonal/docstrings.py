@@ -39,7 +39,7 @@ def with_entries(
 ) -> str:
     """The docstring with a section of those names in order, as far as they are `known`."""
     lines = [
-        f"{name}{' : ' * bool(entry.kind)}{entry.kind}\n{textwrap.indent(entry.text, '    ')}"
+        f"{name}{' : ' if entry.kind else ''}{entry.kind}\n{textwrap.indent(entry.text, '    ')}"
         for name in names
         if (entry := known.get(name))
     ]

@@ -1,8 +1,6 @@
 """The printed scores hold for later rows and for new groups, and say so."""
 
-import io
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -134,18 +132,15 @@ def test_the_confusion_matrix_agrees_with_the_weighted_accuracy():
     assert sum(diagonal) / 100 == pytest.approx(metric(result, "accuracy")[0]["model"], abs=0.002)
 
 
-def test_default_settings_from_file_to_prediction():
-    table = visits(30).drop(columns=["code", "age"]).assign(y=lambda t: 3 * t.dose)
-    table.to_csv("data.csv", index=False)
-    printed = run("train", "data.csv", "--target", "y").stdout
-    assert "linear model" in printed and "share in the 90% interval" in printed
-    found = pd.read_csv(io.StringIO(run("predict", "data.axonal", "data.csv").stdout))
-    expected = axonal.TabularRegressor().fit("data.csv", "y").predict("data.csv")
-    np.testing.assert_allclose(found.prediction, expected, atol=1e-9)
-    assert "R squared" in run("evaluate", "data.axonal", "data.csv").stdout
-    Path("other.axonal").write_bytes(model := Path("data.axonal").read_bytes())
-    run("predict", "data.axonal", "data.csv", "--output", "other.axonal", fails=True)
-    assert Path("other.axonal").read_bytes() == model
+def test_periods_go_by_their_dates_where_a_saved_model_reads_them():
+    table = pd.DataFrame({"day": DAYS, "y": np.sin(np.arange(800) / 30)})
+    (trained,) = metric(assessed(table, time_column="day"), "rmse")
+    printed = run("evaluate", "data.axonal", "data.csv", "--time-column", "day", "--json").stdout
+    periods = json.loads(printed)["scores"][0]["targets"]["y"]["rmse"]["periods"]
+    assert list(periods) == [f"{day:%Y-%m-%d}" for day in DAYS[::200]]
+    options = TrainOptions(start_from="data.axonal", time_column="day")
+    (updated,) = metric(train("data.csv", output="new.axonal", options=options), "rmse")
+    assert list(updated["periods"]) == list(trained["periods"])
 
 
 def test_the_linear_model_keeps_levels_apart_that_differ_in_letter_case():

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-import axonal
 from axonal.cli.wrapping import plain_messages, with_reading_options
 from axonal.data.options import ReadOptions
+from axonal.version import __version__
 
 app = typer.Typer(
     help="Train a neural network on a table or on images, and use it.",
@@ -54,7 +54,7 @@ def _levels(text: str | None) -> list[float]:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(axonal.__version__)
+        print(__version__)
         raise typer.Exit
 
 
@@ -68,17 +68,18 @@ def _options(
 
 
 @app.command()
+@plain_messages()
 def demo() -> None:
     """Train on a small bundled table and print a held-out score."""
     from axonal.cli.printing import show
     from axonal.workflows.demo import demo
 
-    with plain_messages():
-        show(demo(progress=True))
-        print("\nNext, train on a table of your own: axonal train FILE.csv --target COLUMN")
+    show(demo(progress=True))
+    print("\nNext, train on a table of your own: axonal train FILE.csv --target COLUMN")
 
 
 @app.command()
+@plain_messages()
 @with_reading_options
 def train(
     context: typer.Context,
@@ -164,15 +165,15 @@ def train(
     from axonal.cli.printing import show
     from axonal.workflows.training import TrainOptions, train
 
-    with plain_messages():
-        # Each option of the command is the field of that name.
-        given = {f.name: context.params.get(f.name) for f in fields(TrainOptions)}
-        given |= {"progress": True, "reading": reading}
-        options = TrainOptions(**{name: v for name, v in given.items() if v is not None})
-        show(train(file, target or (), output, options, report), json)
+    # Each option of the command is the field of that name.
+    given = {f.name: context.params.get(f.name) for f in fields(TrainOptions)}
+    given |= {"progress": True, "reading": reading}
+    options = TrainOptions(**{name: v for name, v in given.items() if v is not None})
+    show(train(file, target or (), output, options, report), json)
 
 
 @app.command()
+@plain_messages()
 @with_reading_options
 def predict(
     model: Model,
@@ -196,12 +197,12 @@ def predict(
     from axonal.cli.printing import show_prediction
     from axonal.workflows.prediction import predict
 
-    with plain_messages():
-        arguments = model, file, output, keep or (), interval, reading, jobs
-        show_prediction(predict(*arguments, quantiles=_levels(quantiles), explain=explain))
+    extras: dict[str, Any] = {"quantiles": _levels(quantiles), "explain": explain}
+    show_prediction(predict(model, file, output, keep or (), interval, reading, jobs, **extras))
 
 
 @app.command()
+@plain_messages()
 @with_reading_options
 def evaluate(
     model: Model,
@@ -233,24 +234,24 @@ def evaluate(
     from axonal.cli.printing import show
     from axonal.workflows.evaluation import evaluate
 
-    with plain_messages():
-        roles = {"weight": weight, "exposure": exposure, "group": group, "time_column": time_column}
-        roles |= {"offset": offset, "censored": censored}
-        result = evaluate(model, file, target or (), reading, report, jobs, **roles)
-        show(result, json, columns=False)
+    roles = {"weight": weight, "exposure": exposure, "group": group, "time_column": time_column}
+    roles |= {"offset": offset, "censored": censored}
+    result = evaluate(model, file, target or (), reading, report, jobs, **roles)
+    show(result, json, columns=False)
 
 
 @app.command()
+@plain_messages()
 def info(model: Model, json: Json = False) -> None:
     """Describe a saved model."""
     from axonal.cli.printing import show
     from axonal.workflows.results import info
 
-    with plain_messages():
-        show(info(model), json)
+    show(info(model), json)
 
 
 @app.command()
+@plain_messages()
 @with_reading_options
 def distill(
     model: Model,
@@ -267,17 +268,16 @@ def distill(
     from axonal.cli.printing import show_distillation
     from axonal.workflows.distilling import distill
 
-    with plain_messages():
-        show_distillation(distill(model, file, output, reading, jobs), json)
+    show_distillation(distill(model, file, output, reading, jobs), json)
 
 
 @app.command()
+@plain_messages()
 def export(model: Model, output: Annotated[Path, Option(help="The ONNX file to write.")]) -> None:
     """Write a model as ONNX, with the encoding of its columns inside."""
     from axonal.workflows.exporting import export
 
-    with plain_messages():
-        export(model, output)
+    export(model, output)
 
 
 def main() -> None:

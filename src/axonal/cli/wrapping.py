@@ -59,8 +59,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def wrapped(**given: Any) -> None:
-        with plain_messages():
-            reading = _reading(**{name: given.pop(name) for name in shared if name in given})
+        reading = _reading(**{name: given.pop(name) for name in shared if name in given})
         command(**given, reading=reading)
 
     parameters = [each for name, each in {**own, **shared}.items() if name != "reading"]

@@ -30,6 +30,6 @@ class Values(NamedTuple):
         return Values(as_numbers(group_numbers(y, spelt) if is_class else y), is_class)
 
 
-def holds_times(column: Column) -> bool:
+def holds_times(column: Column | None) -> bool:
     """Whether the column was read as dates."""
     return isinstance(column, Quantity) and column.is_time

@@ -9,14 +9,13 @@ from sklearn.base import is_classifier
 
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
+from axonal.models.base.families import Family
 from axonal.models.images.estimators import ImageModel
 from axonal.models.tabular.targets.survival import censored_mask
 
 FILE = "file"
 COVERAGE = 0.9
 """The share of the targets that a scored interval is to hold."""
-_POWERS: dict[object, float] = {"poisson": 1.0, "gamma": 2.0}
-_QUANTILES: dict[object, float] = {"absolute": 0.5}
 _BATCH_BYTES = 64 << 20
 _BY_ROW = ("values", "probabilities", "bounds", "censored")
 
@@ -49,7 +48,6 @@ class Forecast(NamedTuple):
         return self._replace(values=self.classes[places], probabilities=probabilities)
 
     def take(self, rows: Array) -> "Forecast":
-        """The forecast for only these rows."""
         own = {name: getattr(self, name) for name in _BY_ROW}
         return self._replace(**{name: v[rows] for name, v in own.items() if v is not None})
 
@@ -79,14 +77,15 @@ def _forecasts(model: Any, X: object) -> list[Forecast]:
     if is_classifier(model):
         found, parts = model.predict_proba(X), getattr(model, "estimators_", [model])
         return list(map(_decided, parts, found if parts[1:] else [found]))
-    loss = model.loss if isinstance(model.loss, str) else None
-    power = model.tweedie_power if loss == "tweedie" else _POWERS.get(loss, 0.0)
-    quantile = model.quantile if loss == "quantile" else _QUANTILES.get(loss)
+    family = Family()
+    if isinstance(X, Table) and isinstance(model.loss, str):
+        family = Family(model.loss, model.quantile, model.tweedie_power)
     columns = model.predict(X).reshape(-1, model.n_outputs_).T
     censored = None
     if isinstance(X, Table) and (name := model.origin_.censored) in X.columns:
         censored = censored_mask(X.columns[name])
-    return [Forecast(each, power=power, quantile=quantile, censored=censored) for each in columns]
+    like = Forecast(columns[0], power=family.power or 0, quantile=family.level, censored=censored)
+    return [like._replace(values=each) for each in columns]
 
 
 def _decided(model: Any, probabilities: Array) -> Forecast:

@@ -9,10 +9,10 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import xlogy
 
 from axonal.engine.buffers import Array
 from axonal.evaluation.forecasts import Forecast, class_places
+from axonal.models.base.families import Family
 
 _SMALLEST_PROBABILITY, _SMALLEST_MEAN = 1e-7, 1e-30
 
@@ -60,13 +60,9 @@ def row_losses(forecast: Forecast, y: Array) -> Array:
 def _deviances(means: Array, y: Array, power: float) -> Array:
     if y.min() < 0 or (power >= 2 and y.min() == 0):
         raise ValueError(f"The model's loss cannot score a target of {y.min():g}.")
-    means = np.maximum(means, _SMALLEST_MEAN)
-    if power == 1:
-        return 2 * (xlogy(y, y / means) - y + means)
-    if power == 2:
-        return 2 * (np.log(means / y) + y / means - 1)
-    one, two = 1 - power, 2 - power
-    return 2 * (y**two / (one * two) - y * means**one / one + means**two / two)
+    means, half = np.maximum(means, _SMALLEST_MEAN), Family("tweedie", tweedie_power=power).loss
+    # The deviance scales by a power, so it is taken at a mean of 1, whose logarithm is 0.
+    return 2 * means ** (2 - power) * half.value(np.zeros(len(y)), y / means)
 
 
 def mean_loss(name: str, losses: Array) -> Metric:

@@ -10,6 +10,7 @@ from axonal.data.columns.levels import as_text
 from axonal.data.rows import Rows
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array
+from axonal.evaluation.columns import holds_times
 from axonal.evaluation.forecasts import Forecast, class_places
 from axonal.evaluation.metrics import SHARES, Metric, Ranking, main_loss, metrics_of
 from axonal.evaluation.splits import BLOCKS, Split
@@ -75,7 +76,6 @@ class Evidence(NamedTuple):
         return Evidence(split, folds, rows, forecasts, baselines, jackknife)
 
     def scores(self) -> dict[str, TargetScores]:
-        """The scores of each target, by its name."""
         scores = {}
         for index, (name, y) in enumerate(self.rows.targets.items()):
             forecast = self.forecasts[index]
@@ -86,15 +86,22 @@ class Evidence(NamedTuple):
                 found[loss]["periods"] = self._by_period(metrics_of(forecast, y)[loss])
         return scores
 
+    def times(self, name: str) -> Array:
+        """A column that orders the rows, as numbers or as dates. A model reads dates as seconds."""
+        cells, encoding = self.rows.table.columns[name], vars(self.folds[0][0]).get("encoding_")
+        if cells.dtype.kind == "M":
+            return cells
+        if encoding is not None and holds_times(encoding.needed.get(name)):
+            return np.round(as_numbers(cells) * 1e6).astype("datetime64[us]")
+        return as_numbers(cells)
+
     def _by_period(self, metric: Metric) -> dict[str, float]:
         """The metric in each of the split's periods, by the period's first time."""
-        times = self.rows.table.columns[str(self.split.time)]
-        periods = self.split.periods(self.rows)
+        times, periods = self.times(str(self.split.time)), self.split.periods(self.rows)
         found = {}
         for period in np.unique(periods[periods >= 0]):
-            own = times[periods == period]
-            first = own[as_numbers(own).argmin()]
-            found[as_text(first)] = metric(self.jackknife.weights * (periods == period))
+            rows = periods == period
+            found[as_text(times[rows].min())] = metric(self.jackknife.weights * rows)
         return found
 
     def with_best_threshold(self) -> tuple["Evidence", float]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-import axonal
+from axonal.version import __version__
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
 _IR_VERSION = 8
@@ -111,7 +111,7 @@ class Builder:
             opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="axonal",
-            producer_version=axonal.__version__,
+            producer_version=__version__,
         )
         helper.set_model_props(model, metadata)
         return model

@@ -15,7 +15,7 @@ from axonal.nn.network import Network
 
 CONVENTIONS = {
     "numbers": "double; NaN if missing; false and true are 0 and 1",
-    "times": "double: seconds since 1970-01-01 00:00 UTC; NaN if missing",
+    "times": "double: seconds since 1970-01-01 00:00 on the column's own clock; NaN if missing",
     "categories": (
         "string, as two or more training rows wrote it, or else in NFKC, trimmed and case-folded, "
         'with whole numbers as "7" and not "07"; empty if missing'
@@ -46,11 +46,9 @@ def add_encoding(builder: Builder, encoding: Encoding) -> str:
             codes = node("Unsqueeze", _looked_up(builder, cells, known), [1])
             scores += [_text_scores(builder, column, cells, list(known))] if column.text else []
         sources.append(builder.cast(codes, np.float64))
-    x, unchanged = (
-        node("Concat", *sources, *scores, axis=1),
-        Network([], encoding.source_width, float),
-    )
-    return builder.cast(add_network(builder, unchanged, encoding.forward, x)[0], np.float32)
+    x = node("Concat", *sources, *scores, axis=1)
+    no_layers = Network([], encoding.source_width, float)
+    return builder.cast(add_network(builder, no_layers, encoding.forward, x)[0], np.float32)
 
 
 def _number_codes(builder: Builder, category: NumberLevels, numbers: str) -> str:
@@ -62,27 +60,19 @@ def _number_codes(builder: Builder, category: NumberLevels, numbers: str) -> str
         other = levels[0] - 1
         bounded = node("Clip", numbers, other, levels[-1] + 1)
         whole = node("Where", node("Equal", node("Floor", bounded), numbers), numbers, other)
-        return node("Add", codes, _codes(builder, category, builder.cast(whole, np.int64)))
+        known = dict(zip(map(int, levels), category.number_codes[1:].tolist(), strict=True))
+        return node("Add", codes, _looked_up(builder, builder.cast(whole, np.int64), known))
     for code, level in zip(category.number_codes[1:], levels.tolist(), strict=True):
         codes = node("Where", node("Equal", numbers, level), np.int64(code), codes)
     return codes
 
 
-def _codes(builder: Builder, category: NumberLevels, values: str) -> str:
-    return builder.node(
-        "LabelEncoder",
-        values,
-        keys_int64s=category.numbers.astype(np.int64).tolist(),
-        values_int64s=category.number_codes[1:].tolist(),
-        default_int64=0,
-    )
-
-
-def _looked_up(builder: Builder, cells: str, known: dict[str, int]) -> str:
-    keys, values = list(known), list(known.values())
-    return builder.node(
-        "LabelEncoder", cells, keys_strings=keys, values_int64s=values, default_int64=0
-    )
+def _looked_up(builder: Builder, cells: str, known: dict[str, int] | dict[int, int]) -> str:
+    """The code of each text or whole number, or 0 if it is not `known`."""
+    is_whole = any(isinstance(key, int) for key in known)
+    keys = {"keys_int64s" if is_whole else "keys_strings": list(known)}
+    codes = list(known.values())
+    return builder.node("LabelEncoder", cells, **keys, values_int64s=codes, default_int64=0)
 
 
 def _text_scores(builder: Builder, category: Category, cells: str, texts: list[str]) -> str:
@@ -112,7 +102,8 @@ def _codes_of_texts(category: Category) -> dict[str, int]:
     texts = [*category.written, "NaN", "NaT"]
     for word in words:
         texts += [word, word.capitalize(), word.title(), word.upper()]
-        texts += [f"{word}.0"] * word.removeprefix("-").isdigit()
+        if word.removeprefix("-").isdigit():
+            texts.append(f"{word}.0")
     codes = category.codes(np.array(texts, object)).tolist()
     known = {text: code for text, code in zip(texts, codes, strict=True) if code}
     return known | {level: code for code, level in enumerate(category.levels, 1)}

@@ -32,9 +32,8 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
 
     The outputs are `prediction` and, for a classifier, `probabilities`. The input is `X` for a
     matrix, `images` for images, and a vector under each column's name for a table, as for its
-    offset. The file's
-    metadata says how such columns are spelt, and lists the classes. For sequences, `X` has the
-    shape (sequences, steps, features), with any number of steps.
+    offset. The file's metadata says how such columns are spelt, and lists the classes. For
+    sequences, `X` has the shape (sequences, steps, features), with any number of steps.
 
     Parameters
     ----------
@@ -63,7 +62,8 @@ def to_onnx(model: BaseEstimator, path: PathLike) -> None:
         x = builder.node("Flatten", _add_images(builder, model))
     elif isinstance(model, SequenceModel):
         builder = Builder(["X"])
-        builder.output_axes += ["steps"] * model.per_step
+        if model.per_step:
+            builder.output_axes.append("steps")
         x = add_marked_steps(builder, model.n_step_features_)
     else:
         builder, network = Builder(["X"]), model.prediction_network().network

@@ -72,6 +72,10 @@ ACTIVATIONS = {
 }
 
 
+def as_function(activation: str | ActivationFunction) -> ActivationFunction:
+    return ACTIVATIONS[activation] if isinstance(activation, str) else activation
+
+
 def softmax_numerator(x: Values, row_maximum: Values) -> Values:
     """Softmax is this over its sum along the row. The shift keeps `exp` from overflowing."""
     return np.exp(x - row_maximum)

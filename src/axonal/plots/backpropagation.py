@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from axonal.engine.buffers import Array
-from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
+from axonal.formulas.activations import ACTIVATIONS, ActivationFunction, as_function
 from axonal.plots.style import BLUE, GREY, INK, ORANGE, described, given_or_new
 from axonal.theory.steps import SYMBOLS, LayerTrace, Trace, cells
 
@@ -42,7 +42,7 @@ def activations(
         )
     axes, sums = given_or_new(axes), np.linspace(*span, 601)
     for each, colour in zip(listed, cycle([BLUE, ORANGE, *(f"C{n}" for n in range(2, 10))])):
-        activation = ACTIVATIONS[each] if isinstance(each, str) else each
+        activation = as_function(each)
         outputs = activation.function(sums)
         slopes = activation.derivative(sums, outputs) + np.zeros_like(sums)
         axes.plot(sums, outputs, color=colour, label=activation.name)

@@ -27,7 +27,7 @@ def learning_curves(model: BaseEstimator, axes: Axes | None = None) -> Axes:
         )
     axes = given_or_new(axes)
     epochs = np.arange(1, len(training) + 1)
-    axes.plot(epochs, training, color=BLUE, label="training", marker="." * (len(epochs) < 2))
+    axes.plot(epochs, training, color=BLUE, label="training", marker="." if len(epochs) < 2 else "")
     held_out = getattr(model, "validation_loss_curve_", None) or []
     if held_out:
         epochs = epochs[-len(held_out) :]

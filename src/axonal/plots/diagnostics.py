@@ -76,9 +76,9 @@ def confusion(
     )
     places = np.full(len(classes) + 1, len(shown))
     places[shown] = np.arange(len(shown))
-    names = [label(classes[index], 18) for index in shown] + ["(other)"] * (
-        len(shown) < len(classes) or int(actual.min()) < 0
-    )
+    names = [label(classes[index], 18) for index in shown]
+    if len(shown) < len(classes) or actual.min() < 0:
+        names.append("(other)")
     totals, is_weighted = np.zeros((len(names), len(names))), bool(np.ptp(weights))
     np.add.at(totals, (places[actual], places[predicted]), weights / weights.mean())
     sums = totals.sum(axis=1, keepdims=True)
@@ -89,10 +89,8 @@ def confusion(
     for (row, column), total in np.ndenumerate(totals):
         if total:
             text = f"{total / len(actual):.1%}" if is_weighted else f"{total:.0f}"
-            colour, size = (
-                "white" if shares[row, column] > 0.6 else "black",
-                min(10, 80 / len(names)),
-            )
+            colour = "white" if shares[row, column] > 0.6 else "black"
+            size = min(10, 80 / len(names))
             axes.text(column, row, text, ha="center", va="center", color=colour, size=size)
     turned: dict[str, Any] = (
         {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 30 else {}

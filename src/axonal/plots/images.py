@@ -80,19 +80,19 @@ def saliency(model: ImageClassifier, image: Picture | str, axes: Axes | None = N
     pixels = model.image_rows([image])[0].astype(np.float32)
     gradients = PixelGradients(model)
     place = int(gradients.probabilities(pixels).argmax())
-    sway = gradients.sway(place, pixels.reshape(model.image_shape_))
+    slopes = gradients.saliency(place, pixels.reshape(model.image_shape_))
     axes = given_or_new(axes)
     axes.imshow(pixels.reshape(model.image_shape_).mean(axis=2), cmap="gray")
-    axes.imshow(sway, cmap="inferno", alpha=0.7, vmin=0, vmax=np.quantile(sway, 0.995))
+    axes.imshow(slopes, cmap="inferno", alpha=0.7, vmin=0, vmax=np.quantile(slopes, 0.995))
     axes.set_title(str(model.classes_[place]), parse_math=False)
     axes.set_axis_off()
     return axes
 
 
-def lit_by(image: Array, sway: Array) -> Array:
+def with_saliency(image: Array, slopes: Array) -> Array:
     """The image in dim grey under its saliency, as uint8 in colour."""
     # The gradient of a deep network is speckled from pixel to pixel.
-    smooth = gaussian_filter(sway, max(sway.shape) / 64)
+    smooth = gaussian_filter(slopes, max(slopes.shape) / 64)
     heat = colormaps["inferno"]((smooth - smooth.min()) / (np.ptp(smooth) or 1))[..., :3]
     return (0.35 * image.mean(axis=2, keepdims=True) + 0.65 * 255 * heat).astype(np.uint8)
 

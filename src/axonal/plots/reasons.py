@@ -43,7 +43,8 @@ def row_reasons(
     order = np.argsort(-abs(values), kind="stable")[: np.count_nonzero(values)]
     cells, shown, rest = explanation.data[row], order[:most], order[most:]
     names = [f"{label(explanation.feature_names[n], 20)} = {_short(cells[n])}" for n in shown]
-    names += [f"{len(rest)} more"] * bool(len(rest))
+    if len(rest):
+        names.append(f"{len(rest)} more")
     bars = np.r_[values[shown], values[rest].sum()][: len(names)]
     axes = given_or_new(axes)
     axes.barh(range(len(bars)), bars, color=np.where(bars < 0, BLUE, ORANGE))

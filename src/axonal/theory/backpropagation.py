@@ -203,7 +203,7 @@ def _conventions(
     return {
         "forward": "s = x W + b and ŷ = f(s), where W[i, j] joins input i to unit j",
         "loss": "E = " + _LOSSES.get(kind, f"the {kind} loss, added up over the outputs"),
-        "sign": "δ = +∂E/∂s for each example" + ", times its class weight" * weighted,
+        "sign": "δ = +∂E/∂s for each example" + (", times its class weight" if weighted else ""),
         "average": f"G = (xᵀ δ{penalty}) / {count:g}, and Σ δ / {count:g} for b; E is the mean too",
         "update": f"{update}; then W ← W + ΔW",
     }

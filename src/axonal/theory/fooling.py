@@ -36,7 +36,7 @@ class PixelGradients:
         factor = 1 / vars(model).get("temperature_", 1)
         self._predictor = Predictor(model.network_, lambda z: z * factor, Backend())
 
-    def sway(self, output: int, image: Array) -> Array:
+    def saliency(self, output: int, image: Array) -> Array:
         """How much each pixel moves that class's odds or that quantity: (height, width)."""
         pixels = image.reshape(-1).astype(np.float32)
         if self._is_class:

@@ -10,7 +10,7 @@ from scipy import sparse, special
 from sklearn.base import is_classifier
 
 from axonal.engine.buffers import Array
-from axonal.formulas.activations import ACTIVATIONS
+from axonal.formulas.activations import as_function
 from axonal.formulas.losses import BINARY_CROSS_ENTROPY
 from axonal.formulas.rules import PERCEPTRON, delta_rule
 from axonal.models.base import labels
@@ -45,7 +45,7 @@ class Response(NamedTuple):
 def output_name(model: LinearModel) -> str:
     """The activation of a fitted layer."""
     if isinstance(model, Adaline):
-        return getattr(model.activation, "name", str(model.activation))
+        return as_function(model.activation).name
     if isinstance(model, Perceptron):
         return "sign"
     return "softmax" if len(model.classes_) > 2 and not model.multilabel_ else "logistic"
@@ -63,8 +63,7 @@ def unit_targets(model: LinearModel, y: ArrayLike) -> Array:
 def respond(model: LinearModel, sums: Array, targets: Array) -> Response:
     """What the units make of their summed inputs, whose last axis is the units."""
     if isinstance(model, Adaline):
-        given = model.activation
-        activation = ACTIVATIONS[given] if isinstance(given, str) else given
+        activation = as_function(model.activation)
         output, loss = activation.function(sums), delta_rule(activation)
     elif isinstance(model, Perceptron):
         output, loss = np.sign(sums), PERCEPTRON
@@ -136,7 +135,9 @@ def _after_steps(
 
 
 def _assign(model: LinearModel, weights: Sequence[ArrayLike]) -> None:
-    shapes = [np.atleast_2d(model.coef_).T.shape, model.intercept_.shape][: 1 + model.fit_intercept]
+    shapes = [np.atleast_2d(model.coef_).T.shape]
+    if model.fit_intercept:
+        shapes.append(model.intercept_.shape)
     given = [np.asarray(part, float) for part in weights]
     if model.intercept_.size == 1 and given and given[0].ndim == 1:
         given[0] = given[0][:, None]
@@ -152,12 +153,13 @@ def _conventions(model: LinearModel, by_row: bool) -> dict[str, str]:
     loss, sign = next(words for kind, words in _WORDS.items() if isinstance(model, kind))
     rates = np.asarray(model.rate_history_)
     rate = f"η = {rates[0]:g}" if np.ptp(rates) == 0 else f"η from {rates[0]:g} to {rates[-1]:g}"
-    extras = "; δ counts times its class weight" * bool(getattr(model, "class_weight", None))
+    extras = "; δ counts times its class weight" if getattr(model, "class_weight", None) else ""
     if isinstance(model, LogisticNetwork):
         is_penalised = np.inf > model.C
     else:
         is_penalised = bool(model.alpha and getattr(model, "penalty", "l2"))
-    extras += "; the penalty shrinks W too" * is_penalised
+    if is_penalised:
+        extras += "; the penalty shrinks W too"
     return {
         "forward": "s = x W + b and ŷ = f(s), where W[i, j] joins input i to unit j",
         "loss": loss,

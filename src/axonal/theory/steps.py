@@ -96,6 +96,6 @@ class Trace:
 
 def cells(matrix: Array, most: int = 7, digits: int = 6) -> list[list[str]]:
     """The top left corner of a large matrix stands for it."""
-    more = ["…"] * (matrix.shape[1] > most)
+    more = ["…"] if matrix.shape[1] > most else []
     rows = [[f"{value + 0.0:.{digits}g}" for value in row[:most]] + more for row in matrix[:most]]
-    return rows + [["⋮"]] * (len(matrix) > most)
+    return [*rows, ["⋮"]] if len(matrix) > most else rows

@@ -1,27 +1,33 @@
 """Opens a labelled table, or a folder of photos as a table of paths and classes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from axonal.data.columns.levels import as_text, with_names
 from axonal.data.columns.photos import rows_beside_file
 from axonal.data.opening import open_dataset
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
 from axonal.data.schema.tally import Tally
 from axonal.data.table import missing_cells
+from axonal.engine.buffers import Array
 from axonal.evaluation.labelled import LabelledTable, Roles, sample_share, sampled
 from axonal.training.backend import thread_count
 from axonal.training.distributed.cluster import Cluster
 from axonal.training.distributed.workers import LocalWorkers
 from axonal.workflows.options import TrainOptions
-from axonal.workflows.targets import Counts, class_names, count_values
 
+Counts: TypeAlias = dict[str, Tally]
+"""By target, how often each value occurs."""
+
+MOST_COUNTED = 30_000
+"""With this many values, a target has too many for classes."""
 _SAMPLE_ROWS = 100_000
 
 
@@ -79,7 +85,7 @@ def labelled(opened: Opened, roles: Roles) -> tuple[LabelledTable, Counts]:
     """Looks once at all rows. Of a table that is not in this process, it fetches only a sample."""
     share = sample_share(opened.dataset, _SAMPLE_ROWS)
     found = opened.dataset.map(roles.weighed).ask(
-        lambda rows, number: (sampled(share, rows, number), count_values(rows)), _merged
+        lambda rows, number: (sampled(share, rows, number), _count_values(rows)), _merged
     )
     if found is None:
         raise roles.no_rows(list(opened.origin.targets))
@@ -87,6 +93,17 @@ def labelled(opened: Opened, roles: Roles) -> tuple[LabelledTable, Counts]:
     incomplete = opened.dataset.map(_incomplete).count() if len(counts) > 1 else 0
     count = next(iter(counts.values())).rows
     return LabelledTable(opened, roles, sample, count, incomplete), counts
+
+
+def _count_values(rows: Rows) -> Counts:
+    counts = {}
+    for name, y in rows.targets.items():
+        if y.dtype.kind == "M":
+            raise ValueError(
+                f"The target {name!r} holds times. Make it a number, such as days after another."
+            )
+        counts[name] = Tally.of(y, counts_all=True).thinned(MOST_COUNTED)
+    return counts
 
 
 def _incomplete(rows: Rows) -> Rows:
@@ -108,3 +125,19 @@ def with_classes(table: LabelledTable, classes: Mapping[str, list[Any]]) -> Labe
 
     opened = table.opened._replace(dataset=table.opened.dataset.map(renamed))
     return table._replace(opened=opened, sample=renamed(table.sample))
+
+
+def class_name(value: object) -> object:
+    """A whole number stays one, and any other value becomes text."""
+    is_whole = isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0
+    return int(value) if is_whole else as_text(value)  # type: ignore[call-overload]
+
+
+def class_names(values: Array, known: Collection[Any]) -> Array:
+    """Gives each value the name of the known class that it spells, if any."""
+    if (is_gap := missing_cells(values)).any():
+        named = np.full(len(values), None)
+        named[~is_gap] = class_names(values[~is_gap], known)
+        return named
+    names = with_names(values, known, class_name).tolist()
+    return np.array(names, object if any(isinstance(name, str) for name in set(names)) else None)

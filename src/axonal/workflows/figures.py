@@ -56,18 +56,19 @@ def _of_classes(forecast: Forecast, y: Array, weights: Array) -> Iterator[Drawin
 
 def _over_time(evidence: Evidence, index: int, y: Array) -> Iterator[Drawing]:
     """The figure of the loss over the time column, or else over the first column of dates."""
-    (model, _), table = evidence.folds[0], evidence.rows.table
+    model, _ = evidence.folds[0]
     inputs = model.encoding_.quantities if hasattr(model, "encoding_") else ()
     dates = [column.name for column in inputs if column.is_time]
     if (name := evidence.split.time or next(iter(dates), None)) is None:
         return
-    moments = as_numbers(table.columns[name])
+    own = evidence.times(name)
+    moments = as_numbers(own)
     periods = diagnostics.equal_bins(moments)
     if periods.max() < 1:
         return
     each = [periods == period for period in range(periods.max() + 1)]
     times = np.array([np.median(moments[rows]) for rows in each])
-    if name in dates or table.columns[name].dtype.kind == "M":
+    if own.dtype.kind == "M":
         times = times.astype("datetime64[s]")
     loss, losses = main_loss(evidence.forecasts[index]), {}
     for key, found in {"model": evidence.forecasts, **evidence.baselines}.items():

@@ -13,7 +13,7 @@ from axonal.data.image_folders import printable_name
 from axonal.engine.buffers import Array
 from axonal.evaluation.forecasts import class_places, image_column
 from axonal.evaluation.scores import Evidence
-from axonal.plots.images import lit_by
+from axonal.plots.images import with_saliency
 from axonal.theory.fooling import PixelGradients
 
 _MOST_MISTAKES, _SHOWN_SIDE = 9, 224
@@ -27,8 +27,9 @@ def worst_mistakes(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
     def card(path: Path, output: int, text: str) -> str:
         pixels = model.image_rows([path])[0].reshape(model.image_shape_)
-        name, lit = printable_name(Path(*path.parts[-2:])), gradients.sway(output, pixels)
-        images = _image(pixels, name) + _image(lit_by(pixels, lit), "saliency")
+        name = printable_name(Path(*path.parts[-2:]))
+        shaded = with_saliency(pixels, gradients.saliency(output, pixels))
+        images = _image(pixels, name) + _image(shaded, "saliency")
         caption = f"<figcaption><b>{escape(text)}</b><br>{escape(name)}</figcaption>"
         return f"<figure>{images}{caption}</figure>"
 

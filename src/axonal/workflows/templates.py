@@ -3,18 +3,21 @@
 from collections import Counter
 from typing import Any
 
+import numpy as np
+
 from axonal.data.columns.levels import spelt
 from axonal.evaluation.labelled import LabelledTable
 from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.classifier import TabularClassifier
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.regressor import TabularRegressor
-from axonal.workflows.datasets import with_classes
+from axonal.workflows.datasets import MOST_COUNTED, Counts, class_name, class_names, with_classes
 from axonal.workflows.options import TrainOptions
-from axonal.workflows.targets import Counts, distinct_values, is_classification, positive_class
 
 _FEWEST_ROWS = 10
 _RARE_SHARE = 0.1
+# Whole numbers with no more distinct values than this are taken for classes.
+_MOST_NUMBERED_CLASSES = 10
 
 
 def configured(model: TabularModel, options: TrainOptions) -> TabularModel:
@@ -36,9 +39,16 @@ def template_for(
         raise ValueError(
             f"Training needs {_FEWEST_ROWS} rows with a target, and there are only {table.rows}."
         )
-    is_class = is_classification(counts, table.rows, options.implied_task() or table.opened.task)
-    values = distinct_values(counts, table.rows, is_class)
-    classes = values if is_class else {}
+    task = options.implied_task() or table.opened.task or _guessed_task(counts, table.rows)
+    is_class, classes = task == "classification", {}
+    for target, tally in counts.items():
+        values = tally.values.tolist()
+        if is_class:
+            classes[target] = values = _classes(target, values, table.rows)
+        if len(values) == 1:
+            raise ValueError(
+                f"The target {target!r} is {values[0]!r} in every row: there is nothing to learn."
+            )
     table = with_classes(table, classes)
     model = configured(TabularClassifier() if is_class else TabularRegressor(), options)
     if table.roles.image:
@@ -52,6 +62,35 @@ def template_for(
     model.set_params(**_decision(classes, rarer, table.rows, options))
     check_parameters(model)
     return model, table
+
+
+def _look_like_classes(values: list[Any], rows: int) -> bool:
+    if any(isinstance(value, str | bool) for value in values):
+        return True
+    is_few = len(values) <= min(_MOST_NUMBERED_CLASSES, rows / 2)
+    return is_few and all(value % 1 == 0 for value in values)
+
+
+def _guessed_task(counts: Counts, rows: int) -> str:
+    guesses = {_look_like_classes(tally.values.tolist(), rows) for tally in counts.values()}
+    if len(guesses) > 1:
+        raise ValueError(
+            "Some targets look like classes, and some like quantities. Set --task, or train "
+            "them apart."
+        )
+    return "classification" if guesses.pop() else "regression"
+
+
+def _classes(target: str, values: list[Any], rows: int) -> list[Any]:
+    """Each class's name, once. If one is text, all are."""
+    names = list(dict.fromkeys(map(class_name, values)))
+    is_cut = len(values) >= MOST_COUNTED
+    if is_cut or len(names) > max(20, rows / 2):
+        raise ValueError(
+            f"The target {target!r} has {'at least ' if is_cut else ''}{len(names):,} values in "
+            f"{rows:,} rows: too many for classes. If they are numbers, set --task regression."
+        )
+    return list(map(str, names)) if any(isinstance(name, str) for name in names) else names
 
 
 def _about_columns(table: LabelledTable, options: TrainOptions) -> dict[str, Any]:
@@ -87,7 +126,18 @@ def _decision(
     if wanted is None and options.threshold == 0.5:
         return {}
     threshold = 0.5 if is_auto else options.threshold
-    return {"positive": positive_class(classes, wanted), "threshold": threshold}
+    return {"positive": _positive_class(classes, wanted), "threshold": threshold}
+
+
+def _positive_class(classes: dict[str, list[Any]], wanted: str | None) -> Any:
+    names = {name for each in classes.values() for name in each}
+    if len(names) != 2:
+        raise ValueError("--positive and --threshold are for a target with two classes.")
+    if wanted is None:
+        return None
+    if (found := class_names(np.array([wanted], object), names).tolist()[0]) not in names:
+        raise ValueError(f"--positive is {wanted!r}, but the classes are {sorted(names)}.")
+    return found
 
 
 def _rarer_class(counts: Counts) -> tuple[str, int] | None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from axonal.docstrings import Entry, complete, entries, hide_annotations, with_entries
@@ -150,6 +151,15 @@ class Estimator(BaseEstimator):
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self._restored()
+
+
+class FloatTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin):
+    """The mixin for a `transform` that gives numbered columns, in the float type of training."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
 
 def _is_ours(cls: type) -> bool:

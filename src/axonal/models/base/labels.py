@@ -20,9 +20,6 @@ from axonal.nn.layers import Activation
 from axonal.nn.ops import Tensor
 from axonal.training.rows import Matrix
 
-# A normal prior on its logarithm keeps the temperature near the expected one when rows are few.
-_TEMPERATURE_SPREAD = 0.2
-
 
 def checked_labels(y: ArrayLike) -> Matrix:
     """A vector of labels, or a matrix of 0 and 1 with a column for each label."""
@@ -69,16 +66,22 @@ def probabilities(logits: Tensor, link: str) -> Tensor:
     return ops.concatenate(1 - p, p) if p.width == 1 and link == "logistic" else p
 
 
-def temperature(logits: Array, targets: Array, weights: Array | None, expected: float = 1) -> float:
-    """What to divide logits by, so that the probabilities suit these held-out rows."""
+def temperature(
+    logits: Array, targets: Array, weights: Array | None, expected: float = 1, spread: float = 0.2
+) -> float:
+    """What to divide logits by, so that the probabilities suit these held-out rows.
+
+    A normal prior of that `spread` on its logarithm keeps it near `expected` when rows are few.
+    """
     row_weights = np.ones(len(logits)) if weights is None else weights[:, 0]
 
     def negative_log_likelihood(log_ratio: float) -> float:
         log_probabilities = log_softmax(logits * (math.exp(-log_ratio) / expected), axis=1)
         own = np.take_along_axis(log_probabilities, targets.astype(int), axis=1)[:, 0]
-        return 0.5 * (log_ratio / _TEMPERATURE_SPREAD) ** 2 - (row_weights * own).sum()
+        return 0.5 * (log_ratio / spread) ** 2 - (row_weights * own).sum()
 
-    best = minimize_scalar(negative_log_likelihood, bounds=(-1, 2), options={"xatol": 0.01})
+    bounds = -5 * spread, 10 * spread
+    best = minimize_scalar(negative_log_likelihood, bounds=bounds, options={"xatol": 0.01})
     return expected * math.exp(best.x)
 
 

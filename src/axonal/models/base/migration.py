@@ -66,6 +66,10 @@ def built(saved_class: Callable[[str], type], kind: Any, fields: _Fields) -> obj
     if "encoding_" in fields:
         return _tabular(saved_class, model, fields)
     state = {_RENAMED.get(name, name): v for name, v in fields.items() if name not in names}
+    if "image_shape_" in state:  # It cut the photos of every pretrained network.
+        source = None if model.pretrained in (None, "none", "auto") else str(model.pretrained)
+        targets = ["class"] if "classes_" in state else []
+        state = {"target_names_": targets, "pretrained_": source, "crops_": bool(source)} | state
     return model.set_state({name: value for name, value in state.items() if name})
 
 

@@ -10,19 +10,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 from sklearn.linear_model import Ridge, RidgeCV
 
 from axonal.engine.buffers import Array
 from axonal.models.base.cross_fitting import cross_fit
+from axonal.models.base.labels import temperature
 
 MOST_ROWS = 2000
 """The cost grows with the cube of the rows."""
 # The penalties to try, for features that are scaled so that their variances add up to 1.
 _PENALTIES = np.logspace(-3, 2, 11)
 # Scores near 0 and 1 become logits by a factor of about 10, unless many photos say otherwise.
-_USUAL_SHARPNESS = 10.0
+_USUAL_SHARPNESS, _SHARPNESS_SPREAD = 10.0, 0.7
 # The cosine of the features of near copies, such as crops, and their largest share of a class.
 _COPY_COSINE, _COPY_SHARE = 0.7, 0.25
 
@@ -126,9 +125,5 @@ def sharpness(head: Head, numbers: Array, row_weights: Array | None) -> float:
     """The factor that turns the head's outputs, trained on one-hot targets, into logits."""
     # A photo that is alone in its class cannot be right when it is left out.
     counts = (np.bincount(numbers)[numbers] > 1) * (1 if row_weights is None else row_weights)
-
-    def log_loss(log_ratio: float) -> float:
-        logarithms = log_softmax(head.left_out * (_USUAL_SHARPNESS * math.exp(log_ratio)), axis=1)
-        return log_ratio**2 - counts @ logarithms[np.arange(len(numbers)), numbers]
-
-    return _USUAL_SHARPNESS * math.exp(minimize_scalar(log_loss, bounds=(-3, 3)).x)
+    scored = head.left_out, numbers[:, None], counts[:, None]
+    return 1 / temperature(*scored, expected=1 / _USUAL_SHARPNESS, spread=_SHARPNESS_SPREAD)

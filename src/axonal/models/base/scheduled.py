@@ -13,6 +13,7 @@ from axonal.engine.buffers import Array
 from axonal.models.base import labels
 from axonal.models.base.estimator import estimator, fitted
 from axonal.models.base.families import Family
+from axonal.models.base.fitted_network import PredictionNetwork
 from axonal.models.base.inputs import checked_weights
 from axonal.models.base.parameters import ClassWeight, Count, Device, Jobs, Positive, Seed
 from axonal.models.base.row_values import check_some_weight
@@ -55,6 +56,19 @@ class ScheduleSettings:
     network_: Network = fitted()
 
     _fitted_attribute = "network_"
+
+    def prediction_network(self: Any) -> PredictionNetwork:
+        """The network that predicts, for drawing and exporting.
+
+        Returns
+        -------
+        PredictionNetwork
+            Its weights are the model's own. For sequences it takes one step, and `rearranged`
+            makes it longer.
+        """
+        self._require_fitted()
+        centers, spreads = vars(self).get("target_centers_"), vars(self).get("target_spreads_")
+        return PredictionNetwork(self.network_, self._targets().head, centers, spreads)
 
     def _backend(self) -> Backend:
         return Backend("cpu", self.precision == "bfloat16", self.device)

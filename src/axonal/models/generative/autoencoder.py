@@ -6,7 +6,6 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
@@ -17,7 +16,7 @@ from axonal.formulas.noise import normal_quantile
 from axonal.models.base.backpropagation.dense import DenseLayers, LayerSizes
 from axonal.models.base.backpropagation.estimator import Backpropagation, is_stochastic
 from axonal.models.base.backpropagation.solvers import new_learner
-from axonal.models.base.estimator import estimator
+from axonal.models.base.estimator import FloatTransformer, estimator
 from axonal.models.base.fitted_network import FittedNetwork
 from axonal.models.base.parameters import (
     ActivationName,
@@ -75,7 +74,7 @@ class _Reconstruction(NamedTuple):
 
 
 @estimator
-class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseLayers, Backpropagation):
+class Autoencoder(FloatTransformer, DenseLayers, Backpropagation):
     """Encodes through `hidden_layer_sizes` to `n_components` units, and decodes in mirror image.
 
     Parameters
@@ -280,7 +279,6 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DenseLayers
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = False
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import check_random_state, check_scalar
 
 from axonal.engine.buffers import Array
-from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.estimator import FloatTransformer, estimator, fitted
 from axonal.models.base.parameters import Count, Positive, Seed
 from axonal.models.base.sklearn_private import Interval
 from axonal.models.generative.energy import EnergyModel
@@ -24,7 +23,7 @@ _MOST_STEPS = 100
 
 
 @estimator
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restricted]):
+class RBM(FloatTransformer, EnergyModel[Restricted]):
     """Binary hidden units over binary or Gaussian visible ones. It stands in for `BernoulliRBM`.
 
     Parameters
@@ -210,8 +209,3 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EnergyModel[Restric
             return float(self.learning_rate)
         # A Gaussian unit's mean is unbounded, and each hidden unit adds to the step that it takes.
         return min(0.01, 1 / self._n_features_out) if self._gaussian else 0.1
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

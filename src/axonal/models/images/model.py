@@ -15,7 +15,6 @@ from axonal.data.rows import Rows
 from axonal.engine.buffers import Array, Shape
 from axonal.models.base import imagenet, labels
 from axonal.models.base.estimator import Estimator, estimator, fitted
-from axonal.models.base.fitted_network import PredictionNetwork
 from axonal.models.base.inputs import has_validation
 from axonal.models.base.parameters import Count, FilePath, one_of
 from axonal.models.base.row_values import checked_targets
@@ -220,18 +219,6 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
         """
         return self.trained_on_bytes_ and self.image_shape_[2] in (1, 3)
 
-    def prediction_network(self) -> PredictionNetwork:
-        """The network that predicts, for drawing and exporting.
-
-        Returns
-        -------
-        PredictionNetwork
-            Its weights are the model's own, and no copies.
-        """
-        self._require_fitted()
-        scales = (vars(self).get(name) for name in ("target_centers_", "target_spreads_"))
-        return PredictionNetwork(self.network_, self._targets().head, *scales)
-
     def _named_weights(self) -> str | None:
         return None if self.pretrained in (None, "none", "auto") else str(self.pretrained)
 
@@ -252,7 +239,7 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
         self.pretrained_, (self.image_shape_, self.crops_) = source, framing
         self.pixel_range_ = (0.0, 255.0) if own is None else inputs.pixel_range(own)
         self.trained_on_bytes_ = own is None or own.dtype == np.uint8
-        self._restored()
+        self.target_names_ = [CLASS] if is_classifier(self) else []
 
     def _describe_targets(self, y: Array, weights: ArrayLike | None, named: Rows | None) -> None:
         if named is not None:
@@ -264,12 +251,6 @@ class ImageModel(ScheduleSettings, EpochControls, Estimator):
         else:
             means = np.average(y.reshape(len(y), -1).astype(float), axis=0, weights=weights)
             self.guess_ = list(map(np.asarray, means))
-
-    def _restored(self) -> None:
-        """Fills in what version 1 lacks. It cut the photos of every pretrained network."""
-        self.__dict__.setdefault("target_names_", [CLASS] * is_classifier(self))
-        self.__dict__.setdefault("pretrained_", self._named_weights())
-        self.__dict__.setdefault("crops_", self.pretrained_ is not None)
 
     def _train(self, fit: Fit, examples: Examples, given: Examples | None) -> None:
         style, rows = recipe.PRESETS[self.preset], np.arange(len(examples.targets))

@@ -82,8 +82,9 @@ class Transfer:
         """A quantity may be a position, so only classes get their photos moved."""
         if self._settings.augment is not None or not self._settings.epochs:
             return list(self._settings.augment or ())
-        moves = [RandomAffine(10, 0.2, 0, SHAPE[0] / 14)] * self._settings.is_class
-        return [*[RandomFlip()] * self._mirrors, *moves]
+        flips = [RandomFlip()] if self._mirrors else []
+        moves = [RandomAffine(10, 0.2, 0, SHAPE[0] / 14)] if self._settings.is_class else []
+        return [*flips, *moves]
 
     def for_prediction(self) -> Network:
         """It shares its weights with the network in training."""
@@ -115,7 +116,7 @@ class Transfer:
             own = None if weights is None else weights[:count]
             return fit_head(by_stage(features), targets[:count], own)
 
-        choices = [views[0], *[views.mean(axis=0)] * tries_mirror]
+        choices = [views[0], views.mean(axis=0)] if tries_mirror else [views[0]]
         head, features = min(((head_on(f), f) for f in choices), key=lambda pair: pair[0].error)
         self._mirrors = features is not choices[0]
         counts = [round(share * len(rows)) for share in _CURVE_SHARES]
@@ -123,9 +124,8 @@ class Transfer:
         self.learning_curve = np.array([(len(h.left_out), self._score(h, rows)) for h in heads])
         factor = 1.0
         if settings.is_class:
-            factor = sharpness(head, numbers, weights) * (
-                _FIRST_CONFIDENCE if settings.epochs else 1
-            )
+            confidence = _FIRST_CONFIDENCE if settings.epochs else 1
+            factor = confidence * sharpness(head, numbers, weights)
         self._network.weights[-2][...] = head.weights * factor
         self._network.weights[-1][...] = head.bias * factor
 
@@ -181,7 +181,7 @@ class Transfer:
             if start >= self._fewest_rows and time.monotonic() > deadline:
                 break
             photos = examples.inputs[rows[start : start + _BLOCK]].reshape(-1, *SHAPE)
-            views = (photos, *[photos[:, :, ::-1]] * also_mirrored)
+            views = [photos, photos[:, :, ::-1]] if also_mirrored else [photos]
             blocks.append(
                 [predictor(view.reshape(len(view), -1), settings.n_jobs) for view in views]
             )

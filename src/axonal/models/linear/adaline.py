@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.online.packed_layer import DescentRule, Units
-from axonal.formulas.activations import ACTIVATIONS, ActivationFunction
+from axonal.formulas.activations import ACTIVATIONS, ActivationFunction, as_function
 from axonal.formulas.rules import delta_rule
 from axonal.formulas.schedules import SCHEDULES, inverse_scaling
 from axonal.models.base.estimator import estimator, fitted
@@ -194,11 +194,8 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         ndarray of shape (rows,) or (rows, outputs), as `y` was
         """
         sums = summed_inputs(self._rows(X), self.coef_, self.intercept_)
-        outputs = np.asarray(self._function().function(sums), sums.dtype)
+        outputs = np.asarray(as_function(self.activation).function(sums), sums.dtype)
         return outputs[:, 0] if self.coef_.ndim == 1 else outputs
-
-    def _function(self) -> ActivationFunction:
-        return ACTIVATIONS[self.activation] if isinstance(self.activation, str) else self.activation
 
     def _prepare(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, resumes: bool
@@ -225,7 +222,7 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         self.coef_ = weights.reshape(self.coef_.shape)
 
     def _solve(self, examples: Examples, units: Units) -> bool:
-        if self._function() is not ACTIVATIONS["identity"]:
+        if as_function(self.activation) is not ACTIVATIONS["identity"]:
             raise ValueError("solver='least_squares' needs activation='identity'.")
         weights, biases, solved = least_squares(examples, self.fit_intercept, self.alpha)
         self.n_iter_ = 1
@@ -233,7 +230,7 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         return solved
 
     def _trainer(self, fit: Fit, examples: Examples, units: Units) -> RowTrainer | BatchTrainer:
-        rows, function = len(examples.targets), self._function()
+        rows, function = len(examples.targets), as_function(self.activation)
         size = rows if self.batch_size == "full" else min(int(self.batch_size), rows)
         steepest, at_zero = _slopes(function)
         if not (at_zero or units.weights.any()):
@@ -309,17 +306,16 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         def count() -> int:
             _, weights, biases, *_ = trainer.units()
             with np.errstate(over="ignore", invalid="ignore"):
-                outputs = self._function().function(examples.inputs @ weights.T + biases)
+                sums = examples.inputs @ weights.T + biases
+                outputs = as_function(self.activation).function(sums)
             wrong = (outputs > values.mean()) != (examples.targets > values.mean())
             return int(wrong.any(axis=1).sum())
 
         return count
 
     def _validation(self, held_out: Examples) -> Validation:
-        sums, function = (
-            summed_inputs(held_out.inputs, self.coef_, self.intercept_),
-            self._function(),
-        )
+        sums = summed_inputs(held_out.inputs, self.coef_, self.intercept_)
+        function = as_function(self.activation)
         score = Quantities(sums.shape[1]).score(function.function(sums), held_out)
         return Validation(score, mean_loss(delta_rule(function), sums, held_out))
 

@@ -6,14 +6,13 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, gen_batches
+from sklearn.utils import check_array, gen_batches
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.online.hebbian import HebbianLayer
 from axonal.formulas.rules import HEBBIAN_RULES
 from axonal.formulas.schedules import SCHEDULES, inverse_scaling
-from axonal.models.base.estimator import estimator, fitted
+from axonal.models.base.estimator import FloatTransformer, estimator, fitted
 from axonal.models.base.inputs import checked_weights, examples_of
 from axonal.models.base.parameters import Count, Positive, Seed, one_of
 from axonal.models.base.training import EpochControls, Fit, PartialFit
@@ -32,7 +31,7 @@ _BLOCK_VALUES = 1 << 17
 
 
 @estimator
-class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EpochControls, SingleLayer):
+class HebbianNetwork(FloatTransformer, EpochControls, SingleLayer):
     """Linear units whose weights turn to the principal components of the rows.
 
     Parameters
@@ -216,8 +215,3 @@ class HebbianNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EpochCon
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

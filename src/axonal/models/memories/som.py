@@ -9,14 +9,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import spatial
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import check_array
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import validate_data
 
 from axonal.engine.buffers import Array, require_memory
 from axonal.formulas.tracing import Values
-from axonal.models.base.estimator import Estimator, estimator, fitted
+from axonal.models.base.estimator import Estimator, FloatTransformer, estimator, fitted
 from axonal.models.base.inputs import FLOATS, checked_dense
 from axonal.models.base.parameters import Count, Jobs, Numbers, Positive, Seed, Share
 from axonal.models.base.training import EpochControls, Fit, PartialFit
@@ -32,9 +31,7 @@ _MOST_UNITS = 1 << 24
 
 
 @estimator
-class SelfOrganizingMap(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, EpochControls, Estimator
-):
+class SelfOrganizingMap(FloatTransformer, EpochControls, Estimator):
     """A grid of units that spreads over the data, so that neighbours stand for similar rows.
 
     Distances are Euclidean, so scale the features first.
@@ -309,11 +306,6 @@ class SelfOrganizingMap(
         self.topology_, self.share_done_ = self.topology, 0.0
         self._runtime = {}
         return rows
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def _check_range(rows: Array, dtype: np.dtype[Any], name: str = "X") -> None:

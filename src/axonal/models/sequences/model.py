@@ -17,7 +17,7 @@ from axonal.formulas.noise import NOISE_RANGE
 from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Adam
 from axonal.models.base.estimator import Estimator, estimator, fitted
-from axonal.models.base.fitted_network import FittedNetwork, PredictionNetwork
+from axonal.models.base.fitted_network import FittedNetwork
 from axonal.models.base.inputs import checked_weights, has_validation
 from axonal.models.base.parameters import Count, NotNegative, one_of
 from axonal.models.base.row_values import checked_targets
@@ -137,18 +137,6 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
             self._current().trainers.clear()
         return self
 
-    def prediction_network(self) -> PredictionNetwork:
-        """The network that predicts, for drawing and exporting.
-
-        Returns
-        -------
-        PredictionNetwork
-            Its weights are the model's own. It takes one step, and `rearranged` makes it longer.
-        """
-        self._require_fitted()
-        scales = (self.__dict__.get(name) for name in ("target_centers_", "target_spreads_"))
-        return PredictionNetwork(self.network_, self._targets().head, *scales)
-
     def _partial_fit(
         self,
         X: ArrayLike,
@@ -258,10 +246,8 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
             groups.append(bucket_examples(sequences, bucket, *feeds, self.per_step))
             size = min(self.batch_size or _BATCH, 1 << (len(bucket.rows) - 1).bit_length())
             batching = Batching.of(groups[-1], size)
-            key, make = (
-                (bucket.length, batching, backend, self.clip, self.loss),
-                partial(new_trainer, bucket, batching),
-            )
+            key = bucket.length, batching, backend, self.clip, self.loss
+            make = partial(new_trainer, bucket, batching)
             trainers.append(self._current().trainer(optimizer, key, make))
         rows, work = len(sequences.lengths), len(sequences.steps) * self.network_.size
         steps = -(-rows // trainers[0].batch_size)
@@ -291,10 +277,8 @@ class SequenceModel(ScheduleSettings, EpochControls, Estimator):
             head = (lambda output: output) if raw else self._targets().head
             return Predictor(self._network(bucket), head, Backend(device=self.device))
 
-        rows, width = (
-            len(sequences.steps if self.per_step else sequences.lengths),
-            self.network_.outputs,
-        )
+        rows = len(sequences.steps if self.per_step else sequences.lengths)
+        width = self.network_.outputs
         outputs = np.empty((rows, width), np.float32)
         for bucket in sequences.buckets():
             predictor = self._current().predictor(

@@ -12,6 +12,7 @@ from support import run
 import axonal
 from axonal import TabularClassifier, TabularRegressor, read_table
 from axonal.data.files.database import Database
+from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
@@ -175,6 +176,21 @@ def test_long_whole_numbers_in_a_categorical_with_gaps():
     frame = pd.DataFrame({"c": pd.Categorical.from_codes(np.arange(ROWS) % 4 - 1, levels)})
     model = TabularRegressor(preset="fast").fit(frame, np.arange(ROWS) % 4)
     assert model.predict(frame[:4]) == pytest.approx([0, 1, 2, 3], abs=0.2)
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv", "parquet"])
+def test_long_whole_numbers_that_float64_cannot_tell_apart_are_not_called_constant(kind):
+    frame = pd.DataFrame({"x": np.arange(60) % 3, "n": 10**18 + np.arange(60)})
+    frame["label"], X = 10**18 + frame.x, frame
+    if kind != "frame":
+        getattr(frame, f"to_{kind}")(X := f"long.{kind}", index=False)
+        with open_dataset(X, "label", ReadOptions(), None) as opened:
+            assert list(map(int, opened.dataset.whole().y)) == frame.label.tolist()
+    model = TabularRegressor(preset="fast", epochs=1)
+    with pytest.raises(ValueError, match="differ only after their 16th digit"):
+        model.fit(X, frame.n if kind == "frame" else "n")
+    model.fit(X, frame.x if kind == "frame" else "x")
+    assert model.columns_["n"] == "left out: identifier"
 
 
 def test_a_header_of_words_over_words():

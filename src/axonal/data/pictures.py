@@ -68,11 +68,8 @@ def read_images(pictures: Pictures, shape: Shape, crop: bool, threads: int) -> A
         with _opened(pictures[index], least_side=2 * max(shape)) as image:
             pixels[index] = _fitted(image, shape, crop)
 
-    pool = ThreadPoolExecutor(threads)
-    try:
+    with ThreadPoolExecutor(threads) as pool:
         list(pool.map(read, range(len(pictures))))
-    finally:
-        pool.shutdown(cancel_futures=True)
     return pixels
 
 

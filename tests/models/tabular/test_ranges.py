@@ -58,3 +58,15 @@ def test_a_file_warns_too_and_made_up_rows_do_not(model, tmp_path):
     assert warned_columns(model.predict, tmp_path / "new.csv") == ["town"]
     assert warned_columns(model.explain, TABLE[:3]) == []
     assert warned_columns(lambda _: model.feature_importances_, None) == []
+
+
+def test_an_amount_whose_usual_values_are_codes_may_take_new_ones():
+    random = np.random.default_rng(0)
+    usual = random.choice(random.choice(20_000, 60), 6000)
+    gain = np.where(random.random(6000) < 0.9, usual, random.integers(20_000, size=6000))
+    gain *= random.random(6000) < 0.4
+    X, y = pd.DataFrame({"gain": gain}), random.normal(0, 1, 20_000)[gain]
+    model = axonal.TabularRegressor(preset="fast", epochs=1).fit(X[:5000], y[:5000])
+    assert "code" in model.columns_["gain"]
+    new = X[5000:].clip(upper=gain[:5000].max())
+    assert warned_columns(model.predict, new) == [] and model.in_range(new).all()

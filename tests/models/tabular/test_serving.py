@@ -11,7 +11,6 @@ import pytest
 
 import axonal
 from axonal import TabularClassifier, TabularRegressor
-from axonal.models.tabular import model as model_module
 
 JOBS = [f"{rank} {job}" for rank in ("senior", "junior", "chief") for job in ("cook", "clerk")]
 
@@ -65,7 +64,7 @@ def model(request):
 
 def test_usual_rows_make_no_table_and_get_the_same_bits(model, monkeypatch):
     expected = answer(model, NEW)[0]
-    monkeypatch.setattr(model_module.TabularModel, "_on_table", None)
+    monkeypatch.setattr(type(model.encoding_), "read", None)
     predict = getattr(model, "predict_proba", model.predict)
     with ThreadPoolExecutor(3) as threads:
         assert np.vstack(list(threads.map(predict, NEW.to_dict("records")))).ravel().tolist() == (

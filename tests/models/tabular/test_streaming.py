@@ -22,8 +22,12 @@ from axonal.data.partitions import Partitions
 from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
 from axonal.data.schema import tally
+from axonal.data.schema.field import Field
 from axonal.data.splitting import keys
+from axonal.models.base.families import Family
+from axonal.models.tabular.fitting.overview import Overview, validation_keys
 from axonal.models.tabular.networks import recipe
+from axonal.models.tabular.targets.quantities import Regression
 from axonal.training.checkpoint import Checkpoint
 from axonal.training.distributed import workers
 from axonal.training.ensemble import blocks
@@ -146,6 +150,17 @@ def test_memory_does_not_grow_with_the_file(monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < frame.memory_usage().sum() / 2
+
+
+def test_partitions_keep_little_more_than_the_rows_that_will_be_held_out():
+    rows = Rows.of(np.zeros((1000, 1)), np.zeros(1000))
+    rows = rows._replace(table=rows.table._replace(fields={"x0": Field("number")}))
+    task = Regression(Family())
+    parts = [Overview.of(task, 0, (30_000, 1), rows, number) for number in range(30)]
+    held_out = Overview.merge(task, parts).held_out
+    every_key = np.concatenate([validation_keys(0, rows, number) for number in range(30)])
+    assert sorted(held_out.keys) == sorted(every_key)[:2500]
+    assert sum(part.held_out.rows.table.rows for part in parts) < 1.3 * 2500
 
 
 def test_streamed_quantities_keep_their_range_and_honest_intervals():

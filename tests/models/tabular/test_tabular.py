@@ -1,3 +1,4 @@
+import copy
 import datetime
 import signal
 import subprocess
@@ -116,13 +117,12 @@ def test_the_threads_of_numpy_change_nothing(model):
         np.testing.assert_array_equal(fitted.predict(NEW), model.predict(NEW))
 
 
-def test_threads_that_share_many_rows_keep_their_order_and_pass_on_errors(model, monkeypatch):
-    expected = model.predict(NEW)
-    monkeypatch.setattr("axonal.models.tabular.prediction.outputs._FEWEST_THREAD_ROWS", 100)
-    monkeypatch.setattr("axonal.models.tabular.prediction.outputs.thread_count", lambda _: 7)
-    np.testing.assert_array_equal(model.predict(NEW), expected)
+def test_threads_that_share_many_rows_keep_their_order_and_pass_on_errors(model):
+    many = pd.concat([NEW] * (20_000 // len(NEW)), ignore_index=True)
+    shared = copy.copy(model).set_params(n_jobs=3)
+    np.testing.assert_array_equal(shared.predict(many), np.resize(model.predict(NEW), len(many)))
     with pytest.raises(ValueError, match="'income' contains infinity"):
-        model.predict(NEW.assign(income=NEW.income.mask(NEW.index == 1500, np.inf)))
+        shared.predict(many.assign(income=many.income.mask(many.index == 15_000, np.inf)))
 
 
 def test_a_sweep_is_no_identifier_and_offsets_and_outliers_survive():

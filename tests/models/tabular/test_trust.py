@@ -160,6 +160,17 @@ def test_quantiles_hold_on_a_heavy_tail_with_a_pile_at_its_foot():
     assert (found[:, 0] == 5).mean() > 0.6
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_prediction_at_a_pile_is_exactly_the_pile(seed):
+    """A hair above it, in float32, it would get other quantiles than held-out rows got there."""
+    X = np.random.default_rng(seed).standard_normal((600, 2))
+    y = (500 + 700 * X[:, 0]).clip(5.3, 987.7)
+    model = TabularRegressor(**FAST).fit(X, y)
+    found = model.predict(np.r_[X, 2 * X].astype(np.float32))
+    for pile in (5.3, 987.7):
+        assert set(found[np.abs(found - pile) < 2e-4]) == {pile}
+
+
 def test_weights_reach_the_intervals_and_the_median():
     random = np.random.default_rng(0)
     X, is_heavy = random.standard_normal((9000, 2)), random.random(9000) < 0.3

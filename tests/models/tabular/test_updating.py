@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from axonal import TabularClassifier, TabularRegressor, load, save
-from axonal.data import opening, sparse_rows
+from axonal.data import sparse_rows
 
 FAST = {"preset": "fast", "n_jobs": 1}
 EFFECTS = {"Ayr": 0.0, "Ely": 2.0, "Rye": -2.0, "Uig": 2.0, "Wem": -2.0}
@@ -163,7 +163,6 @@ def test_a_sparse_matrix_gives_the_model_of_the_dense_one():
 
 def test_a_large_sparse_matrix_is_never_dense(monkeypatch):
     monkeypatch.setattr(sparse_rows, "_BLOCK_CELLS", 100_000)
-    monkeypatch.setattr(opening, "MOST_GIGABYTES", 0.001)
     made_dense, toarray = [], sparse.csr_array.toarray
 
     def watched(matrix, **options):
@@ -173,7 +172,8 @@ def test_a_large_sparse_matrix_is_never_dense(monkeypatch):
     monkeypatch.setattr(sparse.csr_array, "toarray", watched)
     X = sparse.random_array((20_000, 20), density=0.1, random_state=0, format="coo")
     y, known = X @ np.linspace(-1, 1, 20), np.arange(20_000.0)
-    model = TabularRegressor(**FAST, epochs=2).fit(X, y + known, offset=known)
+    model = TabularRegressor(**FAST, epochs=2, memory_limit=0.001)
+    model.fit(X, y + known, offset=known)
     assert model.predict(X, offset=known) - known == pytest.approx(y, abs=0.1)
     assert max(made_dense) == 5000
 

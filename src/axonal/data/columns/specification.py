@@ -29,7 +29,7 @@ CYCLES = {"day": (_DAY, 0.0), "week": (7 * _DAY, 3 * _DAY), "year": (YEAR_SECOND
 _KNOTS, _ROWS_PER_KNOT = 128, 4
 _QUANTILES, _QUARTILES = 32, np.array([0.25, 0.5, 0.75])
 _SAMPLE = 100_000
-_CODED_SHARE = 0.9
+_UNLISTED_SHARE = 0.01
 _CATEGORY, _TEXT = Field("category"), Field("text", has_text=True)
 
 
@@ -192,7 +192,8 @@ class Category:
 
     def describe(self) -> str:
         """Its entry in `columns_`."""
-        return f"category, {self.level_count} levels" + ", and text" * bool(self.text)
+        levels = f"category, {self.level_count} levels"
+        return f"{levels}, and text" if self.text else levels
 
     @cached_property
     def _codes(self) -> dict[object, int]:
@@ -246,6 +247,9 @@ class Category:
 class NumberLevels(Category):
     """The levels beside a number: first numbers, sorted, and then words. Code 0 is for the rest."""
 
+    gap: str | float = ""
+    """The level of a missing value. If training had none, the commonest that has no number."""
+
     @staticmethod
     def of(name: str, field: Field, tally: Tally) -> "NumberLevels | None":
         """None if no word repeats, and no number that the field singles out."""
@@ -272,9 +276,6 @@ class NumberLevels(Category):
         unlisted = len(found) - len(kept) + bool(blanks)
         return NumberLevels(name, levels, (), field, unlisted, (), shares, gap=gap)
 
-    gap: str | float = ""
-    """The level of a missing value. If training had none, the commonest that has no number."""
-
     @cached_property
     def numbers(self) -> Array:
         """Those of its levels that are numbers, sorted."""
@@ -287,8 +288,11 @@ class NumberLevels(Category):
 
     @cached_property
     def lists_all(self) -> bool:
-        """Whether nearly all training rows had a level, so that a number without one is unusual."""
-        return self.field.has_codes and (self.shares is None or self.shares.sum() > _CODED_SHARE)
+        """Whether nearly all of training's numbers repeated, so that a new one is unusual.
+
+        It counts numbers and not rows, since most rows of an amount may hold the same zero.
+        """
+        return self.field.has_codes and self.unlisted <= _UNLISTED_SHARE * len(self.levels)
 
     @cached_property
     def _folded_codes(self) -> dict[str, int]:

@@ -161,9 +161,8 @@ def field_of(
             raise
         return category_field(tally, base, role, gap_words)
     is_guessed = role == "input" and not base.is_declared
-    # Long numbers that never repeat may be a quantity, such as nanoseconds.
-    is_long = is_guessed and has_long_integers(parse(field, readings.cells.values)[0])
-    if is_category or (is_long and not tally.is_unique):
+    is_long = role != "classification" and has_long_integers(parse(field, readings.cells.values)[0])
+    if is_category or (is_long and _are_labels(column)):
         levels = category_field(tally, base, role, gap_words)
         is_faithful = readings.is_read.all() and not (levels.is_exact or _padded(readings))
         notation = replace(field, zone="UTC") if field.type == "date" else field
@@ -171,6 +170,13 @@ def field_of(
     numbers = readings.values.get(field, readings.values[readings.field])
     if not np.isfinite(numbers).any():
         return field
+    if is_long and np.isfinite(numbers).sum() > 1 and np.nanmin(numbers) == np.nanmax(numbers):
+        if is_guessed:
+            return Field("ignore")
+        raise ValueError(
+            f"The numbers in {name!r} differ only after their 16th digit, which a quantity does "
+            "not keep. Subtract the lowest from them, or if they are labels, use them as classes."
+        )
     if role == "input" and tally.values.dtype == object:
         is_thinned = len(tally.values) > PARSED_CELLS
         has_words = is_thinned or len(parse(field, readings.cells.values)[1]) > 0
@@ -180,6 +186,15 @@ def field_of(
         is_usual = np.isfinite(numbers) & ~np.isin(numbers, field.far)
         return _with_century(field, readings.cells.values, numbers[is_usual])
     return _with_percentages(field, readings, numbers) if field.is_quantity else field
+
+
+def _are_labels(column: Column) -> bool:
+    """Of whole numbers that are too long for float64. They may also be nanoseconds, say."""
+    if column.base.is_declared or column.role == "regression":
+        return False
+    if column.role == "input":
+        return not column.tally.is_unique
+    return len(column.tally.values) <= _FEW_VALUES
 
 
 def _with_levels(column: Column, field: Field, readings: Readings, numbers: Array) -> Field:

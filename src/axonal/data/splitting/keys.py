@@ -31,15 +31,17 @@ class Lowest(NamedTuple):
     @staticmethod
     def of(rows: Rows, keys: Array, most: int) -> "Lowest":
         """Takes up to `most` rows. A row whose key is infinite is never taken."""
-        kept = np.zeros(len(keys), bool)
-        kept[np.argpartition(keys, min(most, len(keys)) - 1)[:most]] = True
-        kept &= np.isfinite(keys)
+        kept = _lowest(keys, most)
         return Lowest(rows.take(kept), keys[kept], most)
 
     @staticmethod
     def merge(parts: Sequence["Lowest"]) -> "Lowest":
-        rows, keys, most = zip(*parts, strict=True)
-        return Lowest.of(Rows.join(rows), np.concatenate(keys), most[0])
+        """It chooses before it joins, so that the other rows are never copied."""
+        keys = np.concatenate([part.keys for part in parts])
+        kept = _lowest(keys, parts[0].most)
+        masks = np.split(kept, np.cumsum([len(part.keys) for part in parts[:-1]], dtype=int))
+        rows = [part.rows.take(mask) for part, mask in zip(parts, masks, strict=True)]
+        return Lowest(Rows.join(rows), keys[kept], parts[0].most)
 
     @property
     def bound(self) -> float:
@@ -54,6 +56,12 @@ class Lowest(NamedTuple):
         if len(below) < self.most or below.sum() < self.most / 4:
             return self
         return Lowest(self.rows.take(below), self.keys[below], self.most)
+
+
+def _lowest(keys: Array, most: int) -> Array:
+    kept = np.zeros(len(keys), bool)
+    kept[np.argpartition(keys, min(most, len(keys)) - 1)[:most]] = True
+    return kept & np.isfinite(keys)
 
 
 def random_keys(seed: int, rows: Rows, number: int) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal, Self, cast
 
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
@@ -14,11 +15,11 @@ from axonal.engine.buffers import Array
 from axonal.models.base.estimator import Transaction, estimator
 from axonal.models.base.labels import same_classes
 from axonal.models.base.parameters import ClassWeight, InnerShare
-from axonal.models.tabular.inputs import Column, TableLike, is_lazy
+from axonal.models.tabular.inputs import Column, TableLike
 from axonal.models.tabular.model import TabularModel
+from axonal.models.tabular.prediction.reading import offsets_of
 from axonal.models.tabular.targets import Target
 from axonal.models.tabular.targets.classes import Classification, ClassTarget
-from axonal.models.tabular.targets.offsets import offsets_of
 
 
 @estimator
@@ -127,16 +128,10 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         ndarray of shape (rows, classes), or list of ndarray
             A column for each of `classes_`. With several targets, such a matrix for each.
         """
-        offset = self._offset(X, offset)
-        if len(self.ensembles_) > 1 and is_lazy(X):
+        self._require_fitted()
+        if len(self.ensembles_) > 1 and is_dask_dataframe(X) and offset is None:
             return [model.predict_proba(X) for model in self.estimators_]
-        outputs = self._by_rows(
-            self._probabilities,
-            X,
-            lambda: (self.classes_.tolist(), float),
-            takes_row=True,
-            offset=offset,
-        )
+        outputs = self._answers(self._probabilities, X, self._probability_labels, offset)
         return self._by_target(outputs) if len(self.ensembles_) > 1 else outputs
 
     def _probabilities(self, table: Table | Array) -> Array:
@@ -157,10 +152,10 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             The labels.
         """
-        offset = self._offset(X, offset)
-        return self._by_rows(
-            self._predict, X, self._prediction_labels, takes_row=True, offset=offset
-        )
+        return self._answers(self._predict, X, self._prediction_labels, offset)
+
+    def _probability_labels(self) -> tuple[Any, Any]:
+        return self.classes_.tolist(), float
 
     def _prediction_labels(self) -> tuple[Any, Any]:
         count = len(self.ensembles_)

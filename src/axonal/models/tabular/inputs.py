@@ -11,8 +11,7 @@ from sklearn.base import is_classifier
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.containers import as_table
-from axonal.data.opening import is_path as is_path
-from axonal.data.opening import open_dataset
+from axonal.data.opening import is_path, open_dataset
 from axonal.data.options import ReadOptions
 from axonal.data.origin import UNNAMED, Origin
 from axonal.data.preparing import Opened
@@ -33,7 +32,10 @@ Column: TypeAlias = Any
 """Values for each row, or the names of the columns that hold them."""
 
 Metadata: TypeAlias = Mapping[str, Column]
-"""What goes along with each row: "weights", "groups", "exposure", and any of `Rows.metadata`."""
+"""By role, as in `Rows.metadata`. An entry is None if it was not given."""
+
+STEERING = ("exposure", "offset", "censored")
+"""The roles that change what is learnt. A model's `Origin` keeps their columns."""
 
 _NO_OPTIONS = ReadOptions()
 _ROLE_TYPES = {"groups": "category", "censored": "category"}
@@ -131,13 +133,8 @@ class ReadingParameters:
             )
         ) as opened:
             roles = {role: opened.find(name) for role, name in roles.items()}
-            origin = replace(
-                opened.origin,
-                weight=roles.get("weights"),
-                exposure=UNNAMED if "exposure" in values else roles.get("exposure"),
-                offset=UNNAMED if "offset" in values else roles.get("offset"),
-                censored=UNNAMED if "censored" in values else roles.get("censored"),
-            )
+            names: dict[str, Any] = {r: UNNAMED if r in values else roles.get(r) for r in STEERING}
+            origin = replace(opened.origin, weight=roles.get("weights"), **names)
             dataset = opened.dataset.map(partial(_with_roles, roles))
             dataset = dataset.map(partial(_without_levels, getattr(self, "monotonic_cst", None)))
             yield opened._replace(dataset=dataset, origin=origin)
@@ -182,9 +179,17 @@ def _names_and_values(X: TableLike, metadata: Metadata) -> tuple[dict[str, str],
     return names, values
 
 
-def is_lazy(X: TableLike) -> bool:
-    """Whether results for it are computed only when they are asked for."""
-    return is_dask_dataframe(X)
+def roles_for_update(metadata: Metadata, origin: Origin) -> Metadata:
+    """New rows need what the fit was steered by, and by default have it in the same column."""
+    roles = dict(metadata)
+    for role in STEERING:
+        given, trained = metadata.get(role), getattr(origin, role)
+        if given is None and trained == UNNAMED:
+            raise ValueError(f"This model was fitted with {role}, so new rows need it too.")
+        if given is not None and trained is None and role != "exposure":
+            raise ValueError(f"This model was fitted without {role}, so it takes none.")
+        roles[role] = trained if given is None else given
+    return roles
 
 
 def _without_levels(constraints: Any, rows: Rows) -> Rows:

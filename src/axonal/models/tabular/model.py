@@ -3,18 +3,16 @@
 import math
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice
 from numbers import Integral
 from time import monotonic
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from narwhals.dependencies import is_dask_dataframe
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
@@ -22,18 +20,16 @@ from sklearn.utils import Tags
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.photos import rows_beside_file
 from axonal.data.dask_frames import map_rows
-from axonal.data.dataset import Dataset
-from axonal.data.origin import UNNAMED, Origin
+from axonal.data.opening import is_path
+from axonal.data.origin import Origin
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
-from axonal.data.sparse_rows import row_blocks
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import Estimator, Transaction, estimator, fitted
 from axonal.models.base.families import Family
 from axonal.models.base.fitted_network import PredictionNetwork
 from axonal.models.base.inputs import has_validation, required_targets
-from axonal.models.base.parameters import BelowOne, Count, Device, Jobs, Positive, Seed, one_of
 from axonal.models.base.row_values import checked_rows
 from axonal.models.base.training import EpochControls
 from axonal.models.tabular.features.learning import FeatureSettings
@@ -44,63 +40,46 @@ from axonal.models.tabular.fitting.scoring import Scoring
 from axonal.models.tabular.fitting.training import Controls, fit_ensembles
 from axonal.models.tabular.fitting.updating import update_ensembles
 from axonal.models.tabular.inputs import (
+    STEERING,
     Column,
     Metadata,
     ReadingParameters,
     TableLike,
-    is_path,
+    roles_for_update,
 )
-from axonal.models.tabular.networks.recipe import PRESETS, Stage, fixed_styles
+from axonal.models.tabular.parameters import EnsembleParameters
 from axonal.models.tabular.prediction import outputs, ranges
 from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.models.tabular.prediction.older_files import BinnedDistribution
+from axonal.models.tabular.prediction.reading import OFFSET, Reader, offset_to_use
 from axonal.models.tabular.prediction.single_row import encoded_row
 from axonal.models.tabular.reasons.effects import feature_importances
 from axonal.models.tabular.reasons.embedding import level_vectors
 from axonal.models.tabular.reasons.explaining import Explanation, explain
 from axonal.models.tabular.targets import Target, Task
 from axonal.models.tabular.targets.classes import ClassTarget
-from axonal.models.tabular.targets.offsets import OFFSET, with_offset_column
 from axonal.models.tabular.targets.quantities import QuantityTarget, Regression
 from axonal.models.tabular.targets.survival import Baseline, Survival
 from axonal.training.backend import Backend, thread_count
-from axonal.training.distributed.workers import Workers
 
-_STEERING = ("exposure", "offset", "censored")
+_Method: TypeAlias = Callable[[Any], Array]
+_Labels: TypeAlias = Callable[[], Any]
+"""Gives the names and the type of the columns of a Dask result."""
 
 
 @estimator
 class TabularModel(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadingParameters, EpochControls, Estimator
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    EnsembleParameters,
+    ReadingParameters,
+    EpochControls,
+    Estimator,
 ):
     """An ensemble of networks, with the reading and encoding of a table's columns.
 
     Parameters
     ----------
-    preset
-        How far the ensemble may grow: "fast" has two small members, "default" adds larger ones
-        while held-out rows gain by them, and "best" trains seven kinds.
-    n_members
-        The networks of each size, in place of the preset's 2 or 4. For "best", all networks.
-    hidden_layer_sizes
-        The units in each hidden layer of every member. With this or `epochs`, there is no growth.
-    epochs
-        The passes over the rows that each member makes. By default, fewer for a larger table.
-    learning_rate
-        The highest rate of the schedule. By default 0.06, or 0.105 for plain quantities.
-    dropout
-        The share of hidden units that is zeroed in a step early in training.
-        By default it differs by member, around 0.05.
-    scoring
-        The name of one of scikit-learn's scorers, such as "roc_auc". The members are then stopped
-        and selected by that score on their held-out rows, in place of the loss.
-    monotonic_cst
-        For some columns of numbers, 1 if the prediction may only rise with them, and -1 if it may
-        only fall: a dict by name or position, or a list with 1, -1 or 0 for each column. With two
-        classes, it is about the probability of the positive one.
-    image_features
-        The names of columns of paths to photos, which a pretrained ResNet-50 looks at. A dict gives
-        each name its own weights, as `pretrained` does in `ImageClassifier`.
     callback
         Gets the estimator each time that a member has been validated, with that member's curves so
         far in `loss_curve_` and `validation_loss_curve_`. It stops training by returning True.
@@ -132,20 +111,6 @@ class TabularModel(
     n_iter_ : int
         The epochs that the first member ran.
     """
-
-    _: KW_ONLY
-    preset: Annotated[str, one_of(PRESETS)] = "default"
-    n_members: Count | None = None
-    hidden_layer_sizes: Sequence[int] | Count | None = None
-    epochs: Count | None = None
-    learning_rate: Positive | None = None
-    dropout: BelowOne | None = None
-    scoring: str | None = None
-    monotonic_cst: dict[Any, int] | Annotated[Sequence[int], "array-like"] | None = None
-    image_features: dict[Any, Any] | Annotated[Sequence[Any], "array-like"] | None = None
-    random_state: Seed = 0
-    n_jobs: Jobs = None
-    device: Device = "cpu"
 
     columns_: dict[str, str] = fitted()
     encoding_: Encoding = fitted()
@@ -209,7 +174,7 @@ class TabularModel(
     ) -> Self:
         self._validate_params()
         began, name, validation = monotonic(), type(self).__name__, None
-        steering = [r for r in _STEERING if metadata.get(r) is not None]
+        steering = [r for r in STEERING if metadata.get(r) is not None]
         if len(steering) > 1:
             raise ValueError(f"Give either {steering[0]} or {steering[1]}, and not both.")
         if has_validation(X_val, y_val):
@@ -222,37 +187,27 @@ class TabularModel(
             y = required_targets(self, y)
         with Transaction(self), self._open(X, y, metadata, thread_count(self.n_jobs)) as opened:
             dataset, photos = opened.dataset, list(weights_by_column(self.image_features))
+            if self.device != "cpu" and dataset.workers.keeps_rows:
+                raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
             if photos and is_path(X):
                 dataset = dataset.map(partial(rows_beside_file, X, photos))
-            named = opened.find(metadata["time"]) if isinstance(metadata.get("time"), str) else None
-            self._fit_dataset(dataset, began, validation, named, "censored" in steering)
+            settings, controls = self._settings(self._task()), self._controls(began)
+            if isinstance(metadata.get("time"), str):
+                settings = settings._replace(time=opened.find(metadata["time"]))
+            dataset = dataset.map(settings.task.prepared).map(checked_rows)
+            if "censored" in steering:
+                baseline = Baseline.of_dataset(dataset)
+                dataset = dataset.map(baseline.as_rates)
+                settings = settings._replace(task=Regression(Family("poisson")), baseline=baseline)
+            settings = settings._replace(validation=validation)
+            with Transaction(self, afresh=True):
+                self.adopt(*fit_ensembles(dataset, settings, controls))
             origin = opened.origin if opened.origin.targets else self.origin_
-            self.origin_ = replace(origin, **{r: getattr(opened.origin, r) for r in _STEERING})
-            for note in () if isinstance(X, Opened) else opened.warnings(self.encoding_):
-                warnings.warn(note, DataConversionWarning, stacklevel=3)
+            self.origin_ = replace(origin, **{r: getattr(opened.origin, r) for r in STEERING})
+            if not isinstance(X, Opened):
+                for note in opened.warnings(self.encoding_):
+                    warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
-
-    def _fit_dataset(
-        self,
-        dataset: Dataset[Workers],
-        began: float,
-        validation: Rows | None,
-        time: str | None,
-        is_censored: bool = False,
-    ) -> None:
-        """`time_limit` counts from `began`, and `time` is the name of a column."""
-        if self.device != "cpu" and dataset.workers.keeps_rows:
-            raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
-        task, baseline, controls = self._task(), None, self._controls(began)
-        dataset = dataset.map(task.prepared).map(checked_rows)
-        if is_censored:
-            task, baseline = Regression(Family("poisson")), Baseline.of_dataset(dataset)
-            dataset = dataset.map(baseline.as_rates)
-        settings = self._settings(task)._replace(
-            validation=validation, time=time, baseline=baseline
-        )
-        with Transaction(self, afresh=True):
-            self.adopt(*fit_ensembles(dataset, settings, controls))
 
     def _settings(self, task: Task) -> Settings:
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
@@ -283,14 +238,7 @@ class TabularModel(
         target, distribution = self.ensembles_[0].target, self.ensembles_[0].distribution
         if target.guess is None or isinstance(distribution, BinnedDistribution):
             raise ValueError("This model is from an older release: to learn more, fit it again.")
-        roles = dict(metadata)
-        for role in _STEERING:
-            given, trained = metadata.get(role), getattr(origin, role)
-            if given is None and trained == UNNAMED:
-                raise ValueError(f"This model was fitted with {role}, so new rows need it too.")
-            if given is not None and trained is None and role != "exposure":
-                raise ValueError(f"This model was fitted without {role}, so it takes none.")
-            roles[role] = trained if given is None else given
+        roles = roles_for_update(metadata, origin)
         if not isinstance(X, Opened):
             y = required_targets(self, y)
         each = (getattr(ensemble.target, "classes", ()) for ensemble in self.ensembles_)
@@ -309,29 +257,6 @@ class TabularModel(
             self.adopt(*update_ensembles(*parts))
             self.origin_ = origin
         return self
-
-    @property
-    def member_count(self) -> int:
-        """How many members each stage of a fit has, at the most."""
-        return max(len(stage.styles) for stage in self._stages())
-
-    def _stages(self) -> list[Stage]:
-        """A size that the user has chosen takes the place of the preset's growth."""
-        stages, sizes = PRESETS[self.preset], self.hidden_layer_sizes
-        sizes = None if sizes is None else tuple(np.ravel(sizes).tolist())
-        if sizes is not None and not (sizes and all(isinstance(n, int) and n > 0 for n in sizes)):
-            raise ValueError(f"hidden_layer_sizes must be whole numbers above 0, not {sizes}.")
-        if sizes or self.epochs or (self.n_members and not stages[-1].gain):
-            stages = [Stage(fixed_styles(stages))]
-        if self.n_members:
-            stages = [Stage(list(islice(cycle(own), self.n_members)), gain) for own, gain in stages]
-        given = {"widths": sizes, "exact_epochs": self.epochs, "rate": self.learning_rate}
-        own: dict[str, Any] = given | {"dropout": self.dropout}
-        own = {name: value for name, value in own.items() if value is not None}
-        return [
-            stage._replace(styles=[style._replace(**own) for style in stage.styles])
-            for stage in stages
-        ]
 
     def adopt(self, encoding: Encoding, ensembles: list[FittedEnsemble]) -> Self:
         """Makes this the model of these parts.
@@ -361,69 +286,37 @@ class TabularModel(
         self._record(curve)
         return self.callback and self.callback(self)
 
-    def _offset(self, X: TableLike, given: Column) -> Column:
-        """The offset with which to predict, or the name of its column."""
+    def _reader(self) -> Reader:
         self._require_fitted()
-        name = self.origin_.offset
-        if name is None and given is not None:
-            raise ValueError("This model was fitted without an offset, so it takes none.")
-        if name is None or given is not None:
-            return given
-        if isinstance(X, Table):  # Explanations are of the part that was learnt.
-            return X.columns.get(name, 0.0)
-        if name == UNNAMED:
-            raise ValueError("This model was fitted with an offset, so it needs one to predict.")
-        return name
+        name = type(self).__name__
+        return Reader(self.encoding_, self.origin_, self.read_options(), name, self.n_jobs)
 
-    def _by_rows(
-        self,
-        method: Callable[[Any], Array],
-        X: TableLike,
-        labels: Callable[[], Any],
-        warns: bool = True,
-        takes_row: bool = False,
-        offset: Column = None,
-    ) -> Any:
-        """A file goes a batch at a time. `labels` gives the names and type of a Dask result.
-
-        A method that `takes_row` may get one encoded row in place of a `Table`.
-        """
+    def _answers(self, method: _Method, X: TableLike, labels: _Labels, offset: Column) -> Any:
+        """Applies a method that takes the offset into account, and may get one encoded row."""
         self._require_fitted()
-        if takes_row and type(X) is dict and offset is None:
+        offset = offset_to_use(self.origin_, X, offset)
+        if type(X) is dict and offset is None:
             row = encoded_row(self.encoding_, X, self.missing, self.read_options)
             if row is not None:
                 return method(row)
-        if warns and not isinstance(X, Table):  # A Table comes from Axonal's own code.
-            method = partial(ranges.with_warnings, self.encoding_, method)
-        if is_dask_dataframe(X):
-            self.encoding_.check_names(X.columns)
-            if np.ndim(offset):
-                X, offset = X.assign(**{OFFSET: offset}), OFFSET
-            return map_rows(partial(self._on_table, method, offset=offset), X, *labels())
-        if sparse.issparse(X):
-            blocks = row_blocks(X)
-            ends = np.cumsum([block.shape[0] for block in blocks[:-1]], dtype=int)
-            offsets = (
-                np.split(np.asarray(offset), ends) if np.ndim(offset) else [offset] * len(blocks)
-            )
-            return np.concatenate(list(map(partial(self._on_table, method), blocks, offsets)))
-        if not is_path(X):
-            return self._on_table(method, X, offset)
+        return self._map(self._with_warnings(method, X), X, labels, offset)
+
+    def _with_warnings(self, method: _Method, X: TableLike) -> _Method:
+        self._require_fitted()
+        if isinstance(X, Table):  # It comes from Axonal's own code.
+            return method
+        return partial(ranges.with_warnings, self.encoding_, method)
+
+    def _map(self, method: _Method, X: TableLike, labels: _Labels, offset: Column = None) -> Any:
+        """Applies a method to each batch of rows. For a Dask DataFrame, the result is lazy."""
+        reader = self._reader()
+        if not is_dask_dataframe(X):
+            parts = [method(table) for table in reader.tables(X, offset)]
+            return np.concatenate(parts) if len(parts) > 1 else parts[0]
+        self.encoding_.check_names(X.columns)
         if np.ndim(offset):
-            raise ValueError("With a file, the offset must name its column.")
-        from axonal.data.files.tables import open_input
-
-        options, threads = self.read_options(), thread_count(self.n_jobs)
-        with open_input(X, self.encoding_, self.origin_, options, threads) as file:
-            if isinstance(offset, str):
-                file = file.with_amounts([offset := file.file.find(offset)])
-            return np.concatenate([self._on_table(method, t, offset) for t, _ in file.batches()])
-
-    def _on_table(
-        self, method: Callable[[Table], Array], X: TableLike, offset: Column = None
-    ) -> Array:
-        table = self.encoding_.read(X, self.read_options(), type(self).__name__)
-        return method(table if offset is None else with_offset_column(table, X, offset))
+            X, offset = X.assign(**{OFFSET: offset}), OFFSET
+        return map_rows(partial(self._map, method, labels=tuple, offset=offset), X, *labels())
 
     def _outputs(self, table: Table | Array) -> Array:
         return outputs.outputs(self.encoding_, self.ensembles_, table, self.device, self.n_jobs)
@@ -466,7 +359,8 @@ class TabularModel(
         ndarray of shape (rows, features)
             Rows are close if the model gives them the same prediction for the same reasons.
         """
-        return self._by_rows(self._embedded, X, lambda: (self.get_feature_names_out(), np.float32))
+        method = self._with_warnings(self._embedded, X)
+        return self._map(method, X, lambda: (self.get_feature_names_out(), np.float32))
 
     def _embedded(self, table: Table) -> Array:
         encode = partial(self.encoding_.encode, table, np.float32)
@@ -495,9 +389,8 @@ class TabularModel(
         return level_vectors([each.network for each in self.ensembles_], self.encoding_, column)
 
     def _slopes(self, X: TableLike) -> Array:
-        self._require_fitted()
-        slopes = partial(outputs.slopes, self.encoding_, self.ensembles_, self.device)
-        return self._on_table(slopes, X)
+        table = self._reader().table(X)
+        return outputs.slopes(self.encoding_, self.ensembles_, self.device, table)
 
     def explain(self, X: TableLike) -> Explanation | list[Explanation]:
         """Each column's contribution to each row's prediction, against a typical row.
@@ -541,7 +434,7 @@ class TabularModel(
         self._require_fitted()
         labels = list(self.columns_) if by_column else "in_range"
         check = partial(ranges.in_range, self.encoding_, by_column)
-        return self._by_rows(check, X, lambda: (labels, bool), warns=False)
+        return self._map(check, X, lambda: (labels, bool))
 
     def _restored(self) -> None:
         if any(each.network.inputs != self.encoding_.width for each in self.ensembles_):

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Annotated, Any, Self, cast
 
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
@@ -17,14 +18,14 @@ from axonal.models.base.estimator import estimator
 from axonal.models.base.families import Family
 from axonal.models.base.parameters import InnerShare, one_of
 from axonal.models.base.sklearn_private import Interval
-from axonal.models.tabular.inputs import Column, TableLike, is_lazy
+from axonal.models.tabular.inputs import Column, TableLike
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.prediction.distribution import Distribution, rows_needed
+from axonal.models.tabular.prediction.outputs import encoded_blocks
+from axonal.models.tabular.prediction.reading import offset_to_use, offsets_of
 from axonal.models.tabular.reasons.explaining import read_rows
 from axonal.models.tabular.targets.offsets import (
-    OFFSET,
     checked_amounts,
-    offsets_of,
     shifts_and_factors,
 )
 from axonal.models.tabular.targets.quantities import QuantityTarget, Regression
@@ -144,13 +145,10 @@ class TabularRegressor(RegressorMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             Shaped as `y` was.
         """
-        offset = self._offset(X, offset)
-        values = self._by_rows(
-            self._predict, X, self._prediction_labels, takes_row=True, offset=offset
-        )
+        values = self._answers(self._predict, X, self._prediction_labels, offset)
         if exposure is None:
             return values
-        if is_lazy(X):
+        if is_dask_dataframe(X):
             return values.mul(exposure, axis=0)
         return (values.T * checked_amounts("exposure", exposure, len(values))).T
 
@@ -186,13 +184,13 @@ class TabularRegressor(RegressorMixin, TabularModel):
         ndarray of shape (rows, quantiles) or (rows, targets, quantiles)
             From the errors on held-out rows that are like each row.
         """
-        levels, offset = self._quantile_levels(quantiles), self._offset(X, offset)
-        if is_lazy(X) and not self._target.flat:
+        levels = self._quantile_levels(quantiles)
+        if is_dask_dataframe(X) and not self._target.flat:
             raise ValueError("With a Dask DataFrame, predict_quantiles is for a single target.")
         if exposure is None:
             method = partial(self._quantiles, levels, 1.0)
-            return self._by_rows(method, X, lambda: (levels, float), offset=offset)
-        if offset is not None:
+            return self._answers(method, X, lambda: (levels, float), offset)
+        if offset_to_use(self.origin_, X, offset) is not None:
             raise ValueError("Give either exposure or offset, and not both.")
         table = read_rows(self, X)
         return self._quantiles(levels, checked_amounts("exposure", exposure, table.rows), table)
@@ -233,9 +231,9 @@ class TabularRegressor(RegressorMixin, TabularModel):
         """
         levels = [] if coverage is None else self._interval_levels(coverage)
         levels += self._quantile_levels(quantiles) if len(quantiles) or not levels else []
-        X = X.compute() if is_lazy(X) else X
+        X = X.compute() if is_dask_dataframe(X) else X
         method = partial(self._with_quantiles, levels, 1.0)
-        return self._by_rows(method, X, tuple, offset=self._offset(X, None))
+        return self._answers(method, X, tuple, None)
 
     def _check_support(self, level: float, asked: str) -> None:
         self._require_fitted()
@@ -247,21 +245,27 @@ class TabularRegressor(RegressorMixin, TabularModel):
                 f"{distribution.count}. Ask for less, or train on more rows."
             )
 
-    def _quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
-        return self._target.shaped(self._with_quantiles(levels, exposure, table)[..., 1:])
+    def _quantiles(
+        self, levels: list[float], exposure: Array | float, rows: Table | Array
+    ) -> Array:
+        return self._target.shaped(self._with_quantiles(levels, exposure, rows)[..., 1:])
 
-    def _with_quantiles(self, levels: list[float], exposure: Array | float, table: Table) -> Array:
-        (ensemble,), encoding, target, blocks = self.ensembles_, self.encoding_, self._target, []
-        offsets = table.columns.get(OFFSET, np.zeros(table.rows))[:, None]
-        shifts, factors = shifts_and_factors(target.family.power, offsets)
-        spans = np.reshape(exposure, (-1, 1)) * factors
-        assert ensemble.distribution is not None
-        for rows in encoding.blocks(table):
-            inputs = encoding.encode(table, np.float64 if table.is_precise else np.float32, rows)
-            totals = target.predictions(self._outputs(inputs)) * spans[rows]
-            found = ensemble.distribution.quantiles(inputs.astype(np.float32), totals, levels)
-            blocks.append(np.dstack([totals, found * (spans[rows, None] > 0)]) + shifts[rows, None])
-        return np.concatenate(blocks)
+    def _with_quantiles(
+        self, levels: list[float], exposure: Array | float, rows: Table | Array
+    ) -> Array:
+        """Of shape (rows, targets, answers), with the prediction first."""
+        distribution, target = self.ensembles_[0].distribution, self._target
+        assert distribution is not None
+        if (offsets := offsets_of(rows)) is None:
+            offsets = np.zeros(rows.rows if isinstance(rows, Table) else len(rows))
+        shifts, factors = shifts_and_factors(target.family.power, offsets[:, None])
+        spans, parts = np.reshape(exposure, (-1, 1)) * factors, []
+        for block, inputs in encoded_blocks(self.encoding_, rows):
+            totals = target.predictions(self._outputs(inputs)) * spans[block]
+            found = distribution.quantiles(inputs.astype(np.float32), totals, levels)
+            found *= spans[block, None] > 0
+            parts.append(np.dstack([totals, found]) + shifts[block, None])
+        return np.concatenate(parts)
 
     def predict_interval(
         self,
@@ -286,12 +290,11 @@ class TabularRegressor(RegressorMixin, TabularModel):
             Each shaped as the predictions are.
         """
         levels = self._interval_levels(coverage)
-        if exposure is not None or not is_lazy(X):
+        if exposure is not None or not is_dask_dataframe(X):
             bounds = self.predict_quantiles(X, levels, exposure, offset=offset)
             return bounds[..., 0], bounds[..., 1]
         each = (partial(self._quantile, level) for level in levels)
-        labels, offset = self._prediction_labels, self._offset(X, offset)
-        lower, upper = (self._by_rows(bound, X, labels, offset=offset) for bound in each)
+        lower, upper = (self._answers(bound, X, self._prediction_labels, offset) for bound in each)
         return lower, upper
 
     def _quantile(self, level: float, table: Table) -> Array:
@@ -314,9 +317,10 @@ class TabularRegressor(RegressorMixin, TabularModel):
         if not isinstance(self.ensembles_[0].distribution, Survival):
             raise ValueError("predict_survival needs a model that was fitted with censored.")
         moments = checked_amounts("times", np.ravel(times), np.size(times))
-        return self._by_rows(partial(self._curves, moments), X, lambda: (moments.tolist(), float))
+        method = partial(self._curves, moments)
+        return self._answers(method, X, lambda: (moments.tolist(), float), None)
 
-    def _curves(self, times: Array, table: Table) -> Array:
+    def _curves(self, times: Array, table: Table | Array) -> Array:
         survival = cast(Survival, self.ensembles_[0].distribution)
         return survival.curves(self._predict(table).ravel(), times)
 

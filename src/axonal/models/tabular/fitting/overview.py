@@ -30,10 +30,16 @@ class Overview(NamedTuple):
         sampled = sample_mask(rows.table.rows, number, total, columns)
         most = most_kept(min(total // FEWEST_FOLDS, 2 * MOST_HELD_OUT), columns)
         keys = validation_keys(seed, rows, number)
+        candidates = keys
+        if rows.groups is None:
+            # The lowest keys of the whole table are all but certain to lie below this. Else each
+            # partition would keep as many rows as the table needs, until they are merged.
+            highest = (most + 6 * most**0.5 + 20) / total
+            candidates = np.where(keys < highest, keys, np.inf)
         return Overview(
             Survey.of(rows, sampled),
             [task.shortened(Summary(y, rows.weights), sampled) for y in task.split(rows)],
-            Lowest.of(rows, keys, most),
+            Lowest.of(rows, candidates, most),
             keys[sampled],
         )
 

@@ -58,6 +58,7 @@ def fit_ensembles(
     else:
         content = dataset.whole()
     plans = workers.call(partial(make_plans, settings), content)
+    del content  # The plans hold all that training needs of it.
     ensembles, count = [], workers.ask(len, plans)
     for index in range(count):
         plan, now = workers.call(itemgetter(index), plans), time.monotonic()

@@ -1,6 +1,6 @@
 """Takes a table through the encoding and the ensembles, a block of rows at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -46,6 +46,15 @@ def outputs(
     blocks = [slice(*pair) for pair in pairwise(ends)]
     found = map_in_threads(partial(of_block, jobs=threads // workers), blocks, workers)
     return np.concatenate(found, dtype=np.float64)
+
+
+def encoded_blocks(encoding: Encoding, table: Table | Array) -> Iterator[tuple[slice, Array]]:
+    """The places of each block's rows, and its inputs. Rows may be encoded already."""
+    if isinstance(table, np.ndarray):
+        yield slice(None), table
+    else:
+        for rows in encoding.blocks(table):
+            yield rows, encoding.encode(table, _FLOAT64 if table.is_precise else _FLOAT32, rows)
 
 
 def _side_by_side(

@@ -73,11 +73,16 @@ _screens: WeakKeyDictionary[Encoding, _Screen] = WeakKeyDictionary()
 
 
 def with_warnings(encoding: Encoding, predict: Callable[[Table], Array], table: Table) -> Array:
-    """Predicts, and then warns of each column that has unseen levels or far values."""
+    """Predicts first, so that an error comes without warnings."""
     answers = predict(table)
+    warn_of(encoding, table)
+    return answers
+
+
+def warn_of(encoding: Encoding, table: Table) -> None:
+    """Warns of each column that has unseen levels or far values."""
     for message in messages(encoding, table):
         warn(message)
-    return answers
 
 
 def messages(encoding: Encoding, table: Table) -> Iterator[str]:

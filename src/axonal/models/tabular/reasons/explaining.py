@@ -7,13 +7,15 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from narwhals.dependencies import is_dask_dataframe
 from sklearn.base import is_classifier
 
 from axonal.data.columns.levels import as_texts, mapped
 from axonal.data.columns.specification import Category, Column, Quantity
 from axonal.data.table import Table, as_numbers, as_objects, missing_cells
 from axonal.engine.buffers import Array
-from axonal.models.tabular.inputs import TableLike, is_lazy
+from axonal.models.tabular.inputs import TableLike
+from axonal.models.tabular.prediction import ranges
 from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.models.tabular.reasons.gradients import COALITIONS, GradientShapley
 from axonal.models.tabular.reasons.shapley import Design, design
@@ -79,18 +81,11 @@ def explain(model: Any, X: TableLike) -> Explanation | list[Explanation]:
 
 def read_rows(model: Any, X: TableLike, warns: bool = True) -> Table:
     """Reads the columns that the model uses: quantities as float64, and all others as objects."""
-    tables = []
-
-    def keep(table: Table) -> Array:
-        columns = {
-            name: _values(column, table.columns[name])
-            for name, column in model.encoding_.needed.items()
-        }
-        tables.append(table._replace(columns=columns))
-        return np.empty(0)
-
-    model._by_rows(keep, X.compute() if is_lazy(X) else X, tuple, warns)
-    return Table.join(tables)
+    tables = list(model._reader().tables(X.compute() if is_dask_dataframe(X) else X))
+    table, needed = Table.join(tables), model.encoding_.needed
+    if warns and not isinstance(X, Table):
+        ranges.warn_of(model.encoding_, table)
+    return table._replace(columns={n: _values(c, table.columns[n]) for n, c in needed.items()})
 
 
 def _values(column: Column, cells: Array) -> Array:

@@ -6,13 +6,9 @@ A quantity's targets lose that part before anything else sees them, and its pred
 import numpy as np
 from numpy.typing import ArrayLike
 
-from axonal.data.containers import as_table
 from axonal.data.rows import Rows
-from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
 
-OFFSET = "(offset)"
-"""The name of the offset in a table that is being predicted."""
 # The exponential of a larger offset would not fit float32.
 _LARGEST_LOGARITHM = 80
 
@@ -31,21 +27,6 @@ def checked_amounts(role: str, given: ArrayLike, rows: int) -> Array:
     if wrong := np.count_nonzero(~is_valid):
         raise ValueError(f"{role} is {faults} in {wrong:,} rows.")
     return np.broadcast_to(values, (rows,))
-
-
-def with_offset_column(table: Table, source: object, offset: ArrayLike) -> Table:
-    """`table` was read from `source`, of which `offset` may name a column."""
-    if isinstance(offset, str):
-        if offset not in (columns := as_table(source, [offset]).columns):
-            raise ValueError(f"X has no column {offset!r} for the offset.")
-        offset = as_numbers(columns[offset])
-    values = checked_amounts("offset", offset, table.rows)
-    return table._replace(columns=table.columns | {OFFSET: values})
-
-
-def offsets_of(rows: Table | Array) -> Array | None:
-    """What `with_offset_column` has put there, if anything."""
-    return rows.columns.get(OFFSET) if isinstance(rows, Table) else None
 
 
 def shifts_and_factors(power: float | None, offsets: Array) -> tuple[Array, Array]:

@@ -27,6 +27,7 @@ from axonal.training.rows import Examples
 GAP = 2.0**100
 """Among several quantities, the encoded target that is missing."""
 _STRATA, _STRATUM_ROWS = 200, 24
+_ROUNDING = 1e-6
 
 
 @dataclass(eq=False, kw_only=True)
@@ -90,8 +91,14 @@ class QuantityTarget(Quantities):
         return np.log(np.maximum(bounds, 1e-30)) if self.family.power else bounds
 
     def head(self, output: Tensor) -> Tensor:
-        """Clipping here as well gives the jacobian its zeros, and keeps `exp` from overflowing."""
-        return super().head(clipped(output, *self.raw_bounds()))
+        """Clipping here as well gives the jacobian its zeros, and keeps `exp` from overflowing.
+
+        It clips a little further out than float32 errs, so that `predictions` gives the bound
+        itself. A hair above it would no longer count as part of a pile of targets there.
+        """
+        bounds = self.raw_bounds()
+        lows, highs = bounds + np.array([[-_ROUNDING], [_ROUNDING]]) * (1 + np.abs(bounds))
+        return super().head(clipped(output, lows, highs))
 
     def predictions(self, scores: Array) -> Array:
         """From the head's results."""

@@ -51,19 +51,6 @@ def equal_bins(values: Array) -> Array:
     return bins
 
 
-def learning_curves(axes: Axes, curves: Sequence[Array]) -> Axes:
-    """Each curve has a row for each check: the epoch, the training loss and the held-out loss."""
-    for index, (epochs, training, held_out) in enumerate(curve.T for curve in curves):
-        axes.plot(epochs, training, color=BLUE, lw=1, label=None if index else "training")
-        axes.plot(epochs, held_out, color=ORANGE, lw=1, label=None if index else "held out")
-    losses = np.vstack(curves)[:, 1:]
-    is_wide = 0 < 10 * losses.min(initial=np.inf, where=losses > 0) < np.nanmax(losses)
-    axes.set(title="Learning curves, one for each member", xlabel="epoch", ylabel="loss")
-    axes.set_yscale("log" if is_wide else "linear")
-    axes.legend(edgecolor="none")
-    return axes
-
-
 def confusion(
     axes: Axes, actual: Array, predicted: Array, classes: Sequence[object], weights: Array
 ) -> Axes:

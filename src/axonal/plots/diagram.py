@@ -57,7 +57,8 @@ def network_diagram(model: BaseEstimator, axes: Axes | None = None, *, most: int
     axes = given_or_new(axes)
     for depth, (size, heights, name) in enumerate(zip(sizes, places, names, strict=True)):
         axes.scatter(np.full(len(heights), depth), heights, area, "white", edgecolors=INK, zorder=3)
-        axes.text(depth, bottom, f"{name}\n{size} unit{'s' * (size > 1)}", ha="center", va="top")
+        units = f"{size} units" if size > 1 else "1 unit"
+        axes.text(depth, bottom, f"{name}\n{units}", ha="center", va="top")
         if size > most:
             axes.text(depth, heights[-1] - 1, "⋮", ha="center", va="center", size=14, color=GREY)
         if depth:

@@ -141,5 +141,6 @@ def linear_regions(model: BaseEstimator, box: ArrayLike, axes: Axes | None = Non
             outputs = np.maximum(outputs @ weights + bias, 0 if activation == "relu" else -np.inf)
         axes.plot(kinks, outputs, color=BLUE, lw=1.2)
         axes.set(xlabel="$x$", ylabel="output")
-    axes.set(xlim=sides[0], title=f"{found.count:,} linear region{'s' * (found.count > 1)}")
+    plural = "s" if found.count > 1 else ""
+    axes.set(xlim=sides[0], title=f"{found.count:,} linear region{plural}")
     return axes

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Ridge, SGDRegressor
+from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -63,6 +63,19 @@ def test_the_default_rate_reaches_the_least_squares_fit_at_any_scale(size):
         assert model.n_iter_ < model.max_iter
         np.testing.assert_allclose(model.coef_ * scale, exact.coef_ * scale, atol=0.02)
         np.testing.assert_allclose(model.intercept_, exact.intercept_, atol=0.02)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("size", [1, "full"])
+def test_the_default_fit_is_as_good_on_features_of_unlike_size(form, size):
+    inputs = X * np.geomspace(1e-200, 1e200, 19)
+    inputs[:, 9] += 2000  # Such as a year.
+    best = LinearRegression().fit(X, Y).score(X, Y)
+    model = Adaline(batch_size=size, history="epoch", random_state=0).fit(form(inputs), Y)
+    assert model.score(inputs, Y) == pytest.approx(best, abs=0.01)
+    np.testing.assert_array_equal(model.coef_history_[-1], model.coef_)
+    model.set_params(warm_start=True, max_iter=1).fit(form(inputs), Y)
+    assert model.score(inputs, Y) > best - 0.1
 
 
 SOFTPLUS = nn.ActivationFunction("softplus", lambda x: np.logaddexp(x, 0), lambda x, y: expit(x))

@@ -71,8 +71,9 @@ def test_bad_input_is_named_and_leaves_the_fit_as_it_was(model):
         model.partial_fit(X, Y, sample_weight=Y - 1)
     with pytest.raises(ValueError, match="3 features"):
         model.partial_fit(X[:, :3], Y)
+    as_they_are = model.partial_fit if isinstance(model, Adaline) else model.fit
     with pytest.raises(ValueError, match=r"(?i)scale.* down"):
-        model.fit(X * 1e200, Y)
+        as_they_are(X * 1e200, Y)
     with pytest.raises(ValueError, match="X contains infinity"):
         outputs(model, np.where(X > 7, np.inf, X))
     np.testing.assert_array_equal(outputs(model), before)

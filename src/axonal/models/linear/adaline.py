@@ -35,6 +35,7 @@ from axonal.models.linear.batched_layer import BatchTrainer
 from axonal.models.linear.history import WeightHistory, forget_weights, recorders
 from axonal.models.linear.least_squares import least_squares
 from axonal.models.linear.plateau import Plateau
+from axonal.models.linear.rescaling import Rescaling
 from axonal.models.linear.sequential import RowTrainer
 from axonal.models.linear.single_layer import (
     SingleLayer,
@@ -75,7 +76,8 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         by the rows seen to the power `power_t`. "linear", "cosine" and "warmup_linear" bring it to
         0 over `max_iter` epochs.
     learning_rate_init
-        The rate at the start. "auto" follows from the lengths of the rows, and is stable.
+        The rate at the start. "auto" follows from the lengths of the rows, and is stable. With
+        "adaptive" and no penalty, `fit` then also works on features that it has scaled alike.
     power_t
         The exponent of "invscaling".
     alpha
@@ -158,7 +160,10 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
                 targets = Quantities(len(units.labels))
                 held_out = encoded_examples(self._validation_rows(X_val), y_val, None, targets)
             if self.solver == "delta":
-                done = self._descend(fit, examples, units, self.max_iter, held_out)
+                # A rate or a penalty that the user gives is for the features as they are.
+                settings = self.learning_rate, self.learning_rate_init, self.alpha
+                rescales = settings == ("adaptive", "auto", 0)
+                done = self._descend(fit, examples, units, self.max_iter, held_out, rescales)
             else:
                 done = self._solve(examples, units)
         if not done:
@@ -217,8 +222,8 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         forget_weights(self)
         self.t_, self.curvature_, self.slowdown_ = 0, 0.0, 1.0
 
-    def _publish(self, weights: Array, biases: Array) -> None:
-        weights, self.intercept_ = finite_copies(self.n_iter_, weights, biases)
+    def _publish(self, units: Units) -> None:
+        weights, self.intercept_ = finite_copies(self.n_iter_, units.weights, units.biases)
         self.coef_ = weights.reshape(self.coef_.shape)
 
     def _solve(self, examples: Examples, units: Units) -> bool:
@@ -226,7 +231,8 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
             raise ValueError("solver='least_squares' needs activation='identity'.")
         weights, biases, solved = least_squares(examples, self.fit_intercept, self.alpha)
         self.n_iter_ = 1
-        self._publish(weights.astype(units.weights.dtype), biases.astype(units.weights.dtype))
+        dtype = units.weights.dtype
+        self._publish(Units(units.labels, weights.astype(dtype), biases.astype(dtype)))
         return solved
 
     def _trainer(self, fit: Fit, examples: Examples, units: Units) -> RowTrainer | BatchTrainer:
@@ -271,10 +277,18 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
         units: Units,
         epochs: int,
         held_out: Examples | None = None,
+        rescales: bool = False,
     ) -> bool:
         """Trains by the delta rule. Returns False if the epochs ran out before the loss settled."""
-        trainer, rows = self._trainer(fit, examples, units), len(examples.targets)
-        size = trainer.batch_size
+        if rescales:
+            rescaling = Rescaling.of(examples, self.fit_intercept)
+            examples, units = rescaling.examples(examples), rescaling.units(units)
+        trainer = self._trainer(fit, examples, units)
+        rows, size = len(examples.targets), trainer.batch_size
+
+        def learnt() -> Units:
+            return rescaling.original_units(trainer.units()) if rescales else trainer.units()
+
         learner = InMemory(
             trainer,
             examples,
@@ -289,9 +303,9 @@ class Adaline(MultiOutputMixin, RegressorMixin, WeightHistory, EpochControls, Si
             learner,
             epochs,
             plateau,
-            *recorders(self, trainer, self.history and self._mistakes(trainer, examples)),
+            *recorders(self, trainer, self.history and self._mistakes(trainer, examples), learnt),
             validate=held_out and partial(self._validation, held_out),
-            publish=lambda: self._publish(*trainer.units()[1:3]),
+            publish=lambda: self._publish(learnt()),
         )
         self.t_ += rows * self.n_iter_
         self.slowdown_ *= plateau.slowdown

@@ -102,7 +102,7 @@ def recorders(
     """The callback for a loop of this trainer, if the model keeps a history."""
     if model.history is None:
         return []
-    by_step = model.history == "step"
-    recorder = Recorder(model, trainer.units(), units or trainer.units, mistakes, by_step)
+    by_step, units = model.history == "step", units or trainer.units
+    recorder = Recorder(model, units(), units, mistakes, by_step)
     trainer.after_step = recorder.after_step if by_step else None
     return [recorder]

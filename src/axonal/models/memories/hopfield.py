@@ -269,7 +269,7 @@ class HopfieldNetwork(OneToOneFeatureMixin, TransformerMixin, Estimator):
             if np.count_nonzero(wrong := (rows != 1) & (rows != off)):
                 raise ValueError(
                     "X must hold only -1 and 1, or only 0 and 1, but it has "
-                    f"{rows.flat[wrong.argmax()]:g}{' and negative values' * (off < 0)}. "
+                    f"{rows.flat[wrong.argmax()]:g}{' and negative values' if off else ''}. "
                     "Convert X, or set binarize to a threshold between 0 and 1."
                 )
         return np.ascontiguousarray(rows > (self.binarize or 0), np.int8) * 2 - 1

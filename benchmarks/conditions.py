@@ -182,7 +182,7 @@ def reading(_: Path) -> Figures:
 
 def interpreting(_: Path) -> Figures:
     """Of 30 columns, five hold words, one numbers as text with a unit, and one dates as text."""
-    from axonal.data.dataset import Dataset
+    from axonal.data.datasets.dataset import Dataset
     from axonal.data.options import ReadOptions
     from axonal.data.preparing import prepare
     from axonal.data.rows import Rows

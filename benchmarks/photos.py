@@ -17,8 +17,8 @@ import numpy as np
 
 import axonal
 from axonal import nn
-from axonal.data.image_folders import folder_classes, list_images
-from axonal.data.pictures import read_images
+from axonal.data.images.folders import folder_classes, list_images
+from axonal.data.images.pictures import read_images
 from axonal.models.base import imagenet
 
 TARGETS = {"default": (0.85, 60), "best": (0.88, 300)}

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 from axonal import read_table
+from axonal.data.files.reading import open_table
+from axonal.data.options import ReadOptions
 
 NAMES = ["price", "count", "city", "day", "code"]
 PRICES = [1234.5, -0.25, None, 7.0, 1_000_000.75, 3.5] * 3
@@ -177,3 +179,13 @@ def test_a_broken_line_is_never_dropped(line, fault, tmp_path):
 def test_files_that_hold_no_table(name, content, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, content, name)
+
+
+@pytest.mark.parametrize("rows", [4095, 4096, 4097])
+def test_an_empty_line_is_kept_wherever_it_stands_in_a_large_file(rows, tmp_path):
+    """The file is copied 4 MiB at a time, which is 4,096 of these rows."""
+    row = "1," + "x" * 1021 + "\n"
+    (path := tmp_path / "long.csv").write_text("a,b\n" + row * rows + "\n" + row, newline="")
+    with open_table(path, ReadOptions()) as file:
+        file.load(["a"])
+        assert (file.source.rows, file.source.empty_rows) == (rows + 2, 1)

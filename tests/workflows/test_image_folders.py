@@ -12,7 +12,7 @@ from PIL import Image
 from support import run
 
 import axonal
-from axonal.data.pictures import read_images, usual_shape
+from axonal.data.images.pictures import read_images, usual_shape
 from axonal.export.builder import Builder
 from axonal.export.resizing import add_resizing
 

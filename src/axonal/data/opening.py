@@ -11,21 +11,20 @@ from typing import Any
 from narwhals.dependencies import is_dask_dataframe
 from scipy import sparse
 
-from axonal.data.dask_frames import frame_partitions
-from axonal.data.dataset import Dataset
+from axonal.data.datasets.dask_frames import frame_partitions
+from axonal.data.datasets.dataset import Dataset
+from axonal.data.datasets.partitions import Partitions
+from axonal.data.datasets.sparse_rows import MOST_GIGABYTES, sparse_partitions
 from axonal.data.files.header import Expected
 from axonal.data.files.scratch import scratch_folder
 from axonal.data.options import ReadOptions, find_column
-from axonal.data.partitions import Partitions
 from axonal.data.preparing import Opened, prepare
 from axonal.data.rows import Rows
-from axonal.data.sparse_rows import MOST_GIGABYTES, sparse_partitions
 
 _STREAMED_MEGABYTES = 400
 
 
 def is_path(X: object) -> bool:
-    """Whether it names a file."""
     return isinstance(X, str | os.PathLike)
 
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.levels import as_texts, level_of
-from axonal.data.dataset import Dataset
+from axonal.data.datasets.dataset import Dataset
+from axonal.data.levels import as_texts, level_of
 from axonal.data.options import ReadOptions, find_column
 from axonal.data.origin import Origin
 from axonal.data.rows import Rows
 from axonal.data.schema.categories import merged_spellings, targets_differ
 from axonal.data.schema.field import NO_NUMBER, Field, Role
-from axonal.data.schema.inference import Column, notes, sounds_like_identifier
+from axonal.data.schema.inference import TalliedColumn, notes, sounds_like_identifier
 from axonal.data.schema.reading import CellError
 from axonal.data.schema.schema import FileHints, Schema, infer_fields
 from axonal.data.schema.tally import Tally
@@ -144,7 +144,7 @@ def no_targets(names: Sequence[str]) -> ValueError:
 
 def _columns(
     tallies: _Tallies, options: ReadOptions, role: Role
-) -> tuple[list[Column], list[Column]]:
+) -> tuple[list[TalliedColumn], list[TalliedColumn]]:
     """The inputs and the targets, each with what was declared about it."""
     names = list(dict.fromkeys([*tallies.inputs, *tallies.targets]))
     types: dict[str, Any] = dict.fromkeys(tallies.marked & tallies.inputs.keys(), "category")
@@ -154,13 +154,13 @@ def _columns(
             types[find_column(name, names)] = kind
     missing = tuple(dict.fromkeys(map(level_of, options.missing)))
 
-    def column(name: str, tally: Tally, role: Role, kind: Any) -> Column:
+    def column(name: str, tally: Tally, role: Role, kind: Any) -> TalliedColumn:
         base = Field(kind or "category", bool(kind), missing, zone=tallies.zones.get(name, ""))
         if kind and role == "regression" and not base.is_quantity:
             raise ValueError(f"The target {name!r} is declared a {kind}, so it is no quantity.")
         if kind and role == "target":
             role = "regression" if base.is_quantity else "classification"
-        return Column(name, tally, base, role)
+        return TalliedColumn(name, tally, base, role)
 
     inputs = [column(n, tally, "input", types.get(n)) for n, tally in tallies.inputs.items()]
     own = {n: kind for n, kind in types.items() if n not in tallies.inputs and kind != "ignore"}
@@ -195,12 +195,12 @@ def _as_labels(y: Array) -> Array:
     return y if y.dtype.kind in "iu" else as_texts(y)
 
 
-def _has_gap_words(column: Column, field: Field) -> bool:
+def _has_gap_words(column: TalliedColumn, field: Field) -> bool:
     values = column.tally.values if column.tally.values.dtype == object else ()
     return bool(field.missing or (field.is_quantity and NO_NUMBER & set(map(level_of, values))))
 
 
-def _notes(columns: list[Column], fields: list[Field], hints: FileHints) -> list[str]:
+def _notes(columns: list[TalliedColumn], fields: list[Field], hints: FileHints) -> list[str]:
     """One sentence for the columns of which the same is to be said."""
     alike: dict[tuple[str, str], list[str]] = {}
     for column, field in zip(columns, fields, strict=True):

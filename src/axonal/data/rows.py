@@ -63,12 +63,10 @@ class Rows(NamedTuple):
 
     @property
     def y(self) -> Array:
-        """The targets as one array."""
         columns = list(self.targets.values())
         return columns[0] if self.flat and len(columns) == 1 else np.column_stack(columns)
 
     def take(self, mask: Array) -> "Rows":
-        """The rows for which `mask` is true."""
         if mask.all():
             return self
         targets = {name: y[mask] for name, y in self.targets.items()}
@@ -87,7 +85,6 @@ class Rows(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
-        """The rows of all the parts, in order."""
         first, table = parts[0], Table.join([part.table for part in parts])
         targets = {name: joined([part.targets[name] for part in parts]) for name in first.targets}
         metadata = {

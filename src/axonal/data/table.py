@@ -38,14 +38,12 @@ class Table(NamedTuple):
     """The time zones of those columns that have one. Their cells hold UTC until they are read."""
 
     def take(self, mask: Array) -> "Table":
-        """The rows for which `mask` is true."""
         rows = np.flatnonzero(mask)
         columns = {name: values[rows] for name, values in self.columns.items()}
         return self._replace(columns=columns, rows=len(rows))
 
     @staticmethod
     def join(tables: Sequence["Table"]) -> "Table":
-        """The rows of all the tables, in order."""
         columns = {n: joined([table.columns[n] for table in tables]) for n in tables[0].columns}
         return tables[0]._replace(columns=columns, rows=sum(table.rows for table in tables))
 
@@ -101,7 +99,6 @@ def is_missing(value: object) -> bool:
 
 
 def missing_cells(values: Array) -> Array:
-    """For each cell, whether it `is_missing`."""
     if values.dtype.kind not in "OU":
         return values != values
     cells = values.tolist()

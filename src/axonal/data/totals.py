@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.levels import level_of
-from axonal.data.dataset import Dataset
+from axonal.data.datasets.dataset import Dataset
 from axonal.data.files.header import TOP_ROWS, is_units_row
+from axonal.data.levels import level_of
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
 from axonal.data.schema.field import Field

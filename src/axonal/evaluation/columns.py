@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from axonal.data.columns.levels import spelt
 from axonal.data.columns.specification import Category, Column, Quantity
+from axonal.data.levels import spelt
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
 from axonal.models.base.row_values import group_numbers

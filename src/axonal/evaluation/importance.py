@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from axonal.data.copies import with_each_replaced
 from axonal.data.rows import Rows
-from axonal.data.shuffling import with_each_replaced
 from axonal.engine.buffers import Array
 from axonal.evaluation.forecasts import forecasts
 from axonal.evaluation.metrics import main_loss, mean_loss, row_losses

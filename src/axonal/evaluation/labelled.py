@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from axonal.data.dataset import Dataset
+from axonal.data.datasets.dataset import Dataset
 from axonal.data.preparing import Opened, no_targets
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import most_kept, random_keys

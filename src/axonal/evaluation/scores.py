@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import stdtrit
 
-from axonal.data.columns.levels import as_text
+from axonal.data.levels import as_text
 from axonal.data.rows import Rows
 from axonal.data.table import as_numbers
 from axonal.engine.buffers import Array

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from axonal.data.columns.levels import spelt
+from axonal.data.levels import spelt
 from axonal.data.rows import Rows
 from axonal.data.splitting.folds import NEVER, deal_folds
 from axonal.data.splitting.keys import hashed_keys

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.stats import rankdata
 
-from axonal.data.columns.levels import spelt
 from axonal.data.columns.specification import Column
+from axonal.data.levels import spelt
 from axonal.data.rows import Rows
 from axonal.data.splitting.keys import hashed_keys
 from axonal.engine.buffers import Array

@@ -6,7 +6,7 @@ bicubic weights, which the graph works out from the input's shape.
 
 import numpy as np
 
-from axonal.data.images import KEPT_SHARE
+from axonal.data.images.arrays import KEPT_SHARE
 from axonal.engine.buffers import Shape
 from axonal.export.builder import Builder
 

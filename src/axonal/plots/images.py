@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy.ndimage import gaussian_filter
 
-from axonal.data.images import Picture
+from axonal.data.images.arrays import Picture
 from axonal.engine.buffers import Array
 from axonal.engine.ops import Convolution
 from axonal.models.images.estimators import ImageClassifier, ImageModel

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
-from axonal.data.columns.levels import as_text
+from axonal.data.levels import as_text
 from axonal.data.table import is_missing
 from axonal.models.tabular.inputs import TableLike
 from axonal.models.tabular.model import TabularModel

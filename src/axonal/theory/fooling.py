@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-from axonal.data.images import Picture
+from axonal.data.images.arrays import Picture
 from axonal.engine.buffers import Array
 from axonal.models.base import labels
 from axonal.models.base.parameters import Seed

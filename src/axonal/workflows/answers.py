@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from axonal.data.columns.levels import as_texts
+from axonal.data.levels import as_texts
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.evaluation.forecasts import Forecast, class_places, forecasts

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.levels import as_text, with_names
-from axonal.data.columns.photos import rows_beside_file
+from axonal.data.columns.photos import rows_with_full_paths
+from axonal.data.levels import as_text, with_names
 from axonal.data.opening import open_dataset
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
@@ -62,7 +62,7 @@ def open_labelled(
     ):
         roles = _roles(opened, options)
         if roles.image:
-            dataset = opened.dataset.map(partial(rows_beside_file, path, [roles.image]))
+            dataset = opened.dataset.map(partial(rows_with_full_paths, path, [roles.image]))
             opened = opened._replace(dataset=dataset)
         yield labelled(opened, roles)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from axonal.data.image_folders import printable_name
+from axonal.data.images.folders import printable_name
 from axonal.engine.buffers import Array
 from axonal.evaluation.forecasts import class_places, image_column
 from axonal.evaluation.scores import Evidence

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.levels import as_texts
-from axonal.data.columns.photos import beside_file
-from axonal.data.dataset import Dataset
+from axonal.data.columns.photos import with_full_paths
+from axonal.data.datasets.dataset import Dataset
 from axonal.data.files.header import Expected
 from axonal.data.files.reading import open_table
-from axonal.data.image_folders import Listing, folder_classes, list_images, printable_name
+from axonal.data.images.folders import Listing, folder_classes, list_images, printable_name
+from axonal.data.images.pictures import SUFFIXES
+from axonal.data.levels import as_texts
 from axonal.data.options import ReadOptions
 from axonal.data.origin import Origin
-from axonal.data.pictures import SUFFIXES
 from axonal.data.preparing import Opened
 from axonal.data.rows import Rows
 from axonal.data.table import Table, missing_cells
@@ -82,7 +82,7 @@ def open_photos(model: ImageModel, path: Path, keep: Sequence[str], reading: Rea
         file.load(names, names)
         cells = Table.join([piece.read() for piece, _ in file.slices(names, keep_empty=True)])
     copied = {name: as_texts(cells.columns[name]) for name in names}
-    paths = beside_file(path, [column], Table({column: copied[found]}, cells.rows))
+    paths = with_full_paths(path, [column], Table({column: copied[found]}, cells.rows))
     return Photos(paths, copied, [], "rows")
 
 

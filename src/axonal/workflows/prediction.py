@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from axonal.data.columns.levels import as_texts
 from axonal.data.files import parquet
 from axonal.data.files.tables import open_input
 from axonal.data.files.writing import write_csv, write_parquet
+from axonal.data.levels import as_texts
 from axonal.data.options import ReadOptions
 from axonal.data.table import Table, missing_cells
 from axonal.engine.buffers import Array

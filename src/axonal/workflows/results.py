@@ -79,7 +79,7 @@ class Assessment:
 
     def count_surprises(self, model: Any, table: Table) -> None:
         """Counts the values in these rows that are unlike any in a tabular model's training."""
-        for name, kind, rows in model.encoding_.surprises(table):
+        for name, kind, rows in model.encoding_.unusual_values(table):
             self.add_surprise(name, kind, int(rows.sum()))
 
     def add_surprise(self, column: str, kind: str, count: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from axonal.data.columns.levels import spelt
+from axonal.data.levels import spelt
 from axonal.evaluation.labelled import LabelledTable
 from axonal.models.base.sklearn_private import check_parameters
 from axonal.models.tabular.classifier import TabularClassifier

@@ -13,7 +13,7 @@ from axonal import TabularClassifier, TabularRegressor, plots
 from axonal.models.tabular.reasons import explaining
 from axonal.models.tabular.reasons.effects import effect
 from axonal.models.tabular.reasons.explaining import read_rows
-from axonal.models.tabular.reasons.shapley import design
+from axonal.models.tabular.reasons.shapley import shapley_formula
 
 FRAME, Y = shop(600)
 NEW = shop(12, seed=1)[0]
@@ -35,7 +35,7 @@ def by_enumeration(game, players):
 
 
 def estimated(game, players):
-    coalitions, weights = design(players)
+    coalitions, weights = shapley_formula(players)
     return weights @ game(coalitions)
 
 
@@ -176,7 +176,7 @@ def test_many_columns_are_explained_by_gradients_close_to_shapleys_values(kind, 
         "classes": (TabularClassifier(**settings), np.digitize(y, [0, 2])),
     }[kind]
     table = read_rows(model.fit(X, y), X[:4])
-    monkeypatch.setattr(explaining, "design", None)
+    monkeypatch.setattr(explaining, "shapley_formula", None)
     found = model.explain(X[:4])
     np.testing.assert_array_equal(model.explain(X[:1]).values, found.values[:1])
     outputs = explaining.explained_outputs(model, table).reshape(found.base_values.shape)

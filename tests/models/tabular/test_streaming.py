@@ -15,10 +15,10 @@ from axonal.cli.main import app
 from axonal.data.columns import survey
 from axonal.data.columns.encoding import Encoding
 from axonal.data.containers import as_table
-from axonal.data.dataset import Dataset
+from axonal.data.datasets.dataset import Dataset
+from axonal.data.datasets.partitions import Partitions
 from axonal.data.files import reading
 from axonal.data.options import ReadOptions
-from axonal.data.partitions import Partitions
 from axonal.data.preparing import prepare
 from axonal.data.rows import Rows
 from axonal.data.schema import tally
@@ -252,7 +252,7 @@ def test_the_command_streams_by_itself_what_would_not_fit(monkeypatch):
     )
     whole = train("data.csv")
     assert not shuffled
-    monkeypatch.setattr("axonal.data.partitions.total_memory", lambda: 1_000_000)
+    monkeypatch.setattr("axonal.data.datasets.partitions.total_memory", lambda: 1_000_000)
     streamed = train("data.csv", "--report", "report.html")
     # The kept model, the one that is scored at random, and one for each period.
     assert len(shuffled) == 2 + streamed["scores"][1]["folds"]

@@ -13,7 +13,7 @@ from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.rounding import rounded_range
 from axonal.data.columns.specification import Scale
 from axonal.data.containers import as_table
-from axonal.data.dataset import Dataset
+from axonal.data.datasets.dataset import Dataset
 from axonal.data.options import ReadOptions
 from axonal.data.preparing import prepare
 from axonal.data.rows import Rows

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from axonal import TabularClassifier, TabularRegressor, load, save
-from axonal.data import sparse_rows
+from axonal.data.datasets import sparse_rows
 
 FAST = {"preset": "fast", "n_jobs": 1}
 EFFECTS = {"Ayr": 0.0, "Ely": 2.0, "Rye": -2.0, "Uig": 2.0, "Wem": -2.0}

@@ -13,7 +13,6 @@ from numpy.typing import DTypeLike
 from axonal.data.columns.derived import Combination, LevelStatistics, combined, looked_up
 from axonal.data.columns.encoder import Encoder
 from axonal.data.columns.learning import learn_column, reject_infinity, tally_for
-from axonal.data.columns.levels import level_of, listed
 from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.specification import (
     CYCLES,
@@ -27,6 +26,7 @@ from axonal.data.columns.specification import (
 )
 from axonal.data.columns.text import TextLayer
 from axonal.data.containers import as_table
+from axonal.data.levels import level_of, listed
 from axonal.data.options import ReadOptions
 from axonal.data.schema.field import NO_NUMBER
 from axonal.data.schema.reading import CellError, Word
@@ -353,7 +353,7 @@ class Encoding:
                 own[:, places] = self.encoder.pull_back(sources, given)[:, : len(places)]
         return result
 
-    def surprises(self, table: Table) -> Iterator[tuple[str, str, Array]]:
+    def unusual_values(self, table: Table) -> Iterator[tuple[str, str, Array]]:
         """A column's name, a kind of value that training never saw in it, and the rows with it."""
         for quantity in self.quantities:
             numbers = quantity.numbers(table.columns[quantity.name])

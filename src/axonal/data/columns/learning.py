@@ -4,7 +4,6 @@ from collections import Counter
 
 import numpy as np
 
-from axonal.data.columns.levels import items, level_of, spelt
 from axonal.data.columns.rounding import rounded_range
 from axonal.data.columns.specification import (
     CYCLES,
@@ -19,6 +18,7 @@ from axonal.data.columns.specification import (
     level_values,
     phase,
 )
+from axonal.data.levels import items, level_of, spelt
 from axonal.data.schema.field import Field
 from axonal.data.schema.inference import far_values
 from axonal.data.schema.tally import Tally
@@ -45,7 +45,6 @@ def learn_column(name: str, field: Field, tally: Tally, sample: Array) -> Column
 
 
 def reject_infinity(name: str, numbers: Array) -> None:
-    """Raises if any is infinite."""
     if np.isinf(numbers).any():
         raise ValueError(
             f"Column {name!r} contains infinity. Mend it, or declare it with --missing inf "

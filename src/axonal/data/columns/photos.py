@@ -37,7 +37,7 @@ def path_in(cell: object, folder: Path, column: str) -> Path | None:
     return path
 
 
-def beside_file(file: str | os.PathLike[str], columns: Iterable[str], table: Table) -> Table:
+def with_full_paths(file: str | os.PathLike[str], columns: Iterable[str], table: Table) -> Table:
     """With the paths in those columns taken from the folder that holds the table's file."""
     folder, found = Path(file).absolute().parent, dict(table.columns)
     for name in filter(found.__contains__, columns):
@@ -46,6 +46,5 @@ def beside_file(file: str | os.PathLike[str], columns: Iterable[str], table: Tab
     return table._replace(columns=found)
 
 
-def rows_beside_file(file: str | os.PathLike[str], columns: Iterable[str], rows: Rows) -> Rows:
-    """Applies `beside_file` to the table of these rows."""
-    return rows._replace(table=beside_file(file, columns, rows.table))
+def rows_with_full_paths(file: str | os.PathLike[str], columns: Iterable[str], rows: Rows) -> Rows:
+    return rows._replace(table=with_full_paths(file, columns, rows.table))

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from axonal.data.columns.levels import items, level_of, listed, spelt, without_copies
 from axonal.data.columns.photos import PhotoScores
 from axonal.data.columns.rounding import rounded_points, rounded_range
 from axonal.data.columns.text import TextLayer
+from axonal.data.levels import items, level_of, listed, spelt, without_copies
 from axonal.data.schema.dates import YEAR_SECONDS, as_date
 from axonal.data.schema.field import MISSING, NO_NUMBER, Field
 from axonal.data.schema.reading import ANY_UNIT, Word, parse, variants
@@ -77,7 +77,6 @@ class Scale:
 
     @property
     def is_binary(self) -> bool:
-        """Whether the quantity has only two values."""
         return len(self.knots) == 2
 
 
@@ -89,7 +88,6 @@ class Ignored:
     reason: str
 
     def describe(self) -> str:
-        """Its entry in `columns_`."""
         return f"left out: {self.reason}"
 
 
@@ -117,7 +115,6 @@ class Quantity:
         return self.field.type == "date"
 
     def describe(self) -> str:
-        """Its entry in `columns_`."""
         field, levels = self.field, self.category.levels if self.category else []
         if self.scale is None and not levels:
             return "only whether it is missing"
@@ -191,7 +188,6 @@ class Category:
         return len(self.levels) + len(self.rare) + self.unlisted
 
     def describe(self) -> str:
-        """Its entry in `columns_`."""
         levels = f"category, {self.level_count} levels"
         return f"{levels}, and text" if self.text else levels
 
@@ -334,8 +330,8 @@ class Text:
     field: Field = _TEXT
 
     def describe(self) -> str:
-        """Its entry in `columns_`."""
         return "text" if isinstance(self.text, TextLayer | None) else "photos"
 
 
 Column: TypeAlias = Ignored | Quantity | Category | Text
+"""Each can `describe` itself, for `columns_`."""

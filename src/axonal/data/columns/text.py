@@ -8,8 +8,8 @@ from itertools import islice
 
 import numpy as np
 
-from axonal.data.columns.levels import as_text, items
 from axonal.data.columns.ngrams import Hashed, NGrams
+from axonal.data.levels import as_text, items
 from axonal.data.schema.field import MISSING
 from axonal.data.table import is_missing
 from axonal.engine.buffers import Array

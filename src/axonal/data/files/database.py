@@ -38,7 +38,6 @@ class Database:
         self.make_room(0)
 
     def query(self, sql: str) -> list[Any]:
-        """The rows of the result."""
         return self.connection.execute(sql).fetchall()
 
     def make_room(self, columns: int, megabytes: int | None = None) -> None:

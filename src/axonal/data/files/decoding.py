@@ -57,14 +57,16 @@ def _encoding(sample: bytes) -> str:
 
 
 def _copy_lines(source: IO[str], copy: IO[str], at_whitespace: bool) -> bool:
-    text, has_gaps = source.readline().removeprefix("\ufeff"), False
+    text, has_gaps, ends_empty = source.readline().removeprefix("\ufeff"), False, False
     while text:
+        has_gaps |= ends_empty and not text.isspace()
         if at_whitespace:
             text = re.sub(r"[ \t]+", "\t", re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text))
         # One search, since each pass over the text costs a twentieth of the whole reading.
         if re.search(r"\n *\n", text) or not text[:200].partition("\n")[0].strip(" "):
             text = re.sub(r"(?m)^ +$", "", text)
-            has_gaps |= "\n\n" in f"\n{text}".rstrip("\n") + "\n" * (len(text) >= _BLOCK)
+            has_gaps |= "\n\n" in f"\n{text}".rstrip("\n")
+        ends_empty = text == "\n" or text.endswith("\n\n")
         copy.write(text)
         text = source.read(_BLOCK) + source.readline()
     return has_gaps

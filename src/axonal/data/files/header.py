@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
-from axonal.data.columns.levels import as_text, level_of
+from axonal.data.levels import as_text, level_of
 from axonal.data.options import folded
 from axonal.data.schema.field import MISSING, NO_NUMBER
 from axonal.data.schema.notation import DATE, look_of
@@ -33,7 +33,7 @@ class Expected(NamedTuple):
     """Whether it has a header, if its rows do not show that."""
 
 
-class Layout(NamedTuple):
+class HeaderPlace(NamedTuple):
     """The positions of the header and of the first row of data, counted from 0."""
 
     header: int | None
@@ -43,17 +43,16 @@ class Layout(NamedTuple):
 
 
 def is_empty(row: Row) -> bool:
-    """Whether no cell is filled."""
     return all(map(is_missing, row))
 
 
-def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected) -> Layout:
+def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected) -> HeaderPlace:
     """Finds the header and the first row of data among `rows`, which are of one length.
 
     `header_row` is the user's option, counted from 1, or 0 for no header.
     """
     if header_row == 0 or not rows:
-        return Layout(None, 0)
+        return HeaderPlace(None, 0)
     header = header_row - 1 if header_row else named_row(rows, expected.names)
     if len(rows[0]) > 2 * _END_COLUMNS:
         rows = [[*row[:_END_COLUMNS], *row[-_END_COLUMNS:]] for row in rows]
@@ -66,11 +65,11 @@ def find_layout(rows: Sequence[Row], header_row: int | None, expected: Expected)
         if _is_header(rows[full], rows[full + 1 :], expected.header):
             header = full
         elif not above or not _is_header(rows[above[-1]][1:], [r[1:] for r in rows[full:]], False):
-            return Layout(None, _first_without_header(rows, full))
+            return HeaderPlace(None, _first_without_header(rows, full))
         else:
             header = above[-1]
     has_units = header + 2 < len(rows) and is_units_row(rows[header + 1], rows[header + 2 :])
-    return Layout(header, header + 1 + has_units, has_units)
+    return HeaderPlace(header, header + 1 + has_units, has_units)
 
 
 def _below_wide_titles(rows: Sequence[Row], filled: Sequence[int], start: int) -> int:

@@ -62,7 +62,6 @@ class JsonFile(LoadedSource):
         return f"{cells} FROM (SELECT {values} AS v FROM read_json_objects({self._file}))"
 
     def slice(self, columns: Mapping[str, int], start: int, end: int, keep_empty: bool) -> Query:
-        """The columns at these positions, under these names."""
         return replace(
             super().slice(columns, start, end, keep_empty),
             columns={name: self._conversions.get(n, f"c{n}") for name, n in columns.items()},

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from axonal.data.columns.levels import items, mapped
 from axonal.data.containers import from_arrow
 from axonal.data.files.database import Database, literal, path_literal
+from axonal.data.levels import items, mapped
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 
@@ -131,7 +131,6 @@ class LoadedSource(Source):
         self.database.query(f"COPY cells TO {literal(str(self._shared))}")
 
     def slice(self, columns: Mapping[str, int], start: int, end: int, keep_empty: bool) -> Query:
-        """The columns at these positions, under these names."""
         table, row, end = "cells", "rowid", min(end, self.rows)
         if self._shared:
             table = f"read_parquet({path_literal(self._shared)}, hive_partitioning=false)"

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.levels import as_text
 from axonal.data.files.header import TOP_ROWS, Expected, find_layout, is_empty, named_row
 from axonal.data.files.source import Source
+from axonal.data.levels import as_text
 from axonal.data.options import ReadOptions
 from axonal.data.table import LONG_INTEGER, Table
 from axonal.engine.buffers import Array
@@ -43,7 +43,6 @@ class Sheet(Source):
         self.rows, self.empty_rows = len(rows), int((~self._filled).sum())
 
     def slice(self, columns: Mapping[str, int], start: int, end: int, keep_empty: bool) -> _Cells:
-        """The columns at these positions, under these names."""
         kept = self._filled[start:end] | keep_empty
         cells = {name: self._columns[n][start:end] for name, n in columns.items()}
         return _Cells(Table(cells, len(kept)).take(kept))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from axonal.data.columns.levels import level_of, mapped, spelt
-from axonal.data.columns.photos import beside_file
-from axonal.data.dataset import Dataset
+from axonal.data.columns.photos import with_full_paths
+from axonal.data.datasets.dataset import Dataset
 from axonal.data.files.header import Expected
 from axonal.data.files.reading import TableFile, open_table
+from axonal.data.levels import level_of, mapped, spelt
 from axonal.data.opening import open_dataset
 from axonal.data.options import ReadOptions, folded
 from axonal.data.origin import Origin
@@ -181,7 +181,7 @@ class ModelInput:
 
     def _read(self, schema: Schema, cells: Table) -> Table:
         values = self._encoding.read_with(schema, cells)
-        return beside_file(self.file.path, self._encoding.photos, values)
+        return with_full_paths(self.file.path, self._encoding.photos, values)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from axonal.data.columns.levels import mapped
+from axonal.data.levels import mapped
 from axonal.engine.buffers import Array
 
 _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?![\d.,]*([eE][+-]?\d+)?%?\s*$)|[\t\r]")

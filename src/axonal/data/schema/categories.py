@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import chi2_contingency
 
-from axonal.data.columns.levels import level_of, spelt
 from axonal.data.columns.text import has_words
+from axonal.data.levels import level_of, spelt
 from axonal.data.schema.field import MISSING, Field, Role
 from axonal.data.schema.tally import Tally
 from axonal.engine.buffers import Array

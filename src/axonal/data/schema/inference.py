@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.levels import level_of, listed, spelt
+from axonal.data.levels import level_of, listed, spelt
 from axonal.data.schema import dates
 from axonal.data.schema.categories import category_field, merged_spellings
 from axonal.data.schema.field import MISSING, NO_NUMBER, Field, Role
@@ -54,7 +54,7 @@ _PLACEHOLDER = re.compile(r"9+[6-8]?(\.\d+)?|(\d)\2\2+|3276[78]|65535|\d+-(01-01
 _MARKED = re.compile(r"\d+-|\(\d+\)|\d+[^\W\d]")
 
 
-class Column(NamedTuple):
+class TalliedColumn(NamedTuple):
     """All that is known of a column before its type is decided."""
 
     name: str
@@ -74,7 +74,7 @@ def sounds_like_date(name: str) -> bool:
     return bool(_DATE_NAME.search(name))
 
 
-def as_values(column: Column, has_order: bool) -> Readings | None:
+def as_values(column: TalliedColumn, has_order: bool) -> Readings | None:
     """The column's readings as numbers or dates, or None if its cells are levels or text."""
     name, tally, base, role = column
     if role == "labels" or base.type in ("text", "ignore"):
@@ -147,7 +147,10 @@ def _are_numbers(readings: Readings, role: Role) -> bool:
 
 
 def field_of(
-    column: Column, readings: Readings | None, conventions: Conventions, gap_words: Collection[str]
+    column: TalliedColumn,
+    readings: Readings | None,
+    conventions: Conventions,
+    gap_words: Collection[str],
 ) -> Field:
     """The schema's entry for a column, from its `readings`."""
     name, tally, base, role = column
@@ -155,7 +158,7 @@ def field_of(
         return category_field(tally, base, role, gap_words)
     is_category = base.is_declared and not base.is_quantity
     try:
-        field = readings.settled(name, conventions.wishes())
+        field = readings.settled(name, conventions.preferences())
     except CellError:
         if not (is_category or role == "classification"):
             raise
@@ -188,7 +191,7 @@ def field_of(
     return _with_percentages(field, readings, numbers) if field.is_quantity else field
 
 
-def _are_labels(column: Column) -> bool:
+def _are_labels(column: TalliedColumn) -> bool:
     """Of whole numbers that are too long for float64. They may also be nanoseconds, say."""
     if column.base.is_declared or column.role == "regression":
         return False
@@ -197,7 +200,7 @@ def _are_labels(column: Column) -> bool:
     return len(column.tally.values) <= _FEW_VALUES
 
 
-def _with_levels(column: Column, field: Field, readings: Readings, numbers: Array) -> Field:
+def _with_levels(column: TalliedColumn, field: Field, readings: Readings, numbers: Array) -> Field:
     """Adds the levels of a number or a date. A column that only counts the rows is left out."""
     cells, is_read = readings.cells, np.isfinite(numbers)
     values, counts = numbers[is_read], cells.counts[is_read]
@@ -282,7 +285,7 @@ def _with_century(field: Field, cells: Array, seconds: Array) -> Field:
     return replace(field, first_year=max(min(first, last - 70), last - 98))
 
 
-def notes(column: Column, field: Field, converted: Iterable[str]) -> list[str]:
+def notes(column: TalliedColumn, field: Field, converted: Iterable[str]) -> list[str]:
     """Each way in which cells are reinterpreted. `converted` are words that a file made gaps."""
     tally, is_input = column.tally, column.role == "input"
     is_text = tally.values.dtype == object

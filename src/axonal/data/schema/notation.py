@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.levels import level_of, mapped, spelt
+from axonal.data.levels import level_of, mapped, spelt
 from axonal.data.options import ReadOptions
 from axonal.data.schema import dates
 from axonal.data.schema.field import MISSING, Field
@@ -76,12 +76,12 @@ class Readings(NamedTuple):
         texts = (text for text in map(spelt, self.cells.values[self.is_read]) if not text.isdigit())
         return None if all(map(LIST.fullmatch, texts)) else self.field.decimal
 
-    def settled(self, name: str, wishes: Sequence[str | None]) -> Field:
-        """The notation of the first wish that fits. If none does and it matters, it is an error."""
+    def settled(self, name: str, preferences: Sequence[str | None]) -> Field:
+        """The first preferred notation that fits. If none does and it matters, it is an error."""
         setting = "date_order" if self.field.type == "date" else "decimal"
         choices = {getattr(field, setting): field for field in self.values}
-        if wished := [choices[wish] for wish in wishes if wish in choices]:
-            return wished[0]
+        if fitting := [choices[each] for each in preferences if each in choices]:
+            return fitting[0]
         values = np.nan_to_num(list(self.values.values()), nan=np.inf)
         for cell in self.cells.values[(values != values[0]).any(axis=0)].tolist():
             options = " or ".join(f"--{setting.replace('_', '-')} {each}" for each in choices)
@@ -103,7 +103,7 @@ class Conventions(NamedTuple):
     proofs: set[str | None]
     usual_decimal: str | None
 
-    def wishes(self, trained: Field | None = None) -> list[str | None]:
+    def preferences(self, trained: Field | None = None) -> list[str | None]:
         """The user's options come first, then what the other columns prove, and then training."""
         marks, orders = self.proofs & {".", ","}, self.proofs & set(dates.ORDERS)
         proven = [next(iter(each)) for each in (marks, orders) if len(each) == 1]

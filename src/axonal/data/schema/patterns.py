@@ -36,7 +36,6 @@ class Group(NamedTuple):
 
 
 def pattern_of(cell: str) -> str:
-    """The pattern of a single cell."""
     return re.sub(r"\d", "0", _with_superscripts(cell[: LONGEST_PATTERN + 1]))
 
 

@@ -9,7 +9,7 @@ from itertools import repeat
 
 import numpy as np
 
-from axonal.data.columns.levels import as_text, level_of, mapped, spelt, with_names, without_levels
+from axonal.data.levels import as_text, level_of, mapped, spelt, with_names, without_levels
 from axonal.data.schema import dates
 from axonal.data.schema.field import MISSING, NO_NUMBER, Field
 from axonal.data.schema.numerals import (

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from axonal.data.columns.levels import level_of, spelt
+from axonal.data.levels import level_of, spelt
 from axonal.data.options import ReadOptions
 from axonal.data.schema.field import MISSING, Field
-from axonal.data.schema.inference import Column, as_values, field_of
+from axonal.data.schema.inference import TalliedColumn, as_values, field_of
 from axonal.data.schema.notation import Conventions, Readings, filled_cells
 from axonal.data.schema.reading import read
 from axonal.data.schema.tally import Tally
@@ -29,7 +29,9 @@ class FileHints(NamedTuple):
         return Conventions(options, proofs, self.usual_decimal)
 
 
-def infer_fields(columns: Sequence[Column], options: ReadOptions, hints: FileHints) -> list[Field]:
+def infer_fields(
+    columns: Sequence[TalliedColumn], options: ReadOptions, hints: FileHints
+) -> list[Field]:
     """A field for each column. A cell that could be read in two ways is an error."""
     found = [as_values(column, bool(options.date_order)) for column in columns]
     conventions = hints.conventions(options, found)
@@ -75,7 +77,7 @@ class Schema:
             found[name] = Readings.of(filled_cells(tally, fields[name].missing), fields[name])
         conventions = hints.conventions(options, list(found.values()))
         for name, readings in found.items():
-            fields[name] = readings.settled(name, conventions.wishes(fields[name]))
+            fields[name] = readings.settled(name, conventions.preferences(fields[name]))
             read(name, fields[name], tallies[name].values)
         return Schema(fields)
 

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from axonal.data.columns.levels import without_copies
+from axonal.data.levels import without_copies
 from axonal.data.table import has_long_integers, is_missing, joined
 from axonal.engine.buffers import Array
 
@@ -55,7 +55,6 @@ class Tally(NamedTuple):
 
     @staticmethod
     def merge(tallies: Sequence["Tally"]) -> "Tally":
-        """The tally of all their cells."""
         parts, counted, blanks, rows, sampled = zip(*tallies, strict=True)
         cells = joined([part for part in parts if len(part)] or parts)
         copies = np.concatenate(counted)
@@ -87,7 +86,6 @@ class Tally(NamedTuple):
         return bool(is_full and len(self.values) > 0.95 * self.counts.sum())
 
     def take(self, places: Array) -> "Tally":
-        """Some of its values."""
         return self._replace(values=self.values[places], counts=self.counts[places])
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.columns.levels import level_of, mapped
+from axonal.data.levels import level_of, mapped
 from axonal.data.rows import Rows
 from axonal.data.table import LONG_INTEGER, has_long_integers
 from axonal.engine.buffers import Array

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, deserialize
 
-from axonal.data.images import MISSING_EXTRA
+from axonal.data.images.arrays import MISSING_EXTRA
 from axonal.engine.buffers import Array
 from axonal.nn.architectures import RESNET_BLOCKS, resnet
 from axonal.nn.convolution import AveragePool, Flatten, MaxPool, Unflatten

@@ -8,7 +8,7 @@ import numpy as np
 from axonal.data.columns.specification import Category, NumberLevels, Quantity
 from axonal.data.options import ReadOptions
 from axonal.data.schema.field import Field
-from axonal.data.schema.inference import Column
+from axonal.data.schema.inference import TalliedColumn
 from axonal.data.schema.numerals import CLOCK
 from axonal.data.schema.schema import FileHints, infer_fields
 from axonal.data.schema.tally import Tally
@@ -58,6 +58,6 @@ def category(fields: dict[str, Any]) -> Category:
         field = Field(missing=old.missing, notation=old if old.is_quantity else None)
     else:
         tally = Tally.of(np.array(fields["levels"] + fields["rare"], object))
-        column = Column("", tally, Field(is_declared=True))
+        column = TalliedColumn("", tally, Field(is_declared=True))
         field = Field(notation=infer_fields([column], ReadOptions(), FileHints())[0].notation)
     return Category(field=field, **fields)

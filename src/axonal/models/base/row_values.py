@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_non_negative
 
-from axonal.data.columns.levels import level_of
+from axonal.data.levels import level_of
 from axonal.data.rows import Rows, target_array
 from axonal.data.table import missing_cells
 from axonal.engine.buffers import Array

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from axonal.data.images import ImagesLike
+from axonal.data.images.arrays import ImagesLike
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import estimator
 from axonal.models.base.scheduled import ScheduledClassification, ScheduledRegression

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from axonal.data.images import ImagesLike, Picture, gathered
+from axonal.data.images.arrays import ImagesLike, Picture, gathered
 from axonal.engine.buffers import Array, Shape
 from axonal.models.base import imagenet
 from axonal.training.backend import thread_count
@@ -32,7 +32,7 @@ class Framing(NamedTuple):
             and images.dtype == np.uint8
         ):
             return images
-        from axonal.data.pictures import read_images
+        from axonal.data.images.pictures import read_images
 
         return read_images(images, self.shape, self.crops, thread_count(n_jobs))
 
@@ -45,7 +45,7 @@ def framing(
         return Framing(imagenet.SHAPE, is_class)
     if isinstance(images, np.ndarray):
         return Framing(images.shape[1:], False)
-    from axonal.data.pictures import usual_shape
+    from axonal.data.images.pictures import usual_shape
 
     return Framing(usual_shape(images, side), False)
 
@@ -58,7 +58,7 @@ def are_photos(images: Array | list[Picture]) -> bool:
     ):
         return False
     try:
-        from axonal.data.pictures import have_many_tones, median_shape
+        from axonal.data.images.pictures import have_many_tones, median_shape
     except ModuleNotFoundError as error:
         if not isinstance(images, np.ndarray):
             raise
@@ -89,7 +89,7 @@ def images_of(X: object) -> Array | list[Picture]:
     """The images of a folder, or else those that were handed over."""
     if not (isinstance(X, str | os.PathLike) and os.path.isdir(X)):
         return gathered(X)
-    from axonal.data.image_folders import list_images
+    from axonal.data.images.folders import list_images
 
     return list(list_images(Path(X)).images)
 
@@ -98,7 +98,7 @@ def classes_if_folder(X: ImagesLike | None, y: ArrayLike | None) -> ArrayLike | 
     """With no `y`, the names of a folder's sub-folders stand in for it."""
     if y is not None or not (isinstance(X, str | os.PathLike) and os.path.isdir(X)):
         return y
-    from axonal.data.image_folders import folder_classes, list_images
+    from axonal.data.images.folders import folder_classes, list_images
 
     return folder_classes(Path(X), list_images(Path(X)).images)
 

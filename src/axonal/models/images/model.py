@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
-from axonal.data.images import ImagesLike, Picture
+from axonal.data.images.arrays import ImagesLike, Picture
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array, Shape
 from axonal.models.base import imagenet, labels

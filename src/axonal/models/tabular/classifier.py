@@ -15,7 +15,7 @@ from axonal.engine.buffers import Array
 from axonal.models.base.estimator import Transaction, estimator
 from axonal.models.base.labels import same_classes
 from axonal.models.base.parameters import ClassWeight, InnerShare
-from axonal.models.tabular.inputs import Column, TableLike
+from axonal.models.tabular.inputs import PerRow, TableLike
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.prediction.reading import offsets_of
 from axonal.models.tabular.targets import Target
@@ -66,12 +66,12 @@ class TabularClassifier(ClassifierMixin, TabularModel):
     def partial_fit(
         self,
         X: TableLike,
-        y: Column,
-        sample_weight: Column = None,
+        y: PerRow,
+        sample_weight: PerRow = None,
         classes: ArrayLike | None = None,
         *,
-        groups: Column = None,
-        offset: Column = None,
+        groups: PerRow = None,
+        offset: PerRow = None,
     ) -> Self:
         """Trains further on new rows, without the old ones. The first call is a `fit`.
 
@@ -94,7 +94,8 @@ class TabularClassifier(ClassifierMixin, TabularModel):
     @property
     def classes_(self) -> Any:
         """The labels, sorted. With several targets, those of each."""
-        return found if len(found := self._classes()) > 1 else found[0]
+        each = self._classes()
+        return each if len(each) > 1 else each[0]
 
     @property
     def estimators_(self) -> list["TabularClassifier"]:
@@ -120,7 +121,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
     def _by_target(self, outputs: Array) -> list[Array]:
         return np.split(outputs, np.cumsum([len(each) for each in self._classes()[:-1]]), axis=1)
 
-    def predict_proba(self, X: TableLike, *, offset: Column = None) -> Any:
+    def predict_proba(self, X: TableLike, *, offset: PerRow = None) -> Any:
         """The probability of each class.
 
         Returns
@@ -131,7 +132,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         self._require_fitted()
         if len(self.ensembles_) > 1 and is_dask_dataframe(X) and offset is None:
             return [model.predict_proba(X) for model in self.estimators_]
-        outputs = self._answers(self._probabilities, X, self._probability_labels, offset)
+        outputs = self._predict_with(self._probabilities, X, self._probability_labels, offset)
         return self._by_target(outputs) if len(self.ensembles_) > 1 else outputs
 
     def _probabilities(self, table: Table | Array) -> Array:
@@ -144,7 +145,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         logarithms = np.log(np.maximum(self._outputs(table), 1e-38))
         return softmax(logarithms + np.outer(offsets, [0, 1]), axis=1)
 
-    def predict(self, X: TableLike, *, offset: Column = None) -> Array:
+    def predict(self, X: TableLike, *, offset: PerRow = None) -> Array:
         """The most probable class or, of two, the one that `threshold` gives.
 
         Returns
@@ -152,7 +153,7 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             The labels.
         """
-        return self._answers(self._predict, X, self._prediction_labels, offset)
+        return self._predict_with(self._predict, X, self._prediction_labels, offset)
 
     def _probability_labels(self) -> tuple[Any, Any]:
         return self.classes_.tolist(), float
@@ -185,9 +186,8 @@ class TabularClassifier(ClassifierMixin, TabularModel):
         if len(classes := self._classes()[target]) != 2:
             return classes[probabilities.argmax(axis=1)]
         positive = self._positive_index(classes)
-        return classes[
-            np.where(probabilities[:, positive] > self.threshold, positive, 1 - positive)
-        ]
+        is_positive = probabilities[:, positive] > self.threshold
+        return classes[np.where(is_positive, positive, 1 - positive)]
 
     def jacobian(self, X: TableLike) -> Any:
         """The slope of each probability in each column, in your units and per second for times.

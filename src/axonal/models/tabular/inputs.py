@@ -28,10 +28,10 @@ from axonal.training.distributed.workers import LocalWorkers
 TableLike: TypeAlias = Any
 """A data frame, a matrix, a dict of columns, one or more rows as dicts, or a path."""
 
-Column: TypeAlias = Any
+PerRow: TypeAlias = Any
 """Values for each row, or the names of the columns that hold them."""
 
-Metadata: TypeAlias = Mapping[str, Column]
+Metadata: TypeAlias = Mapping[str, PerRow]
 """By role, as in `Rows.metadata`. An entry is None if it was not given."""
 
 STEERING = ("exposure", "offset", "censored")
@@ -115,7 +115,7 @@ class ReadingParameters:
         return ReadOptions(**given)
 
     @contextmanager
-    def _open(self, X: TableLike, y: Column, metadata: Metadata, threads: int) -> Iterator[Opened]:
+    def _open(self, X: TableLike, y: PerRow, metadata: Metadata, threads: int) -> Iterator[Opened]:
         """`X` may be open already. The columns that `metadata` names are moved out of the table."""
         roles, values = _names_and_values(X, metadata)
         with (
@@ -142,7 +142,7 @@ class ReadingParameters:
     def _read_new(
         self,
         X: TableLike,
-        y: Column,
+        y: PerRow,
         metadata: Metadata,
         encoding: Encoding,
         origin: Origin,
@@ -171,7 +171,7 @@ class ReadingParameters:
         return _with_roles(roles, rows)._replace(table=rows.table)
 
 
-def _names_and_values(X: TableLike, metadata: Metadata) -> tuple[dict[str, str], dict[str, Column]]:
+def _names_and_values(X: TableLike, metadata: Metadata) -> tuple[dict[str, str], dict[str, PerRow]]:
     names = {role: name for role, name in metadata.items() if isinstance(name, str)}
     values = {role: v for role, v in metadata.items() if v is not None and role not in names}
     if values and (is_path(X) or isinstance(X, Opened)):

@@ -18,7 +18,7 @@ from axonal.models.base.estimator import estimator
 from axonal.models.base.families import Family
 from axonal.models.base.parameters import InnerShare, one_of
 from axonal.models.base.sklearn_private import Interval
-from axonal.models.tabular.inputs import Column, TableLike
+from axonal.models.tabular.inputs import PerRow, TableLike
 from axonal.models.tabular.model import TabularModel
 from axonal.models.tabular.prediction.distribution import Distribution, rows_needed
 from axonal.models.tabular.prediction.outputs import encoded_blocks
@@ -77,14 +77,14 @@ class TabularRegressor(RegressorMixin, TabularModel):
     def fit(
         self,
         X: TableLike,
-        y: Column,
-        sample_weight: Column = None,
+        y: PerRow,
+        sample_weight: PerRow = None,
         *,
-        groups: Column = None,
-        time: Column = None,
-        offset: Column = None,
-        exposure: Column = None,
-        censored: Column = None,
+        groups: PerRow = None,
+        time: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        censored: PerRow = None,
         X_val: TableLike = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
@@ -110,13 +110,13 @@ class TabularRegressor(RegressorMixin, TabularModel):
     def partial_fit(
         self,
         X: TableLike,
-        y: Column,
-        sample_weight: Column = None,
+        y: PerRow,
+        sample_weight: PerRow = None,
         *,
-        groups: Column = None,
-        offset: Column = None,
-        exposure: Column = None,
-        censored: Column = None,
+        groups: PerRow = None,
+        offset: PerRow = None,
+        exposure: PerRow = None,
+        censored: PerRow = None,
     ) -> Self:
         """Trains further on new rows, without the old ones. The first call is a `fit`.
 
@@ -131,7 +131,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         return self._partial_fit(X, y, metadata | {"exposure": exposure, "censored": censored})
 
     def predict(
-        self, X: TableLike, exposure: ArrayLike | None = None, *, offset: Column = None
+        self, X: TableLike, exposure: ArrayLike | None = None, *, offset: PerRow = None
     ) -> Array:
         """The predictions. They may follow a trend past the range of `y`, but keep its sign.
 
@@ -145,7 +145,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         ndarray of shape (rows,) or (rows, targets)
             Shaped as `y` was.
         """
-        values = self._answers(self._predict, X, self._prediction_labels, offset)
+        values = self._predict_with(self._predict, X, self._prediction_labels, offset)
         if exposure is None:
             return values
         if is_dask_dataframe(X):
@@ -168,7 +168,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         quantiles: Sequence[float],
         exposure: ArrayLike | None = None,
         *,
-        offset: Column = None,
+        offset: PerRow = None,
     ) -> Array:
         """Values below which given shares of new targets lie. They never cross.
 
@@ -189,7 +189,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
             raise ValueError("With a Dask DataFrame, predict_quantiles is for a single target.")
         if exposure is None:
             method = partial(self._quantiles, levels, 1.0)
-            return self._answers(method, X, lambda: (levels, float), offset)
+            return self._predict_with(method, X, lambda: (levels, float), offset)
         if offset_to_use(self.origin_, X, offset) is not None:
             raise ValueError("Give either exposure or offset, and not both.")
         table = read_rows(self, X)
@@ -233,7 +233,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         levels += self._quantile_levels(quantiles) if len(quantiles) or not levels else []
         X = X.compute() if is_dask_dataframe(X) else X
         method = partial(self._with_quantiles, levels, 1.0)
-        return self._answers(method, X, tuple, None)
+        return self._predict_with(method, X, tuple, None)
 
     def _check_support(self, level: float, asked: str) -> None:
         self._require_fitted()
@@ -273,7 +273,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
         coverage: float = 0.9,
         exposure: ArrayLike | None = None,
         *,
-        offset: Column = None,
+        offset: PerRow = None,
     ) -> tuple[Array, Array]:
         """Bounds that hold a given share of new targets. They are wider where errors are larger.
 
@@ -294,7 +294,9 @@ class TabularRegressor(RegressorMixin, TabularModel):
             bounds = self.predict_quantiles(X, levels, exposure, offset=offset)
             return bounds[..., 0], bounds[..., 1]
         each = (partial(self._quantile, level) for level in levels)
-        lower, upper = (self._answers(bound, X, self._prediction_labels, offset) for bound in each)
+        lower, upper = (
+            self._predict_with(bound, X, self._prediction_labels, offset) for bound in each
+        )
         return lower, upper
 
     def _quantile(self, level: float, table: Table) -> Array:
@@ -318,7 +320,7 @@ class TabularRegressor(RegressorMixin, TabularModel):
             raise ValueError("predict_survival needs a model that was fitted with censored.")
         moments = checked_amounts("times", np.ravel(times), np.size(times))
         method = partial(self._curves, moments)
-        return self._answers(method, X, lambda: (moments.tolist(), float), None)
+        return self._predict_with(method, X, lambda: (moments.tolist(), float), None)
 
     def _curves(self, times: Array, table: Table | Array) -> Array:
         survival = cast(Survival, self.ensembles_[0].distribution)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from axonal.data.partitions import Partitions, fits_memory
+from axonal.data.datasets.partitions import Partitions, fits_memory
 from axonal.engine.buffers import Array, Shape
 from axonal.training.distributed.remote import AveragedRun, RoundTasks, WorkerRun
 from axonal.training.distributed.workers import (

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from axonal.data.datasets.partitions import Partitions, fits_memory
 from axonal.data.files.scratch import scratch_folder
-from axonal.data.partitions import Partitions, fits_memory
 from axonal.engine.buffers import Array, Shape
 from axonal.training.checkpoint import fingerprint
 from axonal.training.ensemble.blocks import BlockReader, BlockRun, Blocks, block_count

@@ -51,7 +51,7 @@ class PhotoLayer:
 
     def features(self, paths: Sequence[Path]) -> Array:
         """A row for each file."""
-        from axonal.data.pictures import read_images
+        from axonal.data.images.pictures import read_images
 
         states = [(path.resolve(), path.stat()) for path in paths]
         keys: list[tuple[object, ...]] = [

@@ -34,7 +34,8 @@ def assemble_over_time(settings: Settings, stages: list[Averaged], plan: Plan) -
         # Log odds that go on in other columns are too sure more often than they are right.
         is_time = np.arange(problem.encoding.width) == column
         ranges = problem.ranges._replace(reaches=problem.ranges.reaches * is_time)
-        plan = plan._replace(problem=(problem := problem._replace(ranges=ranges)))
+        problem = problem._replace(ranges=ranges)
+        plan = plan._replace(problem=problem)
     if column is None and (problem.target.is_class or "time" not in sample.metadata):
         return assemble(stages, plan)
     time = sample.metadata["time"] if column is None else sample.inputs[:, column]

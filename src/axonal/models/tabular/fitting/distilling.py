@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.utils import check_random_state
 
 from axonal.data.columns.encoding import Encoding
@@ -53,10 +52,8 @@ class _Mixtures(NamedTuple):
 
 def distill(model: Any, X: TableLike) -> Any:
     """A copy of a fitted tabular model, with a student in place of each ensemble."""
-    table, random = (
-        sample_of([read_rows(model, X, warns=False)], MOST_ROWS),
-        check_random_state(model.random_state),
-    )
+    table = sample_of([read_rows(model, X, warns=False)], MOST_ROWS)
+    random = check_random_state(model.random_state)
     if table.rows < FEWEST_ROWS:
         raise ValueError(f"Distilling needs {FEWEST_ROWS} rows or more, and got {table.rows}.")
     mixtures = _mixtures(model.encoding_, table, random)
@@ -89,9 +86,8 @@ def _student(
     options = FitOptions(range(1), math.inf, model.progress, None)
     trained = LocalWorkers(thread_count(model.n_jobs)).train(plan.ensemble, None, options)
     for weights in trained[0].network.weights:  # A file then holds each in two bytes.
-        weights[...] = np.where(
-            np.abs(weights) < _LARGEST_HALF, weights.astype(np.float16), weights
-        )
+        fits = np.abs(weights) < _LARGEST_HALF
+        weights[fits] = weights[fits].astype(np.float16)
     fitted = assemble([averaged(trained, plan)], plan)
     scale = cast(QuantityTarget, fitted.target)
     in_units = WeightedSum(
@@ -166,10 +162,9 @@ def _targets(teacher: FittedEnsemble, outputs: Array) -> tuple[Array, Array]:
     """And their weights: an error in log odds matters most where the class is in doubt."""
     if isinstance(teacher.target, QuantityTarget):
         return outputs.clip(*teacher.target.raw_bounds()), np.ones(len(outputs))
-    if outputs.shape[1] == 1:
-        shares = softmax(np.c_[outputs, 0 * outputs], axis=1)
-    else:
-        shares, outputs = softmax(outputs, axis=1), outputs - outputs.mean(axis=1, keepdims=True)
+    shares = teacher.target.probabilities(outputs)
+    if outputs.shape[1] > 1:
+        outputs = outputs - outputs.mean(axis=1, keepdims=True)
     return outputs, 1 - (shares**2).sum(axis=1) + _LEAST_WEIGHT
 
 

@@ -38,21 +38,22 @@ class Overview(NamedTuple):
             candidates = np.where(keys < highest, keys, np.inf)
         return Overview(
             Survey.of(rows, sampled),
-            [task.shortened(Summary(y, rows.weights), sampled) for y in task.split(rows)],
+            [task.summarized(Summary(y, rows.weights), sampled) for y in task.split(rows)],
             Lowest.of(rows, candidates, most),
             keys[sampled],
         )
 
     @staticmethod
     def merge(task: Task, overviews: Sequence["Overview"]) -> "Overview":
-        """Of all those partitions."""
         surveys, summaries, held_out, keys = zip(*overviews, strict=True)
-        merged = [task.shortened(Summary.join(each), None) for each in zip(*summaries, strict=True)]
+        merged = [
+            task.summarized(Summary.join(each), None) for each in zip(*summaries, strict=True)
+        ]
         return Overview(Survey.merge(surveys), merged, Lowest.merge(held_out), np.concatenate(keys))
 
 
 def validation_keys(seed: int, rows: Rows, number: int) -> Array:
     """The rows with the lowest are held out. A group has one key."""
-    return (
-        random_keys(seed, rows, number) if rows.groups is None else hashed_keys([rows.groups], seed)
-    )
+    if rows.groups is None:
+        return random_keys(seed, rows, number)
+    return hashed_keys([rows.groups], seed)

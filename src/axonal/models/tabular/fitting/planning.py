@@ -11,11 +11,11 @@ from scipy.optimize import minimize_scalar
 from sklearn.utils import check_random_state
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.levels import listed
+from axonal.data.levels import listed
 from axonal.data.options import ReadOptions
 from axonal.data.rows import Rows
 from axonal.data.schema.field import Field
-from axonal.data.schema.inference import Column
+from axonal.data.schema.inference import TalliedColumn
 from axonal.data.schema.reading import Word, read
 from axonal.data.schema.schema import FileHints, infer_fields
 from axonal.data.schema.tally import Tally
@@ -188,7 +188,7 @@ def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
     group_size = min(max(1, len(keys)) / max(1, len(np.unique(keys))), _LARGEST_GROUP)
     ranges, problems = Ranges.of(encoding), []
     for summary, y, validation in zip(summaries, task.split(rows), validations, strict=True):
-        summary = task.shortened(summary, None)
+        summary = task.summarized(summary, None)
         target = task.learn(summary, max(1, ranges.reaches.max()))
         weights = target.encode(summary.values, summary.weights)[1]
         if weights is not None:
@@ -207,7 +207,7 @@ def _moments(cells: Array, settings: Settings) -> Array:
     """Times as numbers. Text is read as a column's is, since it would not sort by time."""
     if cells.dtype.kind in "OU" and not any(type(cell) is Word for cell in cells.tolist()):
         cells = cells.astype(object)
-        column = Column("time", Tally.of(cells), Field())
+        column = TalliedColumn("time", Tally.of(cells), Field())
         (field,) = infer_fields([column], settings.options, FileHints())
         if not field.is_quantity:
             raise ValueError(f"time needs dates or numbers, and has {listed(cells[:3])}.")

@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.dataset import Dataset
-from axonal.data.partitions import Partitions
+from axonal.data.datasets.dataset import Dataset
+from axonal.data.datasets.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
 from axonal.models.tabular.fitting.assembling import Averaged, averaged, base_loss

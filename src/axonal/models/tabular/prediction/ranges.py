@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from axonal.data.columns.encoding import Encoding
-from axonal.data.columns.levels import without_copies
 from axonal.data.columns.specification import Quantity
+from axonal.data.levels import without_copies
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 
@@ -26,7 +26,7 @@ def in_range(encoding: Encoding, by_column: bool, table: Table) -> Array:
     """Whether each row, or each of its cells, is like those of training."""
     places = {column.name: place for place, column in enumerate(encoding.columns)}
     inside = np.ones((table.rows, len(places)), bool)
-    for name, _, rows in encoding.surprises(table):
+    for name, _, rows in encoding.unusual_values(table):
         inside[rows, places[name]] = False
     return inside if by_column else np.asarray(inside.all(axis=1))
 
@@ -61,7 +61,7 @@ class _Screen:
             cells = without_copies(table.columns[name])[0]
             if known.issuperset(cells.tolist()):
                 continue
-            found = self._alone[name].surprises(Table({name: cells}, len(cells)))
+            found = self._alone[name].unusual_values(Table({name: cells}, len(cells)))
             rows = next(rows for _, kind, rows in found if kind == "unseen")
             if len(known) < _MOST_REMEMBERED:
                 known.update(cells[~rows][:_MOST_REMEMBERED].tolist())

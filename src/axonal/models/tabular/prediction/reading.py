@@ -8,10 +8,10 @@ from scipy import sparse
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.containers import as_table
+from axonal.data.datasets.sparse_rows import row_blocks
 from axonal.data.opening import is_path
 from axonal.data.options import ReadOptions
 from axonal.data.origin import UNNAMED, Origin
-from axonal.data.sparse_rows import row_blocks
 from axonal.data.table import Table, as_numbers
 from axonal.engine.buffers import Array
 from axonal.models.tabular.targets.offsets import checked_amounts

@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import Category, Column, Quantity, Text
 from axonal.data.columns.text import TextLayer
-from axonal.data.shuffling import with_each_replaced
+from axonal.data.copies import with_each_replaced, with_each_value
 from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.tabular.features.photos import MadeUpScores
@@ -121,10 +121,7 @@ def effect(model: Any, table: Table, name: str) -> Effect:
     else:
         raise ValueError(f"{name!r} is no number, time or category that the model uses and X has.")
     sample = table.take(np.random.default_rng(0).permutation(table.rows) < _EFFECT_ROWS)
-    columns = {other: np.tile(each, len(values)) for other, each in sample.columns.items()}
-    copies = sample._replace(
-        columns=columns | {name: values.repeat(sample.rows)}, rows=len(values) * sample.rows
-    )
+    copies = with_each_value(sample, name, values)
     means = predictions(model, copies).reshape(len(values), sample.rows, -1).mean(axis=1)
     is_time = isinstance(column, Quantity) and column.is_time
     return Effect((values * 1e6).astype("datetime64[us]") if is_time else values, means)

@@ -8,6 +8,7 @@ import numpy as np
 
 from axonal.data.columns.encoding import Encoding
 from axonal.data.columns.specification import NumberLevels
+from axonal.data.copies import with_each_value
 from axonal.engine.buffers import Array
 from axonal.models.tabular.networks.branches import branches
 from axonal.models.tabular.networks.linear_path import raw_outputs
@@ -53,10 +54,7 @@ def level_vectors(networks: Sequence[Network], encoding: Encoding, name: str) ->
     rows = drawn_rows(encoding, _BACKGROUND_ROWS, np.random.default_rng(0))
     cells, parts = np.array(levels, object), []
     for block in np.array_split(cells, 1 + len(cells) * rows.rows // _BLOCK_ROWS):
-        columns = {other: np.tile(each, len(block)) for other, each in rows.columns.items()}
-        columns[name] = block.repeat(rows.rows)
-        copies = rows._replace(columns=columns, rows=len(block) * rows.rows)
-        inputs = encoding.encode(copies, np.float32)
+        inputs = encoding.encode(with_each_value(rows, name, block), np.float32)
         outputs = np.hstack([raw_outputs(network, inputs) for network in networks])
         parts.append(outputs.reshape(len(block), -1))
     vectors = np.vstack(parts) / np.sqrt(rows.rows)

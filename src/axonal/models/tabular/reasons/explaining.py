@@ -10,15 +10,15 @@ import numpy as np
 from narwhals.dependencies import is_dask_dataframe
 from sklearn.base import is_classifier
 
-from axonal.data.columns.levels import as_texts, mapped
 from axonal.data.columns.specification import Category, Column, Quantity
+from axonal.data.levels import as_texts, mapped
 from axonal.data.table import Table, as_numbers, as_objects, missing_cells
 from axonal.engine.buffers import Array
 from axonal.models.tabular.inputs import TableLike
 from axonal.models.tabular.prediction import ranges
 from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.models.tabular.reasons.gradients import COALITIONS, GradientShapley
-from axonal.models.tabular.reasons.shapley import Design, design
+from axonal.models.tabular.reasons.shapley import ShapleyFormula, shapley_formula
 from axonal.models.tabular.targets import Target
 from axonal.models.tabular.targets.quantities import QuantityTarget
 from axonal.nn import ops
@@ -139,12 +139,12 @@ def explain_table(model: Any, table: Table) -> Explanation:
         wide = _from_gradients(model, table.take(is_wide), typical, plays[is_wide], base)
         values[np.flatnonzero(is_wide)[:, None], places] = wide
     for players in np.unique(counts[(counts > 0) & ~is_wide]).tolist():
-        plan, rows = design(players), np.flatnonzero(counts == players)
-        length = max(1, BLOCK_CELLS // (len(plan.coalitions) * max(len(needed), len(base))))
+        formula, rows = shapley_formula(players), np.flatnonzero(counts == players)
+        length = max(1, BLOCK_CELLS // (len(formula.coalitions) * max(len(needed), len(base))))
         for block in np.split(rows, range(length, len(rows), length)):
             columns = np.nonzero(plays[block])[1].reshape(len(block), players)
-            outputs = _coalition_outputs(model, table, typical, block, columns, plan)
-            values[block[:, None], places[columns]] = plan.weights @ (outputs - base)
+            outputs = _coalition_outputs(model, table, typical, block, columns, formula)
+            values[block[:, None], places[columns]] = formula.weights @ (outputs - base)
     shown = {name: shown_cells(column, table.columns[name]) for name, column in needed.items()}
     data = np.column_stack([shown.get(name, np.full(table.rows, np.nan)) for name in names])
     baseline = {
@@ -204,11 +204,11 @@ def _coalition_outputs(
     typical: Mapping[str, Array],
     rows: Array,
     players: Array,
-    plan: Design,
+    formula: ShapleyFormula,
 ) -> Array:
     """The outputs for each of (rows, coalitions), with typical cells outside the coalition."""
-    is_own = np.zeros((len(typical), len(rows), len(plan.coalitions)), bool)
-    is_own[players, np.arange(len(rows))[:, None]] = plan.coalitions.T
+    is_own = np.zeros((len(typical), len(rows), len(formula.coalitions)), bool)
+    is_own[players, np.arange(len(rows))[:, None]] = formula.coalitions.T
     columns = {
         name: np.where(mask, table.columns[name][rows, None], cell).ravel()
         for (name, cell), mask in zip(typical.items(), is_own, strict=True)

@@ -14,7 +14,7 @@ _PAIRS = 127
 _PAIRS_PER_PLAYER = 4
 
 
-class Design(NamedTuple):
+class ShapleyFormula(NamedTuple):
     """The players' values are `weights @ values`, where the game's are those of `coalitions`."""
 
     coalitions: Array
@@ -23,7 +23,7 @@ class Design(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def design(players: int) -> Design:
+def shapley_formula(players: int) -> ShapleyFormula:
     """KernelSHAP's regression, on coalitions that come with their complements.
 
     The values always add up to the gain from none to all. They are exact for up to eight players,
@@ -37,7 +37,7 @@ def design(players: int) -> Design:
     fit = np.linalg.solve(weighted @ centered + 1, weighted)
     gain = 1 / players - fit @ (shares - 0.5)
     ends = np.array([[True], [False]]).repeat(players, axis=1)
-    return Design(np.r_[halves, ~halves, ends], np.c_[fit / 2, -fit / 2, gain, -gain])
+    return ShapleyFormula(np.r_[halves, ~halves, ends], np.c_[fit / 2, -fit / 2, gain, -gain])
 
 
 def _pairs(players: int) -> tuple[Array, Array]:

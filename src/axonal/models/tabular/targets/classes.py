@@ -51,7 +51,7 @@ class ClassTarget(Classes):
 
     @property
     def plain_objective(self) -> Objective:
-        """The loss as it is."""
+        """Without smoothed labels."""
         return Objective(self.loss) if self.intercept is None else OffsetObjective(self.loss)
 
     def objective(self, rows: int) -> Objective:
@@ -158,10 +158,10 @@ class ClassTarget(Classes):
         return weights * (self._shares / totals)[numbers] if totals.all() else None
 
     def balance(self, outputs: Array, weights: Array) -> Array:
-        """What to add to these raw outputs for that, by iterative scaling."""
+        """What to add to these raw outputs so that their mean is that of the targets."""
         probabilities, factors = self.probabilities(outputs), np.ones(len(self.classes))
         rows = weights / weights.sum()
-        for _ in range(_SCALINGS):
+        for _ in range(_SCALINGS):  # Iterative proportional fitting.
             means = (rows / (probabilities @ factors)) @ probabilities * factors
             factors *= self._shares / (means + 1e-300)
         # Of several classes, a rare one is hardly lowered: smoothing has set its floor.
@@ -190,7 +190,7 @@ class Classification(NamedTuple):
         """The targets of each ensemble."""
         return list(rows.targets.values())
 
-    def shortened(self, summary: Summary, sampled: Array | None) -> Summary:
+    def summarized(self, summary: Summary, sampled: Array | None) -> Summary:
         """One value for each class."""
         values, weights, counts, _ = summary.take(~missing_cells(summary.values))
         if not len(values):
@@ -209,8 +209,7 @@ class Classification(NamedTuple):
         )
 
     def learn(self, summary: Summary, reach: float) -> ClassTarget:
-        """Finds the classes."""
-        classes, weights, *_ = self.shortened(summary, None)
+        classes, weights, *_ = self.summarized(summary, None)
         assert weights is not None
         if not len(classes):
             raise ValueError("One of the targets is missing in every row.")

@@ -1,4 +1,4 @@
-"""Columns of numbers, as an ensemble learns them."""
+"""Columns of numbers, as an ensemble learns them. `classes.py` describes the shared methods."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -65,7 +65,6 @@ class QuantityTarget(Quantities):
         return _standardized_loss(self.family.own, self.centers[0], self.spreads[0], bounds)
 
     def objective(self, rows: int) -> Objective:
-        """The same for any number of rows."""
         return self.plain_objective
 
     @property
@@ -109,11 +108,9 @@ class QuantityTarget(Quantities):
         return self.predictions(np.exp(outputs.clip(max=80)) if self.family.power else outputs)
 
     def as_targets(self, outputs: Array, random: np.random.RandomState) -> Array:
-        """Encoded targets that would teach these raw outputs."""
         return self.encode(self.from_raw(outputs), None)[0]
 
     def constant(self) -> Array:
-        """The raw outputs that know nothing of a row."""
         assert self.guess is not None
         return 0 * self.guess if self.family.power else (self.guess - self.centers) / self.spreads
 
@@ -124,11 +121,9 @@ class QuantityTarget(Quantities):
 
     @property
     def varies(self) -> bool:
-        """Whether there is anything to learn."""
         return bool((self.lows < self.highs).any())
 
     def mean_loss(self, outputs: Array, examples: Examples) -> float:
-        """Of raw outputs, with the examples' weights."""
         return mean_loss(self.loss, outputs.clip(*self.raw_bounds()), examples)
 
     def dispersion(self, outputs: Array, examples: Examples) -> float:
@@ -142,7 +137,6 @@ class QuantityTarget(Quantities):
         return float(np.average(pearson, weights=examples.row_weights)) + 1e-12
 
     def residual_scales(self, outputs: Array, examples: Examples) -> Array:
-        """For each output, about how much a member must add to these."""
         if self.family.power:
             return np.ones(self.outputs)
         power = 2 if self.family.power == 0 else 1
@@ -154,7 +148,6 @@ class QuantityTarget(Quantities):
         return np.where(examples.targets < GAP, examples.weights_or_ones[:, None], 1e-30)
 
     def derivatives(self, outputs: Array, y: Array) -> tuple[Array, Array, Array]:
-        """For a linear model."""
         if self.family.power is None and self.family.level is None:
             return reweighted(self._plain_loss, outputs, y)
         return self.family.derivatives(outputs, y)
@@ -166,11 +159,9 @@ class QuantityTarget(Quantities):
 
     @property
     def needs_balance(self) -> bool:
-        """Whether the mean prediction is to be held to the mean of the targets."""
         return bool(self.family.power)
 
     def balance(self, outputs: Array, weights: Array) -> Array:
-        """What to add to these raw outputs for that."""
         means = np.average(np.exp(outputs.clip(*self.raw_bounds())), axis=0, weights=weights)
         return -np.log(means) * (self.lows < self.highs)
 
@@ -181,14 +172,12 @@ class Regression(NamedTuple):
     family: Family
 
     def prepared(self, rows: Rows) -> Rows:
-        """The rows as they are learnt from."""
         return without_offset(self.family.power, rows)
 
     def split(self, rows: Rows) -> list[Array]:
-        """The targets of each ensemble."""
         return [rows.y]
 
-    def shortened(self, summary: Summary, sampled: Array | None) -> Summary:
+    def summarized(self, summary: Summary, sampled: Array | None) -> Summary:
         """The `sampled` values, the extremes and the totals."""
         if sampled is None:
             return summary

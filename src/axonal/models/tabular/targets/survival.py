@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from axonal.data.columns.levels import level_of, mapped
 from axonal.data.columns.rounding import rounded_points
 from axonal.data.columns.survey import sample_mask
-from axonal.data.dataset import Dataset
+from axonal.data.datasets.dataset import Dataset
+from axonal.data.levels import level_of, mapped
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
 from axonal.models.base.families import Family
@@ -174,9 +174,8 @@ class Survival:
         return network.rearranged(layers), target
 
     def _hazards(self, risks: Array) -> Array:
-        return self.baseline.hazards * np.exp(
-            (self.shifts + self.slopes * risks[:, None]).clip(-40, 40)
-        )
+        logarithms = self.shifts + self.slopes * risks[:, None]
+        return self.baseline.hazards * np.exp(logarithms.clip(-40, 40))
 
     def _risks(self, medians: Array) -> Array:
         return np.interp(-np.log(medians), -np.log(self.medians), self.risks)

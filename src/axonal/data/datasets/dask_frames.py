@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from axonal.data.partitions import Partitions
+from axonal.data.datasets.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.data.table import Table, check_width
 from axonal.engine.buffers import Array

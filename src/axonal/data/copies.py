@@ -1,4 +1,4 @@
-"""Copies of a table in which one column at a time is replaced, to tell what each column does."""
+"""Copies of a table in which a column is replaced, to tell what each column does."""
 
 from collections.abc import Iterator, Mapping
 
@@ -23,3 +23,10 @@ def with_each_replaced(table: Table, others: Mapping[str, Array]) -> Iterator[tu
         for place, name in enumerate(replaced):
             columns[name][place * table.rows : (place + 1) * table.rows] = others[name]
         yield len(replaced), table._replace(columns=columns, rows=table.rows * len(replaced))
+
+
+def with_each_value(table: Table, name: str, values: Array) -> Table:
+    """Stacks a copy of the table for each value, which all its rows get in that column."""
+    columns = {other: np.tile(cells, len(values)) for other, cells in table.columns.items()}
+    columns[name] = values.repeat(table.rows)
+    return table._replace(columns=columns, rows=len(values) * table.rows)

@@ -27,7 +27,6 @@ class Partitions:
     """The number of the one partition to read, if not all."""
 
     def then(self, step: Step) -> "Partitions":
-        """The same partitions, with one more step to apply."""
         return replace(self, steps=(*self.steps, step))
 
     def tasks(self, function: Callable[..., Any]) -> Iterator[tuple["PartitionCall", Any]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axonal.data.pictures import FORMATS, SUFFIXES
+from axonal.data.images.pictures import FORMATS, SUFFIXES
 from axonal.engine.buffers import Array
 
 # Pillow cannot read these, and they must not pass for stray files.

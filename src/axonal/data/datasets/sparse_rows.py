@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from axonal.data.containers import as_table
-from axonal.data.partitions import Partitions
+from axonal.data.datasets.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.data.table import Table, check_width
 
@@ -26,7 +26,6 @@ def row_blocks(matrix: Any) -> list[Any]:
 
 
 def sparse_partitions(matrix: Any, y: Any, metadata: Mapping[str, Any]) -> Partitions:
-    """With the targets, and the `metadata` of the rows."""
     blocks, sources, start = row_blocks(matrix), [], 0
     others = Rows.of(Table({}, matrix.shape[0]), y, **metadata)
     for block in blocks:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, Generic, Protocol, Self, TypeVar
 
-from axonal.data.partitions import Partitions
+from axonal.data.datasets.partitions import Partitions
 from axonal.data.rows import Rows
 from axonal.engine.buffers import Array
 
@@ -68,7 +68,6 @@ class Dataset(Generic[_Workers]):
         return len(content.table.columns) if isinstance(content, Rows) else content.columns
 
     def map(self, step: Callable[[Rows], Rows]) -> Self:
-        """With `step` applied to each partition."""
         return self.map_numbered(lambda rows, number: step(rows))
 
     def map_numbered(self, step: Callable[[Rows, int], Rows]) -> Self:

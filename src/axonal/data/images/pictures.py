@@ -8,13 +8,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from axonal.data.images import KEPT_SHARE, MISSING_EXTRA, Picture
+from axonal.data.images.arrays import KEPT_SHARE, MISSING_EXTRA, Picture
 from axonal.engine.buffers import Array, Shape, require_memory
 
 try:
     from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-    from axonal.data.large_jpeg import open_reduced
+    from axonal.data.images.large_jpeg import open_reduced
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(f"Images are read and resized by Pillow. {MISSING_EXTRA}") from error
 

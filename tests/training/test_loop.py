@@ -20,7 +20,7 @@ class Notes:
     def __init__(self):
         self.rows, self.rates = [], []
 
-    def epoch(self, examples, order, threads, rate, factor):
+    def epoch(self, examples, order, threads, rate):
         self.rows.append(order.tolist())
         self.rates += list(rate)
         return float(len(self.rows))

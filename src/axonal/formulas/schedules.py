@@ -16,9 +16,5 @@ SCHEDULES: dict[str, Callable[[Values], Values]] = {
 """Each is a function of the share of the run that is done."""
 
 
-def flat_then_cosine(done: Values) -> Values:
-    return SCHEDULES["cosine"](np.maximum(0, 2 * done - 1))
-
-
 def inverse_scaling(rows_seen: int, power: float) -> float:
     return 1 / (rows_seen + 1) ** power

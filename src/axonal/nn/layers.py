@@ -201,12 +201,10 @@ class Dropout(Layer):
         if not (x.training and self.rate):
             return x
 
-        def scaled_mask(uniform: Values, factor: Values) -> Values:
-            rate = self.rate * factor
-            return np.where(uniform < rate, 0.0, 1 / (1 - rate))
+        def scaled_mask(uniform: Values) -> Values:
+            return np.where(uniform < self.rate, 0.0, 1 / (1 - self.rate))
 
-        mask = x.graph.map(scaled_mask, ops.uniform(x).buffer, x.graph.setting("regularisation"))
-        return x * Tensor(x.graph, mask)
+        return x * Tensor(x.graph, x.graph.map(scaled_mask, ops.uniform(x).buffer))
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ class LazyTable:
         graph.assign(self._changed, self._caught_up, *self._timing(graph), *self._changed)
 
     def _timing(self, graph: Graph) -> tuple[Buffer, ...]:
-        return *map(graph.setting, ("step", "decay_rate", "step_size")), self.updated_at
+        return *map(graph.setting, ("step", "rate", "step_size")), self.updated_at
 
     def _caught_up(
         self, step: Values, rate: Values, size: Values, last: Values, weight: Values, *state: Values

@@ -195,7 +195,7 @@ class EpochTrainer(Protocol):
     def batch_size(self) -> int: ...
 
     def epoch(
-        self, examples: Examples, order: Array | None, threads: int, rate: Values, factor: Values, /
+        self, examples: Examples, order: Array | None, threads: int, rate: Values, /
     ) -> float: ...
 
     def state(self) -> State: ...
@@ -217,13 +217,12 @@ class InMemory:
         rows: Array | None = None,
         shuffler: np.random.RandomState | None = None,
         schedule: Schedule | None = None,
-        regularisation: Schedule | None = None,
         segments_per_epoch: int = 1,
         threads: int = 1,
     ) -> None:
         self.trainer, self.examples, self.threads = trainer, examples, threads
         self.segments_per_epoch = segments_per_epoch
-        self._schedules = schedule, regularisation
+        self._schedule = schedule
         self._shuffler, self._shuffles = shuffler, 0
         self._order = None if rows is None else rows.copy()
         if rows is None and (shuffler is not None or segments_per_epoch > 1):
@@ -239,9 +238,7 @@ class InMemory:
 
     def train(self, segment: Segment) -> float:
         order = self.rows_of(segment)
-        return train_rows(
-            self.trainer, self.examples, order, segment, *self._schedules, self.threads
-        )
+        return train_rows(self.trainer, self.examples, order, segment, self._schedule, self.threads)
 
     def state(self) -> State:
         return {"shuffles": self._shuffles, "trainer": self.trainer.state()}
@@ -263,26 +260,18 @@ def train_rows(
     order: Array | None,
     segment: Segment,
     schedule: Schedule | None,
-    regularisation: Schedule | None,
     threads: int,
 ) -> float:
     rows = len(examples.targets if order is None else order)
-    rates = step_rates(trainer, rows, segment, schedule, regularisation)
-    return trainer.epoch(examples, order, threads, *rates)
+    return trainer.epoch(examples, order, threads, step_rates(trainer, rows, segment, schedule))
 
 
 def step_rates(
-    trainer: EpochTrainer,
-    rows: int,
-    segment: Segment,
-    schedule: Schedule | None,
-    regularisation: Schedule | None,
-) -> tuple[Values, Values]:
-    """Each step's learning rate and factor on regularisation, read at the middle of the step."""
-    rate, factor = trainer.rate, 1.0
-    if schedule or regularisation:
-        steps = -(-rows // trainer.batch_size)
-        shares = segment.start + segment.length * (np.arange(steps) + 0.5) / steps
-        rate = rate * schedule(shares) if schedule else rate
-        factor = regularisation(shares) if regularisation else factor
-    return rate, factor
+    trainer: EpochTrainer, rows: int, segment: Segment, schedule: Schedule | None
+) -> Values:
+    """Each step's learning rate, read at the middle of the step."""
+    if schedule is None:
+        return trainer.rate
+    steps = -(-rows // trainer.batch_size)
+    shares = segment.start + segment.length * (np.arange(steps) + 0.5) / steps
+    return trainer.rate * schedule(shares)

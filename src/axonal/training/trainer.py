@@ -104,18 +104,13 @@ class Trainer:
             self._catch_up = self._backend.build(closing, network, 1, graph.state | stamps)
 
     def epoch(
-        self,
-        examples: Examples,
-        order: Array | None = None,
-        threads: int = 1,
-        rate: Values = 0.0,
-        regularisation: Values = 1.0,
+        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0
     ) -> float:
         """The mean loss over the rows in `order`.
 
-        The learning rate, and the factor on dropout and decay, may have a value for each step.
+        The learning rate may have a value for each step.
         """
-        settings = self.settings(examples, order, rate, regularisation)
+        settings = self.settings(examples, order, rate)
         for table in self._lazy:
             table.steps.fill(0)
         total = self.executor.run(examples.feeds, order, settings, threads)
@@ -123,9 +118,7 @@ class Trainer:
             self._catch_up.run((), np.arange(1), settings[-1:], threads)
         return total / len(examples.targets if order is None else order)
 
-    def settings(
-        self, examples: Examples, order: Array | None, rate: Values, regularisation: Values
-    ) -> Array:
+    def settings(self, examples: Examples, order: Array | None, rate: Values) -> Array:
         """The table of each step's settings, such as its learning rate, for the executor.
 
         The optimizer then counts those steps as taken.
@@ -133,7 +126,7 @@ class Trainer:
         rows = len(examples.targets if order is None else order)
         size = self.batching.size
         steps = -(-rows // size)
-        values: dict[str, Values] = {"report": 1.0, "rate": rate, "regularisation": regularisation}
+        values: dict[str, Values] = {"report": 1.0, "rate": rate}
         if steps == 1:
             counts: Values = rows
         else:
@@ -149,7 +142,6 @@ class Trainer:
         optimizer = self.optimizer
         numbers = optimizer.steps + (1 if steps == 1 else np.arange(1, steps + 1))
         values["step"] = numbers - optimizer.steps
-        values["decay_rate"] = rate * regularisation
         values["step_size"] = optimizer.rule.step_size(rate, numbers)
         values["noise_key"] = (optimizer.noise_seed + numbers) % NOISE_RANGE
         optimizer.steps += steps

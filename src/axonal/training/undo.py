@@ -34,13 +34,8 @@ class UndoableTrainer(Trainer):
         return undo
 
     def epoch(
-        self,
-        examples: Examples,
-        order: Array | None = None,
-        threads: int = 1,
-        rate: Values = 0.0,
-        regularisation: Values = 1.0,
+        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0
     ) -> float:
         """The loss, or NaN if the weights are no longer finite."""
-        loss = super().epoch(examples, order, threads, rate, regularisation)
+        loss = super().epoch(examples, order, threads, rate)
         return loss if self.network.is_finite() else math.nan

@@ -118,7 +118,7 @@ def _rule_update(
         updated = optimizer.rule.apply(start, gradient, mean, size * parameter.rate_factor, *state)
         return (*updated, l2_penalty(weight, strength * report)) if strength else updated
 
-    settings = map(graph.setting, ("report", "mean", "decay_rate", "step_size"))
+    settings = map(graph.setting, ("report", "mean", "rate", "step_size"))
     changed = parameter.buffer, *slots
     outputs = (*changed, graph.total) if strength else changed
     return Map(update, (*settings, gradient, *changed), outputs)

@@ -113,7 +113,7 @@ def test_members_of_one_launch_have_their_own_rows_rate_dropout_and_decay():
     orders = [np.random.default_rng(seed).permutation(30)[:13] for seed in range(3)]
     networks, trainers = zip(*(member(seed, GPU, examples) for seed in range(3)), strict=True)
     settings = [
-        t.settings(examples, *given, 1.0) for t, *given in zip(trainers, orders, rates, strict=True)
+        t.settings(examples, *given) for t, *given in zip(trainers, orders, rates, strict=True)
     ]
     totals = Stack([trainer.executor for trainer in trainers]).run(examples.feeds, orders, settings)
     for seed, total in enumerate(totals):

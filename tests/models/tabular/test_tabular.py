@@ -187,8 +187,8 @@ def test_the_jacobian_against_differences(task):
 
 def test_each_loss_finds_its_statistic_of_a_skewed_target():
     random = np.random.default_rng(0)
-    size = random.integers(1, 3, 4000)
-    y = size * random.lognormal(size=4000)
+    size = random.integers(1, 3, 30_000)
+    y = size * random.lognormal(size=len(size))
     cases = [({}, np.mean), ({"loss": "poisson"}, np.mean), ({"loss": "absolute"}, np.median)]
     for settings, statistic in [
         *cases,

@@ -38,19 +38,14 @@ class BatchTrainer(Trainer):
         super().__init__(self._network, Objective(rule.loss), optimizer, batching, Backend())
 
     def epoch(
-        self,
-        examples: Examples,
-        order: Array | None = None,
-        threads: int = 1,
-        rate: Values = 0.0,
-        regularisation: Values = 1.0,
+        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0
     ) -> float:
         if self.after_step is None:
-            return super().epoch(examples, order, threads, rate, regularisation)
+            return super().epoch(examples, order, threads, rate)
         order = np.arange(len(examples.targets)) if order is None else order
         batches, total = np.split(order, range(self.batch_size, len(order), self.batch_size)), 0.0
         for rows, now in zip(batches, np.broadcast_to(rate, len(batches)), strict=True):
-            total += len(rows) * super().epoch(examples, rows, threads, now, regularisation)
+            total += len(rows) * super().epoch(examples, rows, threads, now)
             self.after_step(float(now))
         return total / len(order)
 

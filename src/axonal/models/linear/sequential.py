@@ -100,12 +100,7 @@ class RowTrainer:
         self._share_out(Units(*state["units"]), state["owed"])
 
     def epoch(
-        self,
-        examples: Examples,
-        order: Array | None = None,
-        threads: int = 1,
-        rate: Values = 0.0,
-        regularisation: Values = 1.0,
+        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0
     ) -> float:
         """The weighted mean over the rows of the loss, summed over the units."""
         for layer in self._shares:
@@ -143,12 +138,7 @@ class HebbianTrainer:
         self._layer.weights[...] = state["weights"]
 
     def epoch(
-        self,
-        examples: Examples,
-        order: Array | None = None,
-        threads: int = 1,
-        rate: Values = 0.0,
-        regularisation: Values = 1.0,
+        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0
     ) -> float:
         """The rules descend no loss. This is the largest change of a weight."""
         before = self._layer.weights.copy()

@@ -38,7 +38,7 @@ class Grid(NamedTuple):
 class OnlineRule:
     """Each row pulls its nearest unit, and that unit's neighbours, towards itself.
 
-    The training loop hands the neighbourhood's width, sigma, over as `regularisation`.
+    Its schedule gives a row for each step: the rate, and the neighbourhood's width, sigma.
     """
 
     rate, batch_size = 1.0, 1
@@ -52,12 +52,9 @@ class OnlineRule:
     def restore(self, state: State) -> None:
         self._units[...] = state["units"]
 
-    def epoch(
-        self, examples: Examples, order: Array | None, _: int, rates: Values, sigmas: Values
-    ) -> float:
-        order = np.arange(len(rates)) if order is None else order
+    def epoch(self, examples: Examples, order: Array | None, _: int, steps: Values) -> float:
+        order = np.arange(len(steps)) if order is None else order
         cells, spacing = self._grid.cells, self._grid.spacing
-        steps = np.column_stack([rates, sigmas])
         return learn_online(self._units, cells, spacing, examples.inputs, order, steps) / len(order)
 
 
@@ -85,9 +82,7 @@ class BatchRule:
         self._units[...] = state["units"]
         self._search.move(self._units)
 
-    def epoch(
-        self, examples: Examples, order: Array | None, _: int, rates: Values, sigmas: Values
-    ) -> float:
+    def epoch(self, examples: Examples, order: Array | None, _: int, steps: Values) -> float:
         rows, units, centre = examples.inputs, self._units, self._search.centre
         winners, distances = self._search.nearest(rows)
         ones = np.ones(len(rows), units.dtype), winners, np.arange(len(rows) + 1)
@@ -96,7 +91,7 @@ class BatchRule:
         across, down = self._grid.cells.T
         self._sheet[across, down, :-1] = self._by_winner.total
         self._sheet[across, down, -1] = np.bincount(winners, minlength=len(units))
-        totals, weights = np.hsplit(self._blurred(float(sigmas[0]))[across, down], [-1])
+        totals, weights = np.hsplit(self._blurred(float(steps[0, 1]))[across, down], [-1])
         reached = weights > 0
         units[...] = np.where(reached, centre + totals / np.where(reached, weights, 1), units)
         self._search.move(units)

@@ -129,8 +129,7 @@ class SelfOrganizingMap(FloatTransformer, EpochControls, Estimator):
                 else BatchRule(units, grid, len(rows), self.n_jobs),
                 Examples(rows, rows),
                 shuffler=fit.random if online and self.shuffle else None,
-                schedule=self._rate,
-                regularisation=sigma,
+                schedule=lambda share: np.c_[self._rate(share), sigma(share)],
             )
             fit.train(learner, self.max_iter)
             self.share_done_ = 1.0
@@ -146,13 +145,13 @@ class SelfOrganizingMap(FloatTransformer, EpochControls, Estimator):
             else:
                 rows = self._start(X, fit.random)
             done, length = self.share_done_, len(rows) / self.total_samples
-            learner = InMemory(
-                OnlineRule(self.cluster_centers_, self._grid()),
-                Examples(rows, rows),
-                schedule=lambda share: self._rate(np.minimum(done + share * length, 1)),
-                regularisation=lambda share: self._sigma(np.minimum(done + share * length, 1)),
-            )
-            fit.train(learner, 1)
+
+            def schedule(share: Values) -> Array:
+                share = np.minimum(done + share * length, 1)
+                return np.c_[self._rate(share), self._sigma(share)]
+
+            rule = OnlineRule(self.cluster_centers_, self._grid())
+            fit.train(InMemory(rule, Examples(rows, rows), schedule=schedule), 1)
             self.share_done_, self.n_iter_ = done + length, len(self.loss_curve_)
         return self
 

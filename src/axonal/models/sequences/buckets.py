@@ -33,16 +33,11 @@ class BucketedTrainer:
         self._first.restore(state)
 
     def epoch(
-        self,
-        examples: Examples,
-        order: Array | None = None,
-        threads: int = 1,
-        rate: Values = 0.0,
-        regularisation: Values = 1.0,
+        self, examples: Examples, order: Array | None = None, threads: int = 1, rate: Values = 0.0
     ) -> float:
         assert order is not None
         if len(self._groups) == 1:
-            return self._first.epoch(examples, order, threads, rate, regularisation)
+            return self._first.epoch(examples, order, threads, rate)
         owners, length = self._ends.searchsorted(order, "right"), _RUN_STEPS * self.batch_size
         runs = []
         for owner in np.unique(owners):
@@ -55,7 +50,7 @@ class BucketedTrainer:
             trainer, group = self._groups[owner]
             rows = order[run] - (self._ends[owner] - len(group.targets))
             now = rates[done * len(rates) // len(order)]
-            total += len(run) * trainer.epoch(group, rows, threads, now, regularisation)
+            total += len(run) * trainer.epoch(group, rows, threads, now)
             done += len(run)
         return total / len(order)
 

@@ -9,12 +9,7 @@ import numpy as np
 
 from axonal.engine.buffers import Array
 from axonal.engine.cpu.kernels.shuffling import shuffle
-from axonal.training.ensemble.member import (
-    RATE_SCHEDULE,
-    REGULARISATION_SCHEDULE,
-    Ensemble,
-    LocalRun,
-)
+from axonal.training.ensemble.member import RATE_SCHEDULE, Ensemble, LocalRun
 from axonal.training.loop import Callback, Loop, Segment, State, train_rows
 from axonal.training.rows import Examples
 from axonal.training.trainer import Trainer
@@ -107,8 +102,8 @@ class BlockLearner:
         return self._shuffled[1][rows * cut // self._cuts : rows * (cut + 1) // self._cuts]
 
     def train(self, segment: Segment) -> float:
-        order, schedules = self.rows_of(segment), (RATE_SCHEDULE, REGULARISATION_SCHEDULE)
-        return train_rows(self.trainer, self.examples, order, segment, *schedules, self.threads)
+        order = self.rows_of(segment)
+        return train_rows(self.trainer, self.examples, order, segment, RATE_SCHEDULE, self.threads)
 
     def state(self) -> State:
         return self.trainer.state()

@@ -9,7 +9,7 @@ import numpy as np
 
 from axonal.engine.buffers import WIDEST_VECTOR, Array, round_up
 from axonal.formulas.noise import NOISE_RANGE
-from axonal.formulas.schedules import SCHEDULES, flat_then_cosine
+from axonal.formulas.schedules import SCHEDULES
 from axonal.formulas.updates import Adam, Averaged
 from axonal.nn.network import Network
 from axonal.nn.objective import Objective
@@ -22,7 +22,7 @@ from axonal.training.rows import Examples
 from axonal.training.threads import one_blas_thread
 from axonal.training.trainer import Batching, Optimizer, Trainer
 
-RATE_SCHEDULE, REGULARISATION_SCHEDULE = SCHEDULES["warmup_linear"], flat_then_cosine
+RATE_SCHEDULE = SCHEDULES["warmup_linear"]
 
 
 class Hyperparameters(NamedTuple):
@@ -150,7 +150,6 @@ class LocalRun(Run):
             rows=rows,
             shuffler=random,
             schedule=RATE_SCHEDULE,
-            regularisation=REGULARISATION_SCHEDULE,
             segments_per_epoch=segments,
         )
 

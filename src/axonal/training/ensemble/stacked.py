@@ -11,7 +11,7 @@ import numpy as np
 from axonal.engine.buffers import Array
 from axonal.engine.gpu.executor import GpuExecutor, Stack
 from axonal.training.backend import weights_on_device
-from axonal.training.ensemble.member import RATE_SCHEDULE, REGULARISATION_SCHEDULE, LocalRun, Run
+from axonal.training.ensemble.member import RATE_SCHEDULE, LocalRun, Run
 from axonal.training.loop import step_rates
 
 
@@ -60,8 +60,8 @@ class _Group:
         for run, segment in segments.items():
             # All need equally many rows, so a member that holds out more repeats a few.
             orders[run] = np.resize(orders[run], rows)
-            rates = step_rates(run.trainer, rows, segment, RATE_SCHEDULE, REGULARISATION_SCHEDULE)
-            settings[run] = run.trainer.settings(examples, orders[run], *rates)
+            rates = step_rates(run.trainer, rows, segment, RATE_SCHEDULE)
+            settings[run] = run.trainer.settings(examples, orders[run], rates)
         # A member that has ended still runs in the shared launches, so its result is saved first.
         for run in self._runs:
             if run not in segments:

@@ -1,6 +1,7 @@
-"""Checks a member on held-out rows, keeps its best weights, and stops it once it overfits."""
+"""Checks a member on held-out rows, keeps its best weights, and ends it once it levels off."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from axonal.training.loop import Callback, Loop
 from axonal.training.meter import LossMeter, ScoreMeter
 
 _VALIDATIONS = 30
-# A member stops once this many checks in a row are this many standard errors above its best.
-_PATIENCE, _CLEARLY = 5, 2.0
+# Shares of the schedule: a member that has not bettered its lowest loss for the first has levelled
+# off, and ends within the second. Its rate still comes down, or its weights would be noisy.
+_PATIENCE, _ENDING = 0.2, 0.1
+_LEAST_PATIENCE = 2
 
 
 class Validation(Callback):
@@ -22,7 +25,7 @@ class Validation(Callback):
     for `repeats` passes over the rows.
     """
 
-    remembered = ("curve", "best", "lowest", "rises_in_a_row")
+    remembered = ("curve", "best", "lowest", "lowest_at", "last_segment")
 
     def __init__(
         self, network: Network, meter: LossMeter | ScoreMeter | None, repeats: int
@@ -32,12 +35,18 @@ class Validation(Callback):
         """For each check: the epoch, the training loss and the held-out loss."""
         self.best: list[Array] = []
         self.lowest = np.array([math.inf])
-        self.rises_in_a_row = 0
+        self.lowest_at = self.last_segment = sys.maxsize
         self.threads = 1
+
+    def before_segment(self, loop: Loop) -> None:
+        loop.remaining = min(loop.remaining, self.last_segment - loop.done)
 
     def after_segment(self, loop: Loop) -> None:
         if (loop.total - loop.done) % max(1, loop.total // _VALIDATIONS) == 0 or not loop.remaining:
             self.check(loop)
+        if loop.done - self.lowest_at >= max(_LEAST_PATIENCE, _PATIENCE * loop.total):
+            self.last_segment = min(self.last_segment, loop.done + math.ceil(_ENDING * loop.total))
+        loop.stopped |= loop.done == self.last_segment
 
     def check(self, loop: Loop) -> None:
         """Measures the held-out loss, and keeps the weights unless they are clearly worse.
@@ -50,12 +59,9 @@ class Validation(Callback):
             return
         losses = self._meter.measure(self.threads) if self._meter else np.array([math.nan])
         if losses.mean() < self.lowest.mean():
-            self.lowest = losses
+            self.lowest, self.lowest_at = losses, loop.done
         rises = losses - self.lowest
         error = rises.std() / math.sqrt(len(rises))
-        self.rises_in_a_row = self.rises_in_a_row + 1 if rises.mean() > _CLEARLY * error else 0
-        # A score has no standard error, so chance alone makes it rise more often.
-        loop.stopped |= self.rises_in_a_row >= _PATIENCE * (1 if len(losses) > 1 else 3)
         if not self.best or not rises.mean() > error:
             fetch_weights(read_only=True)
             self.best = [weights.copy() for weights in self._network.weights]

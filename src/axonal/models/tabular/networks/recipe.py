@@ -62,13 +62,13 @@ def _drawn(seed: int) -> Style:
     )
 
 
-_SMALL = Style((48, 48), 10)
+_SMALL = Style((48, 48), 13)
 _MEDIUM = Style((96, 96), 20, sharp=True, dropout=0.04, batch=96)
 _LARGE = Style((128, 128, 128), 28, dropout=0.04, batch=128)
 
 PRESETS = {
     "fast": [Stage([_SMALL] * 2)],
-    "default": [Stage([_SMALL] * 4), Stage([_MEDIUM] * 4, 0.02), Stage([_LARGE] * 4, 0.15)],
+    "default": [Stage([_SMALL] * 4), Stage([_MEDIUM] * 4, 0.03), Stage([_LARGE] * 4, 0.15)],
     "best": [Stage([style] * 6) for style in (_SMALL, _MEDIUM, _LARGE, *map(_drawn, range(4)))],
 }
 BACKTEST = Stage([Style((32, 32), 8)] * 2)

@@ -27,6 +27,8 @@ class Style(NamedTuple):
     """Of the hidden layers."""
     epochs: float
     """For `_USUAL_ROWS` rows."""
+    curves: int = 4
+    """The learned functions of each number."""
     sharp: bool = False
     """Whether its curves can single out one value of a column."""
     dropout: float = 0.06
@@ -62,7 +64,7 @@ def _drawn(seed: int) -> Style:
     )
 
 
-_SMALL = Style((48, 48), 13)
+_SMALL = Style((48, 48), 13, curves=2)
 _MEDIUM = Style((96, 96), 20, sharp=True, dropout=0.04, batch=96)
 _LARGE = Style((128, 128, 128), 28, dropout=0.04, batch=128)
 
@@ -91,10 +93,9 @@ _LEVELS_PER_ROW = 16
 _ROUND_MULTIPLICATIONS = 2_500_000_000
 # A segment has about as much of Python's work as of the kernels' on 400 rows.
 _SEGMENT_ROWS, _FEWEST_SEGMENTS = 4000, 12
-_CURVES = 4
 _SMOOTH, _SHARP = (64, 24, 1.4), (128, 63, 1.0)  # Knots, waves and falloff.
-# With more ranked columns than this, each gets half the curves.
-_WIDE = 200
+# With more ranked columns than the first, each gets at most so many curves.
+_WIDE, _WIDE_CURVES = 200, 2
 # A category with this many levels may well get new ones, which training imitates in some rows.
 _OPEN_LEVELS, NEW_LEVELS = 16, 0.05
 _START_ROWS = 256
@@ -125,7 +126,7 @@ class Recipe:
         epochs = style.epochs * (_USUAL_ROWS / rows) ** (
             power if rows < _USUAL_ROWS else _LARGE_POWER
         )
-        features = encoding.width + _CURVES * (len(encoding.ranked) + 2 * len(encoding.categories))
+        features = encoding.width + style.curves * len(encoding.ranked) + 8 * len(encoding.categories)
         work = style.widths[0] * features + sum(width * width for width in style.widths)
         levels = sum(len(category.levels) for category in encoding.categories)
         batch = round(style.batch * max(1, rows / _BATCH_ROWS) ** 0.5)
@@ -189,7 +190,7 @@ class Recipe:
         )
         levels = [len(category.levels) - category.added for category in encoding.categories]
         added = [category.added for category in encoding.categories]
-        curves = _CURVES // 2 if ranks > _WIDE else _CURVES
+        curves = _WIDE_CURVES if ranks > _WIDE else self.style.curves
         hiding = [NEW_LEVELS if count >= _OPEN_LEVELS else 0.0 for count in levels]
         shape = _SHARP if self.style.sharp else _SMOOTH
         inputs = TableInput(scores, ranks, levels, curves, *shape, hiding, added)

@@ -95,6 +95,7 @@ class Graph:
         sparse = {feed for feed in self.feeds if feed.role is Role.SPARSE_FEED}
         if any(sparse & {*op.reads[isinstance(op, MatMul) :]} for op in self.ops):
             raise ValueError("Sparse input can only go straight into a Dense layer.")
+        self.tape.clear()  # It refers to the graph, which would keep the optimizer in memory.
         settings = list(self.settings.values())
         return Program(self.ops, dtype, batch_size, self.feeds, settings, **options)
 

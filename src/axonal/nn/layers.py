@@ -151,8 +151,9 @@ class Dense(Layer):
     spread: float = 6.0
 
     def forward(self, x: Tensor) -> Tensor:
+        bound = math.sqrt(self.spread / (x.width + self.units))
+
         def glorot(random: np.random.RandomState, shape: Shape) -> Array:
-            bound = math.sqrt(self.spread / (x.width + self.units))
             return random.uniform(-bound, bound, shape)
 
         y = x @ self.parameter(x, "weights", (x.width, self.units), glorot, penalty=1.0)

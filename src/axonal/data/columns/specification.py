@@ -123,7 +123,7 @@ class Quantity:
             parts[0] += " and code"
         if field.unit and field.type == "number":
             parts.append(f"in {field.unit}")
-        own = [each for each in levels if level_of(each) not in NO_NUMBER]
+        own = [n for n in levels if not (isinstance(n, str) and level_of(n) in NO_NUMBER)]
         if self.has_gaps and (not own or len(own) < len(levels)):
             parts.append("with missing values")
         if own := [each for each in own if isinstance(each, str) or not field.has_codes]:

@@ -48,14 +48,17 @@ def fit_ridge(
     """
     rows = weights.sum()
     means = weights @ design.matrix / rows
-    design, rotation = design._replace(matrix=design.matrix - means), None
+    matrix, rotation = np.c_[design.matrix, np.ones(len(y))], None
+    matrix[:, :-1] -= means
     if len(means) > 2 * len(y):
         # Only the span of the rows matters, and so few rows cannot tell the sets apart.
-        rotation, triangle = qr(design.matrix.T, mode="economic")
+        rotation, triangle = qr(matrix[:, :-1].T, mode="economic")
+        matrix = np.c_[triangle.T, np.ones(len(y))]
         design = Design(triangle.T, np.zeros(len(y), int), np.zeros(1, int))
-    matrix, sets, kinds = np.c_[design.matrix, np.ones(len(y))], design.sets, design.kinds
+    sets, kinds, rooted = design.sets, design.kinds, np.empty_like(matrix)
     # The variance at which all weights of a kind together give outputs with a spread of 1.
-    usual = 1 / (np.bincount(kinds[sets], weights @ design.matrix**2 / rows) + 0.1)
+    squares = weights @ np.square(matrix, out=rooted) / rows
+    usual = 1 / (np.bincount(kinds[sets], squares[:-1]) + 0.1)
     found, variances, freedom = np.zeros(matrix.shape[1]), usual[kinds], 1.0
     if has_noise:
         # From strong penalties, the search may settle for noise where there is none.
@@ -69,7 +72,7 @@ def fit_ridge(
         # The costly part of a step is repeated only once the curvatures have moved.
         if np.abs(weights * curvatures - used).sum() > 0.2 * used.sum():
             used = weights * curvatures
-            rooted = matrix * np.sqrt(used)[:, None]
+            np.multiply(matrix, np.sqrt(used)[:, None], out=rooted)
             gram = rooted.T @ rooted
         penalties = noise / np.r_[variances[sets], _BIAS_VARIANCE] + 1e-11 * gram.diagonal()
         root = lapack.dtrtri(lapack.dpotrf(gram + np.diag(penalties))[0])[0]

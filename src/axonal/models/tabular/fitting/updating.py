@@ -4,7 +4,8 @@ The whole network trains as one member, at a low rate. So that it does not forge
 its own answers for rows that are made up from what the encoding keeps of the old ones.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
 from typing import cast
@@ -33,8 +34,9 @@ from axonal.models.tabular.targets.classes import ClassTarget
 from axonal.models.tabular.targets.quantities import GAP, QuantityTarget, Regression, as_matrix
 from axonal.models.tabular.targets.summary import Summary
 from axonal.models.tabular.targets.survival import Survival
-from axonal.nn.layers import Dense
+from axonal.nn.layers import Container, Dense, Layer, apply
 from axonal.nn.network import Network
+from axonal.nn.ops import Tensor
 from axonal.training.backend import Backend
 from axonal.training.ensemble.member import Ensemble, Hyperparameters, LocalRun, Member
 from axonal.training.ensemble.members import FitOptions, train_members
@@ -76,6 +78,19 @@ def update_ensembles(
         else:
             updated.append(replace(ensemble, network=with_new_vectors(ensemble.network, encoding)))
     return encoding, updated
+
+
+@dataclass(frozen=True, eq=False)
+class _WithoutNoise(Container):
+    """Trains as it predicts. Under dropout, rehearsing its own answers would move a network."""
+
+    layers: Sequence[Layer]
+
+    def forward(self, x: Tensor) -> Tensor:
+        is_training, x.graph.training = x.graph.training, False
+        output = apply(self.layers, x)
+        x.graph.training = is_training
+        return output
 
 
 class _Update:
@@ -149,7 +164,7 @@ class _Update:
                 # The slopes past the range of training stay, or a monotone column could get one.
                 rate = 0.0 if each.extrapolates else _LINEAR_RATE * float(errors.min())
                 factors |= {key: rate for key in keys if key[0] == id(each.last)}
-        return network.with_rate_factors(factors)
+        return network.rearranged([_WithoutNoise(network.layers)]).with_rate_factors(factors)
 
     def _step_to(self, trained: Network) -> bool:
         """Goes as far as the held-out rows bear out, and tells whether they ask for more."""

@@ -1,7 +1,7 @@
 """A whole table as one matrix: standard scores, then ranks, then the codes of categories."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -273,16 +273,28 @@ class Encoding:
             slice(start, min(start + length, table.rows)) for start in range(0, table.rows, length)
         )
 
-    def encode(self, table: Table, dtype: DTypeLike, rows: slice | None = None) -> Array:
-        """The matrix for these rows of a table that has been read, by default all."""
+    def encode(
+        self,
+        table: Table,
+        dtype: DTypeLike,
+        rows: slice | None = None,
+        for_each: Callable[..., Iterable[None]] = map,
+    ) -> Array:
+        """The matrix for these rows of a table that has been read, by default all.
+
+        `for_each` is like `map`, and may share the blocks among threads.
+        """
         if rows is not None and self.needed:
             return self.encoder(self.sources(table, rows)).astype(dtype, copy=False)
         if rows is not None:
             return np.zeros((rows.stop - rows.start, 1), dtype)
         require_memory(table.rows * self.width * np.dtype(dtype).itemsize, "The encoded table")
         matrix = np.empty((table.rows, self.width), dtype)
-        for block in self.blocks(table):
+
+        def fill(block: slice) -> None:
             matrix[block] = self.encode(table, np.float64, block)
+
+        list(for_each(fill, list(self.blocks(table))))
         return matrix
 
     def sources(self, table: Table, rows: slice) -> Array:

@@ -252,15 +252,16 @@ class NumberLevels(Category):
         if not (tally.values.dtype == object or field.far or field.has_codes):
             return None
         numbers, found = as_numbers(tally.values).tolist(), Counter[Any]()
-        gaps = {"": tally.blanks}
-        for cell, number, count in zip(tally.values, numbers, tally.counts.tolist(), strict=True):
+        gaps, cells = {"": tally.blanks}, tally.values.tolist()
+        for cell, number, count in zip(cells, numbers, tally.counts.tolist(), strict=True):
             if isinstance(cell, Word):
                 found[cell.text] += count
             elif field.has_codes or number in field.far:
                 found[number] += count
             if number != number:
                 gaps[str(cell)] = count
-        kept = {level: count for level, count in found.most_common(MOST_LEVELS) if count > 1}
+        repeated = Counter({level: count for level, count in found.items() if count > 1})
+        kept = dict(repeated.most_common(MOST_LEVELS))
         if not kept:
             return None
         if blanks := sum(count for level, count in gaps.items() if level not in kept):

@@ -119,13 +119,15 @@ class TabularModel(FittedTable, EnsembleParameters, ReadingParameters, EpochCont
             raise ValueError(f"y must name the column that the {name} is to predict.")
         if not isinstance(X, Opened):
             y = required_targets(self, y)
-        with Transaction(self), self._open(X, y, metadata, thread_count(self.n_jobs)) as opened:
+        threads = thread_count(self.n_jobs)
+        with Transaction(self), self._open(X, y, metadata, threads) as opened:
             dataset, photos = opened.dataset, list(weights_by_column(self.image_features))
             if self.device != "cpu" and dataset.workers.keeps_rows:
                 raise ValueError('A cluster trains on its CPUs: leave out device="cuda".')
             if photos and is_path(X):
                 dataset = dataset.map(partial(rows_with_full_paths, X, photos))
-            settings, controls = self._settings(self._task()), self._controls(began)
+            settings = self._settings(self._task(), 1 if dataset.workers.keeps_rows else threads)
+            controls = self._controls(began)
             if isinstance(metadata.get("time"), str):
                 settings = settings._replace(time=opened.find(metadata["time"]))
             dataset = dataset.map(settings.task.prepared).map(checked_rows)
@@ -143,7 +145,7 @@ class TabularModel(FittedTable, EnsembleParameters, ReadingParameters, EpochCont
                     warnings.warn(note, DataConversionWarning, stacklevel=3)
         return self
 
-    def _settings(self, task: Task) -> Settings:
+    def _settings(self, task: Task, threads: int = 1) -> Settings:
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else 0
         photos, positive = weights_by_column(self.image_features), getattr(self, "positive", None)
         threshold = getattr(self, "threshold", 0.5)
@@ -153,7 +155,7 @@ class TabularModel(FittedTable, EnsembleParameters, ReadingParameters, EpochCont
             self.device,
             self.random_state,
             self.read_options(),
-            FeatureSettings(is_classifier(self), seed, self.text_features, (), photos),
+            FeatureSettings(is_classifier(self), seed, self.text_features, (), photos, threads),
             monotone=self.monotonic_cst,
             positive=positive,
             scoring=Scoring(self.scoring, positive, threshold) if self.scoring else None,

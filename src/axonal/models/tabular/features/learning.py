@@ -6,6 +6,7 @@ values from fits that did not see the row, or they would trust those features to
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ from axonal.models.tabular.features.level_statistics import (
 from axonal.models.tabular.features.out_of_fold import TrainingEncoding, row_keys
 from axonal.models.tabular.features.photos import learn_photos
 from axonal.models.tabular.features.text import learn_text
+from axonal.training.threads import map_in_threads
 
 _MOST_ROWS = 500_000
 # A category is sparse with more levels than this, and fewer rows for each than that.
@@ -53,6 +55,7 @@ class FeatureSettings(NamedTuple):
     """Columns that may reach the members only as their own value and gap."""
     photos: Mapping[str, str] | None = None
     """For each column of photos, the pretrained weights."""
+    threads: int = 1
 
 
 def learn_inputs(settings: FeatureSettings, rows: Rows) -> tuple[Encoding, Array]:
@@ -60,7 +63,8 @@ def learn_inputs(settings: FeatureSettings, rows: Rows) -> tuple[Encoding, Array
     encoding, seen, unseen = _learn(settings, Encoding.learn(rows.table), rows, rows.table.rows)
     encoding.require_columns(rows.table.rows)
     training = TrainingEncoding.of(encoding, seen, unseen, by_cells=False)
-    return encoding, training.encode(rows.table, np.float32)
+    in_threads = partial(map_in_threads, threads=settings.threads)
+    return encoding, training.encode(rows.table, np.float32, for_each=in_threads)
 
 
 def learn_streamed(settings: FeatureSettings, survey: Survey) -> Encoding:
@@ -108,7 +112,7 @@ def _learn(
         elif isinstance(column, Text):
             column = Ignored(column.name, "text that is no better than guessing")
         columns.append(column)
-    columns, found = _with_statistics(columns, settings.monotone, sample)
+    columns, found = _with_statistics(columns, settings, sample)
     numbers = {
         place: column
         for place, column in enumerate(c for c in columns if isinstance(c, Quantity))
@@ -142,13 +146,14 @@ def _is_measure(column: Quantity) -> bool:
 
 
 def _with_statistics(
-    columns: list[Column], spared: Collection[str], sample: _Sample
+    columns: list[Column], settings: FeatureSettings, sample: _Sample
 ) -> tuple[list[Column], list[FittedStatistics]]:
     """Whole numbers that behave as codes get levels, and sparse levels may get statistics.
 
     A category has statistics in place of its vectors, never beside them. That avoids target
     leakage: a member that knew the level could read a row's target from what its fold lacks.
     """
+    spared = settings.monotone
     found_codes = _found_codes(columns, spared, sample)
     dense = {name: c for name, c in found_codes.items() if not _is_sparse(c, sample.whole)}
     columns = [_with_levels(c, dense[c.name]) if c.name in dense else c for c in columns]
@@ -165,7 +170,7 @@ def _with_statistics(
     if not (numbers or (sparse and len(coded) > 1)):
         return columns, []
     codes = {name: column.codes(sample.cells(column)) for name, column in coded.items()}
-    found = learn_statistics(codes, sparse, numbers, sample.evidence)
+    found = learn_statistics(codes, sparse, numbers, sample.evidence, settings.threads)
     names = {name for each in found for name in each.statistics.names}
     used = {name: replace(coded[name], has_vectors=False) for name in names}
     return [_with_levels(c, used[c.name]) if c.name in used else c for c in columns], found

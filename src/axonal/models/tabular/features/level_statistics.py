@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterable, Mapping
-from itertools import combinations
+from itertools import combinations, islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from axonal.data.table import LONG_INTEGER
 from axonal.engine.buffers import Array
 from axonal.models.base.cross_fitting import cross_fit, rows_by_fold
 from axonal.models.tabular.features.evidence import FOLDS, Evidence, agreement, standardized
+from axonal.training.threads import map_in_threads
 
 FEWEST_LEVELS = 32
 """With fewer, a level's vector or a number's curves learn all that there is."""
@@ -75,6 +76,7 @@ def learn_statistics(
     sparse: Collection[str],
     numbers: Collection[str],
     evidence: Evidence,
+    threads: int,
 ) -> list[FittedStatistics]:
     """Those that help: of single columns, and of crosses of two or three that add to those.
 
@@ -85,11 +87,16 @@ def learn_statistics(
     evidence = evidence.strongest()
     targets = standardized(evidence.targets)
     most = _MOST_FEATURES // (1 + targets.shape[1])
+    folds = rows_by_fold(evidence.folds, FOLDS)
 
     def helpful(sets: Iterable[tuple[str, ...]], goal: Array, most: int) -> list[_Table]:
-        tables = (_Table.of(names, codes, evidence) for names in sets)
-        scored = ((agreement(table.unseen[1:].T, goal), table) for table in tables)
-        best = heapq.nlargest(most, scored, key=itemgetter(0))
+        def scored(names: tuple[str, ...]) -> tuple[float, _Table]:
+            table = _Table.of(names, codes, evidence, folds)
+            return agreement(table.unseen[1:].T, goal), table
+
+        best, waiting = list[tuple[float, _Table]](), iter(sets)
+        while some := list(islice(waiting, most)):  # Each table has values for all rows.
+            best = heapq.nlargest(most, best + map_in_threads(scored, some, threads), itemgetter(0))
         return [table for score, table in best if score > _HELPS]
 
     singles = helpful(((name,) for name in codes), targets, most)
@@ -123,8 +130,10 @@ class _Table(NamedTuple):
     unseen: Array
 
     @staticmethod
-    def of(names: tuple[str, ...], codes: Mapping[str, Array], evidence: Evidence) -> "_Table":
-        targets, is_class, weights, folds = evidence
+    def of(
+        names: tuple[str, ...], codes: Mapping[str, Array], evidence: Evidence, folds: list[Array]
+    ) -> "_Table":
+        targets, is_class, weights, _ = evidence
         keys = joint_keys([codes[name] for name in names], key_factors(len(names)))
         distinct, places = np.unique(keys, return_inverse=True)
         means = np.average(targets, axis=0, weights=weights)
@@ -144,7 +153,7 @@ class _Table(NamedTuple):
             sums = [np.bincount(own, term)[own] for term in terms[:, fold]]
             return features(totals[:, own] - sums).T
 
-        unseen = cross_fit(without, rows_by_fold(folds, FOLDS), len(keys)).T
+        unseen = cross_fit(without, folds, len(keys)).T
         is_kept = totals[0] > 1
         values = features(np.c_[np.zeros(len(terms)), totals[:, is_kept]])
         return _Table(names, distinct[is_kept], values, unseen)

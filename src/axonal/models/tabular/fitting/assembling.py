@@ -40,14 +40,7 @@ class Averaged(NamedTuple):
 
 def base_loss(plan: Plan) -> float:
     """The held-out loss that the members start from."""
-    return _held_out_loss(plan, _base_outputs(plan))
-
-
-def _base_outputs(plan: Plan) -> Array:
-    rows = len(plan.held_out.y)
-    if plan.path is None:
-        return np.tile(plan.problem.target.constant(), (rows, 1))
-    return cross_fit(lambda number, _: plan.path_outputs[number], plan.folds, rows)
+    return _held_out_loss(plan, plan.base_outputs)
 
 
 def _held_out_loss(plan: Plan, outputs: Array) -> float:
@@ -65,7 +58,7 @@ def averaged(trained: Sequence[Trained], plan: Plan) -> Averaged:
 
     outputs = cross_fit(predict, plan.folds, len(inputs))
     if plan.base:
-        outputs = _base_outputs(plan) + plan.base.residuals * outputs
+        outputs = plan.base_outputs + plan.base.residuals * outputs
     average = joined([Average([network.layers for network in networks])], networks)
     curves = [member.curve for member in trained]
     return Averaged(Part(average, outputs), curves, _held_out_loss(plan, outputs))
@@ -148,7 +141,7 @@ def _stacked(stages: list[Part], plan: Plan) -> tuple[Network, Array]:
     if path:
         evidence = target.evidence(training) * problem.rows / len(training.targets)
         prior = _EVEN_EVIDENCE * problem.group_size / max(1, evidence)
-        parts.append(Part(path.network, _base_outputs(plan), prior))
+        parts.append(Part(path.network, plan.base_outputs, prior))
     residuals = plan.base.residuals if plan.base else np.ones(1)
     leeway = _CLASS_LEEWAY if target.is_class else _QUANTITY_LEEWAY * residuals.min()
     leeway *= min(1, len(held_out.targets) / _AMPLE_ROWS) ** 0.5

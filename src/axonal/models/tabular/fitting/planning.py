@@ -22,6 +22,7 @@ from axonal.data.schema.tally import Tally
 from axonal.data.splitting.folds import FEWEST_HELD_OUT, LARGEST_SHARE, held_out_rows
 from axonal.data.table import as_numbers, missing_cells
 from axonal.engine.buffers import Array
+from axonal.models.base.cross_fitting import cross_fit
 from axonal.models.base.parameters import Seed
 from axonal.models.base.row_values import check_some_weight, group_numbers
 from axonal.models.tabular.features.learning import FeatureSettings, learn_inputs, learn_streamed
@@ -134,8 +135,8 @@ class Plan(NamedTuple):
     """The rows on which the stages are compared."""
     folds: list[Array]
     """For the first members of each stage, the places of their own among those rows."""
-    path_outputs: list[Array]
-    """For each of those folds, from the linear path without it."""
+    base_outputs: Array
+    """For those rows, from the linear path without their fold, or else the best constant."""
 
     @property
     def base(self) -> LinearPath | None:
@@ -167,7 +168,7 @@ def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
     if isinstance(content, Rows):
         encoding, inputs = learn_inputs(features, rows)
         summaries = [Summary(y, rows.weights) for y in task.split(rows)]
-        keys = np.arange(rows.table.rows) if rows.groups is None else group_numbers(rows.groups)
+        keys = np.arange(1) if rows.groups is None else group_numbers(rows.groups)
     else:
         lowest, summaries = content.held_out.trimmed(), content.summaries
         keys, bound, is_left = lowest.keys, -math.inf, content.keys > lowest.bound
@@ -244,36 +245,51 @@ def make_plan(settings: Settings, problem: Problem) -> Plan:
     # The path must not follow a constrained column, since the members could not undo that.
     hiding = monotone.trunk if monotone else ()
     path = fit_linear_path(encoding, target, examples, folds, problem.group_size, hiding)
-    if path and monotone:
-        path = path._replace(residuals=np.ones(1))  # Without those columns it is no base.
-    base = path if path and path.is_base else None
+    ensemble = _ensemble(settings, problem, examples, folds, path, random)
+    held_out, places = _compared_rows(problem, folds[: min(sizes)])
+    if path is None:
+        base_outputs = np.tile(target.constant(), (len(held_out.y), 1))
+    else:
+        each = path.outputs(held_out.inputs)
+        base_outputs = cross_fit(lambda n, rows: each[n % len(each)][rows], places, len(held_out.y))
+    return Plan(problem, path, ensemble, held_out, places, base_outputs)
+
+
+def _ensemble(
+    settings: Settings,
+    problem: Problem,
+    examples: Examples,
+    folds: list[Array],
+    path: LinearPath | None,
+    random: np.random.RandomState,
+) -> Ensemble:
+    target, base = problem.target, path if path and path.is_base else None
     each, objective = _with_offsets(examples, base), target.objective(problem.rows)
     if base:
         objective = OffsetObjective(objective.loss, scales=base.residuals.tolist())
-    members, score = [], None
+    members, score, validation = [], None, None
     if problem.scoring:
         score = partial(problem.scoring.score, target, base.residuals if base else 1.0)
     for stage in settings.stages:
         for number, style in enumerate(stage.styles):
-            recipe = Recipe(style, encoding, target, monotone, base is not None)
+            recipe = Recipe(style, problem.encoding, target, problem.monotone, base is not None)
             hyperparameters = recipe.hyperparameters(
                 problem.rows, settings.device, problem.bound is not None
             )
-            seed, targets = random.randint(1 << 31), each[number % len(each)].targets
-            own = None if targets is each[0].targets else targets
-            start = recipe.start_network
+            own = each[number].targets if 0 < number < len(each) else None
+            start, seed = recipe.start_network, random.randint(1 << 31)
             members.append(Member(start, hyperparameters, seed, folds[number], own, score))
-    if (held_out := problem.validation) is None:
-        rows, validation = np.unique(np.concatenate(folds[: min(sizes)])), None
-        held_out = problem.training.take(rows)
-        places = [np.searchsorted(rows, fold) for fold in folds[: min(sizes)]]
-    else:
-        validation = _with_offsets(problem.examples(held_out), base)[0]
-        places = [np.arange(len(held_out.y))] * min(sizes)
-    outputs = path.outputs(held_out.inputs) if path else []
-    own_outputs = [each[fold] for each, fold in zip(outputs, places, strict=False)]
-    ensemble = Ensemble(members, each[0], validation, objective)
-    return Plan(problem, path, ensemble, held_out, places, own_outputs)
+    if problem.validation:
+        validation = _with_offsets(problem.examples(problem.validation), base)[0]
+    return Ensemble(members, each[0], validation, objective)
+
+
+def _compared_rows(problem: Problem, folds: list[Array]) -> tuple[Sample, list[Array]]:
+    """The rows on which the stages are compared, and each fold's places among them."""
+    if problem.validation:
+        return problem.validation, [np.arange(len(problem.validation.y))] * len(folds)
+    rows = np.unique(np.concatenate(folds))
+    return problem.training.take(rows), [np.searchsorted(rows, fold) for fold in folds]
 
 
 def _folds(
@@ -290,12 +306,10 @@ def _folds(
 
 
 def _with_offsets(examples: Examples, path: LinearPath | None) -> list[Examples]:
-    """For each fold, with the outputs of the linear path without it after the targets."""
+    """For each fit of the linear path, with its outputs after the targets."""
     if path is None:
         return [examples]
-    outputs = path.outputs(examples.inputs)
-    distinct = {id(each): each for each in outputs}
-    targets = {
-        key: np.hstack([examples.targets, each], dtype=np.float32) for key, each in distinct.items()
-    }
-    return [examples._replace(targets=targets[id(each)]) for each in outputs]
+    return [
+        examples._replace(targets=np.hstack([examples.targets, outputs], dtype=np.float32))
+        for outputs in path.outputs(examples.inputs)
+    ]

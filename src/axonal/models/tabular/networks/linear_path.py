@@ -195,14 +195,14 @@ class LinearPath(NamedTuple):
 
     basis: Basis
     fits: Array
-    """For each fold of held-out rows, a fit without it: (folds, features + 1, outputs)."""
+    """For each fold of held-out rows, a fit without it: (folds, features + 1, outputs).
+
+    A large table has a single fit, which has seen no fold.
+    """
     residuals: Array
     """For each output, the size of what is left for the members to learn."""
-
-    @property
-    def is_base(self) -> bool:
-        """Whether it leaves so little that the members do better to learn only that."""
-        return bool(self.residuals.max() < _BASE_RESIDUAL)
+    is_base: bool
+    """Whether it leaves so little that the members do better to learn only that."""
 
     @property
     def network(self) -> Network:
@@ -210,11 +210,9 @@ class LinearPath(NamedTuple):
         return self.basis.network(self.fits.mean(axis=0))
 
     def outputs(self, inputs: Array) -> list[Array]:
-        """For each fold. Folds that have one fit share one matrix."""
-        distinct, places = np.unique(self.fits, axis=0, return_inverse=True)
-        side_by_side = raw_outputs(self.basis.network(np.hstack(list(distinct))), inputs)
-        each = np.hsplit(side_by_side, len(distinct))
-        return [each[place] for place in places.ravel()]
+        """Of each fit."""
+        side_by_side = raw_outputs(self.basis.network(np.hstack(list(self.fits))), inputs)
+        return np.hsplit(side_by_side, len(self.fits))
 
     def extrapolation(self, ranges: Ranges) -> Network | None:
         """What a row gains by lying outside the ranges, or None if nothing."""
@@ -250,11 +248,14 @@ def fit_linear_path(
     rows = np.random.default_rng(0).permutation(counted)
     rows = rows[np.argsort(np.isin(rows, np.concatenate(folds)), kind="stable")][:most]
     sample, own = examples.take(rows), [np.flatnonzero(np.isin(rows, fold)) for fold in folds]
+    own = own if any(map(len, own)) else own[:1]
     checks = np.array_split(np.arange(most), _CHECKING_FOLDS if bases[1:] and most > 9 else 1)
     fitted = [_fit(basis, target, sample, own, checks, group_size) for basis in bases]
     # A straight line extrapolates best, so curves must be clearly better.
     losses = np.array([loss for _, loss in fitted]) * [1, 1, _STRAIGHT_FAVOUR][: len(fitted)]
-    return fitted[losses.argmin()][0]
+    path = fitted[losses.argmin()][0]
+    # A path from which columns are hidden is no base for members that are ruled by them.
+    return path._replace(is_base=False) if before else path
 
 
 def _fit(
@@ -286,7 +287,8 @@ def _fit(
             lambda n, rows: outputs_of(others[n], matrix[rows]), checks, len(matrix)
         )
     residuals = np.maximum(target.residual_scales(outputs, sample), _LEAST_RESIDUAL)
-    return LinearPath(basis, fits, residuals), target.mean_loss(outputs, sample)
+    is_base = bool(residuals.max() < _BASE_RESIDUAL)
+    return LinearPath(basis, fits, residuals, is_base), target.mean_loss(outputs, sample)
 
 
 def raw_outputs(network: Network, inputs: Array) -> Array:

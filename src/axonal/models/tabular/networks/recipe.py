@@ -126,7 +126,9 @@ class Recipe:
         epochs = style.epochs * (_USUAL_ROWS / rows) ** (
             power if rows < _USUAL_ROWS else _LARGE_POWER
         )
-        features = encoding.width + style.curves * len(encoding.ranked) + 8 * len(encoding.categories)
+        features = (
+            encoding.width + style.curves * len(encoding.ranked) + 8 * len(encoding.categories)
+        )
         work = style.widths[0] * features + sum(width * width for width in style.widths)
         levels = sum(len(category.levels) for category in encoding.categories)
         batch = round(style.batch * max(1, rows / _BATCH_ROWS) ** 0.5)

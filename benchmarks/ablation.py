@@ -16,7 +16,7 @@ from axonal.models.tabular.features import learning
 from axonal.models.tabular.fitting import planning
 from axonal.models.tabular.networks import linear_path
 from axonal.models.tabular.networks.recipe import PRESETS
-from axonal.models.tabular.targets import classes
+from axonal.training.ensemble import validation
 from benchmarks import arena, corpus, trust
 
 SWITCHES = {
@@ -28,7 +28,7 @@ SWITCHES = {
     "growth": patch.dict(PRESETS, default=PRESETS["default"][:1]),
     "ratios and products": patch.object(learning, "learn_combinations", return_value=[]),
     "codes and statistics": patch.object(learning, "_with_statistics", lambda c, *_: (c, [])),
-    "smoothed labels": patch.object(classes, "_SMOOTHING", 0),
+    "ending early": patch.object(validation, "_PATIENCE", 1),
 }
 
 

@@ -24,7 +24,7 @@ from axonal.training.threads import one_blas_thread
 
 # With this much evidence, in rows, the linear path alone is as good a bet as with the members.
 _EVEN_EVIDENCE = 150
-# Classes are trained on smoothed labels, so their log odds may need more stretching.
+# Members are often too sure of a class, or too unsure, so log odds may be stretched further.
 _CLASS_LEEWAY, _QUANTITY_LEEWAY, _AMPLE_ROWS = 0.5, 0.1, 100
 _BALANCED_ROWS, _EDGE_ROWS = 100_000, 200
 

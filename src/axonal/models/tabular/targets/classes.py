@@ -23,8 +23,6 @@ from axonal.training.rows import Examples
 _MOST_CLASSES = 10_000
 # A class with less than this much of an even share is rare.
 _RARE = 0.2
-# Smoothing adds this much of the rarest class's share to each class, and less with more rows.
-_SMOOTHING, _SMOOTHED_ROWS = 0.03, 10_000
 # Where the classes are well apart, the mean hardly moves, and a large shift would only do harm.
 _SCALINGS, _LARGEST_SHIFT = 10, 2.0
 
@@ -55,16 +53,10 @@ class ClassTarget(Classes):
         return Objective(self.loss) if self.intercept is None else OffsetObjective(self.loss)
 
     def objective(self, rows: int) -> Objective:
-        """With smoothed labels: no table of n rows is evidence for odds far beyond n to 1.
-
-        Further smoothing keeps the members from overfitting, and the blend sharpens them again.
-        With a rare class it would only hide how sure the other rows are.
-        """
+        """With smoothed labels: no table of n rows is evidence for odds far beyond n to 1."""
         if self._is_steered:
             return self.plain_objective
-        floor = _SMOOTHING * self._shares.min() * min(1, _SMOOTHED_ROWS / rows) ** 0.5
-        share = 1 / (rows + 2) + (0 if self.needs_balance else float(floor) * len(self.classes))
-        return Objective(losses.smoothed(self.loss, share, len(self.classes)))
+        return Objective(losses.smoothed(self.loss, 1 / (rows + 2), len(self.classes)))
 
     def strata(self, targets: Array) -> Array | None:
         """What the folds keep in proportion."""

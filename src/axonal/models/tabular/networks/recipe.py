@@ -64,7 +64,7 @@ def _drawn(seed: int) -> Style:
     )
 
 
-_SMALL = Style((48, 48), 13, curves=2)
+_SMALL = Style((48, 48), 13, curves=2, sharp=True)
 _MEDIUM = Style((96, 96), 20, sharp=True, dropout=0.04, batch=96)
 _LARGE = Style((128, 128, 128), 28, dropout=0.04, batch=128)
 

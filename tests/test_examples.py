@@ -48,7 +48,7 @@ _RANGE = r"\{(-?[\d.]+?)\.\.(-?[\d.]+)\}"
 
 def assert_matches(printed, expected):
     texts = re.split(_RANGE, expected)[::3]
-    pattern = r"\s*(-?\d+(?:\.\d*)?(?:e-\d+)?)".join(map(re.escape, texts)).replace(r"\*", ".*?")
+    pattern = r"\s*(-?\d+(?:\.\d*)?(?:e-\d+)?)\s*".join(map(re.escape, texts)).replace(r"\*", ".*?")
     found = re.search(pattern, " ".join(printed.split()))
     assert found, printed
     for number, (low, high) in zip(found.groups(), re.findall(_RANGE, expected), strict=True):

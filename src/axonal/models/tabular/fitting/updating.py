@@ -159,6 +159,8 @@ class _Update:
         )
         level_rate = _LEVEL_RATE + _NEW_LEVEL_RATE * self.new_share
         factors = {key: level_rate for key in keys if key[1].startswith("levels")}
+        # With no decay to hold them shut, the gates would let in the short waves of noise.
+        factors |= {key: 0.0 for key in keys if key[1] == "gates"}
         for each in branches(network.layers):
             if isinstance(each.last, Dense):
                 # The slopes past the range of training stay, or a monotone column could get one.

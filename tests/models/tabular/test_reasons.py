@@ -166,6 +166,22 @@ def wide_table(rows, columns=80):
     return X, (y + (X.town == "Ely")).to_numpy()
 
 
+def distance_from_definition(model, X, count):
+    """For the first row, from each column's mean change in random orders and their reverses."""
+    found = model.explain(X[:1])
+    orders = np.random.default_rng(1).random((count, X.shape[1])).argsort(axis=1)
+    orders = np.r_[orders, X.shape[1] - 1 - orders]
+    is_own = (orders[:, None] < np.arange(X.shape[1] + 1)[:, None]).reshape(-1, X.shape[1])
+    mixed = {
+        name: np.where(own, X[name][0], found.baseline[name])
+        for name, own in zip(X, is_own.T, strict=True)
+    }
+    steps = explaining.explained_outputs(model, read_rows(model, mixed))
+    steps = np.diff(steps.reshape(len(orders), X.shape[1] + 1, -1), axis=1)
+    expected = np.take_along_axis(steps, orders[..., None], 1).mean(axis=0).squeeze()
+    return np.abs(found.values[0] - expected).sum() / np.abs(expected).sum()
+
+
 @pytest.mark.parametrize("kind", ["counts", "monotone", "first class", "classes"])
 def test_many_columns_are_explained_by_gradients_close_to_shapleys_values(kind, monkeypatch):
     (X, y), settings = wide_table(1500), {"preset": "fast", "epochs": 4}
@@ -181,15 +197,18 @@ def test_many_columns_are_explained_by_gradients_close_to_shapleys_values(kind, 
     np.testing.assert_array_equal(model.explain(X[:1]).values, found.values[:1])
     outputs = explaining.explained_outputs(model, table).reshape(found.base_values.shape)
     np.testing.assert_allclose(found.values.sum(axis=1) + found.base_values, outputs, atol=1e-6)
-    # The definition: the mean change that each column makes, in random orders and their reverses.
-    orders = np.random.default_rng(0).random((100, X.shape[1])).argsort(axis=1)
-    orders = np.r_[orders, X.shape[1] - 1 - orders]
-    is_own = (orders[:, None] < np.arange(X.shape[1] + 1)[:, None]).reshape(-1, X.shape[1])
-    mixed = {
-        name: np.where(own, X[name][0], found.baseline[name])
-        for name, own in zip(X, is_own.T, strict=True)
-    }
-    steps = explaining.explained_outputs(model, read_rows(model, mixed))
-    steps = np.diff(steps.reshape(len(orders), X.shape[1] + 1, -1), axis=1)
-    expected = np.take_along_axis(steps, orders[..., None], 1).mean(axis=0).squeeze()
-    assert np.abs(found.values[0] - expected).sum() < 0.15 * np.abs(expected).sum()
+    assert distance_from_definition(model, X, 100) < 0.15
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_spectrum_is_explained_though_its_mixtures_lie_at_the_bounds(loss):
+    random, waves = np.random.default_rng(0), np.linspace(0, 9, 70)
+    level, amount = random.normal(size=(2, 300, 1))
+    level[0] = 2
+    spectra = level + 0.002 * amount * np.sin(waves) + random.normal(0, 1e-4, (300, 70))
+    X = pd.DataFrame(spectra).add_prefix("x")
+    model = TabularRegressor(preset="fast", loss=loss).fit(X, 10 + amount[:, 0])
+    found = model.explain(X[:4])
+    np.testing.assert_array_equal(model.explain(X[:1]).values, found.values[:1])
+    np.testing.assert_allclose(found.values.sum(axis=1) + found.base_values, model.predict(X[:4]))
+    assert distance_from_definition(model, X, 1000) < 0.25

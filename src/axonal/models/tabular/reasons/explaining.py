@@ -18,7 +18,7 @@ from axonal.models.tabular.inputs import TableLike
 from axonal.models.tabular.prediction import ranges
 from axonal.models.tabular.prediction.ensemble import FittedEnsemble
 from axonal.models.tabular.reasons.gradients import COALITIONS, GradientShapley
-from axonal.models.tabular.reasons.shapley import ShapleyFormula, shapley_formula
+from axonal.models.tabular.reasons.shapley import ShapleyFormula, shapley_formula, values_of_sum
 from axonal.models.tabular.targets import Target
 from axonal.models.tabular.targets.quantities import QuantityTarget
 from axonal.nn import ops
@@ -29,6 +29,8 @@ BLOCK_CELLS = 1 << 20
 _SMALLEST_PROBABILITY = 1e-7
 # KernelSHAP's time grows with the square of the players, and past this it is no more accurate.
 _MOST_PLAYERS = 64
+# Mixtures swing widely if their range passes the row's gain by this share of the possible range.
+_WIDE_SWING = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +100,13 @@ def explained_outputs(model: Any, table: Table) -> Array:
     """A column for each quantity, for the log odds of each class, or for the positive of two."""
     if not is_classifier(model):
         return model.predict(table).reshape(table.rows, -1)
-    probabilities = model.predict_proba(table)
+    return _log_odds(model.predict_proba(table), model.positive_index)
+
+
+def _log_odds(probabilities: Array, positive: int) -> Array:
     others = probabilities.sum(axis=1, keepdims=True) - probabilities
     odds = np.maximum(probabilities, _SMALLEST_PROBABILITY) / others.clip(_SMALLEST_PROBABILITY)
-    return np.log(odds[:, [model.positive_index]] if odds.shape[1] == 2 else odds)
+    return np.log(odds[:, [positive]] if odds.shape[1] == 2 else odds)
 
 
 def typical_cell(column: Column) -> Array:
@@ -157,30 +162,53 @@ def explain_table(model: Any, table: Table) -> Explanation:
     return Explanation(values, bases, data, names, list(map(str, labels)), baseline)
 
 
-_explainers: WeakKeyDictionary[FittedEnsemble, dict[int, GradientShapley]] = WeakKeyDictionary()
+_explainers: WeakKeyDictionary[FittedEnsemble, dict[int | None, GradientShapley]]
+_explainers = WeakKeyDictionary()
+
+
+def _explainer(model: Any, positive: int | None) -> GradientShapley:
+    """With None for the `positive` class, it explains the network's raw outputs."""
+    (ensemble,) = model.ensembles_
+    if positive not in (known := _explainers.setdefault(ensemble, {})):
+        head = partial(_explained_head, ensemble.target, positive)
+        known[positive] = GradientShapley(model.encoding_, ensemble.network, head)
+    return known[positive]
 
 
 def _from_gradients(
     model: Any, table: Table, typical: dict[str, Array], plays: Array, base: Array
 ) -> Array:
-    (ensemble,), encoding = model.ensembles_, model.encoding_
-    positive, known = getattr(model, "positive_index", 0), _explainers.setdefault(ensemble, {})
-    if positive not in known:
-        head = partial(_explained_head, ensemble.target, positive)
-        known[positive] = GradientShapley(encoding, ensemble.network, head)
-    explainer, gains, blocks = known[positive], explained_outputs(model, table) - base, []
+    target, encoding = model.ensembles_[0].target, model.encoding_
+    positive, gains = getattr(model, "positive_index", 0), explained_outputs(model, table) - base
     (usual,) = encoding.sources(table._replace(columns=typical, rows=1), slice(0, 1))
     sources = encoding.sources(table, slice(0, table.rows))
-    for start in range(0, table.rows, explainer.block_rows):
-        rows = slice(start, start + explainer.block_rows)
-        blocks.append(
-            explainer.values(sources[rows], usual, plays[rows], gains[rows], model.n_jobs)
-        )
-    return np.concatenate(blocks)
+    values, swings = _explainer(model, positive).values(sources, usual, plays, gains, model.n_jobs)
+    # Where large weights cancel, as on a spectrum, mixtures swing from one bound of the outputs to
+    # the other, and have no gradient there. The raw outputs have no bounds, and are nearly a sum.
+    is_quantity = isinstance(target, QuantityTarget)
+    widths = target.highs - target.lows if is_quantity else -2 * np.log(_SMALLEST_PROBABILITY)
+    if len(rows := np.flatnonzero((swings - np.abs(gains) > _WIDE_SWING * widths).any(axis=1))):
+        raw = _explainer(model, None)
+        start, ends = raw.outputs(usual[None])[0], raw.outputs(sources[rows])
+        terms, _ = raw.values(sources[rows], usual, plays[rows], ends - start, model.n_jobs)
+        for row, own in zip(rows, terms, strict=True):
+            found = values_of_sum(partial(_from_raw, target, positive), start, own)
+            sizes = np.abs(found) + 1e-30 * plays[row, :, None]  # They share float32's rounding.
+            values[row] = found + sizes / sizes.sum(axis=0) * (gains[row] - found.sum(axis=0))
+    return values
 
 
-def _explained_head(target: Target, positive: int, raw: ops.Tensor) -> ops.Tensor:
+def _from_raw(target: Target, positive: int, raw: Array) -> Array:
+    """`explained_outputs` from the network's raw outputs."""
+    if isinstance(target, QuantityTarget):
+        return target.from_raw(raw)
+    return _log_odds(target.probabilities(raw / target.temperature), positive)
+
+
+def _explained_head(target: Target, positive: int | None, raw: ops.Tensor) -> ops.Tensor:
     """`explained_outputs` as ops, less a constant."""
+    if positive is None:
+        return raw
     head = target.head(raw)
     if isinstance(target, QuantityTarget):
         return head * ops.constant(head, target.spreads)

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.utils import gen_batches
 
 from axonal.data.columns.encoding import Encoding
 from axonal.engine.buffers import Array, Buffer, Role
@@ -50,16 +51,30 @@ class GradientShapley:
         orders = np.random.default_rng(0).random((COALITIONS // 2, len(places))).argsort(axis=1)
         halves = orders < (np.arange(len(orders))[:, None] + 0.5) / COALITIONS * len(places)
         self._coalitions = np.r_[halves, ~halves]
-        self.block_rows = max(1, _BLOCK_VALUES // (COALITIONS * self._features.width))
+        self._block_rows = max(1, _BLOCK_VALUES // (COALITIONS * self._features.width))
+
+    def outputs(self, sources: Array) -> Array:
+        """Those of the head."""
+        return self._outputs(self._encoder(sources).astype(np.float32))
 
     def values(
         self, sources: Array, typical: Array, plays: Array, gains: Array, n_jobs: int | None
-    ) -> Array:
-        """Of shape (rows, columns, outputs). Those of a row add up to its `gains`.
+    ) -> tuple[Array, Array]:
+        """The values, and for each row and output its range over the tried coalitions.
 
-        `plays` tells the columns in which a row's `sources` differ from the `typical` ones.
+        The values have the shape (rows, columns, outputs), and those of a row add up to its
+        `gains`. `plays` tells the columns in which its `sources` differ from the `typical` ones.
         """
+        blocks = [
+            self._of_block(sources[rows], typical, plays[rows], gains[rows], n_jobs)
+            for rows in gen_batches(len(plays), self._block_rows)
+        ]
+        values, swings = map(np.concatenate, zip(*blocks, strict=True))
+        return values, swings
 
+    def _of_block(
+        self, sources: Array, typical: Array, plays: Array, gains: Array, n_jobs: int | None
+    ) -> tuple[Array, Array]:
         def encoded(coalitions: Array) -> Array:
             is_own = (coalitions & plays[:, None])[..., self._source_columns]
             mixed = np.where(is_own, sources[:, None], typical).reshape(-1, len(typical))
@@ -81,7 +96,7 @@ class GradientShapley:
         signs = np.where(tried.T[strongest], -1.0, 1.0)[..., None]
         added = (signs * (outputs[:, 1:] - outputs[:, :1])).mean(axis=2)
         values[rows, strongest] += added - where_tried[rows, strongest]
-        return values + doubts * (gains - values.sum(axis=1))[:, None]
+        return values + doubts * (gains - values.sum(axis=1))[:, None], np.ptp(outputs[:, 0], 1)
 
     def _estimates(
         self, inputs: Array, seed: Array, changes: Array, plays: Array, n_jobs: int | None

@@ -1,6 +1,7 @@
 """Shapley values as a linear function of a game's values on a fixed list of coalitions."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from axonal.engine.buffers import Array
 # Coalitions come in pairs with their complements. Eight players have just this many pairs.
 _PAIRS = 127
 _PAIRS_PER_PLAYER = 4
+_ORDERS = 1000
 
 
 class ShapleyFormula(NamedTuple):
@@ -67,3 +69,19 @@ def _members(
         return random.random((count, players)).argsort(axis=1)[:, :size]
     # Of the halves, those with the first player come first, and the rest are their complements.
     return np.array(list(combinations(range(players), size)))[random.permutation(available)[:count]]
+
+
+def values_of_sum(function: Callable[[Array], Array], start: Array, terms: Array) -> Array:
+    """The Shapley values of a function of `start` plus the players' terms, from random orders."""
+    orders, places = _orders(len(terms))
+    sums = (start + terms[orders].cumsum(axis=1)).reshape(-1, len(start))
+    outputs = function(np.r_[[start], sums])
+    gains = (outputs[1:] - outputs[0]).reshape(*orders.shape, -1)
+    return np.take_along_axis(np.diff(gains, axis=1, prepend=0), places[..., None], 1).mean(axis=0)
+
+
+@lru_cache(maxsize=1)
+def _orders(players: int) -> tuple[Array, Array]:
+    """The players in each order, and the place of each player in it."""
+    orders = np.random.default_rng(0).random((_ORDERS, players)).argsort(axis=1)
+    return orders, orders.argsort(axis=1)

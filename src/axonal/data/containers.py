@@ -9,11 +9,9 @@ import pyarrow as pa
 from narwhals import dependencies
 from scipy import sparse
 
-from axonal.data.table import LONG_INTEGER, Table, as_numbers, as_objects, has_long_integers
+from axonal.data.table import Table, as_numbers, as_objects, has_long_integers
 from axonal.engine.buffers import Array
 
-# Up to this many rows, one conversion of a whole pandas frame beats one for each column.
-_FEW_ROWS = 16
 _FEW_STRINGS = 500
 # Arrow has no such types.
 _ONLY_IN_POLARS = re.compile("Int128|Object")
@@ -54,6 +52,8 @@ def as_column(values: Any) -> Array:
     """From a list, an array, or a column of pandas, Polars or Arrow."""
     if isinstance(getattr(values, "dtype", None), np.dtype):
         column = _unmasked(values)
+    elif (pd := dependencies.get_pandas()) and isinstance(values, pd.api.extensions.ExtensionArray):
+        return _from_extension_array(values)
     elif dependencies.is_pandas_like_series(values) or dependencies.is_pandas_like_index(values):
         return _from_extension_array(values.array)
     elif dependencies.is_polars_series(values) and _ONLY_IN_POLARS.search(str(values.dtype)):
@@ -94,6 +94,9 @@ def _unmasked(values: Any) -> Array:
 
 
 def _from_extension_array(values: Any) -> Array:
+    levels = getattr(values, "categories", None)
+    if levels is not None and len(values) < _FEW_STRINGS and levels.inferred_type == "string":
+        return values.to_numpy(object, na_value=None)
     try:
         column = pa.chunked_array([[]]) if not len(values) else pa.array(values)
     except (pa.ArrowException, TypeError):
@@ -173,13 +176,12 @@ def _check_distinct(names: list[str]) -> None:
 def _from_pandas(frame: Any, wanted: Collection[str] | None) -> Table:
     names = list(map(str, frame.columns.tolist()))
     _check_distinct(names)
-    if wanted is not None and len(frame) <= _FEW_ROWS:
-        cells = frame.to_numpy(object)
-        # With a gap, a category's long whole numbers come as floats, which lose digits.
-        if not any(type(cell) is float and abs(cell) >= LONG_INTEGER for cell in cells.flat):
-            return Table(dict(zip(names, cells.T, strict=True)), len(frame))
-    labels = (n for n in frame.columns if wanted is None or str(n) in wanted)
-    return _from_mapping({label: frame[label] for label in labels}, wanted, len(frame))
+    # Making a Series of each column would take half the time of a small prediction.
+    array_at = getattr(type(frame), "_get_column_array", lambda frame, n: frame.iloc[:, n])
+    columns = {
+        name: array_at(frame, n) for n, name in enumerate(names) if wanted is None or name in wanted
+    }
+    return _from_mapping(columns, wanted, len(frame))
 
 
 def stored_index(schema: pa.Schema) -> list[str]:

@@ -62,6 +62,13 @@ def model(request):
         return MODELS[request.param]()
 
 
+@pytest.mark.parametrize("kind", ["string", "category", object])
+def test_a_frame_of_any_length_gets_the_same_bits(model, kind):
+    frame, expected = NEW.astype({"town": kind, "job": kind}), answer(model, NEW)[0]
+    for rows in slice(1), slice(3, 20), slice(None, None, 6), slice(None):
+        assert answer(model, frame[rows])[0] == expected[rows]
+
+
 def test_usual_rows_make_no_table_and_get_the_same_bits(model, monkeypatch):
     expected = answer(model, NEW)[0]
     monkeypatch.setattr(type(model.encoding_), "read", None)

@@ -172,7 +172,7 @@ class Category:
     unlisted: int = 0
     """How many more levels training saw, each too seldom to be kept."""
     written: Sequence[str] = ()
-    """Other ways in which two or more rows wrote a level, for an ONNX file."""
+    """Other ways in which two or more rows wrote a level, for quick look-up and for ONNX."""
     shares: Array | None = None
     """Each level's share of the training rows. Format version 1 has none."""
     text: TextLayer | None = None
@@ -196,6 +196,12 @@ class Category:
         return dict.fromkeys(self.rare, 0) | {level: n for n, level in enumerate(self.levels, 1)}
 
     @cached_property
+    def _codes_as_written(self) -> dict[object, int]:
+        cells: list[object] = [None, *self.written]
+        found = zip(cells, self._codes_of(cells, -1).tolist(), strict=True)
+        return {cell: code for cell, code in found if code >= 0} | self._codes
+
+    @cached_property
     def _codes_by_value(self) -> dict[object, int]:
         assert self.field.notation
         values = level_values(list(self._codes), self.field.notation)
@@ -213,11 +219,11 @@ class Category:
     def codes(self, values: Array, unseen: int = 0) -> Array:
         """The code of each cell. Those that training never saw get `unseen`."""
         values, places = without_copies(values)
-        cells = items(values)
-        if self._has_comma or not cells or cells[0] not in self._codes:
+        cells, known = items(values), self._codes_as_written
+        if self._has_comma or not cells or cells[0] not in known:
             return self._codes_of(cells, unseen)[places]
-        # As a rule, all cells are then written just as their levels are.
-        codes = np.fromiter(map(self._codes.get, cells, repeat(-1)), np.int64, len(cells))
+        # As a rule, all cells are then written just as in training.
+        codes = np.fromiter(map(known.get, cells, repeat(-1)), np.int64, len(cells))
         if len(others := np.flatnonzero(codes < 0)):
             codes[others] = self._codes_of([cells[row] for row in others.tolist()], unseen)
         return codes[places]

@@ -52,7 +52,13 @@ def _fitting(model: Any, workload: Workload, quality: Callable[[np.ndarray], flo
 
 
 def rbm(kind: Any, workload: Workload) -> Trial:
-    settings = {"learning_rate": 0.1, "batch_size": workload.batch, "n_iter": workload.epochs}
+    settings: dict[str, Any] = {
+        "learning_rate": 0.1,
+        "batch_size": workload.batch,
+        "n_iter": workload.epochs,
+    }
+    if kind is axonal.RBM:  # As in the peer.
+        settings |= {"schedule": "constant", "weight_decay": 0}
     model = kind(workload.sizes[1], random_state=0, **settings)
     return _fitting(model, workload, lambda images: model.score_samples(images).mean())
 

@@ -34,7 +34,7 @@ PRINTS = {
     "overfitting": "training 100%, new points {80..89}%*new points {89..100}%*points {75..88}%",
     "perceptron_steps": "Mistakes in each epoch: [6 1 1 1 0]",
     "photos": "new pictures: {90..100}%*shows: ellipse*shows: line",
-    "rbm": "features: {92..100}%*of digits: {-40..-25.5}*upside down: {-25.5..0}",
+    "rbm": "features: {92..100}%*free energy by {3..15}",
     "sequences": "row by row: {88..100}%",
     "som": "batch: quantisation error {20..23}*online: quantisation error {20..23}",
     "steering": "new pictures: {0.9..1}*at most {0..0.3} from the middle",

@@ -143,6 +143,16 @@ def test_exact_likelihood_of_an_rbm_rises(persistent):
     assert curve[2] > -np.log(4) - 0.3
 
 
+@pytest.mark.parametrize("copies", [100, 1500])
+def test_a_default_rbm_learns_bars_and_stripes(copies):
+    lines = all_states(3)
+    patterns = np.unique(np.r_[lines.repeat(3, axis=1), np.tile(lines, 3)], axis=0)
+    model = RBM(random_state=0).fit(np.tile(patterns, (copies, 1)))
+    total = logsumexp(-model.free_energy(all_states(9)))
+    # Random bits have -6.2, and the patterns' own shares -2.6.
+    assert -model.free_energy(patterns).mean() - total > -4.5
+
+
 def test_machine_energies_and_probabilities():
     model, states, energies = random_machine()
     np.testing.assert_allclose(model.energy(states), energies, atol=1e-12)

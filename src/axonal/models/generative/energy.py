@@ -48,6 +48,8 @@ from axonal.training.trainer import Batching, Optimizer
 from axonal.training.undo import UndoableTrainer
 
 _OUTPUT_AS_LOSS = Objective(Loss(lambda gap, _: gap, lambda gap, _: 1.0))
+# At a constant rate, the weights keep swinging about the data, and may end worse than they began.
+_SCHEDULES = SCHEDULES | {"auto": lambda done: 2 * (1 - done)}
 
 _Machine = TypeVar("_Machine", bound=Machine)
 
@@ -67,7 +69,8 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
     weight_decay
         Each update shrinks the weights by this times the learning rate.
     schedule
-        How the learning rate changes during `fit`. All but "constant" bring it to 0.
+        How the learning rate changes during `fit`. All but "constant" bring it to 0. "auto" falls
+        in a straight line from twice the rate, so that the rate is its mean.
     binarize
         A threshold: greater inputs become 1, and the rest 0.
 
@@ -86,7 +89,7 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
     n_iter: CountOrZero = 10
     momentum: BelowOne = 0.0
     weight_decay: NotNegative = 0.0
-    schedule: Annotated[str, one_of(["constant"], SCHEDULES)] = "constant"
+    schedule: Annotated[str, one_of(["constant"], _SCHEDULES)] = "auto"
     shuffle: bool = True
     binarize: Finite | None = None
     verbose: Verbosity = 0
@@ -129,7 +132,7 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
         return self
 
     def partial_fit(self, X: MatrixLike, y: object = None) -> Self:
-        """One epoch on these rows, at the full learning rate."""
+        """One epoch on these rows, at a constant learning rate."""
         with PartialFit(self) as fit:
             if self.__sklearn_is_fitted__():
                 rows = self._rows(X)
@@ -216,7 +219,7 @@ class EnergyModel(EpochControls, Estimator, ABC, Generic[_Machine]):
             self._trainer(Batching.of(examples, size)),
             examples,
             shuffler=self.random_state_ if self.shuffle and rows > size else None,
-            schedule=SCHEDULES.get(schedule),
+            schedule=_SCHEDULES.get(schedule),
             threads=thread_count(self.n_jobs, rows * network.size),
         )
 

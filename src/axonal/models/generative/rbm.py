@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from axonal.engine.buffers import Array
 from axonal.models.base.estimator import FloatTransformer, estimator, fitted
-from axonal.models.base.parameters import Count, Positive, Seed
+from axonal.models.base.parameters import Count, NotNegative, Positive, Seed
 from axonal.models.base.sklearn_private import Interval
 from axonal.models.generative.energy import EnergyModel
 from axonal.models.generative.unsupervised import check_unit_range, checked_units, log_odds
@@ -70,6 +70,8 @@ class RBM(FloatTransformer, EnergyModel[Restricted]):
     n_steps: Annotated[int, Interval(Integral, 1, _MOST_STEPS, closed="both")] = 1
     persistent: bool = True
     mean_field: bool = False
+    # Without it, the weights grow until the chains no longer move from one cluster to another.
+    weight_decay: NotNegative = 0.003
 
     components_: Array = fitted()
     intercept_hidden_: Array = fitted()

@@ -77,6 +77,16 @@ def test_two_columns_that_tell_nothing_alone_are_found_among_many():
     assert (first.operation, {first.left, first.right}) == ("difference", {17, 31})
 
 
+def test_columns_that_only_grow_together_are_not_combined():
+    time = np.linspace(0, 1, 600)
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        cycle = np.sin(25 * time + seed)
+        X = np.c_[2 + time, np.exp(3 * time), cycle + 2 * time + random.normal(0, 0.1, 600)]
+        found = learnt(X, cycle + np.sin(9 * time))[0].combinations
+        assert not any({each.left, each.right} == {0, 1} for each in found)
+
+
 def test_a_cross_of_three_is_looked_up_by_all_of_its_levels(tmp_path):
     random = np.random.default_rng(0)
     first = random.integers(300, size=6000)

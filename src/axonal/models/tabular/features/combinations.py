@@ -47,7 +47,8 @@ def learn_combinations(
     targets = evidence.take(slice(rows)).strongest().targets
     residuals = standardized(targets).T.astype(np.float32, "C")
     scores = [(numbers[n][:rows] - scale.center) / scale.spread for n, scale in scales.items()]
-    for order in [*_sorting_orders(scores)] * _SWEEPS:
+    own = dict(zip(scales, _sorting_orders(scores), strict=True))
+    for order in [*own.values()] * _SWEEPS:
         _subtract_steps(residuals, order)
 
     def orders(some: list[_Candidate]) -> Array:
@@ -58,8 +59,8 @@ def learn_combinations(
     for start in range(0, len(candidates), _SHORTLIST):
         gains += _gains(residuals, orders(candidates[start : start + _SHORTLIST])).tolist()
     shortlist = [candidates[n] for n in np.argsort(np.negative(gains), kind="stable")[:_SHORTLIST]]
-    chosen = []
-    for index in _choose(residuals, orders(shortlist)) if shortlist else ():
+    chosen, sources = [], [(own[left], own[right]) for _, left, right, _ in shortlist]
+    for index in _choose(residuals, orders(shortlist), sources) if shortlist else ():
         operation, left, right, offset = shortlist[index]
         found = combine(operation, numbers[left], numbers[right], offset)
         found = found[np.isfinite(found)]
@@ -105,12 +106,19 @@ def _subtract_steps(residuals: Array, order: Array) -> None:
     residuals[:, order] -= np.repeat(_bin_means(residuals, order), len(order) // _BINS, axis=1)
 
 
-def _choose(residuals: Array, orders: Array) -> Iterator[int]:
-    """The best, then the best for what that leaves, and so on while they beat chance."""
+def _choose(residuals: Array, orders: Array, sources: list[tuple[Array, Array]]) -> Iterator[int]:
+    """The best, then the best for what that leaves, and so on while they beat chance.
+
+    Each must add to its own two columns. One that only follows them, as among columns that all
+    grow with time, would get a huge weight that theirs cancel only inside the training range.
+    """
     least = max(_OVER_CHANCE * _BINS / orders.shape[1], _LEAST_GAIN)
     for _ in range(_MOST_CHOSEN):
-        gains = _gains(residuals, orders)
-        if gains.max() <= least * np.square(residuals).mean():
+        gains, chance = _gains(residuals, orders), least * np.square(residuals).mean()
+        if gains[best := int(gains.argmax())] <= chance:
             return
-        yield int(gains.argmax())
-        _subtract_steps(residuals, orders[gains.argmax()])
+        for order in sources[best]:
+            _subtract_steps(residuals, order)
+        if _gains(residuals, orders[[best]])[0] > chance:
+            yield best
+            _subtract_steps(residuals, orders[best])

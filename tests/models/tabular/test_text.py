@@ -132,6 +132,16 @@ def test_a_new_spelling_of_a_title_is_near_the_old_one():
     assert model.score({"title": [f"{title}s" for title in pay]}, list(pay.values())) > 0.8
 
 
+def test_names_that_say_nothing_of_new_levels_are_not_read():
+    random = np.random.default_rng(0)
+    names, shops = FRAME["name"].to_numpy(str), random.integers(40, size=600)
+    X, y = {"shop": names[shops]}, random.normal(size=40)[shops] + random.normal(0, 0.3, 600)
+    model = TabularRegressor(preset="fast", random_state=0).fit(X, y)
+    assert model.columns_ == {"shop": "category, 40 levels"} and model.score(X, y) > 0.8
+    model.set_params(text_features=["shop"], epochs=1).fit(X, y)
+    assert model.columns_ == {"shop": "category, 40 levels, and text"}
+
+
 def test_the_rows_are_tf_idf_of_the_hashes():
     texts = Hashed.of(FRAME.message[:50].tolist())
     ngrams = NGrams.learn(texts, np.ones(50), 10**6)

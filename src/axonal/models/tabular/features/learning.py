@@ -105,7 +105,9 @@ def _learn(
             unseen.append(outputs)
         elif not (has_text and (is_declared or settings.text is None)):
             column = _without_text(column)
-        elif fitted := learn_text(sample.cells(column), evidence, is_declared):
+        elif fitted := learn_text(
+            sample.cells(column), evidence, is_declared, isinstance(column, Category)
+        ):
             own = column if isinstance(column, Category) else Text(column.name)
             column = replace(own, text=fitted.layer)
             unseen.append(fitted.outputs)

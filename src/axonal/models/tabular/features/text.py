@@ -36,11 +36,18 @@ class FittedText(NamedTuple):
     agreement: float
 
 
-def learn_text(cells: Array, evidence: Evidence, is_declared: bool) -> FittedText | None:
-    """From rows in random order. None for text that is no better than guessing, unless declared."""
-    if not is_declared and len(cells) > 2 * _FIRST_ROWS:
-        first = _fit(cells[:_FIRST_ROWS], evidence.take(slice(_FIRST_ROWS)), is_trial=True)
-        if first.agreement < _MAY_HELP:
+def learn_text(
+    cells: Array, evidence: Evidence, is_declared: bool, has_levels: bool
+) -> FittedText | None:
+    """From rows in random order. None for text that is no better than guessing, unless declared.
+
+    The names of levels are read for the sake of new levels, so they are tried on those.
+    """
+    if not is_declared and (has_levels or len(cells) > 2 * _FIRST_ROWS):
+        first, own = cells[:_FIRST_ROWS], evidence.take(slice(_FIRST_ROWS))
+        if has_levels:
+            own = own._replace(folds=distinct_texts(first)[1] % _FOLDS)
+        if _fit(first, own, is_trial=True).agreement < _MAY_HELP:
             return None
     fitted = _fit(cells, evidence)
     return fitted if is_declared or fitted.agreement > _HELPS else None

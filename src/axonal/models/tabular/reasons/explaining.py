@@ -202,6 +202,9 @@ def _from_raw(target: Target, positive: int, raw: Array) -> Array:
     """`explained_outputs` from the network's raw outputs."""
     if isinstance(target, QuantityTarget):
         return target.from_raw(raw)
+    if raw.shape[1] == 1:
+        most = -np.log(_SMALLEST_PROBABILITY)
+        return np.clip(raw * ((2 * positive - 1) / target.temperature), -most, most)
     return _log_odds(target.probabilities(raw / target.temperature), positive)
 
 

@@ -13,7 +13,8 @@ from axonal.engine.buffers import Array
 # Coalitions come in pairs with their complements. Eight players have just this many pairs.
 _PAIRS = 127
 _PAIRS_PER_PLAYER = 4
-_ORDERS = 1000
+# Rounds of orders go on until the values have this relative error.
+_ROUNDS, _ORDERS, _STANDARD_ERROR = 16, 64, 0.1
 
 
 class ShapleyFormula(NamedTuple):
@@ -73,15 +74,21 @@ def _members(
 
 def values_of_sum(function: Callable[[Array], Array], start: Array, terms: Array) -> Array:
     """The Shapley values of a function of `start` plus the players' terms, from random orders."""
-    orders, places = _orders(len(terms))
-    sums = (start + terms[orders].cumsum(axis=1)).reshape(-1, len(start))
-    outputs = function(np.r_[[start], sums])
-    gains = (outputs[1:] - outputs[0]).reshape(*orders.shape, -1)
-    return np.take_along_axis(np.diff(gains, axis=1, prepend=0), places[..., None], 1).mean(axis=0)
+    base, steps = function(start[None]), []
+    for orders, places in zip(*_orders(len(terms)), strict=True):
+        sums = (start + terms[orders].cumsum(axis=1)).reshape(-1, len(start))
+        gains = (function(sums) - base).reshape(*orders.shape, -1)
+        found = np.take_along_axis(np.diff(gains, axis=1, prepend=0), places[..., None], 1)
+        steps.append([found.mean(axis=0), np.square(found).mean(axis=0)])
+        means, squares = np.mean(steps, axis=0)
+        errors = np.sqrt(np.abs(squares - means**2) / (len(steps) * len(orders)))
+        if errors.sum() <= _STANDARD_ERROR * np.abs(means).sum():
+            break
+    return means
 
 
 @lru_cache(maxsize=1)
 def _orders(players: int) -> tuple[Array, Array]:
-    """The players in each order, and the place of each player in it."""
-    orders = np.random.default_rng(0).random((_ORDERS, players)).argsort(axis=1)
-    return orders, orders.argsort(axis=1)
+    """For each round, the players in each order, and the place of each player in it."""
+    orders = np.random.default_rng(0).random((_ROUNDS, _ORDERS, players)).argsort(axis=2)
+    return orders, orders.argsort(axis=2)

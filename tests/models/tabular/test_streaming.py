@@ -184,8 +184,8 @@ def test_weights_count_over_the_whole_of_a_sorted_file():
 
 
 def test_groups_that_span_partitions_stay_on_one_side():
-    random, groups = np.random.default_rng(0), np.arange(4000) % 200
-    frame = pd.DataFrame(random.standard_normal((200, 6))[groups]).add_prefix("x")
+    random, groups = np.random.default_rng(0), np.arange(12_000) % 800
+    frame = pd.DataFrame(random.standard_normal((800, 6))[groups]).add_prefix("x")
     model = TabularRegressor(**STREAMED)
     leaky = model.fit(stored(frame), "x0").predict_interval(frame, 0.8)
     honest = model.fit(stored(frame.assign(g=groups)), "x0", groups="g").predict_interval(

@@ -113,11 +113,11 @@ def test_a_long_table_with_an_average_above_its_total(read):
 
 def test_a_title_together_with_a_footer_gets_the_advice_that_helps(tmp_path):
     (path := tmp_path / "table.csv").write_text("\n".join(["Sales", "c,x,y", *BODY, "Source: us"]))
-    with pytest.raises(ValueError, match=rf"Line {len(BODY) + 3} has 1 fields.*--skip-footer"):
+    with pytest.raises(ValueError, match=rf"Line {len(BODY) + 3} has 1 field,.*--skip-footer"):
         read_table(path)
     assert list(read_table(path, skip_footer=1)) == ["c", "x", "y"]
     path.write_text("Sales\nx,y\n1,2\n3,4\n5,6\nSource: us")
-    with pytest.raises(ValueError, match=r"Line 6 has 1 fields.*--skip-footer"):
+    with pytest.raises(ValueError, match=r"Line 6 has 1 field,.*--skip-footer"):
         read_table(path)
 
 

@@ -132,7 +132,7 @@ def test_a_late_fraction_and_yes_and_no_stay_what_they_are(tmp_path):
         ),
         (
             "a,b\n1,2\n3,4\n5,6\nThe end\n",
-            "Line 5 has 1 fields.*--skip-footer",
+            "Line 5 has 1 field,.*--skip-footer",
             {"skip_footer": 1},
             [1, 3, 5],
         ),

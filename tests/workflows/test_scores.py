@@ -141,6 +141,12 @@ def test_an_interval_stays_in_its_metrics_range():
     assert next(score_tables(result))[1][1] == ["ROC AUC", "1.0 (0.4 to 1.0)", "0.5"]
 
 
+def test_a_huge_margin_rounds_no_score_to_zero():
+    r2 = {"model": -0.93, "margin": 18_000.0, "low": -18_000.93, "high": 1.0, "linear": 0.41}
+    result = Assessment("", "", [], 0, {}, scores=[{"rows": 32, "targets": {"y": {"r2": r2}}}])
+    assert next(score_tables(result))[1][1] == ["R squared", "-0.9 (-18,000 to 1.0)", "0.4"]
+
+
 def test_groups_of_very_different_sizes_do_not_hide_a_good_model():
     groups = np.arange(400) % 40
     y = np.random.default_rng(0).uniform(1, 2, 400) * np.where(groups, 1, 1000)

@@ -101,7 +101,7 @@ def _score_rows(
 
     def text(value: float) -> str:
         if metric in (*SHARES, "r2"):
-            return rounded(value, margin and max(margin, _FINEST))
+            return rounded(value, margin and max(_step(value, margin), _FINEST))
         # A baseline's loss may be far below the model's margin, and must not round to 0.
         return rounded(value, min(margin, value / 4))
 
@@ -118,7 +118,13 @@ def _with_interval(values: dict[str, Any]) -> str:
         return rounded(score, margin)
     if (low := values["low"], high := values["high"]) == (score - margin, score + margin):
         return f"{rounded(score, margin)} ± {rounded(margin, margin)}"
-    return f"{rounded(score, margin)} ({rounded(low, margin)} to {rounded(high, margin)})"
+    score, low, high = (rounded(each, _step(each, margin)) for each in (score, low, high))
+    return f"{score} ({low} to {high})"
+
+
+def _step(value: float, margin: float) -> float:
+    """What a value is rounded by. A huge margin must not turn an R squared of -0.9 into 0."""
+    return min(margin, max(abs(value), 1) / 3)
 
 
 def _trust_lines(result: Assessment) -> Iterator[str]:

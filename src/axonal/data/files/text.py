@@ -118,8 +118,9 @@ class TextFile(LoadedSource):
                         problem = _STRAY_QUOTE
                     elif row and not _fits(row, self.width):
                         problem = (
-                            f"has {len(row)} fields, where most lines have {self.width}. Mend it, "
-                            "or set --skip-footer, --header-row or --separator."
+                            f"has {len(row)} field{'s' * (len(row) > 1)}, where most lines have "
+                            f"{self.width}. Mend it, or set --skip-footer, --header-row or "
+                            "--separator."
                         )
                     if problem:
                         break

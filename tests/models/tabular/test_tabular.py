@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import axonal
 from axonal import TabularClassifier, TabularRegressor
+from axonal.data.columns.encoding import Encoding
 from axonal.data.splitting.folds import NEVER, deal_folds
 
 FRAME, Y = shop()
@@ -320,9 +321,17 @@ def test_a_killed_fit_resumes_to_the_same_bits(tmp_path):
             TabularRegressor(checkpoint=path, **settings).fit(frame, other)
 
 
-def test_a_later_threshold_reaches_every_target():
+def test_a_later_threshold_reaches_every_target_and_the_table_is_encoded_once(monkeypatch):
+    calls, encode = [], Encoding.encode
+
+    def counted(*given, **named):
+        calls.append(given[3:])
+        return encode(*given, **named)
+
+    monkeypatch.setattr(Encoding, "encode", counted)
     fitted = TabularClassifier(preset="fast").fit(FRAME, np.c_[Y > 4, Y > 6])
     before = fitted.predict(NEW)
+    assert calls == [(), (slice(0, 600),), (slice(0, 2000),)]
     after = fitted.set_params(threshold=0.99).predict(NEW)
     assert (after.sum(axis=0) < before.sum(axis=0)).all()
     np.testing.assert_array_equal(fitted.estimators_[1].predict(NEW), after[:, 1])

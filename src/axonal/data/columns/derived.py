@@ -15,9 +15,9 @@ from axonal.nn.searching import places_of, select, take
 
 Operation: TypeAlias = Literal["ratio", "product", "difference", "sum"]
 
-_MOST_CROSSED = 3
 KEY_BASES = {1: 1, 2: 1 << 20, 3: 1 << 17}
 """For a cross of so many columns, more than the levels of each. A key must fit a float64."""
+_MOST_CROSSED = max(KEY_BASES)
 
 
 def combine(operation: Operation, left: Values, right: Values, offset: Values) -> Values:

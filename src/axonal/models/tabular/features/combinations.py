@@ -16,9 +16,9 @@ from axonal.data.table import Table
 from axonal.engine.buffers import Array
 from axonal.models.tabular.features.evidence import Evidence, standardized
 
-# A row's number takes the lowest bits of a key that is sorted.
-_ROW_BITS = 12
 _FEWEST_ROWS, _MOST_ROWS, _SCALED_ROWS = 500, 3072, 10_000
+# A row's number takes the lowest bits of a key that is sorted.
+_ROW_BITS = (_MOST_ROWS - 1).bit_length()
 _BINS, _SWEEPS = 16, 3
 _MOST_COLUMNS, _SHORTLIST, _MOST_CHOSEN = 64, 32, 8
 # Over the gain that chance gives, and as a share of the residuals' squares.

@@ -168,6 +168,7 @@ def _problems(settings: Settings, content: Rows | Overview) -> list[Problem]:
     if isinstance(content, Rows):
         encoding, inputs = learn_inputs(features, rows)
         summaries = [Summary(y, rows.weights) for y in task.split(rows)]
+        # Only the mean size of a group is wanted, and with no groups one key gives that.
         keys = np.arange(1) if rows.groups is None else group_numbers(rows.groups)
     else:
         lowest, summaries = content.held_out.trimmed(), content.summaries

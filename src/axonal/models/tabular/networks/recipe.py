@@ -91,10 +91,12 @@ _CLASS_POWER, _QUANTITY_POWER, _LARGE_POWER = 0.35, 0.5, 0.4
 _LEVELS_PER_ROW = 16
 # About a tenth of a second.
 _ROUND_MULTIPLICATIONS = 2_500_000_000
+# The width of a level's vector, for counting those multiplications.
+_USUAL_VECTOR = 8
 # A segment has about as much of Python's work as of the kernels' on 400 rows.
 _SEGMENT_ROWS, _FEWEST_SEGMENTS = 4000, 12
 _SMOOTH, _SHARP = (64, 24, 1.4), (128, 63, 1.0)  # Knots, waves and falloff.
-# With more ranked columns than the first, each gets at most so many curves.
+# With more ranked columns than the first, each gets only so many curves.
 _WIDE, _WIDE_CURVES = 200, 2
 # A category with this many levels may well get new ones, which training imitates in some rows.
 _OPEN_LEVELS, NEW_LEVELS = 16, 0.05
@@ -126,9 +128,8 @@ class Recipe:
         epochs = style.epochs * (_USUAL_ROWS / rows) ** (
             power if rows < _USUAL_ROWS else _LARGE_POWER
         )
-        features = (
-            encoding.width + style.curves * len(encoding.ranked) + 8 * len(encoding.categories)
-        )
+        curves, vectors = style.curves * len(encoding.ranked), len(encoding.categories)
+        features = encoding.width + curves + _USUAL_VECTOR * vectors
         work = style.widths[0] * features + sum(width * width for width in style.widths)
         levels = sum(len(category.levels) for category in encoding.categories)
         batch = round(style.batch * max(1, rows / _BATCH_ROWS) ** 0.5)
